@@ -1,0 +1,75 @@
+"""The one numba configuration, and a compilation cache that cannot go stale.
+
+numba checks only a kernel's own file before it reuses cached code, so an upgrade that changes a
+callee or a constant elsewhere would leave the old code running. Each module's cache therefore
+lives in a folder named after the source of everything of ours that the module imports.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Callable
+
+import numba
+import numba.extending
+import platformdirs
+
+# Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
+VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True}
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from broker_module\.([\w.]+) import (\w+)?", re.MULTILINE)
+
+
+@cache
+def _digest(path: Path) -> str:
+    source = path.read_text(encoding="utf-8")
+    digest = hashlib.sha256(source.encode())
+    for module, name in _IMPORT.findall(source):
+        stem = _PACKAGE.joinpath(*module.split("."))
+        for imported in (stem.with_suffix(".py"), stem / f"{name}.py"):
+            if imported.is_file():
+                digest.update(_digest(imported).encode())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def cached_with(function: Callable[..., Any]) -> Iterator[None]:
+    """Point numba's cache, for decorators applied inside, at the folder of `function`'s module."""
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rainbow-broker")
+    name = _digest(Path(function.__code__.co_filename))
+    config: Any = numba.config
+    previous = config.CACHE_DIR
+    config.CACHE_DIR = str(Path(root, name + ("-checked" if config.BOUNDSCHECK else "")))
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = previous
+
+
+def kernel(function: Any = None, **options: Any) -> Any:
+    """Compile a function that Python calls: cached on disk, with the GIL released."""
+    if function is None:
+        return partial(kernel, **options)
+    with cached_with(function):
+        return numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+
+
+def step(function: Any = None, **options: Any) -> Any:
+    """Compile a function that only kernels call and that allocates no array.
+
+    It gets no Python wrapper, which halves its compile time, and no reference counting, which
+    would otherwise cost more than a short loop.
+    """
+    if function is None:
+        return partial(step, **options)
+    return numba.extending.register_jitable(
+        _nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options
+    )(function)

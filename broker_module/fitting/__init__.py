@@ -1,0 +1,1 @@
+"""From light curves to results: cleaning, solver, errors and peak forecast."""

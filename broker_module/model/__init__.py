@@ -1,0 +1,1 @@
+"""The Rainbow model: passbands, spectra, and bolometric and temperature terms."""

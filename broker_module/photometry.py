@@ -1,0 +1,72 @@
+"""Light curves as every layer hands them on: packed points, and what is known about the source."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Stored histories hold a band as its position here: append only.
+BANDS = (
+    *(f"ztf_{name}" for name in "gri"),
+    *(f"lsst_{name}" for name in "ugrizy"),
+    *(f"ps1_{name}" for name in "grizyw"),
+    *(f"atlas_{name}" for name in "co"),
+    *(f"bessell_{name}" for name in "ubvri"),
+)
+
+# In order of preference, where one exposure was measured in several ways.
+KINDS = ("limit", "detection", "forced")
+LIMIT, DETECTION, FORCED = range(len(KINDS))
+
+AB_ZERO_POINT = 31.4  # the magnitude of 1 nJy
+DETECTION_SNR = 5.0
+
+# A limit has no measured flux: `flux` is the 5-sigma limit itself and `flux_err` a fifth of it.
+# `detected` says that the survey called the exposure a detection, of either sign.
+POINT = np.dtype(
+    [
+        ("mjd", "f8"),  # mid-exposure, TAI
+        ("flux", "f8"),  # nJy, on the difference image
+        ("flux_err", "f8"),
+        ("band", "u1"),
+        ("kind", "u1"),
+        ("detected", "?"),
+    ],
+    align=True,
+)
+
+# What is known about a source besides its light curve; NaN where it is not.
+CONTEXT = np.dtype(
+    [
+        ("real_bogus", "f8"),  # 0 to 1. ZTF: drb, else rb. Rubin: reliability
+        ("star_score", "f8"),  # 0 to 1, of the nearest catalogued source. ZTF: sgscore1
+        ("nearest_source_arcsec", "f8"),  # to that source. ZTF: distpsnr1
+        ("reference_mag", "f8"),  # ZTF: magnr. Rubin: templateFlux as a magnitude
+        ("reference_arcsec", "f8"),  # to that reference source. ZTF: distnr. Rubin: 0
+        ("earliest_mjd", "f8"),  # the survey's own first detection here. ZTF: jdstarthist
+        ("n_earlier", "f8"),  # how many detections it counts here. ZTF: ndethist
+        ("redshift", "f8"),
+        ("ebv", "f8"),  # Milky Way E(B-V) to remove
+        ("solar_system", "?"),
+        ("artefact", "?"),  # the survey's own flags distrust the triggering detection
+    ],
+    align=True,
+)
+
+
+class Curves(NamedTuple):
+    """Light curves end to end: curve `i` is `points[offsets[i]:offsets[i + 1]]`, in time order."""
+
+    points: np.ndarray  # POINT
+    offsets: np.ndarray  # int64
+
+
+def unknown_context(count: int) -> np.ndarray:
+    """CONTEXT rows that say nothing."""
+    return _UNKNOWN.repeat(count)
+
+
+_UNKNOWN = np.array(
+    [tuple(np.nan if CONTEXT[name].kind == "f" else False for name in CONTEXT.names or ())], CONTEXT
+)

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.needs import missing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = [
+    # Kafka
+
+    # PostgreSQL
+
+]  # fmt: skip
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public alerts and light curves."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TEST_DATA", default))
+    if not folder.is_dir():
+        missing(f"no public data in {folder}; set TEST_DATA")
+    return folder

@@ -1,0 +1,12 @@
+"""What a test does when something that it needs is missing."""
+
+import os
+
+import pytest
+
+
+def missing(reason):
+    """Skip with the reason; in CI, where everything is installed, fail."""
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
