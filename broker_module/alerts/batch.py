@@ -42,7 +42,7 @@ ROW = np.dtype(
 
 
 class Alerts(NamedTuple):
-    """Alert `i` has `heads[i]`, `context[i]` and `rows[offsets[i]:offsets[i + 1]]`, in any order."""
+    """Alert `i` is `heads[i]`, `context[i]` and the unordered `rows[offsets[i]:offsets[i+1]]`."""
 
     heads: np.ndarray  # HEAD
     context: np.ndarray  # photometry.CONTEXT
