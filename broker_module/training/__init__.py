@@ -1,0 +1,1 @@
+"""Public light-curve sets, their true peaks, and the training of the peak forecast."""

@@ -1,0 +1,109 @@
+"""A set of complete light curves with what the catalogues say of each object."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.photometry import AB_ZERO_POINT, BANDS, KINDS, POINT, Curves
+
+# Numbers are NaN, and strings empty, where a catalogue does not say.
+OBJECT = np.dtype(
+    [
+        ("object_id", "U40"),
+        ("name", "U40"),  # the same in every set that holds the object: the IAU name, unprefixed
+        ("label", "U24"),  # the catalogue's own class
+        ("group", "U8"),  # Ia, II, Ibc, SLSN, TDE, other, AGN, star or unknown
+        ("split", "U5"),  # train, tune or test
+        ("ra", "f8"),
+        ("dec", "f8"),
+        ("redshift", "f8"),
+        ("ebv", "f8"),  # Milky Way E(B-V) that is still in the fluxes
+        ("catalog_peak_mjd", "f8"),  # whatever the catalogue calls the peak
+        ("fitted_peak_mjd", "f8"),  # rest-frame B maximum, of a template fit or a simulation
+        ("fitted_peak_err", "f8"),
+        ("deep_field", "?"),
+    ]
+)
+
+
+class Sample(NamedTuple):
+    """Curve `i` belongs to `objects[i]`."""
+
+    name: str
+    curves: Curves
+    objects: np.ndarray  # OBJECT
+
+    def curve(self, index: int) -> np.ndarray:
+        """One object's points."""
+        offsets = self.curves.offsets
+        return self.curves.points[offsets[index] : offsets[index + 1]]
+
+    def select(self, which: np.ndarray) -> Sample:
+        """The objects picked by a mask or by indices."""
+        indices = np.arange(len(self.objects))[which]
+        return Sample(self.name, join([self.curve(i) for i in indices]), self.objects[indices])
+
+    def table(self) -> pa.Table:
+        """The points as `fit_table` takes them."""
+        points = self.curves.points
+        columns = {name: np.ascontiguousarray(points[name]) for name in POINT.names or ()}
+        columns["band"] = np.array(BANDS)[points["band"]]
+        columns["kind"] = np.array(KINDS)[points["kind"]]
+        ids = self.objects["object_id"].repeat(np.diff(self.curves.offsets))
+        return pa.table({"object_id": ids, **columns})
+
+
+def join(curves: Sequence[np.ndarray]) -> Curves:
+    """Lay single curves end to end."""
+    offsets = np.concatenate([[0], np.cumsum([len(curve) for curve in curves])]).astype(np.int64)
+    points = np.zeros(offsets[-1], POINT)
+    for start, curve in zip(offsets, curves):
+        points[start : start + len(curve)] = curve
+    return Curves(points, offsets)
+
+
+def records(dtype: np.dtype, **columns: Any) -> np.ndarray:
+    """Rows of `dtype` from columns or scalars, the first a column; other numbers are NaN."""
+    rows = np.zeros(len(next(iter(columns.values()))), dtype)
+    for name in dtype.names or ():
+        if name in columns:
+            rows[name] = columns[name]
+        elif dtype[name].kind == "f":
+            rows[name] = np.nan
+    return rows
+
+
+def magnitude_to_flux(mag: np.ndarray, mag_err: np.ndarray) -> dict[str, np.ndarray]:
+    """The `flux` and `flux_err` columns, nJy, of AB magnitudes."""
+    flux = 10 ** (0.4 * (AB_ZERO_POINT - mag))
+    return {"flux": flux, "flux_err": flux * mag_err * 0.4 * np.log(10)}
+
+
+def assemble(name: str, objects: np.ndarray, owners: np.ndarray, points: np.ndarray) -> Sample:
+    """Give each object the points whose owner is its id.
+
+    Of the rows of one exposure the first is kept, and it is detected if any of them is. Unusable
+    rows, and objects without any row, are left out.
+    """
+    objects = objects[np.argsort(objects["object_id"], kind="stable")]
+    ids = objects["object_id"].astype(owners.dtype if owners.dtype.kind == "i" else str)
+    order = np.argsort(ids)
+    owner = order[np.searchsorted(ids, owners, sorter=order).clip(max=len(ids) - 1)]
+    usable = (ids[owner] == owners) & (points["band"] < len(BANDS)) & (points["flux_err"] > 0)
+    usable &= np.isfinite(points["mjd"] + points["flux"] + points["flux_err"])
+    owner, points = owner[usable], points[usable]
+    order = np.lexsort((points["band"], points["mjd"], owner))
+    owner, points = owner[order], points[order]
+    first = np.ones(len(points), bool)
+    first[1:] = (np.diff(owner) != 0) | (np.diff(points["mjd"]) != 0)
+    first[1:] |= points["band"][1:] != points["band"][:-1]
+    detected = np.bincount(np.cumsum(first) - 1, points["detected"]) > 0
+    owner, points = owner[first], points[first]
+    points["detected"] = detected
+    present, counts = np.unique(owner, return_counts=True)
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    return Sample(name, Curves(points, offsets), objects[present])

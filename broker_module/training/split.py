@@ -1,0 +1,31 @@
+"""One split by object, the same in every set: it follows from the object's name."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+TEST_SHARE = 0.25
+TUNE_SHARE = 0.12
+
+# The tests and the docs quote these one by one: SN 2021rhu, ZTF18aaisqmw, the TDE ZTF20abfcszi,
+# and the three of the Hawaii Supernova Flows.
+ALWAYS_TEST = frozenset({"2021rhu", "2020acqt", "2020mot", "2019agl", "2019dwz", "2020aai"})
+
+
+def _draw(name: str) -> float:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6], "big") / 2**48
+
+
+def held_out_half(names: Iterable[str]) -> frozenset[str]:
+    """Half of `names`, taking first those that are test objects anyway."""
+    ordered = sorted(set(names), key=_draw)
+    return frozenset(ordered[: (len(ordered) + 1) // 2])
+
+
+def split_of(names: Iterable[str], held_out: Collection[str] = ()) -> np.ndarray:
+    """`train`, `tune` or `test` for each name; those in `held_out` are `test`."""
+    draws = np.array([0 if n in held_out or n in ALWAYS_TEST else _draw(n) for n in names])
+    return np.where(draws < TEST_SHARE, "test", np.where(draws > 1 - TUNE_SHARE, "tune", "train"))
