@@ -13,6 +13,7 @@ pytest_plugins = [
     # Kafka
 
     # PostgreSQL
+    "tests.postgres",
 
 ]  # fmt: skip
 
