@@ -1,0 +1,1 @@
+"""At an astronomer's desk: their own tables of photometry, pictures of fits, dust maps."""
