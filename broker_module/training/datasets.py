@@ -304,12 +304,16 @@ def load(data: str | Path, name: str) -> Sample:
 
 
 def classified(sample: Sample, data: Path) -> Sample:
-    """Fill in `group` and `split`. Half of YSE's SNe Ia are test objects, in whichever set."""
+    """Fill in `group` and `split`, and give YSE's objects their fitted peak in whichever set."""
+    objects = sample.objects
     held_out: frozenset[str] = frozenset()
-    yse = data / SETS["yse"][0] / "metadata.parquet"
-    if yse.is_file():
-        meta = columns_of(pq.read_table(yse, columns=["object_id", "spec_class_broad"]))
-        held_out = held_out_half(meta["object_id"][meta["spec_class_broad"] == "SN Ia"])
-    sample.objects["group"] = group_of(sample.objects["label"])
-    sample.objects["split"] = split_of(sample.objects["name"], held_out)
+    if (data / SETS["yse"][0]).is_dir():
+        yse = columns_of(pq.read_table(data / SETS["yse"][0] / "metadata.parquet"))
+        held_out = held_out_half(yse["object_id"][yse["spec_class_broad"] == "SN Ia"])
+        _, ours, theirs = np.intersect1d(objects["name"], yse["object_id"], return_indices=True)
+        lacking = np.isnan(objects["fitted_peak_mjd"][ours])
+        objects["fitted_peak_mjd"][ours[lacking]] = yse["bayesn_t0"][theirs[lacking]]
+        objects["fitted_peak_err"][ours[lacking]] = yse["bayesn_t0_err"][theirs[lacking]]
+    objects["group"] = group_of(objects["label"])
+    objects["split"] = split_of(objects["name"], held_out)
     return sample
