@@ -30,7 +30,7 @@ LOG_WAVELENGTH = np.log([_WAVELENGTHS[name[-1]] for name in BANDS])
 _FARTHEST_BAND = 0.22  # in ln wavelength: ZTF r does not stand in for B below redshift 0.15
 _COLOR_LENGTH = 0.5  # in ln wavelength
 _ERROR_FLOOR = 0.02
-_SEASON_GAP = 70.0
+SEASON_GAP = 70.0
 # A transient changes ever more slowly, so the process runs in asinh(age / knee). Each pair is a
 # knee and a correlation time at the first detection, in days; the likeliest pair is used.
 _CLOCKS = np.array(
@@ -74,7 +74,7 @@ def _nightly(points: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _episode(time: np.ndarray, strength: np.ndarray) -> tuple[float, float]:
     """First and last of the run of detections that holds the most light."""
-    run = np.cumsum(np.diff(time, prepend=time[0]) > _SEASON_GAP)
+    run = np.cumsum(np.diff(time, prepend=time[0]) > SEASON_GAP)
     chosen = time[run == np.bincount(run, strength).argmax()]
     return chosen[0], chosen[-1]
 
