@@ -11,6 +11,7 @@ settings.load_profile("seeded")
 
 pytest_plugins = [
     # Kafka
+    "tests.kafka",
 
     # PostgreSQL
     "tests.postgres",

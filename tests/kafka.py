@@ -1,0 +1,300 @@
+"""Apache Kafka for the tests: one KRaft node on loopback, which can be stopped and started.
+
+It runs in a container where Docker runs, and otherwise on the local Java, from jars that Maven
+fetches once into the user's cache folder. Both are given the same properties file.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+from functools import partial
+from pathlib import Path
+
+import platformdirs
+import pytest
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from tests.needs import missing
+
+VERSION = "4.1.0"
+USERNAME, PASSWORD = "astronomer", "correct-horse-battery"
+MAX_MESSAGE_BYTES = 40 * 2**20
+QUIET = {"log_level": 0}
+JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+
+POM = f"""<project><modelVersion>4.0.0</modelVersion>
+<groupId>tests</groupId><artifactId>kafka</artifactId><version>1</version><dependencies>
+<dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+<version>{VERSION}</version></dependency>
+<dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId>
+<version>1.7.36</version></dependency>
+</dependencies></project>"""
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [held.getsockname()[1] for held in sockets]
+    for held in sockets:
+        held.close()
+    return ports
+
+
+def wait_for(condition, what, seconds=180):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting for {what}"
+        time.sleep(0.1)
+    return value
+
+
+def jars():
+    cache = platformdirs.user_cache_path("rainbow-broker-tests", ensure_exists=True)
+    folder = cache / f"kafka-{VERSION}"
+    if not folder.is_dir():
+        if not shutil.which("mvn"):
+            missing("Apache Kafka needs Docker, or Java 17 and Maven")
+        project = cache / uuid.uuid4().hex
+        project.mkdir()
+        (project / "pom.xml").write_text(POM)
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+        command = ["mvn", "-q", "-B", goal]
+        done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+        if done.returncode == 0 and not folder.is_dir():
+            (project / "target" / "dependency").rename(folder)
+        shutil.rmtree(project)
+        if done.returncode:
+            missing(f"Maven could not fetch Apache Kafka: {done.stdout[:500]}")
+    return folder
+
+
+def docker_runs():
+    if not (os.environ.get("DOCKER_HOST") or Path("/var/run/docker.sock").exists()):
+        return False
+    return (
+        shutil.which("docker")
+        and not subprocess.run(["docker", "info"], capture_output=True).returncode
+    )
+
+
+class _Process:
+    def __init__(self, folder, ports):
+        if not shutil.which("java"):
+            missing("Apache Kafka needs Docker, or Java 17 and Maven")
+        self.folder, self.classpath = folder, f"{jars()}/*"
+
+    def start(self, script):
+        with (self.folder / "kafka.log").open("a") as log:
+            environment = {**os.environ, "CLASSPATH": self.classpath}
+            self.process = subprocess.Popen(
+                ["sh", "-c", script], env=environment, stdout=log, stderr=log
+            )
+
+    def stop(self, kill):
+        self.process.kill() if kill else self.process.terminate()
+        self.process.wait()
+
+
+class _Container:
+    def __init__(self, folder, ports):
+        self.folder, self.ports = str(folder), ports
+
+    def start(self, script):
+        from testcontainers.core.container import DockerContainer
+
+        self.container = DockerContainer(f"apache/kafka:{VERSION}", user=str(os.getuid()))
+        self.container.with_env("CLASSPATH", "/opt/kafka/libs/*")
+        self.container.with_volume_mapping(self.folder, self.folder, "rw")
+        for port in self.ports:
+            self.container.with_bind_ports(port, ("127.0.0.1", port))
+        self.container.with_command(["sh", "-c", script]).start()
+
+    def stop(self, kill):
+        if not kill:
+            self.container.get_wrapped_container().stop(timeout=60)
+        self.container.stop()
+
+
+class Cluster:
+    """A one-node cluster in `folder`, as a context manager.
+
+    `servers` is its plain listener. `scram_servers` wants SCRAM-SHA-512 with USERNAME and
+    PASSWORD, as Rubin's does; `tls_servers` wants the same over TLS, trusting `certificate`.
+    """
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.certificate = self.folder / "certificate.pem"
+        self.ports = dict(zip(["PLAIN", "SCRAM", "TLS", "CONTROLLER"], free_ports(4)))
+        self.servers, self.scram_servers, self.tls_servers, _ = (
+            f"127.0.0.1:{port}" for port in self.ports.values()
+        )
+        host = _Container if docker_runs() else _Process
+        self.host = host(self.folder, self.ports.values())
+        self.running = False
+        self._configure("0.0.0.0" if host is _Container else "127.0.0.1")
+
+    def _configure(self, interface):
+        key = self.folder / "key.pem"
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext"
+        names = "subjectAltName=IP:127.0.0.1"
+        subprocess.run(
+            ["openssl", *request.split(), names, "-keyout", key, "-out", self.certificate],
+            check=True,
+            capture_output=True,
+        )
+        key.write_text(key.read_text() + self.certificate.read_text())
+        scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        (self.folder / "server.properties").write_text(f"""
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{self.ports["CONTROLLER"]}
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAIN
+listeners={",".join(f"{name}://{interface}:{port}" for name, port in self.ports.items())}
+advertised.listeners={",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items())}
+listener.security.protocol.map=PLAIN:PLAINTEXT,SCRAM:SASL_PLAINTEXT,TLS:SASL_SSL,CONTROLLER:PLAINTEXT
+sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.scram.scram-sha-512.sasl.jaas.config={scram}
+listener.name.tls.scram-sha-512.sasl.jaas.config={scram}
+ssl.keystore.type=PEM
+ssl.keystore.location={key}
+log.dirs={self.folder}/data
+log.cleaner.enable=false
+log.index.size.max.bytes=1048576
+message.max.bytes={MAX_MESSAGE_BYTES}
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=500
+""")
+
+    def start(self):
+        java, properties = " ".join(JAVA), self.folder / "server.properties"
+        script = f"exec {java} kafka.Kafka {properties}"
+        if not (self.folder / "data").exists():
+            script = (
+                f"{java} kafka.tools.StorageTool format -t {uuid.uuid4().hex[:21]}A -c {properties}"
+                f" --add-scram 'SCRAM-SHA-512=[name={USERNAME},password={PASSWORD}]' && {script}"
+            )
+        self.host.start(script)
+        self.running = True
+        self.admin = AdminClient({"bootstrap.servers": self.servers, **QUIET})
+        wait_for(self._answers, f"Kafka; see {self.folder}/kafka.log")
+
+    def _answers(self):
+        try:
+            return self.admin.list_topics(timeout=1).brokers
+        except KafkaException:
+            return False
+
+    def stop(self, kill=False):
+        if self.running:
+            self.running = False
+            self.host.stop(kill)
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop(kill=True)
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop(kill=True)
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+
+    def topic(self, name=None, partitions=1, **config):
+        """Create a topic, by default under a new name, and return the name."""
+        name = name or f"topic-{uuid.uuid4().hex[:12]}"
+        config = {key.replace("_", "."): str(value) for key, value in config.items()}
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result()
+        wait_for(lambda: name in self.admin.list_topics(timeout=30).topics, name)
+        return name
+
+    def send(self, topic, values, keys=None):
+        """Write the values, spread in turn over the partitions, and wait until they are safe."""
+        failures = []
+        producer = Producer(
+            {
+                "bootstrap.servers": self.servers,
+                "message.max.bytes": MAX_MESSAGE_BYTES,
+                "enable.idempotence": True,
+                "queue.buffering.max.messages": 0,
+                "on_delivery": lambda error, _: error and failures.append(error),
+                **QUIET,
+            }
+        )
+        count = len(producer.list_topics(topic, timeout=30).topics[topic].partitions) or 1
+        for index, value in enumerate(values):
+            producer.produce(topic, value, keys[index] if keys else None, index % count)
+        assert producer.flush(120) == 0
+        assert not failures
+
+    def _partitions(self, topic):
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        numbers = sorted(found.partitions) if found else []
+        return [TopicPartition(topic, number) for number in numbers]
+
+    def count(self, topic):
+        """How many messages have been written to the topic."""
+        partitions = self._partitions(topic)
+        latest = dict.fromkeys(partitions, OffsetSpec.latest())
+        answers = self.admin.list_offsets(latest, request_timeout=60) if latest else {}
+        return sum(answer.result().offset for answer in answers.values())
+
+    def committed(self, group, topic):
+        """How many of the topic's messages the group has committed."""
+        asked = ConsumerGroupTopicPartitions(group, self._partitions(topic))
+        answer = self.admin.list_consumer_group_offsets([asked], request_timeout=60)[group]
+        return sum(max(partition.offset, 0) for partition in answer.result().topic_partitions)
+
+    def messages(self, topic):
+        """Yield every message now in the topic."""
+        left = self.count(topic)
+        settings = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        settings["auto.offset.reset"] = "earliest"
+        consumer = Consumer({"bootstrap.servers": self.servers, **settings, **QUIET})
+        try:
+            consumer.assign(self._partitions(topic))
+            while left > 0:
+                batch = wait_for(partial(consumer.consume, min(left, 1000), 1), topic)
+                left -= len(batch)
+                yield from batch
+        finally:
+            consumer.close()
+
+    def read(self, topic, at_least=0):
+        """Every message in the topic, once there are `at_least` that many."""
+        wait_for(lambda: self.count(topic) >= at_least, f"{at_least} messages in {topic}")
+        return list(self.messages(topic))
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """A running cluster. A test that stops it starts it again."""
+    with Cluster(tmp_path_factory.mktemp("kafka")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def second_kafka(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("second-kafka")) as cluster:
+        yield cluster
