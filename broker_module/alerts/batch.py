@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from broker_module.photometry import CONTEXT
 
 # Stored histories hold a survey as its position here: append only.
 SURVEYS = ("ztf", "lsst", "elasticc")
@@ -48,3 +51,41 @@ class Alerts(NamedTuple):
     context: np.ndarray  # photometry.CONTEXT
     rows: np.ndarray  # ROW
     offsets: np.ndarray  # int64
+
+
+def take(alerts: Alerts, which: np.ndarray) -> Alerts:
+    """The alerts at the positions `which`, in that order."""
+    counts = np.diff(alerts.offsets)[which]
+    rows = alerts.rows.take(spans(alerts.offsets[which], counts))
+    return Alerts(alerts.heads.take(which), alerts.context.take(which), rows, offsets_of(counts))
+
+
+def concatenate(batches: Sequence[Alerts]) -> Alerts:
+    """The alerts of all the batches, end to end."""
+    if len(batches) == 1:
+        return batches[0]
+    counts = [np.diff(batch.offsets) for batch in batches]
+    return Alerts(
+        join([batch.heads for batch in batches], HEAD),
+        join([batch.context for batch in batches], CONTEXT),
+        join([batch.rows for batch in batches], ROW),
+        offsets_of(join(counts, np.dtype("i8"))),
+    )
+
+
+def join(arrays: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """`np.concatenate` as plain bytes: it copies records field by field, several times slower."""
+    return np.concatenate([np.empty(0, "u1"), *(array.view("u1") for array in arrays)]).view(dtype)
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where runs of these lengths start when laid end to end, and where the last one stops."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`range(start, start + count)` for each pair, end to end."""
+    offsets = offsets_of(counts)
+    return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])

@@ -1,0 +1,174 @@
+"""What describes a survey, and the step from its own fields and units to `Alerts`.
+
+Avro, Arrow and plain columns all arrive here as `Raw` records, so each rule is written once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+
+from broker_module.alerts.batch import HEAD, NO_BAND, ROW, SURVEYS, Alerts
+from broker_module.compiled import kernel
+from broker_module.photometry import unknown_context
+
+# How a field is held, in whole cells of eight bytes. A null is NaN, 0 or empty.
+TYPES = {
+    "double": "f8",
+    "long": "i8",
+    "boolean": "i8",
+    "word": "u8",  # a string's first eight bytes, as `word` packs them
+    "name": "S40",  # longer than an object id may be, so that one which is too long shows
+}
+TRIGGER = 0  # the `table` of the row that made the alert
+
+FIRST_MJD, LAST_MJD = 15_020.0, 124_593.0  # the years 1900 and 2200
+LEAST_ERROR, GREATEST_FLUX = 1e-6, 1e15  # nJy; the latter is magnitude -6
+
+
+def word(text: str) -> int:
+    """A short string as the number that stands for it in a `word` field."""
+    return int.from_bytes(text.encode()[:8], "little")
+
+
+class Raw(NamedTuple):
+    """Alerts in a survey's own fields. Each one's rows begin with its trigger."""
+
+    heads: np.ndarray  # Survey.head_dtype
+    rows: np.ndarray  # Survey.row_dtype
+    offsets: np.ndarray  # int64
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The fields that we read from one survey's alerts, with their TYPES, and what they mean."""
+
+    name: str
+    # Paths that tell this survey's schemas from any other.
+    marks: tuple[str, ...]
+    # Paths of the ids, which floating point would round.
+    ids: tuple[str, ...]
+    # Fields that an alert has once, by path.
+    head: Mapping[str, str]
+    # Photometry: the triggering record first, then the arrays of earlier rows.
+    tables: Mapping[str, Mapping[str, str]]
+    # A kernel (raw rows, ROW) that fills the second; a row left without an error is dropped.
+    measure: Callable[[np.ndarray, np.ndarray], None]
+    # (raw heads, raw triggers, HEAD, CONTEXT): fills ra, dec and the context; returns object ids.
+    describe: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+    @cached_property
+    def head_dtype(self) -> np.dtype:
+        return np.dtype([(path, TYPES[kind]) for path, kind in self.head.items()])
+
+    @cached_property
+    def row_dtype(self) -> np.dtype:
+        """The fields of all the tables, after `table`: the position of the row's own."""
+        fields = {name: kind for table in self.tables.values() for name, kind in table.items()}
+        return np.dtype([("table", "i8"), *((name, TYPES[kind]) for name, kind in fields.items())])
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        """The type of every field that is read, by path."""
+        return dict(self.head) | {
+            f"{table}.{name}": kind
+            for table, fields in self.tables.items()
+            for name, kind in fields.items()
+        }
+
+
+def offset_of(dtype: Any, name: str) -> int:
+    """Where a field starts in its record, in bytes."""
+    return dtype.fields[name][1]
+
+
+def nulls(dtype: np.dtype, count: int) -> np.ndarray:
+    """Raw records in which every field is null."""
+    record = np.zeros(1, dtype)
+    for name in dtype.names or ():
+        if dtype[name].kind == "f":
+            record[name] = np.nan
+    return record.repeat(count)
+
+
+def within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The values, with NaN for those that cannot be meant, such as -999."""
+    return np.where((values >= low) & (values <= high), values, np.nan)
+
+
+def convert(survey: Survey, raw: Raw) -> Alerts:
+    """One alert for each raw one, even where `faults` would refuse it."""
+    heads = np.zeros(len(raw.heads), HEAD)
+    context = unknown_context(len(heads))
+    rows = np.zeros(len(raw.rows), ROW)
+    offsets = raw.offsets.copy()
+    survey.measure(raw.rows, rows)
+    _keep_usable(rows, offsets, heads)
+    with np.errstate(all="ignore"):
+        names = survey.describe(raw.heads, raw.rows.take(raw.offsets[:-1]), heads, context)
+    heads["object_id"] = np.where(_is_object_id(names), names, b"")
+    heads["ra"] = within(heads["ra"], -360, 360) % 360
+    heads["dec"] = within(heads["dec"], -90, 90)
+    heads["survey"] = SURVEYS.index(survey.name)
+    return Alerts(heads, context, rows[: offsets[-1]], offsets)
+
+
+def faults(alerts: Alerts) -> dict[int, str]:
+    """The reason for each alert, by position, that lacks what any packet needs."""
+    heads = alerts.heads
+    lacking = {
+        "alert id": heads["alert_id"] == 0,
+        "object id": heads["object_id"] == b"",
+        "position": np.isnan(heads["ra"] + heads["dec"]),
+        "time": np.isnan(heads["mjd"]),
+    }
+    return {
+        index: f"the alert has no valid {what}"
+        for what, mask in lacking.items()
+        for index in mask.nonzero()[0].tolist()
+    }
+
+
+def _is_object_id(names: np.ndarray) -> np.ndarray:
+    """Whether each is a letter or digit, then printable ASCII, and fits in HEAD."""
+    codes = names.astype(TYPES["name"]).view("u1").reshape(-1, np.dtype(TYPES["name"]).itemsize)
+    length = (codes != 0).sum(axis=1)
+    printable = (codes > ord(" ")) & (codes <= ord("~"))
+    return (
+        (printable.argmin(axis=1) == length)
+        & (length <= HEAD["object_id"].itemsize)
+        & _ALPHANUMERIC[codes[:, 0]]
+    )
+
+
+_ALPHANUMERIC = np.array([bytes([code]).isalnum() for code in range(256)])
+
+
+@kernel
+def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> None:
+    """Note each trigger in its head; then close up the usable rows, counting the others."""
+    kept = start = 0
+    for i in range(len(heads)):
+        head, trigger, stop = heads[i], rows[start], offsets[i + 1]
+        head.alert_id = trigger.source_id
+        head.mjd = trigger.mjd if FIRST_MJD < trigger.mjd < LAST_MJD else np.nan
+        head.exposure = trigger.exposure
+        head.band = trigger.band
+        for j in range(start, stop):
+            row = rows[j]
+            if (
+                row.band != NO_BAND
+                and FIRST_MJD < row.mjd < LAST_MJD
+                and abs(row.flux) < GREATEST_FLUX
+                and LEAST_ERROR < row.flux_err < GREATEST_FLUX
+            ):
+                rows[kept] = row
+                kept += 1
+            else:
+                head.n_bad_rows += 1
+        start = stop
+        offsets[i + 1] = kept

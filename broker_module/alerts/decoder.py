@@ -1,0 +1,198 @@
+"""From a batch of messages to alerts and rejections."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from broker_module.alerts import framing, projection
+from broker_module.alerts.batch import Alerts, concatenate, take
+from broker_module.alerts.conversion import Raw, Survey, convert, faults, nulls
+from broker_module.alerts.framing import Block, Header
+from broker_module.alerts.limits import (
+    CACHED_SCHEMAS,
+    MAX_MESSAGE_BYTES,
+    MAX_MESSAGE_ROWS,
+    MAX_ROWS,
+    MIB,
+    BadMessageError,
+)
+from broker_module.alerts.plan import WriterSchema, writer_schema
+from broker_module.alerts.schemas import SchemaFinder
+
+_REASONS = {
+    projection.TRUNCATED: "the record is truncated, or does not follow its schema",
+    projection.CORRUPT: "the record does not follow its schema",
+    projection.TOO_MANY_ROWS: f"the alert has over the limit of {MAX_ROWS:,} photometry rows",
+}
+_KEPT_CELLS = 8 * MIB  # a larger table is not kept for the next batch
+
+
+class Decoded(NamedTuple):
+    """The alerts of a batch of messages, in the messages' order."""
+
+    alerts: Alerts
+    origins: np.ndarray  # for each alert, the position of its message
+    rejections: list[tuple[int, str]]  # the position of a message, and the reason
+    originals: Sequence[Block] = ()  # for each alert, its record as it came
+
+    def schema(self, index: int) -> WriterSchema:
+        """The schema that an alert was written under; the same object while it stays cached."""
+        return self.originals[index].schema
+
+    def record(self, index: int) -> memoryview:
+        """An alert's Avro encoding, without any framing."""
+        original = self.originals[index]
+        return memoryview(original.data)[original.start : original.stop]
+
+
+class Decoder:
+    """Decodes ZTF, Rubin and ELAsTiCC messages, in either framing. Use one for each thread.
+
+    `schemas` is a folder of schemas and `registry` the URL of a schema registry. They serve
+    messages that carry a schema id which `lsst-alert-packet` does not have.
+    """
+
+    def __init__(
+        self, schemas: str | os.PathLike[str] | None = None, registry: str | None = None
+    ) -> None:
+        finder = SchemaFinder(schemas, registry)
+        self.schema_of = lru_cache(CACHED_SCHEMAS)(writer_schema)
+        self._schema_by_id = lru_cache(CACHED_SCHEMAS)(
+            lambda schema_id: self.schema_of(finder.find(schema_id))
+        )
+        self._headers: list[Header] = []  # the latest used first
+        self._tables: dict[Survey, _Tables] = {}
+
+    def decode(self, messages: Sequence[bytes | Block | None]) -> Decoded:
+        """Each message gives its alerts or a rejection; `RegistryUnavailable` gives neither."""
+        rejections = []
+        for tables in self._tables.values():
+            tables.clear()
+        for index, message in enumerate(messages):
+            try:
+                block = message if isinstance(message, Block) else self._unframe(message)
+                survey = block.schema.survey
+                if survey not in self._tables:
+                    self._tables[survey] = _Tables(survey)
+                self._tables[survey].add(block, index)
+            except BadMessageError as error:
+                rejections.append((index, str(error)))
+
+        used = [tables for tables in self._tables.values() if tables.origins]
+        alerts = concatenate([convert(tables.survey, tables.raw()) for tables in used])
+        origins = np.array([index for tables in used for index in tables.origins], np.int64)
+        originals = [original for tables in used for original in tables.originals]
+        unusable = faults(alerts)
+        if unusable or len(used) > 1:
+            rejections += {int(origins[i]): reason for i, reason in unusable.items()}.items()
+            order = np.argsort(origins, kind="stable")
+            order = order[~np.isin(order, list(unusable))]
+            alerts, origins = take(alerts, order), origins[order]
+            originals = [originals[i] for i in order.tolist()]
+        return Decoded(alerts, origins, sorted(rejections), originals)
+
+    def _unframe(self, message: bytes | None) -> Block:
+        if not message:
+            raise BadMessageError("the message is empty")
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise BadMessageError(
+                f"the message's {len(message):,} bytes are over the limit of "
+                f"{MAX_MESSAGE_BYTES // MIB} MiB"
+            )
+        if message.startswith(framing.CONTAINER_MAGIC):
+            header = self._header(message)
+            return framing.lone_record(message, header) or framing.container_records(
+                message, header
+            )
+        if not message.startswith(framing.CONFLUENT_MAGIC):
+            raise BadMessageError("neither an Avro container nor a Confluent-framed message")
+        if len(message) <= framing.CONFLUENT_PREFIX:
+            raise BadMessageError(framing.CUT_SHORT)
+        schema = self._schema_by_id(int.from_bytes(message[1 : framing.CONFLUENT_PREFIX], "big"))
+        return Block(schema, message, framing.CONFLUENT_PREFIX, len(message), 1)
+
+    def _header(self, message: bytes) -> Header:
+        # Comparing 25 kB with a few known headers is far quicker than hashing it.
+        for age, header in enumerate(self._headers):
+            if message.startswith(header.raw):
+                if age:
+                    self._headers.insert(0, self._headers.pop(age))
+                return header
+        stream = io.BytesIO(message)
+        schema, codec = framing.read_metadata(stream)
+        header = Header(message[: stream.tell()], self.schema_of(schema), codec)
+        if len(header.raw) <= 2 * MIB:
+            self._headers = [header, *self._headers[: CACHED_SCHEMAS - 1]]
+        return header
+
+
+class _Tables:
+    """One survey's raw records of the batch being decoded. Record 0 of each holds the nulls."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self._allocate()
+        self.clear()
+
+    def _allocate(self) -> None:
+        self._heads = nulls(self.survey.head_dtype, 64).view(np.int64).reshape(64, -1)
+        self._rows = nulls(self.survey.row_dtype, 1024).view(np.int64).reshape(1024, -1)
+
+    def clear(self) -> None:
+        self.origins: list[int] = []
+        self.originals: list[Block] = []
+        self._offsets = [1]
+        if self._heads.size + self._rows.size > _KEPT_CELLS:
+            self._allocate()
+
+    def add(self, block: Block, origin: int) -> None:
+        """Project all of a block's records, or none."""
+        schema, data, at, stop, count = block
+        array = np.frombuffer(data, np.uint8)
+        offsets, before = self._offsets, len(self.origins)
+        try:
+            while len(self.origins) < before + count:
+                end, free = projection.project(
+                    array, at, stop, schema.plan, self._heads, len(offsets), self._rows, offsets[-1]
+                )
+                if end == projection.NO_ROOM:
+                    self._grow()
+                    continue
+                if end < 0:
+                    raise BadMessageError(_REASONS[end])
+                if free - offsets[before] > MAX_MESSAGE_ROWS:
+                    raise BadMessageError(
+                        f"the message has over the limit of {MAX_MESSAGE_ROWS:,} photometry rows"
+                    )
+                offsets.append(free)
+                self.origins.append(origin)
+                self.originals.append(block if count == 1 else Block(schema, data, at, end, 1))
+                at = end
+            if at != stop:
+                raise BadMessageError("bytes are left over: the record does not follow its schema")
+        except BadMessageError:
+            del offsets[before + 1 :], self.origins[before:], self.originals[before:]
+            raise
+
+    def _grow(self) -> None:
+        if len(self._offsets) >= len(self._heads):
+            self._heads = _doubled(self._heads)
+        else:
+            self._rows = _doubled(self._rows)
+
+    def raw(self) -> Raw:
+        heads = self._heads[1 : len(self._offsets)].ravel().view(self.survey.head_dtype)
+        rows = self._rows[1 : self._offsets[-1]].ravel().view(self.survey.row_dtype)
+        return Raw(heads, rows, np.array(self._offsets, np.int64) - 1)
+
+
+def _doubled(table: np.ndarray) -> np.ndarray:
+    larger = np.empty((2 * len(table), table.shape[1]), np.int64)
+    larger[: len(table)] = table
+    return larger

@@ -1,0 +1,21 @@
+"""The largest input that is accepted. Each limit lies well above what the surveys send."""
+
+from broker_module.errors import InputError
+
+MIB = 1 << 20
+
+MAX_MESSAGE_BYTES = 16 * MIB  # Rubin's brokers allow 10 MiB
+MAX_DECOMPRESSED_BYTES = 64 * MIB  # of one message, or one block of a file
+MAX_ALERTS = 50_000  # in one message, or one block of a file
+MAX_ROWS = 100_000  # of one alert; Rubin's deep fields reach a few thousand
+MAX_MESSAGE_ROWS = 1_000_000  # of all the alerts of one message or block
+
+MAX_SCHEMA_BYTES = 1 * MIB  # Rubin's is 41 kB
+MAX_SCHEMA_DEPTH = 32  # records, unions, arrays and maps inside each other; the surveys use 5
+MAX_SCHEMA_TYPES = 20_000  # with every named type written out where it is used; Rubin's has 1,400
+
+CACHED_SCHEMAS = 32
+
+
+class BadMessageError(InputError):
+    """A message cannot be read. The text is the reason given for its rejection."""

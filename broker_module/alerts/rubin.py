@@ -1,0 +1,138 @@
+"""Rubin's alerts, schemas 7.0 to 11.x. Fluxes are already signed nJy, and times mid-visit TAI."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from broker_module.alerts.batch import NO_BAND
+from broker_module.alerts.conversion import FIRST_MJD, LAST_MJD, Survey, within, word
+from broker_module.compiled import kernel, step
+from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
+
+PREVIOUS, FORCED_HISTORY, LIMITS = 1, 2, 3  # positions in RUBIN.tables
+_U = BANDS.index("lsst_u")
+_LETTERS = tuple(word(letter) for letter in "ugrizy")
+_LOWER_CASE = word(" ")
+
+# Flags of the triggering source that put its reality or its flux in doubt. Those that concern any
+# pixel of its footprint, rather than its centre, are set on many good detections.
+_DISTRUST = (
+    "centroid_flag",
+    "psfFlux_flag",
+    "isDipole",
+    "glint_trail",
+    "pixelFlags_crCenter",
+    "pixelFlags_nodataCenter",
+    "pixelFlags_saturatedCenter",
+    "pixelFlags_streakCenter",
+    "pixelFlags_suspectCenter",
+    "pixelFlags_injectedCenter",
+    "pixelFlags_injected_templateCenter",
+)
+
+
+@step
+def lsst_band(letter: int) -> int:
+    """The position in BANDS of a `word` such as "g" or "Y"."""
+    for i in range(len(_LETTERS)):
+        if np.int64(letter) | _LOWER_CASE == _LETTERS[i]:
+            return _U + i
+    return NO_BAND
+
+
+@step
+def exposure_at(mjd: float, band: int) -> int:
+    """What names an exposure that has no visit number. It is negative, unlike any of those."""
+    return -(int(mjd * 1e6 + 0.5) * 256 + band) if FIRST_MJD < mjd < LAST_MJD else 0
+
+
+@kernel
+def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(raw)):
+        source, row = raw[i], rows[i]
+        band = lsst_band(source.band)
+        row.mjd, row.band = source.midpointMjdTai, band
+        row.exposure = source.visit if source.visit > 0 else exposure_at(row.mjd, band)
+        row.source_id = source.diaSourceId
+        row.withdrawn = not math.isnan(source.timeWithdrawnMjdTai)
+        if source.table == LIMITS:
+            row.kind = LIMIT
+            row.flux, row.flux_err = DETECTION_SNR * source.diaNoise, source.diaNoise
+        else:
+            row.kind = FORCED if source.table == FORCED_HISTORY else DETECTION
+            row.flux, row.flux_err = source.psfFlux, source.psfFluxErr
+
+
+def _first_given(*ids: np.ndarray) -> np.ndarray:
+    """An absent id is null by the schema, and 0 in real alerts."""
+    chosen = ids[0]
+    for other in ids[1:]:
+        chosen = np.where(chosen != 0, chosen, other)
+    return chosen
+
+
+def _describe(
+    raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+) -> np.ndarray:
+    heads["ra"], heads["dec"] = raw["diaSource.ra"], raw["diaSource.dec"]
+    context["real_bogus"] = within(raw["diaSource.reliability"], 0, 1)
+    context["earliest_mjd"] = within(raw["diaObject.firstDiaSourceMjdTai"], FIRST_MJD, LAST_MJD)
+    context["n_earlier"] = within(raw["diaObject.nDiaSources"], 0, 1e9)
+    context["artefact"] = np.any([raw[f"diaSource.{flag}"] for flag in _DISTRUST], axis=0)
+
+    # The template's own error is far too small (blank sky reads -108 +/- 13 nJy), so a source
+    # counts as being there if this visit alone would have detected it.
+    template = raw["diaSource.templateFlux"]
+    template = np.where(
+        np.isnan(template), raw["diaSource.scienceFlux"] - triggers["psfFlux"], template
+    )
+    mag = within(AB_ZERO_POINT - 2.5 * np.log10(template), 1, 40)
+    seen = (template > DETECTION_SNR * triggers["psfFluxErr"]) & ~np.isnan(mag)
+    context["reference_mag"] = np.where(seen, mag, np.nan)
+    context["reference_arcsec"] = np.where(seen, 0, np.nan)
+
+    moving = _first_given(raw["diaSource.ssObjectId"], raw["ssSource.ssObjectId"])
+    context["solar_system"] = moving != 0
+    fixed = raw["diaSource.diaObjectId"], raw["diaObject.diaObjectId"]
+    return _first_given(moving, *fixed, triggers["diaSourceId"]).astype("S20")
+
+
+_EXPOSURE = {"midpointMjdTai": "double", "band": "word"}
+_FORCED = {
+    **_EXPOSURE,
+    "visit": "long",
+    "psfFlux": "double",
+    "psfFluxErr": "double",
+    "timeWithdrawnMjdTai": "double",
+}
+_SOURCE = {"diaSourceId": "long", **_FORCED}
+
+RUBIN = Survey(
+    name="lsst",
+    marks=("diaSource.diaSourceId", "diaSource.midpointMjdTai", "diaSource.psfFlux"),
+    ids=("diaSource.diaSourceId", "diaSource.diaObjectId"),
+    head={
+        "diaSource.diaObjectId": "long",
+        "diaSource.ssObjectId": "long",
+        "diaSource.ra": "double",
+        "diaSource.dec": "double",
+        "diaSource.reliability": "double",
+        "diaSource.templateFlux": "double",
+        "diaSource.scienceFlux": "double",
+        **{f"diaSource.{flag}": "boolean" for flag in _DISTRUST},
+        "diaObject.diaObjectId": "long",
+        "diaObject.firstDiaSourceMjdTai": "double",
+        "diaObject.nDiaSources": "double",  # a count, but null is not zero
+        "ssSource.ssObjectId": "long",
+    },
+    tables={
+        "diaSource": _SOURCE,
+        "prvDiaSources": _SOURCE,
+        "prvDiaForcedSources": _FORCED,
+        "prvDiaNondetectionLimits": {**_EXPOSURE, "diaNoise": "double"},  # schemas 7.x only
+    },
+    measure=_measure,
+    describe=_describe,
+)

@@ -1,0 +1,8 @@
+"""The surveys whose alerts we read."""
+
+from broker_module.alerts.elasticc import ELASTICC
+from broker_module.alerts.rubin import RUBIN
+from broker_module.alerts.ztf import ZTF
+
+KNOWN = {survey.name: survey for survey in (ZTF, RUBIN, ELASTICC)}
+FOREIGN = "not an alert of a known survey (ZTF, Rubin or ELAsTiCC)"
