@@ -1,0 +1,58 @@
+"""Repairs to forced photometry, learned from the quiet nights before the transient."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from broker_module.compiled import step
+from broker_module.fitting.nights import MARGINAL_SNR, brightest, ceiling, centre_and_scatter
+from broker_module.photometry import FORCED
+
+FAINT = 0.35  # of the brightest point: the rise is taken to begin at the last night below this
+LEAD_DAYS = 10.0  # quiet nights end at least this long before that
+FEWEST_QUIET = 4
+OFFSET_SIGMA = 3.0
+
+
+@step
+def repair_forced(nights: np.ndarray, spare: np.ndarray) -> None:
+    """In each band, remove the offset of the quiet nights and widen errors to their scatter."""
+    peak = onset = brightest(nights)
+    while onset >= 0 and ceiling(nights[onset]) > FAINT * nights[peak].flux:
+        onset -= 1
+    if onset < FEWEST_QUIET:
+        return
+    end = nights[onset].mjd - max(LEAD_DAYS, min(nights[peak].mjd - nights[onset].mjd, 100.0))
+    done = 0
+    for i in range(onset):
+        bit = 1 << (nights[i].band & 63)
+        if nights[i].kind == FORCED and not done & bit:
+            done |= bit
+            _repair_band(nights, nights[i].band, end, spare)
+
+
+@step
+def _repair_band(nights: np.ndarray, band: int, end: float, spare: np.ndarray) -> None:
+    n, weight = 0, 0.0
+    for night in nights:
+        if night.band == band and night.kind == FORCED and night.mjd < end:
+            spare[n] = night.flux
+            n, weight = n + 1, weight + 1 / night.flux_err
+    if n < FEWEST_QUIET:
+        return
+    typical, copy = n / weight, spare[n:]
+    for i in range(n):
+        copy[i] = spare[i]
+    offset, scatter = centre_and_scatter(spare, n)
+    # An offset shows alike in both halves; the slow start of a rise does not.
+    early, late = centre_and_scatter(copy, n // 2)[0], centre_and_scatter(copy[n // 2 :], n - n // 2)[0]
+    error = 1.25 * max(scatter, typical) / np.sqrt(n)
+    if abs(offset) < OFFSET_SIGMA * error or abs(early - late) > max(4 * error, abs(offset) / 3):
+        offset = 0.0
+    excess = scatter**2 - typical**2 if scatter > typical * (1.2 + 2.5 / np.sqrt(n)) else 0.0
+    if offset == 0 and excess == 0:
+        return
+    for night in nights:
+        if night.band == band and night.kind == FORCED:
+            night.flux, night.flux_err = night.flux - offset, np.sqrt(night.flux_err**2 + excess)
+            night.detected &= abs(night.flux) > MARGINAL_SNR * night.flux_err

@@ -1,0 +1,181 @@
+"""Eight numbers at once: a numba type whose arithmetic compiles to vector instructions.
+
+A light curve has a few dozen points. LLVM's own vectoriser spends more on the set-up and the
+remainder of so short a loop than on its body, and cannot vectorise a call to `exp` at all. With
+this type a kernel says `exp(-dt / t_fall)` and gets straight vector code on any processor.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Callable
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+_FUSE = ("contract",)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _constant(value: float, kind: Any = _VECTOR) -> Any:
+    return ir.Constant(kind, [value] * WIDTH)
+
+
+def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments as vectors: a plain number fills every lane."""
+    vectors = []
+    for kind, value in zip(signature.args, values):
+        if kind != _LANES:
+            number = context.cast(builder, value, kind, types.float64)
+            first = builder.insert_element(_constant(0.0), number, ir.IntType(32)(0))
+            everywhere = _constant(0, ir.VectorType(ir.IntType(32), WIDTH))
+            value = builder.shuffle_vector(first, first, everywhere)
+        vectors.append(value)
+    return vectors
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, values: emit(
+        builder, *_vectors(context, builder, signature, values)
+    )
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
+    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(function, *pair)(lower)
+
+
+for _name, _instruction in dict(add="fadd", sub="fsub", mul="fmul", truediv="fdiv").items():  # noqa: C408
+    _define_operator(getattr(operator, _name), _instruction)
+    _define_operator(getattr(operator, f"i{_name}"), _instruction)
+type_callable(operator.neg)(lambda _: lambda a: _LANES if a == _LANES else None)
+lower_builtin(operator.neg, _LanesType)(_lowering(lambda builder, a: builder.fneg(a)))
+
+
+def _llvm(builder: Any, name: str, vector: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, [vector])
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, values[0])
+    index = cgutils.unpack_tuple(builder, values[1]) if kind.ndim > 1 else [values[1]]
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def _index_type(array: Any) -> Any:
+    return types.UniTuple(types.intp, array.ndim) if array.ndim > 1 else types.intp
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The eight float64 from `array[index]` on. The array must be padded to hold them."""
+    return _LANES(array, _index_type(array)), lambda context, builder, *call: builder.load(
+        _pointer(context, builder, *call), align=8
+    )
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write eight float64 from `array[index]` on."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (vector,) = _vectors(context, builder, types.void(value), values[2:])
+        builder.store(vector, _pointer(context, builder, signature, values), align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, _index_type(array), value), lower
+
+
+@intrinsic
+def filled(_: Any, number: Any) -> Any:
+    """One number in every lane."""
+    return _LANES(number), _lowering(lambda builder, vector: vector)
+
+
+def _if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+@intrinsic
+def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a > b`, else `otherwise`."""
+    return _LANES(a, b, then, otherwise), _lowering(_if_above)
+
+
+@intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    return _LANES(x), _lowering(lambda builder, vector: _llvm(builder, "sqrt", vector))
+
+
+@intrinsic
+def exp(_: Any, x: Any) -> Any:
+    """exp(x) = 2^k exp(r) with |r| < 0.35, good to 1e-12. It saturates at e^300 and e^-300."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        def times_plus(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+        x = _if_above(builder, x, _constant(300.0), _constant(300.0), x)
+        x = _if_above(builder, _constant(-300.0), x, _constant(-300.0), x)
+        k = _llvm(builder, "rint", builder.fmul(x, _constant(1 / math.log(2))))
+        r = times_plus(k, _constant(-math.log(2)), x)
+        series = _constant(1 / math.factorial(10))
+        for order in range(9, -1, -1):
+            series = times_plus(series, r, _constant(1 / math.factorial(order)))
+        biased = builder.bitcast(builder.fadd(k, _constant(2.0**52 + 1023)), _INTEGERS)
+        power = builder.bitcast(builder.shl(biased, _constant(52, _INTEGERS)), _VECTOR)
+        return builder.fmul(series, power)
+
+    return _LANES(x), _lowering(emit)
+
+
+def _across(instruction: str) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        width = WIDTH
+        while width > 1:
+            width //= 2
+            mask = ir.VectorType(ir.IntType(32), width)
+            low, high = (
+                builder.shuffle_vector(vector, vector, mask(list(range(start, start + width))))
+                for start in (0, width)
+            )
+            vector = getattr(builder, instruction)(low, high)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _lowering(emit)
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+    return types.float64(x), _across("fadd")
+
+
+@intrinsic
+def product(_: Any, x: Any) -> Any:
+    """The product of the lanes."""
+    return types.float64(x), _across("fmul")

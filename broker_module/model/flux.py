@@ -1,0 +1,136 @@
+"""Equation 1 with its derivatives, a chunk of points at a time, for any choice of terms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.compiled import kernel, step
+from broker_module.lanes import WIDTH, load, store
+from broker_module.model.terms import (
+    BY_PARAMETER,
+    CHUNK,
+    MAX_TERM_PARAMETERS,
+    SLOPE,
+    TABLE_SHAPE,
+    VALUE,
+    call_term,
+)
+
+# The solver's coordinates are ln(amplitude), t0, each term's parameters, then any baselines.
+AMPLITUDE, T0, FIRST_TERM = 0, 1, 2
+MAX_BASELINES = 19
+MAX_SHAPE = FIRST_TERM + 3 * MAX_TERM_PARAMETERS
+MAX_PARAMETERS = MAX_SHAPE + MAX_BASELINES
+
+# A model as kernels see it.
+LAYOUT = np.dtype(
+    [
+        ("bolometric", "i8"),  # the addresses of the compiled terms
+        ("temperature", "i8"),
+        ("spectrum", "i8"),
+        ("first_temperature", "i8"),  # where each term's parameters start, and where all end
+        ("first_spectrum", "i8"),
+        ("size", "i8"),
+        ("logarithmic", "u1", MAX_PARAMETERS),
+    ],
+    align=True,
+)
+
+CHUNK_WORK = np.dtype(
+    [
+        ("dt", "f8", CHUNK),  # in: days from t0
+        ("band", "f8", CHUNK),  # in: the band's number
+        ("bolometric", "f8", TABLE_SHAPE),
+        ("temperature", "f8", TABLE_SHAPE),
+        ("spectrum", "f8", TABLE_SHAPE),
+        # out: flux per unit amplitude in row 0, and in row j its derivative by coordinate j
+        ("flux", "f8", (MAX_PARAMETERS + 1, CHUNK)),
+        ("values", "f8", MAX_PARAMETERS),  # the parameters as the terms take them
+        ("chain", "f8", MAX_PARAMETERS),  # d(value) / d(coordinate)
+    ]
+)
+
+
+@step(forceinline=True)
+def padded(n: int) -> int:
+    return (n + WIDTH - 1) & -WIDTH
+
+
+@step
+def set_parameters(layout: Any, work: Any, x: np.ndarray) -> None:
+    for j in range(FIRST_TERM, layout.size):
+        work.values[j] = np.exp(x[j]) if layout.logarithmic[j] else x[j]
+        work.chain[j] = work.values[j] if layout.logarithmic[j] else 1.0
+
+
+@step
+def evaluate_in_time(layout: Any, tables: np.ndarray, work: Any, n: int) -> None:
+    """Fill the bolometric and temperature tables at `work.dt[:n]`."""
+    dt, values, band = work.dt, work.values, work.band
+    call_term(layout.bolometric, n, dt, values[FIRST_TERM:], work.bolometric, band, tables)
+    values = values[layout.first_temperature :]
+    call_term(layout.temperature, n, dt, values, work.temperature, band, tables)
+
+
+@step
+def evaluate_spectrum(layout: Any, tables: np.ndarray, work: Any, n: int, kelvin: Any) -> None:
+    """Fill the spectrum's table for `work.band[:n]`."""
+    values = work.values[layout.first_spectrum :]
+    call_term(layout.spectrum, n, kelvin, values, work.spectrum, work.band, tables)
+
+
+@step
+def combine(layout: Any, work: Any, n: int) -> None:
+    """Fill `work.flux` from the terms' tables, by the product and chain rules."""
+    bolometric, temperature, spectrum = work.bolometric, work.temperature, work.spectrum
+    flux, chain = work.flux, work.chain
+    for i in range(0, n, WIDTH):
+        power, share = load(bolometric, (VALUE, i)), load(spectrum, (VALUE, i))
+        by_kelvin = power * load(spectrum, (SLOPE, i))
+        slope = share * load(bolometric, (SLOPE, i)) + by_kelvin * load(temperature, (SLOPE, i))
+        store(flux, (AMPLITUDE, i), power * share)
+        store(flux, (T0, i), -slope)
+        for j in range(FIRST_TERM, layout.first_temperature):
+            row = BY_PARAMETER + j - FIRST_TERM
+            store(flux, (j, i), share * load(bolometric, (row, i)) * chain[j])
+        for j in range(layout.first_temperature, layout.first_spectrum):
+            row = BY_PARAMETER + j - layout.first_temperature
+            store(flux, (j, i), by_kelvin * load(temperature, (row, i)) * chain[j])
+        for j in range(layout.first_spectrum, layout.size):
+            row = BY_PARAMETER + j - layout.first_spectrum
+            store(flux, (j, i), power * load(spectrum, (row, i)) * chain[j])
+
+
+@step
+def evaluate(layout: Any, tables: np.ndarray, work: Any, n: int) -> None:
+    """Fill `work.flux` at `work.dt[:n]` and `work.band[:n]`, `n` a multiple of WIDTH."""
+    evaluate_in_time(layout, tables, work, n)
+    evaluate_spectrum(layout, tables, work, n, work.temperature)
+    combine(layout, work, n)
+
+
+@kernel
+def evaluate_all(
+    layouts: np.ndarray,
+    tables: np.ndarray,
+    works: np.ndarray,
+    x: np.ndarray,
+    days: np.ndarray,
+    bands: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill rows of flux, its derivatives by coordinates 1 on, bolometric flux and temperature."""
+    layout, work, amplitude = layouts[0], works[0], np.exp(x[AMPLITUDE])
+    set_parameters(layout, work, x)
+    for start in range(0, len(days), CHUNK):
+        n = min(CHUNK, len(days) - start)
+        for i in range(n):
+            work.dt[i], work.band[i] = days[start + i] - x[T0], bands[start + i]
+        evaluate(layout, tables, work, padded(n))
+        for i in range(n):
+            for j in range(layout.size):
+                out[j, start + i] = amplitude * work.flux[j, i]
+            out[layout.size, start + i] = amplitude * work.bolometric[VALUE, i]
+            out[layout.size + 1, start + i] = work.temperature[VALUE, i]

@@ -1,0 +1,218 @@
+"""A choice of terms and passbands, and the names by which users make one."""
+
+from __future__ import annotations
+
+import dataclasses
+import pkgutil
+import runpy
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from broker_module.errors import InputError
+from broker_module.model.bolometric import BOLOMETRIC, PAPER_BAZIN
+from broker_module.model.flux import CHUNK_WORK, FIRST_TERM, LAYOUT, evaluate_all
+from broker_module.model.passbands import Passband, built_in
+from broker_module.model.spectra import SPECTRA
+from broker_module.model.temperature import PAPER_LOGISTIC, TEMPERATURE
+from broker_module.model.terms import Parameter, Term
+
+MAX_BANDS = 128
+_TERMS = {"bolometric": BOLOMETRIC, "temperature": TEMPERATURE, "spectrum": SPECTRA}
+_SWITCHES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {"preset": "paper"},
+    "baselines": {"baselines": True},
+    "effective": {"integrate": False},
+}
+
+
+class Evaluation(NamedTuple):
+    flux: np.ndarray
+    jacobian: np.ndarray  # [coordinate, point]
+    bolometric: np.ndarray
+    temperature: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """What to fit. Each term is a built-in name, a `Term`, or `module:name` or `file.py:name`.
+
+    `integrate=False` takes each band at its effective wavelength. `passbands` adds bands, or
+    replaces built-in ones, by name. `preset="paper"` is plain least squares in the paper's own
+    parameters and bounds, with no priors, cleaning or error floor. `calibration` is a file made by
+    `rainbow-broker train`.
+    """
+
+    bolometric: str | Term = "bazin"
+    temperature: str | Term = "logistic"
+    spectrum: str | Term = "planck"
+    baselines: bool = False
+    integrate: bool = True
+    passbands: Mapping[str, Passband] = dataclasses.field(default_factory=dict)
+    preset: str = "default"
+    calibration: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset not in ("default", "paper"):
+            raise InputError(f"unknown preset {self.preset!r}: choose default or paper")
+        if len(self.bands) > MAX_BANDS:
+            raise InputError(f"a model can know at most {MAX_BANDS} bands")
+        if len(set(self.parameter_names)) < len(self.parameter_names):
+            raise InputError(f"parameter names repeat: {', '.join(self.parameter_names)}")
+
+    @staticmethod
+    @cache
+    def named(name: str) -> Model:
+        """The model that `name` spells, such as `sigmoid+constant` or `paper+effective`.
+
+        Terms come in the order bolometric, temperature, spectrum, and built-in ones may be left
+        out. The other parts are `baselines`, `effective`, `paper` and `forecast=FILE`.
+        """
+        options: dict[str, Any] = {}
+        for part in map(str.strip, name.split("+")):
+            role = next((role for role, terms in _TERMS.items() if part.lower() in terms), None)
+            if part.lower() in _SWITCHES:
+                options.update(_SWITCHES[part.lower()])
+            elif part.startswith("forecast="):
+                options["calibration"] = part.partition("=")[2]
+            elif role is None and ":" not in part:
+                known = ", ".join(name for names in (*_TERMS.values(), _SWITCHES) for name in names)
+                raise InputError(f"unknown model part {part!r}: choose from {known}")
+            else:
+                role = role or next((role for role in _TERMS if role not in options), "spectrum")
+                if role in options:
+                    raise InputError(f"the model {name!r} has two {role} terms")
+                options[role] = part
+        return Model(**options)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        chosen = [_term(role, getattr(self, role)) for role in _TERMS]
+        if self.preset == "paper":
+            twins = {BOLOMETRIC["bazin"]: PAPER_BAZIN, TEMPERATURE["logistic"]: PAPER_LOGISTIC}
+            chosen = [twins.get(term, term) for term in chosen]
+        return tuple(chosen)
+
+    @cached_property
+    def name(self) -> str:
+        """The model as packets name it."""
+        parts = [term.name.removeprefix("paper_") for term in self.terms]
+        switches = (self.preset == "paper", self.baselines, not self.integrate)
+        parts += [name for name, on in zip(("paper", "baselines", "effective"), switches) if on]
+        return "+".join(parts)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the terms and options are the default ones, whatever the bands."""
+        return self.name == "bazin+logistic+planck" and self.terms == DEFAULT_MODEL.terms
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The terms' parameters, which follow the amplitude and t0."""
+        return tuple(parameter for term in self.terms for parameter in term.parameters)
+
+    @cached_property
+    def parameter_names(self) -> tuple[str, ...]:
+        return ("amplitude", "t0", *(parameter.name for parameter in self.parameters))
+
+    @cached_property
+    def bands(self) -> dict[str, Passband]:
+        """Every band that the model knows; its position here is its number."""
+        bands = {**built_in(), **self.passbands}
+        return bands if self.integrate else {k: band.monochromatic() for k, band in bands.items()}
+
+    @cached_property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(self.bands)
+
+    @cached_property
+    def _band_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.bands)}
+
+    def band_numbers(self, names: Iterable[str]) -> np.ndarray:
+        try:
+            return np.frombuffer(bytearray(map(self._band_numbers.__getitem__, names)), np.uint8)
+        except KeyError as error:
+            known = ", ".join(self.bands)
+            raise InputError(f"unknown band {error.args[0]!r}: choose from {known}") from None
+
+    @cached_property
+    def extinction(self) -> np.ndarray:
+        """Each band's optical depth per unit E(B-V)."""
+        return np.array([band.extinction for band in self.bands.values()]) * 0.4 * np.log(10)
+
+    @cached_property
+    def tables(self) -> np.ndarray:
+        return self.terms[2].band_tables(list(self.bands.values()))
+
+    @cached_property
+    def layout(self) -> np.ndarray:
+        layout = np.zeros(1, LAYOUT)
+        ends = FIRST_TERM + np.cumsum([len(term.parameters) for term in self.terms])
+        layout[0] = (*(term.compiled.address for term in self.terms), *ends, False)
+        layout["logarithmic"][0, FIRST_TERM : ends[-1]] = [bool(p.factor) for p in self.parameters]
+        return layout
+
+    def coordinates(self, parameters: Mapping[str, float]) -> np.ndarray:
+        """The solver's coordinates for parameters as results report them."""
+        values = [parameters[name] for name in self.parameter_names]
+        x = [np.log(values[0]), values[1]]
+        for j, parameter in enumerate(self.parameters, FIRST_TERM):
+            value = values[j]
+            if parameter.reported_as == "harmonic":
+                value = 1 / (1 / value - 1 / values[j + 1])
+            elif parameter.reported_as == "excess":
+                value += values[j - 1]
+            x.append(np.log(value) if parameter.factor else value)
+        return np.array(x)
+
+    def evaluate(self, coordinates: np.ndarray, mjd: ArrayLike, band: ArrayLike) -> Evaluation:
+        """The model at times and band names, which broadcast against each other."""
+        names = np.asarray(band)
+        numbers = self.band_numbers(names.ravel().tolist()).reshape(names.shape)
+        days, numbers = np.broadcast_arrays(np.asarray(mjd, float), numbers)
+        out, work = np.empty((len(self.parameter_names) + 2, days.size)), np.zeros(1, CHUNK_WORK)
+        x = np.array(coordinates, float)
+        evaluate_all(self.layout, self.tables, work, x, days.flatten(), numbers.flatten(), out)
+        out = out.reshape(len(out), *days.shape)
+        return Evaluation(out[0], out[:-2], out[-2], out[-1])
+
+    def flux(self, parameters: Mapping[str, float], mjd: ArrayLike, band: ArrayLike) -> np.ndarray:
+        """Flux density for named parameters: nJy if they include `flux_norm`, else relative."""
+        flux = self.evaluate(self.coordinates(parameters), mjd, band).flux
+        return flux * parameters.get("flux_norm", 1.0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the choices alone: compiled addresses mean nothing in another process."""
+        return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+
+def _term(role: str, choice: str | Term) -> Term:
+    if isinstance(choice, str):
+        choice = _TERMS[role].get(choice.lower()) or _users_term(role, choice)
+    if choice.is_spectrum != (role == "spectrum"):
+        inputs = "temperature, wavelength" if role == "spectrum" else "dt"
+        raise InputError(f"as a {role} term, {choice.name} must take ({inputs}, *its parameters)")
+    return choice
+
+
+def _users_term(role: str, reference: str) -> Term:
+    source, _, name = reference.rpartition(":")
+    if not source:
+        raise InputError(f"unknown {role} term {name!r}: choose from {', '.join(_TERMS[role])}")
+    try:
+        is_file = source.endswith(".py")
+        term = runpy.run_path(source)[name] if is_file else pkgutil.resolve_name(reference)
+    except (OSError, ImportError, AttributeError, KeyError, SyntaxError, ValueError) as error:
+        raise InputError(f"cannot load the term {reference}: {error!r}") from error
+    if not isinstance(term, Term):
+        raise InputError(f"{reference} is not a broker_module.Term")
+    return term
+
+
+DEFAULT_MODEL = Model()
