@@ -49,7 +49,9 @@ def fit(
         "band": model.band_numbers(names),
     }
     if kind is not None:
-        columns["kind"] = kind_numbers([kind] * len(times) if isinstance(kind, str) else _listed(kind))
+        columns["kind"] = kind_numbers(
+            [kind] * len(times) if isinstance(kind, str) else _listed(kind)
+        )
     if detected is not None:
         columns["detected"] = np.array(detected, bool).view(np.uint8)
     for name, column in columns.items():

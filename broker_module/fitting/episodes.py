@@ -65,7 +65,9 @@ def _parted(nights: np.ndarray, last: int, first: int) -> bool:
     if rises and (gap > 40 or n_earlier == 1):
         return peak > 0.5 * ending or n_earlier < 3  # else a bump on the tail
     # Brighter after the gap: one peak lies in the gap only if the source was rising into it.
-    was_rising = _growth(nights[start : last + 1]) > 1.15 or nights[last].mjd - nights[start].mjd < 8
+    was_rising = (
+        _growth(nights[start : last + 1]) > 1.15 or nights[last].mjd - nights[start].mjd < 8
+    )
     return brighter and (n_quiet >= 2 or (gap > 40 and not was_rising))
 
 

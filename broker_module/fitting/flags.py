@@ -64,7 +64,9 @@ def judge_history(nights: np.ndarray, first: int, record: Any) -> None:
     mixed = n_positive > 0 and n_negative >= (2 if n_positive > 10 else 1)
     record.flags |= MIXED_SIGN * mixed | MULTIPLE_EPISODES * (n_earlier > 0)
     record.flags |= PREVIOUSLY_ACTIVE * (n_earlier >= 3)
-    record.flags |= FEW_DETECTIONS * (n_exposures < 7) | ONE_BAND * (first >= 0 and not several_bands)
+    record.flags |= FEW_DETECTIONS * (n_exposures < 7) | ONE_BAND * (
+        first >= 0 and not several_bands
+    )
     if n_negative > n_positive or _is_flat(nights):
         record.status = NOT_TRANSIENT
     elif n_exposures < 3 or nights[last].mjd - nights[first].mjd < NIGHT_DAYS:

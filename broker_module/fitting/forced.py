@@ -45,7 +45,10 @@ def _repair_band(nights: np.ndarray, band: int, end: float, spare: np.ndarray) -
         copy[i] = spare[i]
     offset, scatter = centre_and_scatter(spare, n)
     # An offset shows alike in both halves; the slow start of a rise does not.
-    early, late = centre_and_scatter(copy, n // 2)[0], centre_and_scatter(copy[n // 2 :], n - n // 2)[0]
+    early, late = (
+        centre_and_scatter(copy, n // 2)[0],
+        centre_and_scatter(copy[n // 2 :], n - n // 2)[0],
+    )
     error = 1.25 * max(scatter, typical) / np.sqrt(n)
     if abs(offset) < OFFSET_SIGMA * error or abs(early - late) > max(4 * error, abs(offset) / 3):
         offset = 0.0

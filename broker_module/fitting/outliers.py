@@ -62,7 +62,9 @@ def reject_abrupt_limits(nights: np.ndarray) -> None:
         return
     for night in nights[:first]:
         left = max(1 - (0.11 + 3 * growth) * (start.mjd - night.mjd), 0.0)
-        night.rejected |= night.kind == LIMIT and 1.5 * night.flux < _vouched(start, night) * left**2
+        night.rejected |= (
+            night.kind == LIMIT and 1.5 * night.flux < _vouched(start, night) * left**2
+        )
 
 
 @step

@@ -32,7 +32,9 @@ def kind_numbers(kinds: Iterable[Any]) -> np.ndarray:
     try:
         return np.frombuffer(bytearray(map(_KIND_NUMBERS.__getitem__, kinds)), np.uint8)
     except KeyError as error:
-        raise InputError(f"unknown kind {error.args[0]!r}: choose from {', '.join(KINDS)}") from None
+        raise InputError(
+            f"unknown kind {error.args[0]!r}: choose from {', '.join(KINDS)}"
+        ) from None
 
 
 def pack(
@@ -103,4 +105,6 @@ def _pack(
         elif len(detected):
             point.detected = detected[row] > 0
         else:
-            point.detected = point.kind != FORCED or abs(point.flux) >= DETECTION_SNR * point.flux_err
+            point.detected = (
+                point.kind != FORCED or abs(point.flux) >= DETECTION_SNR * point.flux_err
+            )

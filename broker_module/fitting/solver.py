@@ -46,12 +46,16 @@ def durations(nights: np.ndarray, anchor: int) -> tuple[float, float]:
 
 
 @step
-def set_start(layout: Any, recipe: Any, start: int, rise: float, fall: float, x: np.ndarray) -> None:
+def set_start(
+    layout: Any, recipe: Any, start: int, rise: float, fall: float, x: np.ndarray
+) -> None:
     rise, fall = recipe.stretch[start] * rise, recipe.stretch[start] * fall
     for j in range(len(x)):
         x[j] = 0.0
     for j in range(layout.size):
-        x[j] = recipe.starts[start, j] + recipe.follows_rise[j] * rise + recipe.follows_fall[j] * fall
+        x[j] = (
+            recipe.starts[start, j] + recipe.follows_rise[j] * rise + recipe.follows_fall[j] * fall
+        )
     x[T0] *= np.exp(rise)
     for j in range(T0, layout.size):
         x[j] = min(max(x[j], recipe.low[j]), recipe.high[j])

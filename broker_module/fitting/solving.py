@@ -77,7 +77,9 @@ def solve_curves(
         ebv, redshift = context[c].ebv, context[c].redshift
         record.flux_norm = _flux_norm(nights)
         n_rejected, problem.n_evaluations = record.n_rejected, 0
-        state = _minimise(layout, recipe, tables, work, problem, data, states, nights, ebv, spare, record)
+        state = _minimise(
+            layout, recipe, tables, work, problem, data, states, nights, ebv, spare, record
+        )
         record.n_evaluations = problem.n_evaluations
         if not state.cost < np.inf:
             record.status, record.flux_norm = FAILED, np.nan
@@ -110,7 +112,9 @@ def solve_curves(
         find_peaks(layout, tables, work, problem, redshift, searches)
         record.peak_bolometric_mjd = x[T0] + searches[DT, BOLOMETRIC]
         record.peak_blue_mjd = x[T0] + searches[DT, BLUE]
-        record.peak_blue_mjd_err = blue_peak_error(layout, tables, work, redshift, searches, covariance)
+        record.peak_blue_mjd_err = blue_peak_error(
+            layout, tables, work, redshift, searches, covariance
+        )
         record.n_bands = min(problem.n_bands, MAX_PEAKS)
         for k in range(record.n_bands):
             fit, band, j = band_fits[n_band_fits + k], problem.bands[k], layout.size + k
@@ -176,7 +180,9 @@ def _minimise(
             while True:
                 descend(layout, recipe, tables, work, problem, data, states)
                 reached = np.log(current.amplitude)
-                current.x[AMPLITUDE] = min(max(reached, problem.low_amplitude), problem.high_amplitude)
+                current.x[AMPLITUDE] = min(
+                    max(reached, problem.low_amplitude), problem.high_amplitude
+                )
                 if not problem.anchored or current.x[AMPLITUDE] == reached:
                     break
                 problem.anchored = False

@@ -86,7 +86,9 @@ def fit_objects(points: Any, model: Model) -> pa.Table:
         arrays = [ids[start:stop], *fits.columns().values()]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
-    threads = min(numba.get_num_threads(), len(rows) // THREAD_POINTS) if len(rows) > THREAD_POINTS else 1
+    threads = (
+        min(numba.get_num_threads(), len(rows) // THREAD_POINTS) if len(rows) > THREAD_POINTS else 1
+    )
     n_slices = threads * max(-(-len(rows) // (threads * SLICE_POINTS)), 1)
     cuts = np.searchsorted(offsets, np.linspace(0, len(rows), n_slices + 1)).tolist()
     if threads == 1:

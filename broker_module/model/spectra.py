@@ -40,7 +40,9 @@ def _tabulate(bands: Sequence[Passband]) -> np.ndarray:
 
 
 @step(fastmath=VECTOR_MATH)
-def planck(n: int, kelvin: np.ndarray, values: Any, out: np.ndarray, band: Any, cubics: Any) -> None:
+def planck(
+    n: int, kelvin: np.ndarray, values: Any, out: np.ndarray, band: Any, cubics: Any
+) -> None:
     """Equations 1 and 2 for a black body, from the band's table."""
     where = out[BY_PARAMETER]
     for i in range(0, n, WIDTH):
