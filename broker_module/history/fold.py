@@ -1,4 +1,4 @@
-"""Fold a batch into the histories alert by alert, and give each alert the light curve of its day."""
+"""Fold a batch into the histories alert by alert, giving each the light curve of its day."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def _fold(
         head, reported = heads[i], rows[row_offsets[i] : row_offsets[i + 1]]
         for k in range(len(reported)):
             sorting[0, k] = reported[k].exposure
-        order = _argsort(sorting, len(reported))
+        order = sorting[_argsort(sorting, len(reported))]
         own = scratch[0][: reduce_rows(reported, order, head, scratch[0])]
 
         known, into, spare = own, scratch[1], scratch[2]
@@ -114,7 +114,7 @@ def _light_curve(known: np.ndarray, head: np.record, sorting: np.ndarray, out: n
     """Write in time order the valid points that were observed by the time of the alert."""
     for k in range(len(known)):
         sorting[0, k] = np.float64(known[k].mjd).view(np.int64)  # positive floats sort as bits
-    order = _argsort(sorting, len(known))
+    order = sorting[_argsort(sorting, len(known))]
     count = 0
     for k in range(len(known) - 1, -1, -1):
         point = known[order[k]]
@@ -135,20 +135,19 @@ def _light_curve(known: np.ndarray, head: np.record, sorting: np.ndarray, out: n
 
 
 @step
-def _argsort(sorting: np.ndarray, count: int) -> np.ndarray:
-    """The stable order of the first `count` keys in `sorting[0]`; the other rows are work space.
+def _argsort(sorting: np.ndarray, count: int) -> int:
+    """Sort the first `count` keys in `sorting[0]`, and say which other row holds their order.
 
     Photometry comes as a few ascending runs, so merging neighbouring runs takes a few passes.
     """
-    keys, order, merged = sorting[0], sorting[1], sorting[2]
+    keys, current = sorting[0], 1
     for k in range(count):
-        order[k] = k
-    while True:
+        sorting[current, k] = k
+    while _end_of_run(keys, sorting[current], 0, count) < count:
+        order, merged = sorting[current], sorting[3 - current]
         start = 0
         while start < count:
             middle = _end_of_run(keys, order, start, count)
-            if middle - start == count:
-                return order
             stop = _end_of_run(keys, order, middle, count)
             i, j = start, middle
             for k in range(start, stop):
@@ -156,12 +155,9 @@ def _argsort(sorting: np.ndarray, count: int) -> np.ndarray:
                     merged[k], i = order[i], i + 1
                 else:
                     merged[k], j = order[j], j + 1
-            if stop - start == count:
-                return merged
             start = stop
-        if count == 0:
-            return order
-        order, merged = merged, order
+        current = 3 - current
+    return current
 
 
 @step
