@@ -10,19 +10,14 @@ import socket
 import subprocess
 import time
 import uuid
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import platformdirs
 import pytest
-from confluent_kafka import (
-    Consumer,
-    ConsumerGroupTopicPartitions,
-    KafkaException,
-    Producer,
-    TopicPartition,
-)
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.needs import missing
 
@@ -85,6 +80,17 @@ def docker_runs():
         shutil.which("docker")
         and not subprocess.run(["docker", "info"], capture_output=True).returncode
     )
+
+
+def _total(ask):
+    """The sum of the offsets that `ask()` gives, once each partition has a leader to answer."""
+
+    def answer():
+        with suppress(KafkaException):
+            partitions = ask()
+            return not any(each.error for each in partitions) and partitions
+
+    return sum(max(each.offset, 0) for each in wait_for(answer, "offsets"))
 
 
 class _Process:
@@ -253,33 +259,33 @@ broker.heartbeat.interval.ms=500
         numbers = sorted(found.partitions) if found else []
         return [TopicPartition(topic, number) for number in numbers]
 
+    def _consumer(self, group):
+        settings = {"group.id": group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        settings["auto.offset.reset"] = "earliest"
+        return closing(Consumer({"bootstrap.servers": self.servers, **settings, **QUIET}))
+
     def count(self, topic):
         """How many messages have been written to the topic."""
-        partitions = self._partitions(topic)
-        latest = dict.fromkeys(partitions, OffsetSpec.latest())
-        answers = self.admin.list_offsets(latest, request_timeout=60) if latest else {}
-        return sum(answer.result().offset for answer in answers.values())
+        ends = [
+            TopicPartition(topic, each.partition, OFFSET_END) for each in self._partitions(topic)
+        ]
+        with self._consumer("reader") as consumer:
+            return _total(partial(consumer.offsets_for_times, ends, 60)) if ends else 0
 
     def committed(self, group, topic):
         """How many of the topic's messages the group has committed."""
-        asked = ConsumerGroupTopicPartitions(group, self._partitions(topic))
-        answer = self.admin.list_consumer_group_offsets([asked], request_timeout=60)[group]
-        return sum(max(partition.offset, 0) for partition in answer.result().topic_partitions)
+        with self._consumer(group) as consumer:
+            return _total(partial(consumer.committed, self._partitions(topic), 60))
 
     def messages(self, topic):
         """Yield every message now in the topic."""
         left = self.count(topic)
-        settings = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
-        settings["auto.offset.reset"] = "earliest"
-        consumer = Consumer({"bootstrap.servers": self.servers, **settings, **QUIET})
-        try:
+        with self._consumer("reader") as consumer:
             consumer.assign(self._partitions(topic))
             while left > 0:
                 batch = wait_for(partial(consumer.consume, min(left, 1000), 1), topic)
                 left -= len(batch)
                 yield from batch
-        finally:
-            consumer.close()
 
     def read(self, topic, at_least=0):
         """Every message in the topic, once there are `at_least` that many."""

@@ -1,0 +1,1 @@
+"""The settings of the worker and of the other commands that talk to Kafka."""
