@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from broker_module.alerts.batch import Alerts, offsets_of, spans
 from broker_module.alerts.conversion import TYPES, Raw, Survey, convert, nulls
-from broker_module.alerts.surveys import FOREIGN, KNOWN
+from broker_module.alerts.limits import ForeignError
+from broker_module.alerts.surveys import KNOWN
 from broker_module.errors import InputError
 
 
@@ -41,7 +42,7 @@ def recognise(schema: pa.Schema) -> Survey:
     for survey in KNOWN.values():
         if all(mark in paths for mark in survey.marks):
             return survey
-    raise InputError(FOREIGN)
+    raise ForeignError
 
 
 def leaf_types(schema: pa.Schema) -> dict[str, pa.DataType]:

@@ -106,7 +106,7 @@ class Decoder:
                 f"{MAX_MESSAGE_BYTES // MIB} MiB"
             )
         if message.startswith(framing.CONTAINER_MAGIC):
-            header = self._header(message)
+            header = self.header(message)
             return framing.lone_record(message, header) or framing.container_records(
                 message, header
             )
@@ -117,7 +117,8 @@ class Decoder:
         schema = self._schema_by_id(int.from_bytes(message[1 : framing.CONFLUENT_PREFIX], "big"))
         return Block(schema, message, framing.CONFLUENT_PREFIX, len(message), 1)
 
-    def _header(self, message: bytes) -> Header:
+    def header(self, message: bytes) -> Header:
+        """The header of a container."""
         # Comparing 25 kB with a few known headers is far quicker than hashing it.
         for age, header in enumerate(self._headers):
             if message.startswith(header.raw):

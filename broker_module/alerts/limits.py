@@ -19,3 +19,10 @@ CACHED_SCHEMAS = 32
 
 class BadMessageError(InputError):
     """A message cannot be read. The text is the reason given for its rejection."""
+
+
+class ForeignError(BadMessageError):
+    """Valid Avro or Parquet that holds something other than alerts."""
+
+    def __init__(self) -> None:
+        super().__init__("not an alert of a known survey (ZTF, Rubin or ELAsTiCC)")

@@ -16,8 +16,9 @@ from broker_module.alerts.limits import (
     MAX_SCHEMA_TYPES,
     MIB,
     BadMessageError,
+    ForeignError,
 )
-from broker_module.alerts.surveys import FOREIGN, KNOWN
+from broker_module.alerts.surveys import KNOWN
 
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 _VARIABLE = {"int": p.LONG, "long": p.LONG, "enum": p.LONG, "string": p.STRING, "bytes": p.STRING}
@@ -60,7 +61,7 @@ def writer_schema(text: bytes) -> WriterSchema:
         raise BadMessageError(_TOO_DEEP) from None
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise BadMessageError(f"the schema is not valid Avro: {error!r:.120}") from None
-    raise BadMessageError(FOREIGN)
+    raise ForeignError
 
 
 def compile_plan(schema: Any, survey: Survey) -> tuple[np.ndarray, set[str]]:

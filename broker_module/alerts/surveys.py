@@ -5,4 +5,3 @@ from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
 
 KNOWN = {survey.name: survey for survey in (ZTF, RUBIN, ELASTICC)}
-FOREIGN = "not an alert of a known survey (ZTF, Rubin or ELAsTiCC)"

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     # Files of alerts
 
     # Simulation
+    "simulate",
 
     # At the desk
 

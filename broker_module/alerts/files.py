@@ -1,0 +1,230 @@
+"""Alerts from files, in time order whatever the order of the files.
+
+Everything is read once, and set aside in a temporary file that is then read back in order.
+Memory holds only an index.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import Callable, NamedTuple
+
+import numpy as np
+
+from broker_module.alerts import framing, minimal
+from broker_module.alerts.batch import HEAD, ROW, Alerts, offsets_of, take
+from broker_module.alerts.conversion import convert, faults
+from broker_module.alerts.decoder import Decoded, Decoder
+from broker_module.alerts.framing import Block
+from broker_module.alerts.limits import MIB
+from broker_module.alerts.scanning import Found, Paths, Table, list_files, scan
+from broker_module.errors import InputError, RainbowError
+from broker_module.photometry import CONTEXT
+
+# What is decoded at once; little enough for the processor's cache to hold.
+_CHUNK_BYTES = 4 * MIB
+_CHUNK_MESSAGES = 256
+_FRONT = np.dtype([("head", HEAD), ("context", CONTEXT)])
+
+Progress = Callable[[int], object]  # told how many more alerts have been found
+
+
+class Problem(NamedTuple):
+    """A file, or one alert in it, that could not be read."""
+
+    name: str
+    reason: str
+
+
+def read_batches(
+    paths: Paths, decoder: Decoder | None = None, size: int = 1000, progress: Progress | None = None
+) -> Batches:
+    """The alerts of these files, folders and tarballs, at most `size` at a time."""
+    return Batches(paths, decoder or Decoder(), size, progress)
+
+
+def read_messages(
+    paths: Paths, decoder: Decoder | None = None, progress: Progress | None = None
+) -> Messages:
+    """The same alerts as `(mjd, message)`, ready to be sent."""
+    return Messages(paths, decoder or Decoder(), progress)
+
+
+class _Ordered:
+    """Reads the files at once. `len` counts their alerts, and `problems` lists the rest."""
+
+    def __init__(self, paths: Paths, decoder: Decoder, progress: Progress | None) -> None:
+        self.problems: list[Problem] = []
+        files = list_files(paths)
+        self.files = [path for path, _ in files]
+        self._decoder, self._progress = decoder, progress
+        self._spool = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        self._ends, self._times, self._ids = array("q", [0]), array("d"), array("q")
+        try:
+            self._read(found for file in files for found in scan(*file, decoder))
+            self._spool.flush()
+        except OSError as error:
+            raise RainbowError(
+                f"cannot sort the alerts in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with room"
+            ) from error
+        if not self._times:
+            where = ", ".join(self.files) if len(files) == 1 else f"{len(files):,} files"
+            cause = ": ".join(self.problems[0]) if self.problems else f"no alerts in {where}"
+            raise InputError(cause)
+        self._order = np.lexsort((self._ids, self._times))
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def _read(self, everything: Iterable[Found]) -> None:
+        waiting: list[Found] = []
+        weight = 0
+        for found in everything:
+            content = found.content
+            if isinstance(content, str):
+                self.problems.append(Problem(found.name, content))
+            elif isinstance(content, Table):
+                self._add_table(found.name, content)
+            else:
+                waiting.append(found)
+                weight += len(content.data if isinstance(content, Block) else content)
+                if weight >= _CHUNK_BYTES or len(waiting) >= _CHUNK_MESSAGES:
+                    self._add_messages(waiting)
+                    waiting, weight = [], 0
+        self._add_messages(waiting)
+
+    def _add_messages(self, found: list[Found]) -> None:
+        messages = [content for _, content in found if isinstance(content, (bytes, Block))]
+        decoded = self._decoder.decode(messages)
+        self.problems += [Problem(found[index].name, why) for index, why in decoded.rejections]
+        self._index(decoded.alerts, self._store_decoded(decoded, messages))
+
+    def _add_table(self, name: str, table: Table) -> None:
+        alerts = convert(table.survey, table.raw)
+        usable = np.arange(len(alerts.heads))
+        if unusable := faults(alerts):
+            self.problems += [Problem(name, reason) for reason in unusable.values()]
+            usable = np.delete(usable, list(unusable))
+            alerts = take(alerts, usable)
+        self._index(alerts, self._store_table(alerts, table, usable))
+
+    def _index(self, alerts: Alerts, sizes: np.ndarray) -> None:
+        self._ends.extend((self._ends[-1] + np.cumsum(sizes, dtype=np.int64)).tolist())
+        self._times.extend(alerts.heads["mjd"].tolist())
+        self._ids.extend(alerts.heads["alert_id"].tolist())
+        if self._progress:
+            self._progress(len(sizes))
+
+    def _stored(self, index: int) -> bytes:
+        start = self._ends[index]
+        return os.pread(self._spool.fileno(), self._ends[index + 1] - start, start)
+
+    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
+        """Write each alert to the spool; return the bytes that each took."""
+        raise NotImplementedError
+
+    def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Batches(_Ordered):
+    """Iterating gives `Decoded` batches, without original records. Cutouts are never set aside."""
+
+    def __init__(self, paths: Paths, decoder: Decoder, size: int, progress: Progress | None):
+        self._size = size
+        super().__init__(paths, decoder, progress)
+
+    def __iter__(self) -> Iterator[Decoded]:
+        stored: list[bytes] = []
+        weight = 0
+        for start in range(0, len(self), self._size):
+            for index in self._order[start : start + self._size].tolist():
+                stored.append(self._stored(index))
+                weight += len(stored[-1])
+                if weight >= 8 * _CHUNK_BYTES:  # long histories make for smaller batches
+                    yield _unpack(stored)
+                    stored, weight = [], 0
+            if stored:
+                yield _unpack(stored)
+                stored, weight = [], 0
+
+    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
+        return self._store(decoded.alerts)
+
+    def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
+        return self._store(alerts)
+
+    def _store(self, alerts: Alerts) -> np.ndarray:
+        fronts = np.hstack([_as_bytes(alerts.heads), _as_bytes(alerts.context)])
+        rows, edges = _as_bytes(alerts.rows), alerts.offsets.tolist()
+        for front, start, stop in zip(fronts, edges, edges[1:]):
+            self._spool.write(front)
+            self._spool.write(rows[start:stop])
+        return _FRONT.itemsize + ROW.itemsize * np.diff(alerts.offsets)
+
+
+def _as_bytes(records: np.ndarray) -> np.ndarray:
+    return records.view(np.uint8).reshape(len(records), records.itemsize)
+
+
+def _unpack(stored: list[bytes]) -> Decoded:
+    front = _FRONT.itemsize
+    fronts = np.frombuffer(b"".join([item[:front] for item in stored]), np.uint8).reshape(-1, front)
+    heads, context = np.hsplit(fronts, [HEAD.itemsize])
+    rows = bytearray().join([memoryview(item)[front:] for item in stored])
+    counts = (np.array([len(item) for item in stored]) - front) // ROW.itemsize
+    alerts = Alerts(
+        heads.flatten().view(HEAD),
+        context.flatten().view(CONTEXT),
+        np.frombuffer(rows, ROW),
+        offsets_of(counts),
+    )
+    return Decoded(alerts, np.arange(len(stored)), [])
+
+
+class Messages(_Ordered):
+    """Iterating gives `(mjd, message)`.
+
+    A file that is one message is sent unchanged. Any other alert becomes a container of one, under
+    its file's schema or, from Parquet, its survey's minimal schema.
+    """
+
+    def __init__(self, paths: Paths, decoder: Decoder, progress: Progress | None) -> None:
+        self._headers: dict[bytes, int] = {}  # each is kept once, and numbered
+        self._header_numbers = array("i")
+        super().__init__(paths, decoder, progress)
+
+    def __iter__(self) -> Iterator[tuple[float, bytes]]:
+        headers = list(self._headers)
+        for index in map(int, self._order):
+            yield self._times[index], headers[self._header_numbers[index]] + self._stored(index)
+
+    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
+        sizes, made = [], {}
+        for i, origin in enumerate(decoded.origins.tolist()):
+            message, schema = messages[origin], decoded.schema(i)
+            if isinstance(message, Block):
+                if schema not in made:
+                    made[schema] = framing.container_header(schema.text)
+                header, rest = made[schema], framing.container_block(bytes(decoded.record(i)))
+            else:
+                is_container = message.startswith(framing.CONTAINER_MAGIC)
+                header = self._decoder.header(message).raw if is_container else b""
+                rest = message[len(header) :]
+            sizes.append(self._store(header, rest))
+        return np.array(sizes)
+
+    def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
+        header = framing.container_header(minimal.schema(table.survey))
+        records = minimal.encode(*table)
+        return np.array([self._store(header, framing.container_block(records[i])) for i in usable])
+
+    def _store(self, header: bytes, rest: bytes) -> int:
+        self._header_numbers.append(self._headers.setdefault(header, len(self._headers)))
+        return self._spool.write(rest)

@@ -1,0 +1,1 @@
+"""Simulated ZTF and Rubin alerts, with the truth behind them."""
