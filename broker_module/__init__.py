@@ -16,6 +16,9 @@ _HOMES = {
     "Term": "model.terms",
     "fit": "fitting.api",
     "fit_table": "fitting.api",
+    "fit_minuit": "fitting.minuit",
+    "fit_per_band": "fitting.per_band",
+    "read_table": "desk.tables",
 
     "subscribe": "stream.subscription",
 }  # fmt: skip

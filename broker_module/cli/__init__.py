@@ -23,6 +23,7 @@ COMMANDS: list[str] = [
     "simulate",
 
     # At the desk
+    "fit",
 
     # Training
 

@@ -8,7 +8,7 @@ from typing import Callable
 
 import numpy as np
 
-from broker_module.desk.columns import find, listing
+from broker_module.desk.columns import find, listing, plain
 from broker_module.desk.files import read_rows
 from broker_module.desk.rows import Rows
 from broker_module.errors import InputError
@@ -21,9 +21,10 @@ CORRECTIONS = ("redshift", "ebv")
 class Objects:
     """Objects are numbered in the order in which they first appear."""
 
-    def __init__(self) -> None:
+    def __init__(self, roles: Sequence[str], has_own_table: bool) -> None:
         self.ids: list[str] = []
-        self.roles = list(CORRECTIONS)  # what to take from the tables
+        self.roles = roles  # what to take from the tables
+        self._either_table = has_own_table  # may hold a column that the user names
         self._numbers: dict[str, int] = {}
         self._values = {role: np.empty(0) for role in _RANGES}
 
@@ -43,6 +44,8 @@ class Objects:
 
     def learn(self, rows: Rows, owners: np.ndarray, chosen: Mapping[str, str]) -> Iterator[str]:
         """Take the values that these rows give of their objects, and say from which columns."""
+        if self._either_table:
+            chosen = _among(rows.names, chosen)
         for role in self.roles:
             if name := find(rows.names, role, chosen):
                 values, (low, high) = _read(rows, name, role), _RANGES[role]
@@ -58,22 +61,24 @@ class Objects:
     def learn_from(self, path: Path, chosen: Mapping[str, str]) -> list[str]:
         """Take values from a table with a row for each object."""
         readings: dict[str, None] = {}
-        matched = 0
+        matched = np.zeros(len(self.ids), bool)
         for rows in read_rows(path, chosen):
-            own = {role: name for role, name in chosen.items() if name in ("", *rows.names)}
-            if not (name := find(rows.names, "object_id", own)):
+            if not (name := find(rows.names, "object_id", _among(rows.names, chosen))):
                 raise InputError(f"no object_id column among {listing(rows.names)}")
             ids, index = rows.ids(name)
             owners = np.array([self._numbers.get(name, -1) for name in ids], int)[index]
-            matched += int((owners >= 0).sum())
-            readings.update(
-                dict.fromkeys(self.learn(rows.keep(owners >= 0), owners[owners >= 0], own))
-            )
-        if not matched:
+            known = owners >= 0
+            matched[owners[known]] = True
+            readings.update(dict.fromkeys(self.learn(rows.keep(known), owners[known], chosen)))
+        if not matched.any():
             raise InputError(f"it has none of the objects, such as {self.ids[0]!r}")
         if not readings:
             raise InputError(f"it has no column of {' or '.join(self.roles)}")
-        return [f"{reading} of {path.name}" for reading in readings]
+        for role in self.roles:
+            if chosen.get(role) and not any(text.startswith(role) for text in readings):
+                raise InputError(f"no column is called {chosen[role]!r}")
+        share = f"{matched.sum():,} of the {len(matched):,} objects"
+        return [f"{reading} in {path.name}, which has {share}" for reading in readings]
 
     def look_up_dust(self, dust: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
         lacking = np.isnan(self["ra"] + self["dec"])
@@ -88,6 +93,12 @@ class Objects:
         """The redshift and E(B-V) of each of these objects, if any of them has one."""
         columns = {role: self[role][owners] for role in CORRECTIONS}
         return {role: values for role, values in columns.items() if np.isfinite(values).any()}
+
+
+def _among(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """The user's choices that apply to a table with these columns."""
+    present = {"", *map(plain, names)}
+    return {role: name for role, name in chosen.items() if plain(name) in present}
 
 
 def _read(rows: Rows, name: str, role: str) -> np.ndarray:

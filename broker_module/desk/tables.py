@@ -17,7 +17,7 @@ from broker_module.desk.bands import SURVEYS, VEGA_OFFSETS, candidates
 from broker_module.desk.columns import listing, named, plain
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.files import read_rows
-from broker_module.desk.objects import Objects
+from broker_module.desk.objects import CORRECTIONS, Objects
 from broker_module.desk.rows import Rows
 from broker_module.desk.units import column, needed, read_brightness, read_times, truth
 from broker_module.errors import InputError
@@ -42,9 +42,15 @@ def blamed_on(path: Path) -> Iterator[None]:
 class TableReader:
     """Reads any number of files, and keeps account of their objects and of the rows left out."""
 
-    def __init__(self, given: Conventions, bands: Sequence[str] = BANDS) -> None:
+    def __init__(
+        self,
+        given: Conventions,
+        bands: Sequence[str] = BANDS,
+        object_roles: Sequence[str] = CORRECTIONS,
+        has_object_table: bool = False,
+    ) -> None:
         self.given, self.bands = given, tuple(bands)
-        self.objects = Objects()
+        self.objects = Objects(object_roles, has_object_table)
         self.n_rows = 0
         self.left_out: Counter[str] = Counter()  # by reason
         self.readings: dict[str, None] = {}  # how columns and labels were understood, in order
@@ -86,6 +92,14 @@ class TableReader:
                 **self.objects.corrections(owner),
             }
         )
+
+    def account(self) -> list[str]:
+        """How the tables were understood, and what was left out."""
+        lines = list(self.readings)
+        for band, labels in self.labels.items():
+            if list(labels) != [band]:
+                lines.append(f"{band} band: {listing(list(labels))}")
+        return lines + [f"left out: {n:,} rows {reason}" for reason, n in self.left_out.items()]
 
     def _keep(self, wanted: np.ndarray, reason: str) -> np.ndarray:
         if not wanted.all():
