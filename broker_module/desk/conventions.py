@@ -30,6 +30,7 @@ class Conventions:
     skip_unknown_bands: bool = False
     column: Mapping[str, str] = field(default_factory=dict)  # role -> column, or '' for none
     where: Mapping[str, str] = field(default_factory=dict)  # column -> the values to keep
+    mjd_range: tuple[float, float] | None = None  # the rows to keep
     time_offset: float | None = None  # added to the times, it gives MJD
     zp: float | None = None
     flux_unit: str | None = None

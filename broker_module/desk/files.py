@@ -167,7 +167,7 @@ def _parse(text: str, header: _Header, first_line: int) -> tuple[pa.Table, np.nd
             io.BytesIO(body.to_pybytes() + b"\n"),
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(body) + 1),
             pyarrow.csv.ParseOptions(
-                header.separator, newlines_in_values=True, invalid_row_handler=ragged
+                delimiter=header.separator, newlines_in_values=True, invalid_row_handler=ragged
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )

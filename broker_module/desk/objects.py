@@ -25,6 +25,7 @@ class Objects:
         self.ids: list[str] = []
         self.roles = roles  # what to take from the tables
         self._either_table = has_own_table  # may hold a column that the user names
+        self.measured = np.zeros(0, bool)  # whether each has a usable row; then spare room
         self._numbers: dict[str, int] = {}
         self._values = {role: np.empty(0) for role in _RANGES}
 
@@ -37,8 +38,9 @@ class Objects:
         for name in ids:
             if self._numbers.setdefault(name, len(self.ids)) == len(self.ids):
                 self.ids.append(name)
-        for role, values in self._values.items():
-            if len(values) < len(self.ids):
+        if len(self.measured) < len(self.ids):
+            self.measured = np.r_[self.measured, np.zeros(len(self.ids), bool)]
+            for role, values in self._values.items():
                 self._values[role] = np.r_[values, np.full(len(self.ids), np.nan)]
         return np.array([self._numbers[name] for name in ids], int)
 

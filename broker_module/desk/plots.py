@@ -149,7 +149,9 @@ def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool)
 
     grey: dict[str, Any] = {"color": "0.45", "ls": ""}
     if (points["kind"] == LIMIT).any():
-        handles.append(Line2D([], [], marker="v", label="5\N{GREEK SMALL LETTER SIGMA} limit", **grey))
+        handles.append(
+            Line2D([], [], marker="v", label="5\N{GREEK SMALL LETTER SIGMA} limit", **grey)
+        )
     if any_aside:
         handles.append(Line2D([], [], marker="o", mfc="none", label="set aside", **grey))
     if result.peak_mjd_lo is not None:

@@ -89,7 +89,7 @@ class Rows:
             valid = pc.match_substring_regex(text, _NUMBER).fill_null(True)
             self.refuse(name, ~as_numpy(valid), "is not a plain number such as 59000.25")
             values = text.cast(pa.float64())
-        return np.array(values.fill_null(np.nan), float)
+        return values.fill_null(np.nan).to_numpy().copy()
 
     def starts_with(self, name: str, prefixes: str) -> np.ndarray:
         """Which cells begin with one of these characters."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from broker_module.desk.bands import SURVEYS, VEGA_OFFSETS, candidates
+from broker_module.desk.bands import SURVEYS, VEGA_OFFSETS, candidates, survey_named
 from broker_module.desk.columns import listing, named, plain
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.files import read_rows
@@ -55,6 +55,7 @@ class TableReader:
         self.left_out: Counter[str] = Counter()  # by reason
         self.readings: dict[str, None] = {}  # how columns and labels were understood, in order
         self.labels: dict[str, dict[str, None]] = {}  # the labels that became each band
+        self._unknown: dict[str, None] = {}
         self._own = [band for band in self.bands if band not in BANDS]
         for label, name in given.band.items():
             if candidates(label, "", (), given.band, self._own)[0] not in ("", *self.bands):
@@ -76,6 +77,11 @@ class TableReader:
         if self.n_rows == sum(self.left_out.values()):
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
             raise InputError(f"every row was left out: {reasons}")
+        # An object whose rows were all left out still gets a result, from one unusable point.
+        bare = np.flatnonzero(~self.objects.measured[: len(self.objects.ids)])
+        points = np.zeros(len(bare), OWNED_POINT)
+        points["object"], points["mjd"], points["flux"] = bare, np.nan, np.nan
+        yield points
 
     def as_table(self, points: np.ndarray) -> pa.Table:
         """The columns that `fit_table` takes."""
@@ -96,9 +102,13 @@ class TableReader:
     def account(self) -> list[str]:
         """How the tables were understood, and what was left out."""
         lines = list(self.readings)
-        for band, labels in self.labels.items():
-            if list(labels) != [band]:
-                lines.append(f"{band} band: {listing(list(labels))}")
+        renamed = [
+            f"{'/'.join(self.labels[band])} as {band}"
+            for band in self.bands
+            if list(self.labels.get(band, [band])) != [band]
+        ]
+        lines += [f"bands: {', '.join(renamed)}"] if renamed else []
+        lines += [f"unknown bands: {listing(list(self._unknown))}"] if self._unknown else []
         return lines + [f"left out: {n:,} rows {reason}" for reason, n in self.left_out.items()]
 
     def _keep(self, wanted: np.ndarray, reason: str) -> np.ndarray:
@@ -109,15 +119,15 @@ class TableReader:
     def _points(self, rows: Rows, default_name: str) -> np.ndarray:
         given = self.given
         for name, values in given.where.items():
-            rows = rows.keep(
-                self._keep(rows.equal_to(named(rows.names, name), values), "by --where")
-            )
-        rows = rows.keep(self._keep(truth(rows, "ignore", given) != 1, "marked to ignore"))
+            wanted = rows.equal_to(named(rows.names, name), values)
+            rows = rows.keep(self._keep(wanted, "by --where"))
+        owners = self._owners(rows, default_name)
+        wanted = self._keep(truth(rows, "ignore", given) != 1, "marked to ignore")
+        rows, owners = rows.keep(wanted), owners[wanted]
         band = self._bands(rows)
-        wanted = self._keep(band != _UNWANTED, "by --band") & self._keep(
-            band != _UNKNOWN, "in unknown bands"
-        )
-        rows, band = rows.keep(wanted), band[wanted]
+        wanted = self._keep(band != _UNWANTED, "by --band")
+        wanted &= self._keep(band != _UNKNOWN, "in unknown bands")
+        rows, owners, band = rows.keep(wanted), owners[wanted], band[wanted]
 
         mjd, time_reading = read_times(rows, given)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -125,19 +135,20 @@ class TableReader:
         self.readings.update(dict.fromkeys([time_reading, measured.reading]))
         scale = np.ones(len(rows)) if measured.is_physical else self._to_ab(rows, band)
         points = np.zeros(len(rows), OWNED_POINT)
-        points["mjd"], points["band"] = mjd, band
+        points["object"], points["mjd"], points["band"] = owners, mjd, band
         points["flux"], points["flux_err"] = measured.flux * scale, measured.flux_err * scale
         points["kind"], points["detected"] = measured.kind, measured.detected
 
-        usable = np.ones(len(rows), bool)
+        usable, (start, end) = np.ones(len(rows), bool), given.mjd_range or (-np.inf, np.inf)
         for reason, present in {
             "without a Vega offset": np.isfinite(scale),
             "without a time": np.isfinite(mjd),
+            "by --mjd-range": (mjd >= start) & (mjd <= end),
             "without a measurement": np.isfinite(points["flux"]),
             "without an error": np.isfinite(points["flux_err"]) & (points["flux_err"] > 0),
         }.items():
             usable &= self._keep(present | ~usable, reason)
-        points["object"][usable] = self._owners(rows.keep(usable), default_name)
+        self.objects.measured[owners[usable]] = True
         return points[usable]
 
     def _owners(self, rows: Rows, default_name: str) -> np.ndarray:
@@ -171,7 +182,7 @@ class TableReader:
                     f"band {label!r} could be {' or '.join(found)}: choose with --band {label}=BAND"
                 )
             if not found:
-                unknown.append(label)
+                unknown.append(f"{source}:{label}" if survey_named(source) else label)
                 numbers.append(_UNKNOWN)
             elif found[0]:
                 self.labels.setdefault(found[0], {})[label] = None
@@ -187,8 +198,7 @@ class TableReader:
                 f"rename them as in --band '{label}=ztf_g', give a curve with --passband "
                 f"'{label}=FILE', or leave them out with --skip-unknown-bands"
             )
-        if unknown:
-            self.labels.setdefault("unknown", {}).update(dict.fromkeys(unknown))
+        self._unknown.update(dict.fromkeys(unknown))
         return np.array(numbers, int)[inverse]
 
     def _to_ab(self, rows: Rows, band: np.ndarray) -> np.ndarray:

@@ -126,7 +126,9 @@ class Objective:
         """The errors, peaks and forecast that follow from these parameters."""
         old, recipe = self.fits, self.recipe.copy()
         arrays = (old.records, old.solutions, old.band_fits)
-        new = Fits(old.model, *(array.copy() for array in arrays), old.nights, old.offsets, old.context)
+        new = Fits(
+            old.model, *(array.copy() for array in arrays), old.nights, old.offsets, old.context
+        )
         new.records["flags"] &= ~AT_LIMIT
         recipe["n_starts"] = 0  # take the state as it stands
         self(values)
