@@ -81,7 +81,7 @@ FIELDS = [
     _number("peak_mjd_lo", "Start of its 68% interval, MJD"),
     _number("peak_mjd_hi", "End of its 68% interval, MJD"),
     _number("p_rising", "Probability that the maximum is still ahead, 0 to 1"),
-    _number("peak_mag", "Forecast brightness at maximum, AB mag as observed"),
+    _number("peak_mag", "Forecast maximum in the band that gets brightest, AB mag as observed"),
     field("forecast_version", pa.string(), "The forecast; null if none is trained for the model"),
     _number("peak_blue_mjd", "The model's own maximum in g, or rest-frame B given a redshift, MJD"),
     _number("peak_blue_mjd_err", "Its 1-sigma error from the covariance, days"),

@@ -1,23 +1,156 @@
-"""The forecast of the blue maximum, from the fitted model and its covariance."""
+"""The forecast of the blue maximum: the network's quantiles, and the safeguards on them."""
 
 from __future__ import annotations
 
-import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from broker_module.compiled import kernel, step
+from broker_module.fitting.calibration import calibration_of
+from broker_module.fitting.features import (
+    FIRST,
+    LAST,
+    N_ANCHORS,
+    N_FEATURES,
+    TREND_SHAPE,
+    describe,
+)
 from broker_module.fitting.fits import Fits
+from broker_module.fitting.network import (
+    BRIGHTENING,
+    FIRST_GAP,
+    LEVELS,
+    MIDDLE,
+    OFFSET,
+    OFFSET_DAYS,
+    OUTPUT_BOUND,
+    WIDEST,
+    run_network,
+)
+from broker_module.fitting.nights import is_bright
+from broker_module.fitting.observed import magnitude
+from broker_module.fitting.record import OK
+from broker_module.model.rainbow import Model
+
+# The least half-width of the 68% interval. Template fits of the best-observed SNe Ia differ by
+# about this much, and it grows with the days between the peak and the nearest detection.
+FLOOR_DAYS = 0.35
+FLOOR_AHEAD, FLOOR_UNSEEN, UNSEEN_AFTER_DAYS = 0.05, 0.25, 2.0
+LEAST_CHANCE = 0.001
+BRIGHTENING_RANGE = (-0.3, 5.0)  # the brightest point may be noise, but only by so much
+
+LOW, HIGH = MIDDLE - 2, MIDDLE + 2  # the 16% and 84% quantiles
+_LOG_ODDS = np.log(LEVELS / (1 - LEVELS))
+
+DESCRIPTION = np.dtype(
+    [("anchors", "f8", N_ANCHORS), ("mag", "f8"), ("features", "f4", N_FEATURES)]
+)
+_WORK = np.dtype(
+    [("trend", "f8", TREND_SHAPE), ("days", "f8", len(LEVELS)), ("values", "f4", (2, WIDEST))]
+)
 
 
 def forecast(fits: Fits) -> None:
-    """Fill the records' forecast fields."""
-    records = fits.records
-    peak, error = records["peak_blue_mjd"], records["peak_blue_mjd_err"]
-    records["peak_mjd"], records["peak_mjd_lo"], records["peak_mjd_hi"] = (
-        peak,
-        peak - error,
-        peak + error,
+    """Fill the records' forecast fields, unless no forecast was trained for their model."""
+    fits.forecast_version, packed = _trained(fits.model)
+    if fits.forecast_version:
+        _run(fits, packed, 1)
+
+
+def descriptions(fits: Fits) -> np.ndarray:
+    """What the network is given for each curve; zeros unless it was fitted."""
+    return _run(fits, np.empty(0, np.float32), len(fits.records))
+
+
+@lru_cache(maxsize=32)
+def _trained(model: Model) -> tuple[str | None, Any]:
+    calibration = calibration_of(model)
+    return (calibration.version(), calibration.network.packed()) if calibration else (None, None)
+
+
+@lru_cache(maxsize=32)
+def _colors(model: Model) -> np.ndarray:
+    return np.log([band.effective_wavelength / 6000 for band in model.bands.values()])
+
+
+def _run(fits: Fits, packed: np.ndarray, count: int) -> np.ndarray:
+    described = np.zeros(count, DESCRIPTION)
+    forecast_curves(
+        *(fits.nights, fits.offsets, fits.solutions, fits.band_fits, _colors(fits.model), packed),
+        *(np.zeros(1, _WORK), np.empty(len(fits.nights)), described, fits.records),
     )
-    ahead = (peak - records["latest_mjd"]) / error / np.sqrt(2)
-    records["p_rising"] = [0.5 * math.erfc(-z) for z in ahead]
-    fits.forecast_version = "direct"
+    return described
+
+
+@kernel(_nrt=False)
+def forecast_curves(
+    all_nights: np.ndarray,
+    offsets: np.ndarray,
+    solutions: np.ndarray,
+    band_fits: np.ndarray,
+    colors: np.ndarray,
+    packed: np.ndarray,
+    works: np.ndarray,
+    logs: np.ndarray,
+    described: np.ndarray,
+    records: np.ndarray,
+) -> None:
+    """Forecast each fitted curve or, if `packed` is empty, only describe it."""
+    work, n_band_fits = works[0], 0
+    for c in range(len(records)):
+        record, row = records[c], described[0 if len(packed) else c]
+        if record.status != OK:
+            continue
+        nights = all_nights[offsets[c] : offsets[c] + record.n_nights]
+        bands = band_fits[n_band_fits : n_band_fits + record.n_bands]
+        n_band_fits += record.n_bands
+        flux = describe(
+            nights, record, solutions[c], bands, colors, work.trend, logs, row.anchors, row.features
+        )
+        row.mag = magnitude(flux)
+        if len(packed):
+            for k in range(N_FEATURES):
+                work.values[0, k] = row.features[k]
+            run_network(packed, work.values)
+            _conclude(work.values[0], row, nights, work.days, record)
+
+
+@step
+def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, record: Any) -> None:
+    """Turn the outputs into the record's fields, with each quantile's `days` from the median."""
+    anchors, total, mixed = row.anchors, 0.0, 0.0
+    brightening = min(max(outputs[BRIGHTENING], BRIGHTENING_RANGE[0]), BRIGHTENING_RANGE[1])
+    for k in range(BRIGHTENING):
+        outputs[k] = np.exp(min(max(outputs[k], -OUTPUT_BOUND), OUTPUT_BOUND))
+    for k in range(N_ANCHORS):
+        total, mixed = total + outputs[k], mixed + outputs[k] * (anchors[k] - anchors[LAST])
+    offset = OFFSET_DAYS * (outputs[OFFSET] - 1 / outputs[OFFSET]) / 2
+    peak = anchors[LAST] + (mixed / total + offset)
+
+    nearest = abs(anchors[FIRST] - peak)
+    for night in nights:
+        nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
+    if peak > anchors[LAST]:
+        floor = FLOOR_DAYS + FLOOR_AHEAD * nearest
+    else:
+        floor = FLOOR_DAYS + FLOOR_UNSEEN * max(nearest - UNSEEN_AFTER_DAYS, 0.0)
+
+    days[MIDDLE] = 0.0
+    for k in range(MIDDLE):
+        days[MIDDLE - k - 1] = days[MIDDLE - k] - outputs[FIRST_GAP + MIDDLE - k - 1]
+        days[MIDDLE + k + 1] = days[MIDDLE + k] + outputs[FIRST_GAP + MIDDLE + k]
+    early, late = max(-floor / days[LOW], 1.0), max(floor / days[HIGH], 1.0)
+    for k in range(len(days)):
+        days[k] *= early if k < MIDDLE else late
+
+    # The log odds of having peaked run straight between the quantiles, and on beyond the ends.
+    now, k = record.latest_mjd - peak, 1
+    while k < len(days) - 1 and now > days[k]:
+        k += 1
+    part = (now - days[k - 1]) / (days[k] - days[k - 1])
+    rising = 1 / (1 + np.exp(_LOG_ODDS[k - 1] + part * (_LOG_ODDS[k] - _LOG_ODDS[k - 1])))
+    record.p_rising = min(max(rising, LEAST_CHANCE), 1 - LEAST_CHANCE)
+    record.peak_mjd, record.peak_mag = peak, row.mag - brightening
+    record.peak_mjd_lo, record.peak_mjd_hi = peak + days[LOW], peak + days[HIGH]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.model.rainbow import Model
+from broker_module.fitting.calibration import built_in, calibration_of
+from broker_module.model.rainbow import DEFAULT_MODEL, Model
 
 T0_SPREAD_DAYS = 20.0
 
@@ -17,4 +18,6 @@ def stated_prior(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def prior(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    return stated_prior(model)
+    """The prior learned for the model or for its terms, else the one that the terms state."""
+    learned = calibration_of(model) or (built_in() if model.terms == DEFAULT_MODEL.terms else None)
+    return (learned.prior_mean, learned.prior_covariance) if learned else stated_prior(model)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.photometry import Curves
 from broker_module.training.peaks import SEASON_GAP
 
 
@@ -21,10 +20,3 @@ def alerts_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
     start = gaps[-1] + 1 if len(gaps) else 0
     found, times = found[start:], times[start:]
     return found[2:][times[2:] - times[:1] > 0.5] if len(found) else found
-
-
-def cut(points: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Curves:
-    """The curves `points[start:stop]`, end to end."""
-    lengths = stops - starts
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-    return Curves(points[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)], offsets)

@@ -60,10 +60,9 @@ class Sample(NamedTuple):
 def join(curves: Sequence[np.ndarray]) -> Curves:
     """Lay single curves end to end."""
     offsets = np.concatenate([[0], np.cumsum([len(curve) for curve in curves])]).astype(np.int64)
-    points = np.zeros(offsets[-1], POINT)
-    for start, curve in zip(offsets, curves):
-        points[start : start + len(curve)] = curve
-    return Curves(points, offsets)
+    # np.concatenate would compare every pair of record types, and drop their padding.
+    data = bytearray().join(np.ascontiguousarray(curve).view(np.uint8).data for curve in curves)
+    return Curves(np.frombuffer(data, POINT), offsets)
 
 
 def records(dtype: np.dtype, **columns: Any) -> np.ndarray:

@@ -93,7 +93,9 @@ def _moved(view: View, bands: np.ndarray, gain: float) -> View:
     points["band"] = bands[points["band"]]
     points["flux"] *= gain
     points["flux_err"] *= gain
-    return View(points[points["band"] < len(BANDS)], view.peak_mjd, view.peak_mag - 2.5 * np.log10(gain))
+    return View(
+        points[points["band"] < len(BANDS)], view.peak_mjd, view.peak_mag - 2.5 * np.log10(gain)
+    )
 
 
 def _dimmed(view: View, magnitudes: float, rng: np.random.Generator) -> View:

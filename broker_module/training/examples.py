@@ -1,0 +1,100 @@
+"""From objects with known peaks to the rows that the network learns from."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from broker_module.fitting.features import LAST
+from broker_module.fitting.fitter import solve
+from broker_module.fitting.forecast import descriptions
+from broker_module.fitting.record import OK
+from broker_module.model.rainbow import Model
+from broker_module.training.cuts import alerts_of
+from broker_module.training.learning import Examples
+from broker_module.training.sample import Sample, join
+from broker_module.training.views import View, random_view
+
+# How much a set counts, beside its size. Superluminous supernovae are rare, and raise many alerts.
+SET_WEIGHTS = {"slsn": 0.4, "plasticc": 0.4, "plasticc_test": 0.1, "elasticc": 0.2}
+WORST_PEAK_ERR = 2.0  # days: a published date that is less sure than this teaches little
+WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
+_BATCH_VIEWS = 1000
+
+
+class Teacher(NamedTuple):
+    """An object to learn from."""
+
+    view: View
+    redshift: float
+    is_ia: bool
+    kind: tuple[str, str]  # its set and its broad class
+
+
+def teachers(sample: Sample, peaks: np.ndarray, split: str) -> list[Teacher]:
+    """The objects of one split whose peak is known."""
+    usable = (sample.objects["split"] == split) & np.isfinite(peaks["mjd"])
+    usable &= ~(peaks["fitted"] & (peaks["mjd_err"] > WORST_PEAK_ERR))
+    found = []
+    for i in np.flatnonzero(usable):
+        view = View(sample.curve(i), peaks["mjd"][i], peaks["mag"][i])
+        known = sample.objects[i]
+        if len(alerts_of(view.points, view.peak_mjd)):
+            kind = (sample.name, str(known["group"]))
+            found.append(Teacher(view, known["redshift"], known["group"] == "Ia", kind))
+    return found
+
+
+def class_weights(objects: Sequence[Teacher], power: float) -> np.ndarray:
+    """Weights summing to one, under which a class of a set counts as its size to `power`."""
+    sizes = Counter(teacher.kind for teacher in objects)
+    weights = [SET_WEIGHTS.get(t.kind[0], 1.0) * sizes[t.kind] ** (power - 1) for t in objects]
+    return np.array(weights) / sum(weights)
+
+
+def _some_cuts(view: View, rng: np.random.Generator) -> list[np.ndarray]:
+    """The view cut at a few of its alerts.
+
+    Early alerts are the likelier, by their rank alone: a choice that looked at the peak would
+    bias the forecast.
+    """
+    times, alerts = view.points["mjd"], alerts_of(view.points, view.peak_mjd)
+    stops = alerts[rng.random(len(alerts)) < 0.8 / (1 + np.arange(len(alerts)) / 4)] + 1
+    if len(alerts) and rng.random() < 0.1:  # at the desk, a curve may end in non-detections
+        stops = np.append(stops, rng.integers(alerts[0], len(times)) + 1)
+    reach = WINDOW_DAYS if rng.random() < 0.15 else np.inf
+    starts = np.searchsorted(times, times[stops - 1] - reach)
+    return [view.points[start:stop] for start, stop in zip(starts, stops)]
+
+
+def make_examples(
+    objects: Sequence[Teacher],
+    weights: np.ndarray,
+    n_views: int,
+    model: Model,
+    recipe: np.ndarray,
+    rng: np.random.Generator,
+    advance: Callable[[int], None],
+) -> Examples:
+    """Draw objects, re-observe them, cut them at alerts and fit each cut."""
+    parts = []
+    for done in range(0, n_views, _BATCH_VIEWS):
+        curves, truths = [], []
+        drawn = rng.choice(len(objects), min(_BATCH_VIEWS, n_views - done), p=weights)
+        for teacher in (objects[i] for i in drawn):
+            view = random_view(teacher.view, teacher.redshift, teacher.is_ia, rng)
+            cuts = _some_cuts(view, rng)
+            curves += cuts
+            truths += [(view.peak_mjd, view.peak_mag)] * len(cuts)
+        fits = solve(join(curves), None, model, recipe)
+        fitted = fits.records["status"] == OK
+        rows, (peak, mag) = descriptions(fits)[fitted], np.reshape(truths, (-1, 2))[fitted].T
+        now = rows["anchors"][:, LAST]
+        parts.append(
+            (rows["features"], rows["anchors"] - now[:, None], peak - now, rows["mag"] - mag)
+        )
+        advance(len(drawn))
+    return Examples(*(np.concatenate(column) for column in zip(*parts)))
