@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from broker_module.compiled import step
@@ -19,7 +21,7 @@ def current_episode(nights: np.ndarray, spare: np.ndarray) -> int:
     for i in range(len(nights) - 1, -1, -1):
         if is_bright(nights[i]):
             paused = first >= 0 and nights[first].mjd - nights[i].mjd > PAUSE_DAYS
-            if paused and _parted(nights, i, first):
+            if paused and _parted(nights, i, first, spare):
                 break
             first = i
     if first >= 0:
@@ -30,44 +32,67 @@ def current_episode(nights: np.ndarray, spare: np.ndarray) -> int:
 
 @step
 def _growth(nights: np.ndarray) -> float:
-    """By what factor the detections surely rose to their brightest, in its band."""
-    peak = nights[brightest(nights)]
-    for night in nights:
-        if is_bright(night) and night.band == peak.band:
-            return (peak.flux - peak.flux_err) / (night.flux + night.flux_err)
-    return 1.0
+    """By what factor the detections surely rose, in the brightest one's band.
+
+    Among many detections, one alone is not sure.
+    """
+    peak = brightest(nights)
+    start, n, runner_up = -1, 0, 0.0
+    for i in range(len(nights)):
+        if is_bright(nights[i]) and nights[i].band == nights[peak].band:
+            start, n = i if start < 0 else start, n + 1
+            runner_up = max(runner_up, _floor(nights[i])) if i != peak else runner_up
+    top = runner_up if n > 4 else _floor(nights[peak])
+    return top / (nights[start].flux + nights[start].flux_err)
+
+
+@step(forceinline=True)
+def _floor(night: Any) -> float:
+    return night.flux - night.flux_err
 
 
 @step
-def _parted(nights: np.ndarray, last: int, first: int) -> bool:
+def _parted(nights: np.ndarray, last: int, first: int, spare: np.ndarray) -> bool:
     """Whether the pause from detection `last` to detection `first` parts two episodes."""
     gap = nights[first].mjd - nights[last].mjd
-    start, n_earlier, ending = last, 0, 0.0
+    if gap > SEASON_DAYS:
+        return True
+    ending, resuming = spare[:128], spare[128:256]  # each band's detections around the pause
+    for band in range(128):
+        ending[band] = resuming[band] = 0.0
+    start, n_earlier, earlier_peak = last, 1, 0.0
     for i in range(last, -1, -1):
-        if nights[start].mjd - nights[i].mjd > PAUSE_DAYS:
+        if nights[start].mjd - nights[i].mjd > 2 * PAUSE_DAYS or n_earlier > 40:
             break
         if is_bright(nights[i]):
-            n_earlier += n_earlier == 0 or nights[start].mjd - nights[i].mjd > NIGHT_DAYS
-            start = i
-            if nights[last].mjd - nights[i].mjd < 5:
-                ending = max(ending, nights[i].flux)
-    later = nights[first:]
+            n_earlier += nights[start].mjd - nights[i].mjd > NIGHT_DAYS
+            start, earlier_peak = i, max(earlier_peak, nights[i].flux)
+            if ending[nights[i].band] == 0:
+                ending[nights[i].band] = nights[i].flux + nights[i].flux_err
+    later, n_compared, n_brighter = nights[first:], 0, 0
+    for night in later:
+        if is_bright(night) and night.mjd < later[0].mjd + 2 * PAUSE_DAYS:
+            resuming[night.band] = resuming[night.band] or night.flux
+            n_compared += ending[night.band] > 0
+            n_brighter += _floor(night) > 1.3 * ending[night.band] > 0
     peak, n_quiet, n_dark = later[brightest(later)].flux, 0, 0
     for night in nights[last + 1 : first]:
         if not night.rejected:
-            n_quiet += ceiling(night) < 0.5 * peak
-            n_dark += ceiling(night) < 0.4 * min(ending, nights[first].flux)
+            n_quiet += ceiling(night) < 0.5 * resuming[night.band]
+            n_dark += ceiling(night) < 0.4 * min(ending[night.band], resuming[night.band])
 
     rises = _growth(later) > 1.5
-    brighter = peak > 1.5 * ending
-    if gap > SEASON_DAYS or (gap > 60 and (n_earlier == 1 or n_dark >= 2)):
+    brighter = 3 * n_brighter > n_compared if n_compared else peak > 2 * earlier_peak
+    if n_earlier == 1 and (gap > 60 or rises or n_dark >= 2):  # a stray
         return True
-    if rises and (gap > 40 or n_earlier == 1):
-        return peak > 0.5 * ending or n_earlier < 3  # else a bump on the tail
+    if gap > 60 and n_dark >= 3:
+        return True
+    if rises and gap > 40:
+        return brighter or peak > 0.5 * earlier_peak  # else a bump on the tail
     # Brighter after the gap: one peak lies in the gap only if the source was rising into it.
-    was_rising = (
-        _growth(nights[start : last + 1]) > 1.15 or nights[last].mjd - nights[start].mjd < 8
-    )
+    brief = nights[last].mjd - nights[start].mjd < 8
+    was_rising = brief or _growth(nights[start : last + 1]) > 1.1
+    was_rising &= nights[brightest(nights[start : last + 1]) + start].mjd > nights[last].mjd - 30
     return brighter and (n_quiet >= 2 or (gap > 40 and not was_rising))
 
 
@@ -85,8 +110,7 @@ def _after_last_valley(nights: np.ndarray, spare: np.ndarray) -> int:
     for night in nights:
         so_far[night.band] = 0.0
 
-    n_quiet = n_later = n_outburst = 0
-    first = resume = n
+    n_quiet, first, resume = 0, n, n
     for i in range(n - 1, -1, -1):
         night = nights[i]
         if night.rejected:
@@ -94,17 +118,30 @@ def _after_last_valley(nights: np.ndarray, spare: np.ndarray) -> int:
         lower_peak = min(earlier[i], so_far[night.band])
         if ceiling(night) < VALLEY * lower_peak:
             if n_quiet == 0:
-                resume, n_outburst = i if is_bright(night) else first, n_later
+                resume = i if is_bright(night) else first
             n_quiet += 1
+            if n_quiet == 2 and _n_above(nights[resume:], 0.4 * lower_peak) >= 3:
+                return resume
             # One wild point on a tail is for the fit to reject; after silence it is an outburst.
-            if n_quiet >= 2 and (n_outburst >= 3 or (n_quiet >= 3 and first == resume)):
+            if n_quiet >= 3 and first == resume and lower_peak > VALLEY * earlier[i]:
                 return resume
         elif is_bright(night) and night.flux > 2 * VALLEY * lower_peak > 0:
             n_quiet = 0
         if is_bright(night):
             so_far[night.band] = max(so_far[night.band], night.flux - 2 * night.flux_err)
-            first, n_later = i, n_later + 1
+            first = i
     return 0
+
+
+@step
+def _n_above(nights: np.ndarray, level: float) -> int:
+    """How many detections lie above `level`, up to three."""
+    n = 0
+    for night in nights:
+        n += is_bright(night) and night.flux > level
+        if n == 3:
+            break
+    return n
 
 
 @step
@@ -117,7 +154,7 @@ def _after_faint_prelude(nights: np.ndarray) -> int:
         and ceiling(nights[onset]) < 0.2 * nights[peak].flux
     ):
         onset -= 1
-    if onset < 0:
+    if onset < 0 or (len(nights) - onset > 5 and _n_above(nights[onset:], 0.4 * nights[peak].flux) < 2):
         return 0
     earliest = nights[onset].mjd - max(20.0, nights[peak].mjd - nights[onset].mjd)
     first = 0

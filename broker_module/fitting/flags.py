@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import NIGHT_DAYS, REPEATABILITY, is_bright
+from broker_module.fitting.nights import NIGHT_DAYS, REPEATABILITY
 from broker_module.fitting.record import (
     FEW_DETECTIONS,
     LIKELY_BOGUS,
@@ -51,11 +51,11 @@ def judge_history(nights: np.ndarray, first: int, record: Any) -> None:
     last, several_bands = first, False
     for i in range(len(nights)):
         night = nights[i]
-        if is_bright(night):
+        if night.detected and night.flux > 0:
             n_positive += 1
             if i < first:
                 n_earlier += 1
-            else:
+            elif not night.rejected:
                 last, n_exposures = i, n_exposures + night.count
                 several_bands |= night.band != nights[first].band
         elif night.detected and night.flux < 0:
@@ -63,11 +63,11 @@ def judge_history(nights: np.ndarray, first: int, record: Any) -> None:
 
     mixed = n_positive > 0 and n_negative >= (2 if n_positive > 10 else 1)
     record.flags |= MIXED_SIGN * mixed | MULTIPLE_EPISODES * (n_earlier > 0)
-    record.flags |= PREVIOUSLY_ACTIVE * (n_earlier >= 3)
+    record.flags |= PREVIOUSLY_ACTIVE * (n_earlier >= 2)
     record.flags |= FEW_DETECTIONS * (n_exposures < 7) | ONE_BAND * (
         first >= 0 and not several_bands
     )
-    if n_negative > n_positive or _is_flat(nights):
+    if n_negative > n_positive or _is_flat(nights[max(first, 0) if n_earlier else 0 :]):
         record.status = NOT_TRANSIENT
     elif n_exposures < 3 or nights[last].mjd - nights[first].mjd < NIGHT_DAYS:
         record.status = TOO_FEW_POINTS
@@ -80,13 +80,14 @@ def _is_flat(nights: np.ndarray) -> bool:
     """Whether a long, well-sampled history shows one steady level in each band."""
     if len(nights) < FLAT_NIGHTS or nights[-1].mjd - nights[0].mjd < FLAT_DAYS:
         return False
-    chi2, freedom, n_detected, done = 0.0, 0, 0, 0
+    chi2, trend, freedom, n_detected, done = 0.0, 0.0, 0, 0, 0
     for start in nights:
         bit = 1 << (start.band & 63)
         if done & bit:
             continue
         done |= bit
-        n, weight, flux, squares, deepest = 0, 0.0, 0.0, 0.0, np.inf
+        weight = flux = squares = days = spread = tilt = 0.0
+        n, deepest = 0, np.inf
         for night in nights:
             if night.band != start.band or night.rejected:
                 continue
@@ -95,9 +96,13 @@ def _is_flat(nights: np.ndarray) -> bool:
                 continue
             w = 1 / (night.flux_err**2 + (REPEATABILITY * night.flux) ** 2)
             weight, flux, squares = weight + w, flux + w * night.flux, squares + w * night.flux**2
+            dt = night.mjd - start.mjd
+            days, spread, tilt = days + w * dt, spread + w * dt**2, tilt + w * dt * night.flux
             n, n_detected = n + 1, n_detected + night.detected
         if n > 1:
             chi2, freedom = chi2 + squares - flux**2 / weight, freedom + n - 1
+            trend += (tilt - days * flux / weight) ** 2 / (spread - days**2 / weight)
             if flux / weight > 1.5 * deepest or chi2 > 3 * len(nights):
                 return False
-    return n_detected >= FLAT_NIGHTS and chi2 < freedom + 2.5 * np.sqrt(2 * freedom)
+    steady = trend < 6 or nights[-1].mjd - nights[0].mjd > 4 * FLAT_DAYS  # longer than any plateau
+    return steady and n_detected >= FLAT_NIGHTS and chi2 < freedom + 2.5 * np.sqrt(2 * freedom)

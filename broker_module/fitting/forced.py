@@ -12,6 +12,7 @@ FAINT = 0.35  # of the brightest point: the rise is taken to begin at the last n
 LEAD_DAYS = 10.0  # quiet nights end at least this long before that
 FEWEST_QUIET = 4
 OFFSET_SIGMA = 3.0
+VARIABLE = 8.0  # a peak under this many times the scatter is more of the same: the source varies
 
 
 @step
@@ -28,11 +29,11 @@ def repair_forced(nights: np.ndarray, spare: np.ndarray) -> None:
         bit = 1 << (nights[i].band & 63)
         if nights[i].kind == FORCED and not done & bit:
             done |= bit
-            _repair_band(nights, nights[i].band, end, spare)
+            _repair_band(nights, nights[i].band, end, nights[peak].flux, spare)
 
 
 @step
-def _repair_band(nights: np.ndarray, band: int, end: float, spare: np.ndarray) -> None:
+def _repair_band(nights: np.ndarray, band: int, end: float, peak: float, spare: np.ndarray) -> None:
     n, weight = 0, 0.0
     for night in nights:
         if night.band == band and night.kind == FORCED and night.mjd < end:
@@ -53,7 +54,7 @@ def _repair_band(nights: np.ndarray, band: int, end: float, spare: np.ndarray) -
     if abs(offset) < OFFSET_SIGMA * error or abs(early - late) > max(4 * error, abs(offset) / 3):
         offset = 0.0
     excess = scatter**2 - typical**2 if scatter > typical * (1.2 + 2.5 / np.sqrt(n)) else 0.0
-    if offset == 0 and excess == 0:
+    if (offset == 0 and excess == 0) or VARIABLE * max(scatter, abs(offset) / 2) > peak:
         return
     for night in nights:
         if night.band == band and night.kind == FORCED:

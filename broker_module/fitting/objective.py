@@ -60,6 +60,8 @@ PROBLEM = np.dtype(
     [
         ("mjd", "f8"),
         ("flux", "f8"),
+        ("ebv", "f8"),
+        ("flux_norm", "f8"),
         ("low_amplitude", "f8"),  # bounds on ln(amplitude)
         ("high_amplitude", "f8"),
         ("pull", "f8", MAX_PARAMETERS),
@@ -95,11 +97,12 @@ LIMIT_LEVEL, LIMIT_ERROR = 0.6, 0.3
 
 
 @step
-def pose(
-    layout: Any, recipe: Any, nights: np.ndarray, ebv: float, problem: Any, data: np.ndarray
-) -> None:
-    """Fill `problem` and `data` from a curve's nights, with `problem.anchor` chosen."""
-    anchor = nights[problem.anchor]
+def pose(layout: Any, recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray) -> None:
+    """Fill `problem` and `data` from a curve's nights, given its `anchor`, `ebv` and `flux_norm`."""
+    anchor, ebv = nights[problem.anchor], problem.ebv
+    shift = np.log(problem.flux_norm / anchor.flux)
+    problem.low_amplitude = recipe.low[AMPLITUDE] + shift
+    problem.high_amplitude = recipe.high[AMPLITUDE] + shift
     problem.mjd, problem.flux, problem.n = anchor.mjd, anchor.flux, padded(len(nights) + 1)
     problem.n_bands, unit, neighbour = 0, 1 / anchor.flux, 0.0
     for i in range(problem.n):

@@ -74,21 +74,23 @@ def reject_spikes(nights: np.ndarray) -> None:
         night = nights[i]
         if night.kind == LIMIT or night.rejected:
             continue
-        high, low, sides = -np.inf, np.inf, 0
+        high, low, spans, sides, confirmed = 0.0, np.inf, 1.0, 0, False
         for direction in (-1, 1):
             k = i + direction
-            for _ in range(24):
-                if not 0 <= k < len(nights) or abs(nights[k].mjd - night.mjd) > REACH_DAYS:
-                    break
-                other = nights[k]
-                if other.band == night.band and not other.rejected:
-                    # The model's quickest sources change by a sixth a day around their peak.
-                    change = 1.25 + abs(other.mjd - night.mjd) / 6
-                    high = max(high, ceiling(other) * change)
-                    least = other.flux - 2 * other.flux_err if other.kind != LIMIT else -other.flux
-                    low = min(low, 0.6 * least if least > 0 else 1.5 * least)
-                    sides += 1
-                    break
+            while 0 <= k < len(nights) and abs(k - i) < 24:
+                other, days = nights[k], abs(nights[k].mjd - night.mjd)
                 k += direction
-        margin = 4 * night.flux_err
-        night.rejected = sides == 2 and not low - margin < night.flux < high + margin
+                if days > REACH_DAYS:
+                    break
+                if other.band != night.band:
+                    confirmed |= days < 1.5 and is_bright(other) and other.flux > 0.7 * night.flux
+                elif not other.rejected:
+                    least = other.flux - other.flux_err if other.kind != LIMIT else -other.flux
+                    high, low = max(high, ceiling(other)), min(low, least)
+                    spans, sides = spans * days, sides + 1
+                    break
+        if sides == 2:
+            # A true peak can stand above its neighbours by more the further off they both are.
+            spike = night.flux - 3 * night.flux_err > high * (1.25 + spans / 40)
+            dip = night.flux + 3 * night.flux_err < (0.7 * low if low > 0 else 2 * low - night.flux_err)
+            night.rejected = dip or (spike and not confirmed)

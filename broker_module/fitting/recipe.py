@@ -13,10 +13,10 @@ from broker_module.model.rainbow import Model
 
 DEFAULT = {
     "floor": 0.04,
-    "peak_floor": 0.005,
-    "softness": 1 / 6,
+    "peak_floor": 0.015,
+    "softness": 1 / 8,
     "baseline_precision": 1 / 0.3**2,
-    "tolerance": 0.03,
+    "tolerance": 0.1,
     "good_enough": 2.0,
     "n_starts": 2,
     "max_iterations": 40,

@@ -12,8 +12,8 @@ from broker_module.fitting.objective import measure
 from broker_module.lanes import WIDTH, load, store
 from broker_module.model.flux import AMPLITUDE, T0
 
-CURRENT, TRIAL, SYSTEM, BEST = range(4)  # the states of a workspace
-N_STATES = 4
+N_STATES = 5
+CURRENT, TRIAL, SYSTEM, BEST, HELD = range(N_STATES)  # the states of a workspace
 TYPICAL_RISE_DAYS, TYPICAL_FALL_DAYS = 10.0, 25.0  # what the terms' typical values amount to
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.fitting.nights import brightest
-from broker_module.fitting.objective import PROBLEM, STATE, measure, pose
+from broker_module.fitting.minimum import minimise
+from broker_module.fitting.objective import PROBLEM, STATE, measure
 from broker_module.fitting.observed import R_BANDS
 from broker_module.fitting.peaks import (
     BLUE,
@@ -22,16 +22,8 @@ from broker_module.fitting.peaks import (
     find_peaks,
 )
 from broker_module.fitting.record import AT_LIMIT, FAILED, OK, POOR_FIT
-from broker_module.fitting.solver import (
-    BEST,
-    CURRENT,
-    N_STATES,
-    TRIAL,
-    descend,
-    durations,
-    set_start,
-)
-from broker_module.fitting.uncertainty import reject_outliers, report, sandwich, score
+from broker_module.fitting.solver import BEST, N_STATES, TRIAL
+from broker_module.fitting.uncertainty import report, sandwich, score
 from broker_module.lanes import WIDTH
 from broker_module.model.flux import AMPLITUDE, CHUNK_WORK, T0, evaluate_in_time
 from broker_module.model.terms import SLOPE, VALUE
@@ -77,14 +69,17 @@ def solve_curves(
         ebv, redshift = context[c].ebv, context[c].redshift
         record.flux_norm = _flux_norm(nights)
         n_rejected, problem.n_evaluations = record.n_rejected, 0
-        state = _minimise(
-            layout, recipe, tables, work, problem, data, states, nights, ebv, spare, record
-        )
+        problem.ebv, problem.flux_norm = ebv, record.flux_norm
+        minimise(layout, recipe, tables, work, problem, data, states, nights, spare)
+        state = states[BEST]
+        for night in nights:
+            record.n_rejected += night.count if night.rejected else 0
         record.n_evaluations = problem.n_evaluations
         if not state.cost < np.inf:
             record.status, record.flux_norm = FAILED, np.nan
             continue
 
+        record.flux_norm = _flux_norm(nights)
         score(recipe, nights, problem, data, record)
         x, covariance = states[TRIAL].x, states[TRIAL].normal
         for j in range(problem.size):
@@ -133,69 +128,10 @@ def _flux_norm(nights: np.ndarray) -> float:
     """The largest r flux, or the largest of any band if r has none."""
     in_r = in_any = 0.0
     for night in nights:
-        if night.kind != LIMIT:
+        if night.kind != LIMIT and not night.rejected:
             in_any = max(in_any, night.flux)
             for band in R_BANDS:
                 in_r = max(in_r, night.flux) if night.band == band else in_r
     return in_r if in_r > 0 else in_any
 
 
-@step
-def _minimise(
-    layout: Any,
-    recipe: Any,
-    tables: np.ndarray,
-    work: Any,
-    problem: Any,
-    data: np.ndarray,
-    states: np.ndarray,
-    nights: np.ndarray,
-    ebv: float,
-    spare: np.ndarray,
-    record: Any,
-) -> Any:
-    """The best state over the starts, measured in plain coordinates, without the outliers."""
-    current, best = states[CURRENT], states[BEST]
-    for attempt in range(2):
-        anchor = brightest(nights)
-        if anchor < 0:
-            best.cost = np.inf
-            break
-        afresh = attempt == 0 or anchor != problem.anchor
-        problem.anchor = anchor
-        pose(layout, recipe, nights, ebv, problem, data)
-        rise, fall = durations(nights, anchor)
-        # Bounds on the amplitude are relative to flux_norm, and hold only in plain coordinates.
-        shift = np.log(record.flux_norm / problem.flux)
-        problem.low_amplitude = recipe.low[AMPLITUDE] + shift
-        problem.high_amplitude = recipe.high[AMPLITUDE] + shift
-        best.cost = np.inf
-        for start in range(recipe.n_starts if afresh else 1):
-            if afresh:
-                set_start(layout, recipe, start, rise, fall, current.x)
-            else:
-                for j in range(problem.size):
-                    current.x[j] = best.x[j]
-            problem.anchored = afresh
-            while True:
-                descend(layout, recipe, tables, work, problem, data, states)
-                reached = np.log(current.amplitude)
-                current.x[AMPLITUDE] = min(
-                    max(reached, problem.low_amplitude), problem.high_amplitude
-                )
-                if not problem.anchored or current.x[AMPLITUDE] == reached:
-                    break
-                problem.anchored = False
-            if current.cost < best.cost:
-                best.cost = current.cost
-                for j in range(problem.size):
-                    best.x[j] = current.x[j]
-            if best.cost < recipe.good_enough * len(nights):
-                break
-        if not best.cost < np.inf:
-            break
-        problem.anchored = False
-        measure(layout, recipe, tables, work, problem, data, best)
-        if attempt or not recipe.clean or not reject_outliers(nights, data, spare, record):
-            break
-    return best

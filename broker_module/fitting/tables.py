@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from broker_module.errors import InputError
 from broker_module.fitting.fields import FIELDS, field
+from broker_module.fitting.fits import Fits
 from broker_module.fitting.fitter import fit_curves
 from broker_module.fitting.packing import as_floats, group_rows, kind_numbers, pack
 from broker_module.model.rainbow import Model
@@ -56,7 +57,7 @@ def _bands(model: Model, names: list[Any]) -> np.ndarray:
     return np.array([255 if n is None else model.band_numbers([n])[0] for n in names], np.uint8)
 
 
-def fit_objects(points: Any, model: Model) -> pa.Table:
+def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves) -> pa.Table:
     table = _as_arrow(points)
     if table["object_id"].null_count:
         raise InputError(f"{table['object_id'].null_count} rows have no object_id")
@@ -82,7 +83,7 @@ def fit_objects(points: Any, model: Model) -> pa.Table:
         context = unknown_context(stop - start)
         for name in {"redshift", "ebv"}.intersection(part.column_names) if len(own) else ():
             context[name] = np.fmax.reduceat(as_floats(name, part[name])[own], ends[:-1])
-        fits = fit_curves(pack(own, ends, **columns), context, model)
+        fits = fit(pack(own, ends, **columns), context, model)
         arrays = [ids[start:stop], *fits.columns().values()]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 

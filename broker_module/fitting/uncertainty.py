@@ -1,4 +1,4 @@
-"""After the descent: outliers, the misfit, the covariance, and errors on the paper's parameters."""
+"""After the descent: the misfit, the covariance, and errors on the paper's parameters."""
 
 from __future__ import annotations
 
@@ -7,40 +7,14 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
-from broker_module.fitting.nights import is_bright, median
 from broker_module.fitting.objective import FLUX, LOWEST, MODEL, SHARE, WEIGHT
 from broker_module.fitting.solver import eliminate
 from broker_module.model.flux import T0
 from broker_module.photometry import LIMIT
 
-OUTLIER_SIGMA = 6.0  # in units of the error with its floor, widened by the curve's own misfit
-OUTLIER_FRACTION = 0.3  # of the brighter of model and point: less is the model's fault
-
-
 @step(forceinline=True)
-def _residual(data: np.ndarray, column: int) -> float:
+def residual(data: np.ndarray, column: int) -> float:
     return max(data[MODEL, column] - data[FLUX, column], data[LOWEST, column])
-
-
-@step
-def reject_outliers(nights: np.ndarray, data: np.ndarray, spare: np.ndarray, record: Any) -> bool:
-    """Set aside the nights that lie far off an otherwise good fit; say whether there were any."""
-    n, worst = 0, 0.0
-    for i in range(len(nights)):
-        size = abs(_residual(data, i + 1)) * data[WEIGHT, i + 1]
-        worst = max(worst, size)
-        if is_bright(nights[i]):
-            spare[n] = size
-            n += 1
-    if worst < OUTLIER_SIGMA or n < 6:  # with fewer, nobody can tell which point is wrong
-        return False
-    bar, found = OUTLIER_SIGMA * max(1.0, 1.48 * median(spare, n)), False
-    for i in range(len(nights)):
-        miss, level = abs(_residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
-        if miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level:
-            nights[i].rejected = found = True
-            record.n_rejected += nights[i].count
-    return found
 
 
 @step
@@ -54,7 +28,7 @@ def score(recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray, recor
     n = 0
     for i in range(len(nights)):
         night, weight = nights[i], data[WEIGHT, i + 1]
-        miss, error = _residual(data, i + 1), night.flux_err / problem.flux
+        miss, error = residual(data, i + 1), night.flux_err / problem.flux
         if night.rejected or night.kind == LIMIT:
             chi2 += (miss * weight) ** 2
             continue

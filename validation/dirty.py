@@ -1,0 +1,136 @@
+"""How the default fit copes with dirty photometry: `python -m validation.dirty DATA`.
+
+Real and PLAsTiCC objects come from the test split, which nothing was trained or tuned on.
+"""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from broker_module.fitting import record
+from broker_module.fitting.fits import ERRORS, VALUES
+from broker_module.fitting.fitter import fit_curves
+from broker_module.fitting.priors import prior
+from broker_module.model.rainbow import DEFAULT_MODEL
+from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, FORCED, LIMIT, POINT, Curves
+from broker_module.training.datasets import load
+
+VARIABLE = record.MIXED_SIGN | record.PREVIOUSLY_ACTIVE | record.STELLAR
+
+
+def as_curves(curves):
+    curves = [curve[np.argsort(curve["mjd"], kind="stable")] for curve in curves]
+    return Curves(np.concatenate(curves, dtype=POINT), np.cumsum([0, *map(len, curves)]))
+
+
+def flux_of(mag):
+    return 10 ** (0.4 * (AB_ZERO_POINT - mag))
+
+
+def with_outliers(curve, rng):
+    """One point in twenty, and at least one, is 2 to 10 times too bright or too faint."""
+    curve = curve.copy()
+    wild = rng.choice(len(curve), max(1, round(0.05 * len(curve))), replace=False)
+    curve["flux"][wild] *= rng.uniform(2, 10, len(wild)) ** rng.choice([-1, 1], len(wild))
+    return curve
+
+
+def with_false_limits(curve, rng):
+    """Limits of 20.5 mag on three nights in a row, starting anywhere among the detections."""
+    limits = np.zeros(3, POINT)
+    limits["mjd"] = rng.choice(curve["mjd"]) + 0.6 + np.arange(3)
+    limits["band"], limits["kind"] = rng.choice(curve["band"], 3), LIMIT
+    limits["flux"], limits["flux_err"] = flux_of(20.5), flux_of(20.5) / 5
+    return np.concatenate([curve, limits], dtype=POINT)
+
+
+def with_stray(curve, rng):
+    """A detection of 17 to 20 mag, a year before the first."""
+    flux = flux_of(rng.uniform(17, 20))
+    stray = (curve["mjd"][0] - 365, flux, 0.1 * flux, rng.choice(curve["band"]), DETECTION, True)
+    return np.concatenate([np.array([stray], POINT), curve], dtype=POINT)
+
+
+def steadiness(bts, spoil, seed=0):
+    """The share of fitted curves whose forecast peak moves by under a day when spoiled."""
+    rng = np.random.default_rng(seed)
+    before = fit_curves(bts.curves).records
+    spoiled = as_curves([spoil(bts.curve(i), rng) for i in range(len(bts.objects))])
+    moved = fit_curves(spoiled).records["peak_mjd"] - before["peak_mjd"]
+    return np.mean(np.abs(moved[before["status"] == record.OK]) < 1)
+
+
+def complete_curves(bts):
+    """The share that is ok, and of the fitted SNe Ia seen across maximum, the share 10 days off."""
+    records, peak = fit_curves(bts.curves).records, bts.objects["catalog_peak_mjd"]
+    points, offsets = bts.curves
+    across = (points["mjd"][offsets[:-1]] < peak - 0.5) & (points["mjd"][offsets[1:] - 1] > peak + 0.5)
+    ok = records["status"] == record.OK
+    chosen = ok & across & (bts.objects["group"] == "Ia")
+    return ok.mean(), np.mean(np.abs(records["peak_mjd"] - peak)[chosen] > 10)
+
+
+def called_variable(plasticc):
+    """The shares of variable sources and of supernovae, with ten detections, marked as variable."""
+    records, group = fit_curves(plasticc.curves).records, plasticc.objects["group"]
+    marked = (records["status"] == record.NOT_TRANSIENT) | (records["flags"] & VARIABLE > 0)
+    enough = records["n_detections"] >= 10
+    return tuple(
+        marked[enough & np.isin(group, groups)].mean()
+        for groups in (["AGN", "star"], ["Ia", "II", "Ibc", "SLSN"])
+    )
+
+
+def simulated_from_the_model(count, rng):
+    """Curves drawn from the prior, in ZTF's or Rubin's bands at a peak S/N of 10 to 100."""
+    mean, covariance = prior(DEFAULT_MODEL)
+    curves, truths = [], []
+    for x in rng.multivariate_normal(mean, covariance, count):
+        x = np.r_[0, 60_000, x[1:]]
+        names = BANDS[:3] if rng.random() < 0.5 else BANDS[4:8]
+        rise, fall, late, early, k_sig = np.exp(x[2:])
+        curve = np.zeros(rng.integers(25, 80), POINT)
+        curve["mjd"] = x[1] + rng.uniform(-6 * rise - 5, 2 * fall + 3 * rise + 20, len(curve))
+        bands = rng.choice(names, len(curve))
+        flux = DEFAULT_MODEL.evaluate(x, curve["mjd"], bands).flux
+        scale = 1e5 / flux.max()
+        curve["flux_err"] = 1e5 / 10 ** rng.uniform(1, 2)
+        curve["flux"] = rng.normal(scale * flux, curve["flux_err"])
+        curve["band"], curve["kind"] = DEFAULT_MODEL.band_numbers(bands), FORCED
+        curve["detected"] = curve["flux"] > 5 * curve["flux_err"]
+        curves.append(curve)
+        truths.append([scale, x[1], 1 / (1 / rise + 1 / fall), fall, late, early - late, k_sig])
+    return as_curves(curves), np.array(truths)
+
+
+def error_coverage(count=2000, seed=0):
+    """For each parameter, how often the truth lies within one stated error."""
+    curves, truths = simulated_from_the_model(count, np.random.default_rng(seed))
+    fits = fit_curves(curves)
+    truths[:, 0] /= fits.records["flux_norm"]
+    inside = np.abs(fits.solutions[:, VALUES] - truths) < fits.solutions[:, ERRORS]
+    return dict(zip(DEFAULT_MODEL.parameter_names, inside[fits.records["status"] == record.OK].mean(0)))
+
+
+def side(data, name, split="test"):
+    sample = load(data, name)
+    return sample.select(sample.objects["split"] == split)
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--split", default="test", type=click.Choice(["train", "tune", "test"]))
+def main(data, split):
+    bts = side(data, "bts", split)
+    print(f"{len(bts.objects)} BTS objects")
+    for spoil in (with_outliers, with_false_limits, with_stray):
+        print(f"peak moves under a day {spoil.__name__}: {steadiness(bts, spoil):.1%}")
+    print("complete curves ok: {:.1%}; SNe Ia over 10 days off: {:.1%}".format(*complete_curves(bts)))
+    marked = called_variable(side(data, "plasticc", split))
+    print("PLAsTiCC marked variable: AGN and stars {:.1%}, supernovae {:.1%}".format(*marked))
+    print("within one error:", ", ".join(f"{k} {v:.1%}" for k, v in error_coverage().items()))
+
+
+if __name__ == "__main__":
+    main()
