@@ -65,7 +65,9 @@ def complete_curves(bts):
     """The share that is ok, and of the fitted SNe Ia seen across maximum, the share 10 days off."""
     records, peak = fit_curves(bts.curves).records, bts.objects["catalog_peak_mjd"]
     points, offsets = bts.curves
-    across = (points["mjd"][offsets[:-1]] < peak - 0.5) & (points["mjd"][offsets[1:] - 1] > peak + 0.5)
+    across = (points["mjd"][offsets[:-1]] < peak - 0.5) & (
+        points["mjd"][offsets[1:] - 1] > peak + 0.5
+    )
     ok = records["status"] == record.OK
     chosen = ok & across & (bts.objects["group"] == "Ia")
     return ok.mean(), np.mean(np.abs(records["peak_mjd"] - peak)[chosen] > 10)
@@ -110,7 +112,9 @@ def error_coverage(count=2000, seed=0):
     fits = fit_curves(curves)
     truths[:, 0] /= fits.records["flux_norm"]
     inside = np.abs(fits.solutions[:, VALUES] - truths) < fits.solutions[:, ERRORS]
-    return dict(zip(DEFAULT_MODEL.parameter_names, inside[fits.records["status"] == record.OK].mean(0)))
+    return dict(
+        zip(DEFAULT_MODEL.parameter_names, inside[fits.records["status"] == record.OK].mean(0))
+    )
 
 
 def side(data, name, split="test"):
@@ -126,7 +130,9 @@ def main(data, split):
     print(f"{len(bts.objects)} BTS objects")
     for spoil in (with_outliers, with_false_limits, with_stray):
         print(f"peak moves under a day {spoil.__name__}: {steadiness(bts, spoil):.1%}")
-    print("complete curves ok: {:.1%}; SNe Ia over 10 days off: {:.1%}".format(*complete_curves(bts)))
+    print(
+        "complete curves ok: {:.1%}; SNe Ia over 10 days off: {:.1%}".format(*complete_curves(bts))
+    )
     marked = called_variable(side(data, "plasticc", split))
     print("PLAsTiCC marked variable: AGN and stars {:.1%}, supernovae {:.1%}".format(*marked))
     print("within one error:", ", ".join(f"{k} {v:.1%}" for k, v in error_coverage().items()))

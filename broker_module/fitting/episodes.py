@@ -154,7 +154,7 @@ def _after_faint_prelude(nights: np.ndarray) -> int:
         and ceiling(nights[onset]) < 0.2 * nights[peak].flux
     ):
         onset -= 1
-    if onset < 0 or (len(nights) - onset > 5 and _n_above(nights[onset:], 0.4 * nights[peak].flux) < 2):
+    if onset < 0 or _n_above(nights[onset:], 0.4 * nights[peak].flux) < 2:
         return 0
     earliest = nights[onset].mjd - max(20.0, nights[peak].mjd - nights[onset].mjd)
     first = 0

@@ -113,21 +113,27 @@ def _search(
 
 @step
 def _most_out_of_line(nights: np.ndarray) -> int:
-    """The detection that stands furthest above its neighbours in the band, or -1 if none does."""
+    """The detection that stands furthest above or below its neighbours, or -1 if none does."""
     suspect, most, n = -1, 1.5, 0
     for i in range(len(nights)):
-        if not is_bright(nights[i]):
+        night = nights[i]
+        if not is_bright(night):
             continue
-        n, around = n + 1, 0.0
+        n, above, below, sides = n + 1, 0.0, np.inf, 0
         for direction in (-1, 1):
             k = i + direction
             while 0 <= k < len(nights) and abs(k - i) < 24:
-                if nights[k].band == nights[i].band and is_bright(nights[k]):
-                    around = max(around, nights[k].flux + nights[k].flux_err)
-                    break
-                k += direction
-        if nights[i].flux - nights[i].flux_err > most * around > 0:
-            suspect, most = i, (nights[i].flux - nights[i].flux_err) / around
+                other, k = nights[k], k + direction
+                same_band = other.band == night.band
+                if is_bright(other) and (same_band or abs(other.mjd - night.mjd) < 1.5):
+                    below, sides = min(below, other.flux - other.flux_err), sides + 1
+                    if same_band:
+                        above = max(above, other.flux + other.flux_err)
+                        break
+        high = (night.flux - night.flux_err) / above if above > 0 else 0.0
+        low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
+        if max(high, low) > most:
+            suspect, most = i, max(high, low)
     return suspect if n >= FEWEST_TO_JUDGE else -1
 
 

@@ -92,5 +92,7 @@ def reject_spikes(nights: np.ndarray) -> None:
         if sides == 2:
             # A true peak can stand above its neighbours by more the further off they both are.
             spike = night.flux - 3 * night.flux_err > high * (1.25 + spans / 40)
-            dip = night.flux + 3 * night.flux_err < (0.7 * low if low > 0 else 2 * low - night.flux_err)
+            dip = night.flux + 3 * night.flux_err < (
+                0.7 * low if low > 0 else 2 * low - night.flux_err
+            )
             night.rejected = dip or (spike and not confirmed)

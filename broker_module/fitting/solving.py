@@ -133,5 +133,3 @@ def _flux_norm(nights: np.ndarray) -> float:
             for band in R_BANDS:
                 in_r = max(in_r, night.flux) if night.band == band else in_r
     return in_r if in_r > 0 else in_any
-
-

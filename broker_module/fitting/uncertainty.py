@@ -12,6 +12,7 @@ from broker_module.fitting.solver import eliminate
 from broker_module.model.flux import T0
 from broker_module.photometry import LIMIT
 
+
 @step(forceinline=True)
 def residual(data: np.ndarray, column: int) -> float:
     return max(data[MODEL, column] - data[FLUX, column], data[LOWEST, column])
