@@ -24,6 +24,7 @@ COMMANDS: list[str] = [
 
     # At the desk
     "fit",
+    "plot",
 
     # Training
 

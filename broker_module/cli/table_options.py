@@ -51,7 +51,7 @@ _OPTIONS = [
     click.option("--time-offset", type=float, metavar="DAYS", help="Add this to get MJD."),
     click.option("--limit-sigma", default=5.0, help="Significance of upper limits (default 5)."),
     click.option("--name", metavar="ID", help="The object, in tables without a column of ids."),
-    click.option("--objects", type=FILE, help="A table of each object's redshift and E(B-V)."),
+    click.option("--metadata", type=FILE, help="A table of each object's redshift and E(B-V)."),
     click.option("--redshift", type=click.FloatRange(0, 20), help="Of every object."),
     click.option("--ebv", type=click.FloatRange(0, 10), help="Milky Way E(B-V) of every object."),
     click.option(
@@ -92,7 +92,7 @@ def chosen_model(options: dict[str, Any], default: str = "default") -> Model:
 
 def input_files(options: dict[str, Any]) -> list[Path]:
     """The files that the options name, which an output must not replace."""
-    return [Path(name) for name in (options["objects"], *options["passband"].values()) if name]
+    return [Path(name) for name in (options["metadata"], *options["passband"].values()) if name]
 
 
 def table_reader(options: dict[str, Any], model: Model) -> TableReader:
@@ -105,7 +105,7 @@ def table_reader(options: dict[str, Any], model: Model) -> TableReader:
     roles = [role for role in ("redshift", "ebv") if options[role] is None]
     if options["dust_map"]:
         roles = [*roles[:-1], "ra", "dec"]
-    return TableReader(given, model.band_names, roles, has_object_table=bool(options["objects"]))
+    return TableReader(given, model.band_names, roles, has_object_table=bool(options["metadata"]))
 
 
 def add_corrections(reader: TableReader, options: dict[str, Any]) -> None:
@@ -113,7 +113,7 @@ def add_corrections(reader: TableReader, options: dict[str, Any]) -> None:
     from broker_module.desk.tables import blamed_on
 
     readings = []
-    if path := options["objects"]:
+    if path := options["metadata"]:
         with blamed_on(path):
             readings += reader.objects.learn_from(path, reader.given.column)
     for role in ("redshift", "ebv"):

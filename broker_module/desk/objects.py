@@ -87,7 +87,7 @@ class Objects:
         if lacking.any():
             raise InputError(
                 f"a dust map needs positions, and {self.ids[lacking.argmax()]!r} has none: "
-                "add columns ra and dec to the table, or to the one given with --objects"
+                "add columns ra and dec to the table, or to the one given with --metadata"
             )
         self["ebv"][:] = dust(self["ra"], self["dec"])
 

@@ -106,10 +106,10 @@ def _was_fitted(result: Result, points: np.ndarray) -> np.ndarray:
 
 
 def _model_error(result: Result, days: np.ndarray, band: str) -> np.ndarray:
-    """The model's 1-sigma error as a fraction of it, from the covariance."""
+    """The model's 1-sigma error in nJy, from the covariance."""
     solution = result.fits.solutions[0]
     model = result.fits.model.evaluate(solution[COORDINATES], days, band)
-    slopes = model.jacobian / np.maximum(model.flux, 1e-300)
+    slopes = model.jacobian * result.flux_norm
     return np.sqrt(abs(np.einsum("jt,jk,kt->t", slopes, solution[COVARIANCE:], slopes)))
 
 
@@ -140,9 +140,9 @@ def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool)
         levels.append(own["flux"][fitted & (own["detected"] | (result.status != "ok"))])
         if result.status == "ok" and not limit.all():
             flux = result.flux(days, names[number])
-            spread = np.exp(_model_error(result, days, names[number]).clip(max=3))
+            error = _model_error(result, days, names[number])
             axes.plot(days, scaled(flux), color=style["color"], lw=1.4)
-            band = scaled(flux / spread), scaled(flux * spread)
+            band = scaled((flux - error).clip(flux.min(initial=0))), scaled(flux + error)
             axes.fill_between(days, *band, color=style["color"], alpha=0.12, lw=0)
             levels.append(flux.max(keepdims=True))
         handles.append(Line2D([], [], label=names[number].replace("$", r"\$"), ms=4.5, **style))

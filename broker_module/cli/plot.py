@@ -1,0 +1,84 @@
+"""`rainbow-broker plot`: a picture of one object's fit, from a table or a file of packets."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broker_module.cli import table_options as shared
+from broker_module.errors import InputError
+from broker_module.output import replacing
+
+if TYPE_CHECKING:
+    from broker_module.fitting.result import Result
+
+FORMATS = (".png", ".pdf", ".svg", ".jpg")
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=shared.FILE)
+@click.option("--object", "wanted", metavar="ID", help="Which object, if there is more than one.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .png, .pdf, .svg or .jpg file; by default a new .png named after the object.",
+)
+@click.option("--magnitudes", is_flag=True, help="Draw magnitudes and not fluxes.")
+@shared.table_options
+def plot(
+    files: tuple[Path, ...],
+    wanted: str | None,
+    output: Path | None,
+    magnitudes: bool,
+    **options: Any,
+) -> None:
+    """Draw one object's points, model, peak interval, temperature and surface.
+
+    FILE is a table of photometry, read as `fit` reads it, or a file of packets from `enrich` or
+    `tail`, of which the object's latest is drawn.
+    """
+    from broker_module.desk.plots import plot_result
+
+    if output and output.suffix.lower() not in FORMATS:
+        raise InputError(f"cannot tell the format of {output}: end it with {', '.join(FORMATS)}")
+    name, result = _from_tables(files, wanted, options)
+    if output is None:
+        output = Path("".join(c if c.isalnum() or c in "+-" else "_" for c in name[:100]) + ".png")
+        if output.exists():
+            raise InputError(f"{output} exists: give -o {output} to replace it")
+    figure = plot_result(result, title=name, magnitudes=magnitudes, mjd_range=options["mjd_range"])
+    with replacing(output, [*files, *shared.input_files(options)]) as partial:
+        figure.savefig(partial)
+    click.echo(f"{name}: {result.status}. Wrote {output}.", err=True)
+
+
+def _from_tables(
+    tables: Sequence[Path], wanted: str | None, options: dict[str, Any]
+) -> tuple[str, Result]:
+    from broker_module.desk.engines import fit_object
+    from broker_module.desk.spool import Spool
+
+    model = shared.chosen_model(options)
+    reader = shared.table_reader(options, model)
+    with tempfile.TemporaryFile() as file:
+        spool = Spool(reader.read(tables), file)
+        number = reader.objects.ids.index(name := _choose(reader.objects.ids, wanted))
+        points = spool.points(number, number + 1)
+    shared.add_corrections(reader, options)
+    for line in reader.account():
+        click.echo(line, err=True)
+    return name, fit_object(points, reader, model, options["engine"])
+
+
+def _choose(ids: Sequence[str], wanted: str | None) -> str:
+    from broker_module.desk.columns import listing
+
+    if wanted in ids or (wanted is None and len(ids) == 1):
+        return wanted or ids[0]
+    problem = f"there is no object {wanted!r}" if wanted else f"there are {len(ids):,} objects"
+    raise InputError(f"{problem}: give --object with one of {listing(ids, 5)}")
