@@ -32,10 +32,10 @@ def strings(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
-def lists(kind: pa.ListType, offsets: np.ndarray, items: pa.Array) -> pa.Array:
+def lists(offsets: np.ndarray, items: pa.Array) -> pa.Array:
     """A column whose row `i` is `items[offsets[i]:offsets[i + 1]]`."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32))]
-    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[items])
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
 
 
 def as_numpy(column: pa.Array) -> np.ndarray:

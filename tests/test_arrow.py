@@ -24,6 +24,6 @@ def test_null_booleans_are_false(values, start):
 def test_lists_of_text(rows):
     offsets = np.cumsum([0, *map(len, rows)])
     texts = arrow.strings([text for row in rows for text in row])
-    column = arrow.lists(pa.list_(pa.string()), offsets, texts)
+    column = arrow.lists(offsets, texts)
     assert column.to_pylist() == rows
     assert arrow.list_offsets(column).tolist() == offsets.tolist()

@@ -1,0 +1,1 @@
+"""The one output record: its schema, encoding, framings and files."""

@@ -1,0 +1,162 @@
+"""Files of packets, written and read a batch at a time: .parquet, .avro and .jsonl."""
+
+from __future__ import annotations
+
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Callable
+
+import pyarrow as pa
+
+from broker_module.alerts.framing import container_block, container_header
+from broker_module.errors import InputError
+from broker_module.output import replacing
+from broker_module.packets.encoder import encode
+from broker_module.packets.reading import holds_packets, packet_of, to_batch, to_dicts
+from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
+
+Write = Callable[[pa.RecordBatch], object]
+
+_ROW_GROUP_BYTES = 32 << 20
+_READ_ROWS = 500
+_DICT_ROWS = 200  # packets held as Python objects at once
+
+
+@contextmanager
+def packet_writer(path: str | Path, inputs: Iterable[Path] = ()) -> Iterator[Write]:
+    """Yield a function that appends a batch. The file appears when the block ends without error."""
+    path = Path(path)
+    writer, _ = _format_of(path)
+    with replacing(path, inputs) as partial, partial.open("wb") as file, writer(file) as write:
+        yield write
+
+
+def read_packets(path: str | Path) -> Iterator[pa.RecordBatch]:
+    """The packets of a file, under today's `ARROW_SCHEMA`."""
+    path = Path(path)
+    _, reader = _format_of(path)
+    with path.open("rb") as file:
+        try:
+            yield from reader(file)
+        except Exception as error:  # fastavro's errors share no base
+            reason = str(error) or "it is cut short"
+            raise InputError(f"cannot read packets from {path}: {reason:.200}") from error
+
+
+def json_lines(packets: pa.RecordBatch) -> Iterator[bytes]:
+    """Each packet as a line of JSON, its `alert_id` an integer with every digit."""
+    import orjson
+
+    for start in range(0, len(packets), _DICT_ROWS):
+        for packet in to_dicts(packets.slice(start, _DICT_ROWS)):
+            yield orjson.dumps(packet, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+
+
+@contextmanager
+def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
+    import pyarrow.parquet as pq
+
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+
+    def write(packets: pa.RecordBatch) -> None:
+        nonlocal size
+        waiting.append(packets)
+        # A batch costs memory for each of its columns even when it is nearly empty.
+        size += packets.get_total_buffer_size() + 64_000
+        if size >= _ROW_GROUP_BYTES:
+            flush()
+
+    def flush() -> None:
+        nonlocal size
+        table = pa.Table.from_batches(waiting, ARROW_SCHEMA)
+        if len(table):
+            writer.write_table(table)
+        waiting.clear()
+        size = 0
+
+    # Dictionaries and statistics of the photometry's numbers would cost more than writing them.
+    flat = [column for column in ARROW_SCHEMA if not pa.types.is_nested(column.type)]
+    names = [column.name for column in flat if pa.types.is_string(column.type)]
+    for nested in ("flags", "photometry.band", "photometry.kind"):
+        names += [f"{nested}.list.element", f"{nested}.list.item"]  # as new and old pyarrow say
+    statistics = [column.name for column in flat]
+    with pq.ParquetWriter(
+        file, ARROW_SCHEMA, use_dictionary=names, write_statistics=statistics
+    ) as writer:
+        yield write
+        flush()
+
+
+@contextmanager
+def _write_avro(file: io.BufferedWriter) -> Iterator[Write]:
+    def write(packets: pa.RecordBatch) -> None:
+        data, offsets = encode(packets)
+        for start in range(0, len(packets), _DICT_ROWS):
+            stop = min(start + _DICT_ROWS, len(packets))
+            file.write(container_block(data[offsets[start] : offsets[stop]], stop - start))
+
+    file.write(container_header(AVRO_TEXT))
+    yield write
+
+
+@contextmanager
+def _write_json_lines(file: io.BufferedWriter) -> Iterator[Write]:
+    yield lambda packets: file.writelines(json_lines(packets))
+
+
+def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(file).iter_batches(_READ_ROWS, use_threads=False):
+        yield _conform(batch)
+
+
+def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
+    import fastavro
+
+    reader = fastavro.reader(file)
+    if not holds_packets(dict(reader.writer_schema)):
+        raise ValueError("its records are not packets; `enrich` makes packets from alerts")
+    while packets := [packet_of(record) for record in itertools.islice(reader, _DICT_ROWS)]:
+        yield to_batch(packets)
+
+
+def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
+    import pyarrow.json
+
+    optional = pa.schema([column.with_nullable(True) for column in ARROW_SCHEMA])
+    parsing = pyarrow.json.ParseOptions(optional, unexpected_field_behavior="ignore")
+    while lines := b"".join(file.readlines(4 << 20)):
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        table = pyarrow.json.read_json(pa.BufferReader(lines), reading, parsing)
+        yield from map(_conform, table.to_batches())
+
+
+def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
+    present = dict(zip(batch.schema.names, batch.columns))
+    columns = []
+    for column in ARROW_SCHEMA:
+        values = present.get(column.name)
+        if values is None:
+            values = pa.nulls(len(batch), column.type)
+        if values.null_count and not column.nullable:
+            raise ValueError(f"it lacks `{column.name}`; `enrich` makes packets from alerts")
+        columns.append(values if values.type == column.type else values.cast(column.type))
+    return pa.RecordBatch.from_arrays(columns, schema=ARROW_SCHEMA)
+
+
+_FORMATS: dict[str, tuple[Callable, Callable]] = {
+    ".parquet": (_write_parquet, _read_parquet),
+    ".avro": (_write_avro, _read_avro),
+    ".jsonl": (_write_json_lines, _read_json_lines),
+}
+
+
+def _format_of(path: Path) -> tuple[Callable, Callable]:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"{path}: a file of packets ends in one of {', '.join(_FORMATS)}")
+    return _FORMATS[path.suffix.lower()]

@@ -1,0 +1,124 @@
+"""Packets as Kafka keys and values, in the framing that their subscribers read."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from functools import lru_cache
+from typing import TYPE_CHECKING, Callable, Union
+
+import pyarrow as pa
+
+from broker_module.alerts.framing import CONFLUENT_MAGIC, container_block, container_header
+from broker_module.alerts.limits import CACHED_SCHEMAS
+from broker_module.errors import InputError
+from broker_module.packets.encoder import encode
+from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT
+
+if TYPE_CHECKING:
+    from broker_module.alerts.decoder import Decoded
+    from broker_module.alerts.plan import WriterSchema
+
+FRAMINGS = ("container", "confluent", "fink")
+FULL_FIELD = "rainbow"
+
+Bytes = Union[bytes, memoryview]
+
+
+def object_keys(packets: pa.RecordBatch) -> list[bytes]:
+    """Each packet's `survey:object_id`, which also decides its partition."""
+    surveys, objects = (packets.column(name).to_pylist() for name in ("survey", "object_id"))
+    return [f"{survey}:{name}".encode() for survey, name in zip(surveys, objects)]
+
+
+class Framer:
+    """Turns packets into messages.
+
+    container: the value is an Avro container of one record, as ZTF sends.
+    confluent: a schema id and the record. `register(subject, schema)` gives the id, as
+    `alerts.schemas.Registry.register` does, for the subject `<topic>-value`.
+    fink: the bare record, with its schema as the key. Partition these by `object_keys`.
+
+    With `full`, the record is the original alert with the packet as its last field, `rainbow`.
+    """
+
+    def __init__(
+        self,
+        framing: str = "container",
+        full: bool = False,
+        register: Callable[[str, str], int] | None = None,
+        topic: str = "rainbow",
+    ) -> None:
+        if framing not in FRAMINGS:
+            raise InputError(f"unknown framing {framing!r}: choose from {', '.join(FRAMINGS)}")
+        if framing == "confluent" and register is None:
+            raise InputError("the confluent framing needs a schema registry")
+        self.framing, self.full = framing, full
+        self._register, self._topic = register, topic
+        self._preamble = lru_cache(CACHED_SCHEMAS)(self._make_preamble)
+
+    def frame(
+        self, packets: pa.RecordBatch, decoded: Decoded | None = None
+    ) -> tuple[list[bytes], list[bytes]]:
+        """The keys and values. Full packets need the `decoded` alerts that `packets` answer."""
+        records: list[Bytes] = list(encode(packets).records())
+        if self.full:
+            if decoded is None or len(decoded.originals) != len(records):
+                raise ValueError("full packets need the original of each alert")
+            schemas = [decoded.schema(i) for i in range(len(records))]
+            preambles = [self._preamble(schema) for schema in schemas]
+            records = [
+                b"".join((_without_ours(schema, decoded.record(i)), record))
+                for i, (schema, record) in enumerate(zip(schemas, records))
+            ]
+        else:
+            preambles = [self._preamble(None)] * len(records)
+
+        if self.framing == "fink":
+            return preambles, list(map(bytes, records))
+        if self.framing == "container":
+            records = list(map(container_block, records))
+        return object_keys(packets), [start + record for start, record in zip(preambles, records)]
+
+    def _make_preamble(self, original: WriterSchema | None) -> bytes:
+        """What tells a reader the schema."""
+        schema, subject = AVRO_TEXT, f"{self._topic}-value"
+        if original is not None:
+            record = json.loads(original.text)
+            record["fields"] = [*_foreign_fields(record), _FULL]
+            schema = json.dumps(record, separators=(",", ":"))
+            # Surveys and their versions are not compatible with each other, as one subject needs.
+            digest = hashlib.sha256(schema.encode()).hexdigest()[:8]
+            subject = f"{self._topic}-{original.survey.name}-{digest}-value"
+        if self.framing == "container":
+            return container_header(schema)
+        if self.framing == "confluent" and self._register:
+            return CONFLUENT_MAGIC + self._register(subject, schema).to_bytes(4, "big")
+        return schema.encode()
+
+
+_FULL = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
+
+
+def _foreign_fields(record: dict) -> list[dict]:
+    return [column for column in record["fields"] if column.get("name") != FULL_FIELD]
+
+
+@lru_cache(CACHED_SCHEMAS)
+def _schemas_to_convert(original: WriterSchema) -> tuple[dict, dict] | None:
+    record = json.loads(original.text)
+    fields = _foreign_fields(record)
+    return (record, {**record, "fields": fields}) if fields != record["fields"] else None
+
+
+def _without_ours(original: WriterSchema, record: memoryview) -> Bytes:
+    """The alert, less the `rainbow` field that it has if it has been through here before."""
+    if (schemas := _schemas_to_convert(original)) is None:
+        return record
+    import fastavro
+
+    out = io.BytesIO()
+    alert = fastavro.schemaless_reader(io.BytesIO(record), schemas[0], None)
+    fastavro.schemaless_writer(out, schemas[1], alert)
+    return out.getvalue()

@@ -1,0 +1,126 @@
+"""Messages in any of our framings back to packets, and packets between dicts and Arrow."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.alerts import framing
+from broker_module.alerts.limits import CACHED_SCHEMAS, BadMessageError
+from broker_module.alerts.schemas import Registry
+from broker_module.arrow import as_numpy, list_offsets
+from broker_module.errors import InputError, RainbowError
+from broker_module.packets.framing import FULL_FIELD
+from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
+
+Packet = dict[str, Any]
+NOT_A_PACKET = "not a rainbow-broker packet"
+
+
+class PacketReader:
+    """Reads messages of any framing. Confluent's needs the URL of its schema `registry`."""
+
+    def __init__(self, registry: str | None = None) -> None:
+        self._registry = Registry(registry) if registry else None
+        self._by_id = lru_cache(CACHED_SCHEMAS)(self._fetch)
+
+    def read(self, key: bytes | None, value: bytes | None) -> Packet:
+        """The packet; a full one has the original alert under `alert`.
+
+        A corrupt or foreign message raises `BadMessageError`. Other errors are not its fault.
+        """
+        try:
+            schema, record = self._unframe(key or b"", value or b"")
+            packet = _read_record(schema, record)
+        except RainbowError:
+            raise
+        except Exception as error:  # fastavro's errors share no base
+            raise BadMessageError(f"{NOT_A_PACKET}: {error!r:.120}") from None
+        return packet_of(packet)
+
+    def _unframe(self, key: bytes, value: bytes) -> tuple[Any, bytes]:
+        if key.startswith(b"{"):
+            return _parse(key), value
+        if value.startswith(framing.CONTAINER_MAGIC):
+            stream = io.BytesIO(value)
+            schema, codec = framing.read_metadata(stream)
+            [(_, block)] = framing.read_blocks(stream)
+            return _parse(schema), framing.decompress(block, codec)
+        if value.startswith(framing.CONFLUENT_MAGIC) and len(value) > framing.CONFLUENT_PREFIX:
+            schema_id = int.from_bytes(value[1 : framing.CONFLUENT_PREFIX], "big")
+            return self._by_id(schema_id), value[framing.CONFLUENT_PREFIX :]
+        raise BadMessageError(NOT_A_PACKET)
+
+    def _fetch(self, schema_id: int) -> Any:
+        if self._registry is None:
+            raise InputError("these messages have Confluent's framing: name their schema registry")
+        return _parse(self._registry.schema(schema_id))
+
+
+def holds_packets(schema: dict[str, Any]) -> bool:
+    """Whether an Avro schema is that of packets, plain or full."""
+    last = schema["fields"][-1]
+    record = last["type"] if last["name"] == FULL_FIELD else schema
+    return f"{NAMESPACE}.Packet" in (record["name"], f"{record.get('namespace')}.{record['name']}")
+
+
+def packet_of(record: dict[str, Any]) -> Packet:
+    """The packet in a plain or full record."""
+    return {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
+
+
+@lru_cache(CACHED_SCHEMAS)
+def _parse(text: bytes) -> Any:
+    import fastavro
+
+    schema = json.loads(text)
+    if not holds_packets(schema):
+        raise BadMessageError(f"{NOT_A_PACKET}, but a {schema['name']!a:.60}")
+    return fastavro.parse_schema(schema)
+
+
+def _read_record(schema: Any, record: bytes) -> Any:
+    import fastavro
+
+    stream = io.BytesIO(record)
+    packet = fastavro.schemaless_reader(stream, schema, None)
+    if stream.tell() != len(record):
+        raise BadMessageError(f"{NOT_A_PACKET}: bytes are left over")
+    return packet
+
+
+def to_batch(packets: Sequence[Packet]) -> pa.RecordBatch:
+    """Packets as Arrow. Fields that their release lacked are null; those it added are left out."""
+    return pa.RecordBatch.from_pylist(packets, schema=ARROW_SCHEMA)
+
+
+def to_dicts(batch: pa.RecordBatch) -> list[Packet]:
+    """As `batch.to_pylist()`, but a column at a time, which is far quicker for the photometry."""
+    return _records(batch.schema.names, batch.columns)
+
+
+def _records(names: list[str], columns: list[pa.Array]) -> list[dict[str, Any]]:
+    return [dict(zip(names, row)) for row in zip(*map(_values, columns))]
+
+
+def _values(column: pa.Array) -> list[Any]:
+    kind = column.type
+    if column.null_count == 0:
+        if pa.types.is_struct(kind):
+            return _records([child.name for child in kind], column.flatten())
+        if pa.types.is_list(kind):
+            items, offsets = _values(column.flatten()), list_offsets(column)
+            ends = (offsets - offsets[0]).tolist()
+            return [items[start:stop] for start, stop in zip(ends, ends[1:])]
+        if pa.types.is_string(kind):
+            coded = column.dictionary_encode()
+            return np.array(coded.dictionary.to_pylist(), object)[as_numpy(coded.indices)].tolist()
+        if kind in (pa.float64(), pa.bool_()):
+            return as_numpy(column).tolist()
+    return column.to_pylist()
