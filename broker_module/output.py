@@ -13,11 +13,9 @@ from broker_module.errors import InputError
 @contextmanager
 def replacing(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a hidden file beside `path`, which becomes `path` if the block ends without error."""
-    if path.exists():
-        if not path.is_file():
-            raise InputError(f"cannot write {path}: it is not an ordinary file")
-        if any(source.exists() and source.samefile(path) for source in inputs):
-            raise InputError(f"{path} is an input too: choose another output")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is not an ordinary file")
+    refuse_inputs(path, inputs)
     target = path.resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}.{path.name}")
     try:
@@ -29,6 +27,12 @@ def replacing(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise if the output `path` is one of the `inputs`, under any name."""
+    if path.exists() and any(source.exists() and source.samefile(path) for source in inputs):
+        raise InputError(f"{path} is an input too: choose another output")
 
 
 def spreadsheet_text(text: str) -> str:

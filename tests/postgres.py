@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kafka import docker_runs, free_ports
 from tests.needs import missing
 
 USER, PASSWORD = "rainbow", "pg-secret-7391"
@@ -20,9 +20,7 @@ class Server:
     """`stop()` and `start()` keep the data and the port."""
 
     def __init__(self):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        [self.port] = free_ports(1)
 
     def url(self, database="postgres"):
         return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
@@ -103,11 +101,6 @@ class LocalServer(Server):
         shutil.rmtree(self.folder)
 
 
-def _docker_runs():
-    docker = shutil.which("docker")
-    return docker and subprocess.run([docker, "info"], capture_output=True).returncode == 0
-
-
 def _installed_programs():
     on_path = shutil.which("pg_ctl")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
@@ -117,7 +110,7 @@ def _installed_programs():
 @pytest.fixture(scope="session")
 def postgres():
     """The server. A test that stops it starts it again."""
-    if _docker_runs():
+    if docker_runs():
         server = ContainerServer()
     elif programs := _installed_programs():
         server = LocalServer(programs)

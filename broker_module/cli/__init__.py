@@ -18,6 +18,7 @@ COMMANDS: list[str] = [
     # The stream
 
     # Files of alerts
+    "enrich",
 
     # Simulation
     "simulate",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable
@@ -16,7 +16,7 @@ from broker_module.errors import InputError
 from broker_module.output import replacing
 from broker_module.packets.encoder import encode
 from broker_module.packets.reading import holds_packets, packet_of, to_batch, to_dicts
-from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
+from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT, TIME
 
 Write = Callable[[pa.RecordBatch], object]
 
@@ -26,11 +26,11 @@ _DICT_ROWS = 200  # packets held as Python objects at once
 
 
 @contextmanager
-def packet_writer(path: str | Path, inputs: Iterable[Path] = ()) -> Iterator[Write]:
+def packet_writer(path: str | Path) -> Iterator[Write]:
     """Yield a function that appends a batch. The file appears when the block ends without error."""
     path = Path(path)
     writer, _ = _format_of(path)
-    with replacing(path, inputs) as partial, partial.open("wb") as file, writer(file) as write:
+    with replacing(path) as partial, partial.open("wb") as file, writer(file) as write:
         yield write
 
 
@@ -128,7 +128,8 @@ def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     import pyarrow.json
 
-    optional = pa.schema([column.with_nullable(True) for column in ARROW_SCHEMA])
+    written = {TIME: pa.timestamp("us", "UTC")}  # times have six decimals
+    optional = pa.schema([(f.name, written.get(f.type, f.type)) for f in ARROW_SCHEMA])
     parsing = pyarrow.json.ParseOptions(optional, unexpected_field_behavior="ignore")
     while lines := b"".join(file.readlines(4 << 20)):
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)

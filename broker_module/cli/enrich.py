@@ -1,0 +1,134 @@
+"""`rainbow-broker enrich`: files of alerts to a file of packets, with no Kafka."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from broker_module.cli.report import counted, printable, progress, summary
+from broker_module.errors import InputError
+from broker_module.output import refuse_inputs, replacing
+
+if TYPE_CHECKING:
+    from broker_module.alerts.files import Problem
+
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_PROBLEMS_SHOWN = 10
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
+@click.option("-o", "--output", required=True, type=_OUTPUT, help="A .parquet, .avro or .jsonl.")
+@click.option(
+    "--filter",
+    "routes",
+    type=(str, _OUTPUT),
+    multiple=True,
+    metavar="FILTER FILE",
+    help="Also write to FILE what passes rising[:DAYS], young[:DAYS], tde-like, module:function "
+    "or file.py:function. Repeatable.",
+)
+@click.option(
+    "--history",
+    metavar="FILE|URL",
+    help="Keep histories in this SQLite file or postgresql:// database.  [default: temporary]",
+)
+@click.option("--model", default="default", metavar="NAME", help="Such as sigmoid+constant.")
+@click.option("--dust", metavar="FOLDER", help="Allow for Milky Way dust, from the SFD map here.")
+@click.option("--schemas", metavar="FOLDER", help="Schemas for Confluent-framed messages.")
+@click.option("--registry", metavar="URL", help="Or their schema registry.")
+@click.option("--rejected", type=_OUTPUT, help="List every rejection here, as JSON lines.")
+@click.option(
+    "--batch-size",
+    default=1000,
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="Alerts handled at once; results do not depend on it.  [default: 1000]",
+)
+def enrich(
+    paths: tuple[Path, ...],
+    output: Path,
+    routes: tuple[tuple[str, Path], ...],
+    history: str | None,
+    model: str,
+    dust: str | None,
+    schemas: str | None,
+    registry: str | None,
+    rejected: Path | None,
+    batch_size: int,
+) -> None:
+    """Fit the alerts in files, and write a packet for each.
+
+    A PATH is an Avro or Parquet file, a folder of them, or one of ZTF's nightly tarballs. Alerts
+    are taken in time order, each joined to the earlier ones of its source.
+    """
+    from broker_module import filters
+    from broker_module.alerts.decoder import Decoder
+    from broker_module.alerts.files import read_batches
+    from broker_module.arrow import numbers
+    from broker_module.history.store import open_store
+    from broker_module.model.rainbow import Model
+    from broker_module.packets.files import packet_writer
+    from broker_module.pipeline import Pipeline
+
+    outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
+    _refuse_repeats([*outputs, *([Path(history)] if history else [])])
+    chosen, decoder = Model.named(model), Decoder(schemas, registry)
+    selectors = [filters.load(spec) for spec, _ in routes]
+    dust_map = None
+    if dust:
+        from broker_module.desk.dust import DustMap
+
+        dust_map = DustMap(dust)
+
+    statuses: Counter[str] = Counter()
+    passed, failed = [0] * len(routes), [0] * len(routes)
+    with ExitStack() as stack:
+        write = stack.enter_context(packet_writer(output))
+        writers = [stack.enter_context(packet_writer(path)) for _, path in routes]
+        listing = stack.enter_context(replacing(rejected)) if rejected else None
+        store = stack.enter_context(open_store(history))
+        with progress("Reading alerts") as advance:
+            batches = read_batches(paths, decoder, batch_size, advance)
+        for path in outputs:
+            refuse_inputs(path, map(Path, batches.files))
+
+        pipeline = Pipeline(store, chosen, dust_map)
+        with progress("Fitting", len(batches)) as advance:
+            for decoded in batches:
+                packets = pipeline.process(decoded.alerts)
+                write(packets)
+                statuses.update(packets.column("status").to_pylist())
+                for k, select in enumerate(selectors):
+                    mask, errors = select(packets)
+                    writers[k](packets.filter(numbers(mask)))
+                    passed[k], failed[k] = passed[k] + int(mask.sum()), failed[k] + errors
+                advance(len(packets))
+        store.expire()
+        if listing:
+            lines = (json.dumps(problem._asdict()) + "\n" for problem in batches.problems)
+            listing.write_text("".join(lines))
+
+    _report(batches.problems, rejected)
+    click.echo(f"{summary(statuses, len(batches.problems))}. Wrote {output}.", err=True)
+    for (spec, path), count, errors in zip(routes, passed, failed):
+        raised = f"; it raised an error on {errors:,}" if errors else ""
+        click.echo(f"{counted(count, 'packet')} passed {spec}{raised}. Wrote {path}.", err=True)
+
+
+def _refuse_repeats(paths: list[Path]) -> None:
+    for path, count in Counter(path.resolve() for path in paths).items():
+        if count > 1:
+            raise InputError(f"{path} is named as two outputs")
+
+
+def _report(problems: list[Problem], listing: Path | None) -> None:
+    for name, reason in problems[:_PROBLEMS_SHOWN]:
+        click.echo(printable(f"Rejected {name}: {reason}"), err=True)
+    if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
+        click.echo(f"... and {more:,} more: {listing or '--rejected FILE'} lists all.", err=True)
