@@ -1,4 +1,4 @@
-"""What training learns for one model, a prior and a network, and the file of arrays that holds it."""
+"""What training learns for one model (a prior and a network), and the file that holds it."""
 
 from __future__ import annotations
 

@@ -29,6 +29,7 @@ class Teacher(NamedTuple):
     """An object to learn from."""
 
     view: View
+    doubt: float  # days: the error of a peak that was read off this very curve
     redshift: float
     is_ia: bool
     kind: tuple[str, str]  # its set and its broad class
@@ -39,12 +40,13 @@ def teachers(sample: Sample, peaks: np.ndarray, split: str) -> list[Teacher]:
     usable = (sample.objects["split"] == split) & np.isfinite(peaks["mjd"])
     usable &= ~(peaks["fitted"] & (peaks["mjd_err"] > WORST_PEAK_ERR))
     found = []
-    for i in np.flatnonzero(usable):
+    for i in np.flatnonzero(usable).tolist():
         view = View(sample.curve(i), peaks["mjd"][i], peaks["mag"][i])
         known = sample.objects[i]
         if len(alerts_of(view.points, view.peak_mjd)):
             kind = (sample.name, str(known["group"]))
-            found.append(Teacher(view, known["redshift"], known["group"] == "Ia", kind))
+            doubt = 0.0 if peaks["fitted"][i] else peaks["mjd_err"][i]
+            found.append(Teacher(view, doubt, known["redshift"], known["group"] == "Ia", kind))
     return found
 
 
@@ -88,7 +90,10 @@ def make_examples(
             view = random_view(teacher.view, teacher.redshift, teacher.is_ia, rng)
             cuts = _some_cuts(view, rng)
             curves += cuts
-            truths += [(view.peak_mjd, view.peak_mag)] * len(cuts)
+            # The smoother shares the curve's noise. Without its error added back, the network
+            # would learn to agree with it more closely than either agrees with the truth.
+            peaks = rng.normal(view.peak_mjd, teacher.doubt, len(cuts))
+            truths += [(peak, view.peak_mag) for peak in peaks]
         fits = solve(join(curves), None, model, recipe)
         fitted = fits.records["status"] == OK
         rows, (peak, mag) = descriptions(fits)[fitted], np.reshape(truths, (-1, 2))[fitted].T

@@ -23,6 +23,7 @@ from broker_module.fitting.network import (
 BATCH = 512
 RATE = 4e-3
 DECAY = 0.05
+JITTER = 0.0
 _MAG_WEIGHT = 1.0
 _MAG_SCALE = 0.03  # the loss on magnitudes is absolute beyond this, and quadratic within
 
@@ -110,10 +111,11 @@ def learn(
     layers[-1] *= 0.1
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
 
+    jitter = rng.normal(0, JITTER, (BATCH, WIDTHS[0])).astype(np.float32)
     for step in range(1, steps + 1):
         rows = rng.integers(len(inputs), size=BATCH)
         batch = Examples(*(column[rows] for column in data))
-        values = _forward(layers, batch.features)
+        values = _forward(layers, batch.features + np.roll(jitter, step, 0))
         slopes = _loss_slopes(values[-1], batch)
         rate = float(RATE * min(step / 200, 1, 1.5 * (1 - (step - 1) / steps)))
         for k in reversed(range(len(layers))):

@@ -122,8 +122,8 @@ def smoothed_peak(points: np.ndarray, redshift: float, is_ia: bool) -> tuple[flo
     def at(ages: np.ndarray, wavelength: float) -> np.ndarray:
         return _covariance(_clock(ages, clock)[:, None] - ticks, wavelength - color)
 
-    ends = np.arcsinh((age[0], age[-1]) / clock[0])
-    grid = clock[0] * np.sinh(np.linspace(*ends, _GRID))
+    start, stop = np.arcsinh(age[[0, -1]] / clock[0])
+    grid = clock[0] * np.sinh(np.linspace(start, stop, _GRID))
     wanted = np.clip(wanted, seen.min(), seen.max())
     cross, weights = at(grid, wanted), inverse @ flux
     grid_ticks = _clock(grid, clock)

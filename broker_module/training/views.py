@@ -53,7 +53,7 @@ def random_view(original: View, redshift: float, is_ia: bool, rng: np.random.Gen
     view = original._replace(points=points[np.abs(points["mjd"] - original.peak_mjd - 50) < 300])
     view = _varied(view, rng.lognormal(0, 0.03 if is_ia else 0.15), rng.normal(0, 0.2))
     stretch = 1 + (redshift if redshift > 0 else 0.05)
-    style = rng.choice([DETECTION, LIMIT, FORCED], p=[0.45, 0.3, 0.25])
+    style = int(rng.choice([DETECTION, LIMIT, FORCED], p=[0.45, 0.3, 0.25]))
 
     if _IS_RUBIN[points["band"]].all():
         style = FORCED if rng.random() < 0.6 else style
@@ -126,8 +126,8 @@ def _with_earlier_visits(
     if lead <= 0:
         return view
     level = min(first["flux"] / 10 ** (0.4 * (AB_ZERO_POINT - view.peak_mag)), 0.85)
-    rise = rise or lead / np.sqrt(1 - np.sqrt(max(level, 0)))
-    rise = lead + max(rise - lead, 0.5) * rng.lognormal(0, 0.2)
+    rise = (rise or lead / np.sqrt(1 - np.sqrt(max(level, 0)))) * rng.lognormal(0, 0.1)
+    rise = lead + max(rise - lead, 1) * rng.lognormal(0, 0.2)
 
     nights = np.flatnonzero(rng.random(35) < rng.uniform(0.15, 0.7)) + 1.0
     nights += rng.exponential(10) if rng.random() < 0.25 else 0  # bad weather, or the Moon
