@@ -13,6 +13,7 @@ from broker_module.alerts.batch import Alerts, offsets_of, spans
 from broker_module.alerts.conversion import TYPES, Raw, Survey, convert, nulls
 from broker_module.alerts.limits import ForeignError
 from broker_module.alerts.surveys import KNOWN
+from broker_module.arrow import as_numpy, numbers
 from broker_module.errors import InputError
 
 
@@ -62,7 +63,7 @@ def raw_from_arrow(survey: Survey, table: pa.Table | pa.RecordBatch) -> Raw:
         if isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks() if len(column) else pa.array([], column.type)
         if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            counts[name] = pc.list_value_length(column).fill_null(0).to_numpy()
+            counts[name] = _integers(pc.list_value_length(column))
             column = column.flatten()
         if pa.types.is_struct(column.type):
             for field, values in zip(column.type, column.flatten()):
@@ -117,17 +118,24 @@ def _cells(values: Any, kind: str) -> np.ndarray:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if kind == "double":
-        return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return as_numpy(array.cast(pa.float64(), safe=False))
     if pa.types.is_floating(array.type):  # integers that pandas has widened to hold NaN
-        whole = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        whole = as_numpy(array.cast(pa.float64()))
         known = np.abs(whole) < 2.0**63
-        array = pa.array(np.where(known, whole, 0).astype(np.int64), mask=~known)
-    if kind in ("long", "boolean") or pa.types.is_boolean(array.type):
-        array = array.cast(pa.int64())
+        array = numbers(np.where(known, whole, 0).astype(np.int64), known)
     if kind in ("long", "boolean"):
-        return array.fill_null(0).to_numpy()
-    texts = array.cast(pa.string()).fill_null("").dictionary_encode()
-    return _texts(texts.dictionary.to_pylist(), kind)[texts.indices.to_numpy()]
+        return _integers(array)
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.int64())
+    texts = array.cast(pa.string()).dictionary_encode(null_encoding="encode")
+    return _texts([text or "" for text in texts.dictionary.to_pylist()], kind)[
+        as_numpy(texts.indices)
+    ]
+
+
+def _integers(array: pa.Array) -> np.ndarray:
+    """With 0 for null."""
+    return as_numpy(array.cast(pa.int64()).fill_null(numbers(np.zeros(1, np.int64))[0]))
 
 
 def _spelled(value: Any) -> str:

@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from broker_module.alerts.batch import HEAD, NO_BAND, ROW, SURVEYS, Alerts
+from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.compiled import kernel
 from broker_module.photometry import unknown_context
 
@@ -118,19 +119,16 @@ def convert(survey: Survey, raw: Raw) -> Alerts:
 
 
 def faults(alerts: Alerts) -> dict[int, str]:
-    """The reason for each alert, by position, that lacks what any packet needs."""
+    """The reason for each alert, by position, that cannot be given a packet."""
     heads = alerts.heads
-    lacking = {
-        "alert id": heads["alert_id"] == 0,
-        "object id": heads["object_id"] == b"",
-        "position": np.isnan(heads["ra"] + heads["dec"]),
-        "time": np.isnan(heads["mjd"]),
+    tests = {
+        "the alert has no valid alert id": heads["alert_id"] == 0,
+        "the alert has no valid object id": heads["object_id"] == b"",
+        "the alert has no valid position": np.isnan(heads["ra"] + heads["dec"]),
+        "the alert has no valid time": np.isnan(heads["mjd"]),
+        OVER_MAX_ROWS: alerts.offsets[1:] - alerts.offsets[:-1] + heads["n_bad_rows"] > MAX_ROWS,
     }
-    return {
-        index: f"the alert has no valid {what}"
-        for what, mask in lacking.items()
-        for index in mask.nonzero()[0].tolist()
-    }
+    return {index: why for why, mask in tests.items() for index in mask.nonzero()[0].tolist()}
 
 
 def _is_object_id(names: np.ndarray) -> np.ndarray:

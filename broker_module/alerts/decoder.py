@@ -18,8 +18,8 @@ from broker_module.alerts.limits import (
     CACHED_SCHEMAS,
     MAX_MESSAGE_BYTES,
     MAX_MESSAGE_ROWS,
-    MAX_ROWS,
     MIB,
+    OVER_MAX_ROWS,
     BadMessageError,
 )
 from broker_module.alerts.plan import WriterSchema, writer_schema
@@ -28,7 +28,7 @@ from broker_module.alerts.schemas import SchemaFinder
 _REASONS = {
     projection.TRUNCATED: "the record is truncated, or does not follow its schema",
     projection.CORRUPT: "the record does not follow its schema",
-    projection.TOO_MANY_ROWS: f"the alert has over the limit of {MAX_ROWS:,} photometry rows",
+    projection.TOO_MANY_ROWS: OVER_MAX_ROWS,
 }
 _KEPT_CELLS = 8 * MIB  # a larger table is not kept for the next batch
 
@@ -102,8 +102,7 @@ class Decoder:
             raise BadMessageError("the message is empty")
         if len(message) > MAX_MESSAGE_BYTES:
             raise BadMessageError(
-                f"the message's {len(message):,} bytes are over the limit of "
-                f"{MAX_MESSAGE_BYTES // MIB} MiB"
+                f"the message is over the limit of {MAX_MESSAGE_BYTES // MIB} MiB"
             )
         if message.startswith(framing.CONTAINER_MAGIC):
             header = self.header(message)

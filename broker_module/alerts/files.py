@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Union
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from broker_module.alerts.conversion import convert, faults
 from broker_module.alerts.decoder import Decoded, Decoder
 from broker_module.alerts.framing import Block
 from broker_module.alerts.limits import MIB
-from broker_module.alerts.scanning import Found, Paths, Table, list_files, scan
+from broker_module.alerts.scanning import Found, Table, list_files, scan
 from broker_module.errors import InputError, RainbowError
 from broker_module.photometry import CONTEXT
 
@@ -30,6 +30,7 @@ _CHUNK_BYTES = 4 * MIB
 _CHUNK_MESSAGES = 256
 _FRONT = np.dtype([("head", HEAD), ("context", CONTEXT)])
 
+Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
 Progress = Callable[[int], object]  # told how many more alerts have been found
 
 
@@ -59,6 +60,7 @@ class _Ordered:
 
     def __init__(self, paths: Paths, decoder: Decoder, progress: Progress | None) -> None:
         self.problems: list[Problem] = []
+        paths = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
         files = list_files(paths)
         self.files = [path for path, _ in files]
         self._decoder, self._progress = decoder, progress
@@ -74,7 +76,7 @@ class _Ordered:
                 "Set TMPDIR to a folder with room"
             ) from error
         if not self._times:
-            where = ", ".join(self.files) if len(files) == 1 else f"{len(files):,} files"
+            where = paths[0] if len(paths) == 1 else f"any of the {len(paths):,} paths"
             cause = ": ".join(self.problems[0]) if self.problems else f"no alerts in {where}"
             raise InputError(cause)
         self._order = np.lexsort((self._ids, self._times))

@@ -20,7 +20,7 @@ CONTAINER_MAGIC = b"Obj\x01"
 CONFLUENT_MAGIC = b"\x00"
 CONFLUENT_PREFIX = 5  # the magic byte and a schema id
 SYNC_SIZE = 16
-CUT_SHORT = "the message is truncated"
+CUT_SHORT = "the data is truncated"
 
 _SYNC = b"rainbow-broker\x00\x01"
 _MAX_METADATA_KEYS = 1000

@@ -9,6 +9,7 @@ MAX_DECOMPRESSED_BYTES = 64 * MIB  # of one message, or one block of a file
 MAX_ALERTS = 50_000  # in one message, or one block of a file
 MAX_ROWS = 100_000  # of one alert; Rubin's deep fields reach a few thousand
 MAX_MESSAGE_ROWS = 1_000_000  # of all the alerts of one message or block
+OVER_MAX_ROWS = f"the alert has over the limit of {MAX_ROWS:,} photometry rows"
 
 MAX_SCHEMA_BYTES = 1 * MIB  # Rubin's is 41 kB
 MAX_SCHEMA_DEPTH = 32  # records, unions, arrays and maps inside each other; the surveys use 5

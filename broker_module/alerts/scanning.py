@@ -1,13 +1,14 @@
 """Finding the alerts in files, folders and tarballs, in the order in which they lie."""
-# ruff: noqa: PTH  (a night is a million files, and pathlib costs microseconds on each)
+# A night is a million files, and pathlib would cost microseconds on each.
+# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH119, PTH123
 
 from __future__ import annotations
 
+import io
 import os
-import tarfile
-import zlib
+import stat
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple, Union
+from typing import IO, Any, NamedTuple
 
 from broker_module.alerts import framing
 from broker_module.alerts.conversion import Raw, Survey
@@ -16,12 +17,10 @@ from broker_module.alerts.framing import Block
 from broker_module.alerts.limits import MAX_MESSAGE_BYTES, MIB, ForeignError
 from broker_module.errors import InputError
 
-Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
-
 _TARBALLS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _PARQUET_MAGIC = b"PAR1"
-_SMALL = MIB // 2  # a file up to this size is first tried as one message
-_PARQUET_ROWS = 512
+_GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_ROWS = 256
 
 
 class Table(NamedTuple):
@@ -38,10 +37,11 @@ class Found(NamedTuple):
     content: bytes | Block | Table | str
 
 
-def list_files(paths: Paths) -> list[tuple[str, bool]]:
+def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bool]]:
     """Each file once, and whether it was named itself rather than found in a folder."""
     files: dict[str, tuple[str, bool]] = {}
-    for path in map(os.fspath, [paths] if isinstance(paths, (str, os.PathLike)) else paths):
+    for given in paths:
+        path = os.fspath(given)
         if not os.path.exists(path):
             raise InputError(f"no such file or folder: {path}")
         if not os.path.isdir(path):
@@ -72,54 +72,61 @@ def _visible(name: str) -> bool:
 def scan(path: str, named: bool, decoder: Decoder) -> Iterator[Found]:
     """What a file holds. One that was not named may be something other than alerts."""
     try:
-        if not named and not os.path.isfile(path) and os.path.exists(path):
-            return  # a pipe or device
-        with open(path, "rb") as stream:
-            if path.lower().endswith(_TARBALLS):
-                yield from _tarball(path, stream, decoder)
-            else:
-                yield from _file(path, stream, named, decoder)
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            if named:
+                yield Found(path, "not an ordinary file")
+        elif path.lower().endswith(_TARBALLS):
+            yield from _tarball(path, decoder)
+        else:
+            with open(path, "rb", 0 if status.st_size <= MAX_MESSAGE_BYTES else MIB) as stream:
+                yield from _file(path, stream, status.st_size, named, decoder)
     except OSError as error:
         yield Found(path, error.strerror or str(error))
 
 
-def _tarball(path: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found]:
+def _tarball(path: str, decoder: Decoder) -> Iterator[Found]:
     import lzma
+    import tarfile
+
+    from isal import igzip, isal_zlib
+
+    inflate_error: Any = isal_zlib.error
 
     try:
-        with tarfile.open(fileobj=stream, mode="r:*") as archive:
-            while (member := archive.next()) is not None:
-                archive.members.clear()  # type: ignore[attr-defined]
+        with open(path, "rb") as file:
+            # Inflating is most of the work, and ISA-L does it faster than tarfile's own zlib.
+            stream: Any = igzip.open(file) if file.peek().startswith(_GZIP_MAGIC) else file
+            archive: Any = tarfile.open(fileobj=stream, mode="r:*" if stream is file else "r:")  # noqa: SIM115
+            while member := archive.next():
+                archive.members.clear()
                 if member.isfile() and _visible(os.path.basename(member.name)):
-                    content: Any = archive.extractfile(member)
-                    yield from _file(f"{path}:{member.name}", content, False, decoder)
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
-        yield Found(path, f"the tarball is corrupt or cut short: {str(error).splitlines()[0]}")
+                    name, content = f"{path}:{member.name}", archive.extractfile(member)
+                    yield from _file(name, content, member.size, False, decoder)
+            # tarfile takes a damaged header for the end, which is marked by nothing but zeros.
+            rest = archive.fileobj.read(MIB)
+            if not rest or any(rest):
+                raise tarfile.ReadError("it does not end as it should")
+    except (tarfile.TarError, EOFError, OSError, inflate_error, lzma.LZMAError) as error:
+        yield Found(path, f"cannot read all of the tarball: {error}".splitlines()[0].rstrip(":"))
 
 
-def _file(name: str, stream: IO[bytes], named: bool, decoder: Decoder) -> Iterator[Found]:
+def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> Iterator[Found]:
     expected = named or name.lower().endswith((".avro", ".parquet"))
+    whole = size <= MAX_MESSAGE_BYTES
+    start = stream.read(size) if whole else stream.peek()
     try:
-        start = stream.read(_SMALL)
         if start.startswith(framing.CONTAINER_MAGIC):
-            header = decoder.header(start) if len(start) < _SMALL else None
-            if header and framing.lone_record(start, header):
+            if whole and framing.lone_record(start, decoder.header(start)):
                 yield Found(name, start)
-                return
-            stream.seek(0)
-            text, codec = framing.read_metadata(stream)
-            schema = decoder.schema_of(text)
-            for count, data in framing.read_blocks(stream):
-                try:
-                    records = framing.decompress(data, codec)
-                except InputError as error:
-                    yield Found(name, str(error))
-                else:
-                    yield Found(name, Block(schema, records, 0, len(records), count))
+            else:
+                yield from _container(name, io.BytesIO(start) if whole else stream, decoder)
         elif start.startswith(_PARQUET_MAGIC):
-            yield from (Found(name, table) for table in _parquet(stream))
+            yield from (
+                Found(name, rows) for rows in _parquet(io.BytesIO(start) if whole else stream)
+            )
         elif start.startswith(framing.CONFLUENT_MAGIC) and (expected or _has_schema_id(start)):
-            yield Found(name, start + stream.read(MAX_MESSAGE_BYTES))
+            yield Found(name, start if whole else stream.read(MAX_MESSAGE_BYTES + 1))
         elif expected:
             yield Found(name, "not Avro, Parquet or a tarball" if start else "the file is empty")
     except InputError as error:
@@ -127,9 +134,21 @@ def _file(name: str, stream: IO[bytes], named: bool, decoder: Decoder) -> Iterat
             yield Found(name, str(error))
 
 
+def _container(name: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found]:
+    text, codec = framing.read_metadata(stream)
+    schema = decoder.schema_of(text)
+    for count, data in framing.read_blocks(stream):
+        try:
+            records = framing.decompress(data, codec)
+        except InputError as error:
+            yield Found(name, str(error))
+        else:
+            yield Found(name, Block(schema, records, 0, len(records), count))
+
+
 def _has_schema_id(start: bytes) -> bool:
     """Whether a file without a telling name begins as Rubin's messages do; others may too."""
-    return 700 <= int.from_bytes(start[1 : framing.CONFLUENT_PREFIX], "big") < 10_000
+    return 700 <= int.from_bytes(start[1 : framing.CONFLUENT_PREFIX], "big") < 3000
 
 
 def _parquet(stream: IO[bytes]) -> Iterator[Table]:
@@ -148,7 +167,7 @@ def _parquet(stream: IO[bytes]) -> Iterator[Table]:
         wanted = [path for path in leaves if _without_levels(path) in survey.paths]
         for batch in file.iter_batches(_PARQUET_ROWS, columns=wanted, use_threads=False):
             yield Table(survey, raw_from_arrow(survey, batch))
-    except (pa.ArrowException, UnicodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"the Parquet file is corrupt: {error}") from error
 
 

@@ -12,12 +12,11 @@ from typing import Callable
 import numpy as np
 from numpy.random import Generator
 
+from broker_module.model.passbands import HC_OVER_K, built_in
 from broker_module.photometry import AB_ZERO_POINT, BANDS
 
-# Angstrom, by position in BANDS.
-_WAVELENGTHS = np.array([4770, 6340, 7860, 3670, 4830, 6220, 7550, 8690, 9710], float)
+_WAVELENGTHS = np.array([band.effective_wavelength for band in built_in().values()])
 _REST_B = 4400.0
-_HC_OVER_K = 1.4388e8  # Angstrom kelvin
 _PHASES = np.arange(-30, 40, 0.05)  # rest-frame days on which a maximum is sought
 _R = BANDS.index("lsst_r")
 
@@ -45,8 +44,8 @@ def njy(mag: np.ndarray | float) -> np.ndarray:
 
 def _color(temperature: np.ndarray | float, wavelength: np.ndarray) -> np.ndarray:
     """A black body's flux density, relative to that in B."""
-    in_b = np.expm1(_HC_OVER_K / _REST_B / temperature)
-    return (_REST_B / wavelength) ** 3 * in_b / np.expm1(_HC_OVER_K / wavelength / temperature)
+    in_b = np.expm1(HC_OVER_K / _REST_B / temperature)
+    return (_REST_B / wavelength) ** 3 * in_b / np.expm1(HC_OVER_K / wavelength / temperature)
 
 
 def _falls(days: np.ndarray) -> np.ndarray:
@@ -158,7 +157,7 @@ def asteroid(rng: Generator, mjd: float, mag: float) -> Source:
     """Sunlight, for the one night that is first observed after `mjd`."""
 
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
-        present = abs(t - t[min(np.searchsorted(t, mjd), len(t) - 1)]) < 0.3
+        present = abs(t - t[np.searchsorted(t[:-1], mjd)]) < 0.3
         return present * njy(mag) * _color(5800, _WAVELENGTHS[band])
 
     return Source(flux)
