@@ -19,6 +19,7 @@ COMMANDS: list[str] = [
 
     # Files of alerts
     "enrich",
+    "targets",
 
     # Simulation
     "simulate",

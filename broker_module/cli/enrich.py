@@ -71,6 +71,7 @@ def enrich(
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_batches
     from broker_module.arrow import numbers
+    from broker_module.fitting.calibration import calibration_of
     from broker_module.history.store import open_store
     from broker_module.model.rainbow import Model
     from broker_module.packets.files import packet_writer
@@ -79,6 +80,7 @@ def enrich(
     outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
     _refuse_repeats([*outputs, *([Path(history)] if history else [])])
     chosen, decoder = Model.named(model), Decoder(schemas, registry)
+    calibration_of(chosen)  # a bad forecast file fails now, not after the reading
     selectors = [filters.load(spec) for spec, _ in routes]
     dust_map = None
     if dust:

@@ -11,7 +11,7 @@ import numpy as np
 from broker_module.alerts.batch import SURVEYS, Alerts
 from broker_module.errors import InputError
 from broker_module.history import sky
-from broker_module.history.database import COLUMNS, Database, StoreError, StoreUnavailable
+from broker_module.history.database import COLUMNS, Database, Row, StoreError, StoreUnavailable
 from broker_module.history.fold import fold
 from broker_module.history.sqlite import SQLite
 from broker_module.photometry import Curves
@@ -72,7 +72,8 @@ class Store:
                 alerts, owners, members, [points.get(name, b"") for name in everyone]
             )
 
-            moved, unmoved = [], []
+            moved: list[Row] = []
+            unmoved: list[Row] = []
             for name, place, history in zip(everyone, objects.tolist(), histories):
                 if name in own_cells:
                     old = stored.get(name)

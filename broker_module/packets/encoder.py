@@ -20,7 +20,7 @@ NODE = np.dtype(
         ("op", "i8"),
         ("first", "i8"),  # the Arrow array's offset
         ("validity", "i8"),  # or NOT_OPTIONAL, or NEVER_NULL
-        ("data", "i8"),  # the values, or the offsets of strings and arrays
+        ("values", "i8"),  # or the offsets of strings and arrays
         ("text", "i8"),
         ("jump", "i8"),  # past this type; from END_OF_ITEM, back to the item
     ]
@@ -113,7 +113,7 @@ def _encode(
                     position = node.jump
                     continue
             if node.op == ARRAY:
-                begin, end = ints[node.data // 4 + item], ints[node.data // 4 + item + 1]
+                begin, end = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
                 at = _write_long(out, at, np.int64(end - begin))
                 if begin == end:
                     position = node.jump
@@ -147,18 +147,18 @@ def _write_values(
     at: int,
 ) -> int:
     if node.op == DOUBLE:
-        return _copy(heap, node.data + 8 * begin, 8 * (end - begin), out, at)
+        return _copy(heap, node.values + 8 * begin, 8 * (end - begin), out, at)
     for item in range(begin, end):
         if node.op == BOOLEAN:
-            out[at], at = _bit(heap, node.data, item), at + 1
+            out[at], at = _bit(heap, node.values, item), at + 1
         elif node.op == STRING:
-            start, stop = ints[node.data // 4 + item], ints[node.data // 4 + item + 1]
+            start, stop = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
             size = np.int64(stop - start)
             at = _copy(heap, node.text + start, size, out, _write_long(out, at, size))
         elif node.op == INT:
-            at = _write_long(out, at, np.int64(ints[node.data // 4 + item]))
+            at = _write_long(out, at, np.int64(ints[node.values // 4 + item]))
         else:
-            at = _write_long(out, at, longs[node.data // 8 + item])
+            at = _write_long(out, at, longs[node.values // 8 + item])
     return at
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 import pyarrow as pa
 
@@ -97,7 +97,7 @@ def _write_avro(file: io.BufferedWriter) -> Iterator[Write]:
         data, offsets = encode(packets)
         for start in range(0, len(packets), _DICT_ROWS):
             stop = min(start + _DICT_ROWS, len(packets))
-            file.write(container_block(data[offsets[start] : offsets[stop]], stop - start))
+            file.write(container_block(bytes(data[offsets[start] : offsets[stop]]), stop - start))
 
     file.write(container_header(AVRO_TEXT))
     yield write
@@ -118,8 +118,8 @@ def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     import fastavro
 
-    reader = fastavro.reader(file)
-    if not holds_packets(dict(reader.writer_schema)):
+    reader: Any = fastavro.reader(file)
+    if not holds_packets(reader.writer_schema):
         raise ValueError("its records are not packets; `enrich` makes packets from alerts")
     while packets := [packet_of(record) for record in itertools.islice(reader, _DICT_ROWS)]:
         yield to_batch(packets)

@@ -6,7 +6,7 @@ import hashlib
 import io
 import json
 from functools import lru_cache
-from typing import TYPE_CHECKING, Callable, Union
+from typing import TYPE_CHECKING, Any, Callable
 
 import pyarrow as pa
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 FRAMINGS = ("container", "confluent", "fink")
 FULL_FIELD = "rainbow"
-
-Bytes = Union[bytes, memoryview]
 
 
 def object_keys(packets: pa.RecordBatch) -> list[bytes]:
@@ -62,7 +60,7 @@ class Framer:
         self, packets: pa.RecordBatch, decoded: Decoded | None = None
     ) -> tuple[list[bytes], list[bytes]]:
         """The keys and values. Full packets need the `decoded` alerts that `packets` answer."""
-        records: list[Bytes] = list(encode(packets).records())
+        records: list[Any] = encode(packets).records()
         if self.full:
             if decoded is None or len(decoded.originals) != len(records):
                 raise ValueError("full packets need the original of each alert")
@@ -112,7 +110,7 @@ def _schemas_to_convert(original: WriterSchema) -> tuple[dict, dict] | None:
     return (record, {**record, "fields": fields}) if fields != record["fields"] else None
 
 
-def _without_ours(original: WriterSchema, record: memoryview) -> Bytes:
+def _without_ours(original: WriterSchema, record: memoryview) -> bytes | memoryview:
     """The alert, less the `rainbow` field that it has if it has been through here before."""
     if (schemas := _schemas_to_convert(original)) is None:
         return record
