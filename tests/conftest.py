@@ -16,7 +16,11 @@ pytest_plugins = [
     # PostgreSQL
     "tests.postgres",
 
+    # Schema registry
+    "tests.registry",
 ]  # fmt: skip
+
+collect_ignore = ["hosts"]  # each needs its host's environment: see .ci/hosts
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""Kafka: the worker, replay, subscriptions and the embedded broker."""
