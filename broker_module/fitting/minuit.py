@@ -28,9 +28,7 @@ TINY = 1e-300
 @kernel(_nrt=False)
 def _cost(
     values: np.ndarray,
-    to_anchor: float,
     nights: np.ndarray,
-    ebv: float,
     layouts: np.ndarray,
     recipes: np.ndarray,
     tables: np.ndarray,
@@ -42,7 +40,7 @@ def _cost(
     layout, recipe, state, problem = layouts[0], recipes[0], states[BEST], spaces[0].problem
     if problem.n == 0:
         problem.anchor = brightest(nights)
-        pose(layout, recipe, nights, ebv, problem, data)
+        pose(layout, recipe, nights, problem, data)
     beyond = 0.0
     for j in range(len(values)):
         value = values[j]
@@ -54,7 +52,7 @@ def _cost(
             value = np.log(max(value, TINY))
         state.x[j] = min(max(value, recipe.low[j]), recipe.high[j])
         beyond += (value - state.x[j]) ** 2 * recipe.stiffness[j]
-    state.x[AMPLITUDE] += to_anchor
+    state.x[AMPLITUDE] += np.log(problem.flux_norm / problem.flux)
     measure(layout, recipe, tables, spaces[0].chunk, problem, data, state)
     return min(state.cost + WALL * beyond, 1 / TINY)
 
@@ -73,14 +71,13 @@ class Objective:
         self._spaces, self._states = workspaces()
         self._data = np.empty((DATA_ROWS, (len(self.nights) + 15) // 8 * 8))
         self._arguments = (
-            *(self.nights, float(self.fits.context[0]["ebv"])),
-            *(self.model.layout, self.recipe, self.model.tables),
+            *(self.nights, self.model.layout, self.recipe, self.model.tables),
             *(self._spaces, self._states, self._data),
         )
-        _cost(np.empty(0), 0.0, *self._arguments)
         problem = self._spaces[0]["problem"]
+        problem["ebv"], problem["flux_norm"] = self.fits.context[0]["ebv"], result.flux_norm
+        self(np.empty(0))  # the first call poses the problem
         self.origin_mjd, self.unit = float(problem["mjd"]), float(problem["flux"])
-        self._to_anchor = float(np.log(result.flux_norm / self.unit))
 
         self._size = len(self.model.parameter_names)
         bands = self.fits.band_fits[: problem["size"] - self._size]
@@ -94,7 +91,7 @@ class Objective:
         self.errors = np.r_[solution[ERRORS], bands["baseline_err"] / self.unit]
 
     def __call__(self, values: np.ndarray) -> float:
-        return _cost(values, self._to_anchor, *self._arguments)
+        return _cost(values, *self._arguments)
 
     @property
     def limits(self) -> np.ndarray:
@@ -137,6 +134,7 @@ class Objective:
             *(self._spaces, self._states, self._data, np.empty(2 * len(new.nights) + 256)),
             *(new.records, new.solutions, new.band_fits),
         )
+        new.records["n_rejected"] = old.records["n_rejected"]
         forecast(new)
         return new
 

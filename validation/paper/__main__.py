@@ -1,0 +1,90 @@
+"""Rerun the paper's experiments on a data folder, and write the page of results."""
+
+from __future__ import annotations
+
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+from broker_module.errors import RainbowError
+from broker_module.output import replacing
+from validation.paper import classification, engines, held_out, peak_times, temperatures, yse
+from validation.paper.page import Claim, Section, prose, table
+from validation.paper.peers import Cache
+from validation.paper.setting import Setting
+
+EXPERIMENTS = {
+    module.__name__.rpartition(".")[2]: module.run
+    for module in (held_out, peak_times, classification, yse, temperatures, engines)
+}
+PAGE = Path(__file__).parents[2] / "docs" / "validation.md"
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: docs/validation.md")
+@click.option("--cache", type=FOLDER, help="Keep the peers' fits and the forests here.")
+@click.option("--only", multiple=True, type=click.Choice(list(EXPERIMENTS)), help="Repeatable.")
+@click.option("--tuning", is_flag=True, help="Score the training side; test objects stay unseen.")
+@click.option("--quick", is_flag=True, help="A few objects, to see that everything runs.")
+def main(
+    data: Path, output: Path | None, cache: Path | None, only: tuple[str, ...], **switches: bool
+) -> None:
+    """Rerun the experiments of Russeil et al. (2024) on the public light curves in DATA."""
+    if output is None and (only or any(switches.values())):
+        raise click.UsageError("only a full run may write docs/validation.md: give -o")
+    page = output or PAGE
+    page.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory() as spare, replacing(page) as partial:
+            setting = Setting(data, page, Cache(cache or Path(spare)), **switches)
+            sections = []
+            for name in only or EXPERIMENTS:
+                click.echo(f"Running {name}", err=True)
+                sections.append(EXPERIMENTS[name](setting))
+            partial.write_text(_page(sections, setting), encoding="utf-8")
+    except (RainbowError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"Wrote {page}", err=True)
+
+
+def _verdicts(claims: list[Claim], heading: str) -> str:
+    rows = [[c.statement, c.found, "yes" if c.holds else "**no**"] for c in claims]
+    return table(["", "Found", heading], rows)
+
+
+def _page(sections: list[Section], setting: Setting) -> str:
+    claims = [claim for section in sections for claim in section.claims]
+    scored = (
+        "**This run scores the objects that were trained and tuned on.**"
+        if setting.tuning
+        else "Every score is on test objects, which neither the prior nor any setting was tuned on."
+    )
+    blocks = [
+        "# Validation",
+        prose("""The experiments of Russeil et al. (2024, arXiv:2310.02916), rerun beside the paper's
+        numbers. This command writes the page, from the data folder that [forecast.md](forecast.md)
+        describes; with the cache filled, only our own fits and their forests are redone."""),
+        "```sh\nuv run python -m validation.paper DATA --cache .cache/validation\n```",
+        *(["**This is a quick run on a few objects: its numbers mean nothing.**"] * setting.quick),
+        prose(f"""Four methods get the same points: Rainbow with default settings; its `paper` preset,
+        which is the paper's plain least squares; the paper's baseline of one Bazin fit per band; and
+        the Rainbow of light-curve {version("light-curve")} (Bazin, sigmoid temperature,
+        `least_squares`). {scored} The paper drew on the full PLAsTiCC test set, and our samples are
+        several times smaller, so figures in round brackets are 95% intervals from resampling the
+        objects. A yes or no goes by the value, even where its interval allows either."""),
+        "## Our targets, with default settings",
+        _verdicts([claim for claim in claims if not claim.of_paper], "Met"),
+        "## The paper's claims, with its own method",
+        _verdicts([claim for claim in claims if claim.of_paper], "Reproduced"),
+    ]
+    for section in sections:
+        blocks += [f"## {section.title}", *section.blocks]
+    return "\n\n".join(blocks) + "\n"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""Section 4.3: random forests on each method's features, for complete and for rising curves."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from scipy.stats import chi2
+from sklearn.ensemble import RandomForestClassifier
+
+from broker_module.training.sample import Sample
+from validation.paper import page, samples
+from validation.paper.methods import BASELINE, DEFAULT, FEATURES, METHODS, PAPER, PEER, fit_with
+from validation.paper.page import Claim, Estimate, Section, prose, table
+from validation.paper.samples import CLASSES
+from validation.paper.setting import Setting
+
+BOOTSTRAPS = 100
+DRAWN = -1  # in place of a prediction, for an object that the forest learned from
+OVER_PEER = 6.0  # points of accuracy: our own target
+# Accuracy of Rainbow and per band; objects only per band, only Rainbow got right; printed McNemar.
+IN_PAPER = {"complete": (88.4, 81.9, 35, 71, 13), "rising": (59.5, 50.9, 65, 113, 10.7)}
+
+
+def mcnemar(only_first: float, only_second: float) -> float:
+    """Equation 6."""
+    return max(abs(only_first - only_second) - 1, 0) ** 2 / max(only_first + only_second, 1)
+
+
+def _forests(features: np.ndarray, classes: np.ndarray, bootstraps: int) -> tuple[np.ndarray, ...]:
+    """Predictions [bootstrap, object] and mean importances. Every method gets the same draws."""
+    random, members = np.random.default_rng(0), [np.flatnonzero(classes == k) for k in set(classes)]
+    size = min(map(len, members))
+    features = np.where(abs(features) < 1e30, features, np.nan)  # trees work in single precision
+    predictions, importances = [], []
+    for seed in range(bootstraps):
+        balanced = [random.choice(own, size, replace=False) for own in members]
+        drawn = np.concatenate([random.choice(own, size) for own in balanced])
+        forest = RandomForestClassifier(random_state=seed).fit(features[drawn], classes[drawn])
+        predictions.append(forest.predict(features))
+        predictions[-1][drawn] = DRAWN
+        importances.append(forest.feature_importances_)
+    return np.array(predictions), np.mean(importances, axis=0)
+
+
+class Exercise:
+    """Every method's forests on one sample, judged by the scored objects that they did not see."""
+
+    def __init__(self, sample: Sample, setting: Setting) -> None:
+        classes = np.array([CLASSES.index(label) for label in sample.objects["label"]])
+        scored, curves = setting.is_scored(sample), samples.curves_of(sample)
+        self.size, self.classes = np.bincount(classes).min(), classes[scored]
+        self.predictions, self.importances, self.unfitted = {}, {}, {}
+        for method in METHODS:
+            fits = fit_with(method, curves, samples.LSST_GRI, setting.cache)
+            features = np.array([fit.features for fit in fits])
+            call = (features, classes, setting.repeats(BOOTSTRAPS))
+            [(said, importances)] = setting.cache.each(_forests, version("scikit-learn"), [call])
+            self.predictions[method], self.importances[method] = said[:, scored], importances
+            self.unfitted[method] = int(np.isnan(features[scored]).any(axis=1).sum())
+
+    def accuracy(self, method: str, less: str | None = None) -> Estimate:
+        """Per cent, with every class counting alike; or one method's less another's."""
+        right = (self.predictions[method] == self.classes).sum(axis=0)
+        if less:
+            right = right - (self.predictions[less] == self.classes).sum(axis=0)
+        tried = (self.predictions[method] != DRAWN).sum(axis=0)
+
+        def statistic(rows: np.ndarray) -> float:
+            rows = rows[tried[rows] > 0]
+            counts = np.bincount(self.classes[rows])
+            sums = np.bincount(self.classes[rows], right[rows] / tried[rows])
+            return 100 * float(np.mean(sums[counts > 0] / counts[counts > 0]))
+
+        return page.estimate(statistic, np.arange(len(self.classes)))
+
+    def confusion(self, method: str) -> np.ndarray:
+        """[true, predicted], in per cent of the true class."""
+        counts = np.array(
+            [
+                [(self.predictions[method][:, self.classes == k] == j).sum() for j in range(5)]
+                for k in range(5)
+            ]
+        )
+        return 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
+
+    def contingency(self, method: str, other: str) -> list[float]:
+        """Mean numbers of objects that both, only `method`, only `other` and neither got right."""
+        first, second = (self.predictions[m] == self.classes for m in (method, other))
+        tried = self.predictions[method] != DRAWN
+        cells = (first & second, first & ~second, ~first & second, ~first & ~second & tried)
+        return [float(cell.sum(axis=1).mean()) for cell in cells]
+
+
+def run(setting: Setting) -> Section:
+    complete = samples.plasticc_cut(setting.load("plasticc"), CLASSES, each_band=False)
+    exercises = {
+        "complete": Exercise(setting.usable(complete), setting),
+        "rising": Exercise(setting.usable(samples.rising(complete)), setting),
+    }
+    full, early = exercises.values()
+    scored = [", ".join(map(str, np.bincount(e.classes, minlength=5))) for e in (full, early)]
+    rows = [
+        [
+            m,
+            *(f"{e.accuracy(m):.1f}" for e in (full, early)),
+            f"{full.unfitted[m]}, {early.unfitted[m]}",
+        ]
+        for m in METHODS
+    ]
+    for index, name in enumerate(("Rainbow in the paper", "Per band in the paper")):
+        rows.append([name, *(str(numbers[index]) for numbers in IN_PAPER.values()), ""])
+
+    tests, claims = [], []
+    for name, exercise in exercises.items():
+        rainbow, per_band, only_per_band, only_rainbow, printed = IN_PAPER[name]
+        for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE)):
+            cells = exercise.contingency(method, other)
+            value = mcnemar(*cells[1:3])
+            counts = (f"{cell:.0f}" for cell in cells)
+            tests.append([name, method, other, *counts, f"{value:.1f}", f"{chi2.sf(value, 1):.1g}"])
+            margin = OVER_PEER if other == PEER else round(rainbow - per_band, 1)
+            gain = exercise.accuracy(method, less=other)
+            rival = "light-curve" if other == PEER else "the baseline"
+            statement = f"Accuracy on {name} curves beats {rival} by {margin:g} points"
+            claims.append(Claim(statement, f"{gain:+.1f}", gain.value >= margin, method == PAPER))
+        implied = mcnemar(only_per_band, only_rainbow)
+        statement = f"McNemar's χ² for {name} curves is {printed}"
+        found = f"the paper's own table gives {implied:.1f}"
+        claims.append(Claim(statement, found, abs(implied - printed) < 0.5, True))
+    ranked = [FEATURES[j] for j in np.argsort(-full.importances[PAPER])[:3]]
+    expected = ["temp_min", "t_fall", "t_rise"]
+    statement = f"The most important features are {', '.join(expected)}"
+    claims.append(Claim(statement, ", ".join(ranked), set(ranked) == set(expected), True))
+
+    blocks = [
+        prose(f"""A random forest with scikit-learn's defaults tells {", ".join(CLASSES)} apart from
+        the nine Rainbow features or the baseline's sixteen, in gri, over
+        {setting.repeats(BOOTSTRAPS)} bootstraps. Rising curves end at the true peak. The paper's cut
+        would leave under 50 objects of the rarer classes, so here seven detections in gri will do.
+        Each forest learns from a bootstrap of {full.size} objects a class ({early.size} rising),
+        where the paper has 300 (250). It is scored on the objects that it did not see, every class
+        counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object with no fit
+        stays in, with its features missing."""),
+        table(["Accuracy, %", "Complete", "Rising", "No fit"], rows),
+        page.image(_confusions(exercises), setting.page, "confusion", "Confusion matrices"),
+        page.image(_importances(exercises), setting.page, "importances", "Feature importances"),
+        prose("""McNemar's test (equation 6), on the mean counts of objects classified correctly.
+        These counts are not balanced, so SNe Ia weigh most."""),
+        table(["Curves", "A", "B", "Both", "Only A", "Only B", "Neither", "χ²", "p"], tests),
+    ]
+    return Section("Classification", blocks, claims)
+
+
+def _confusions(exercises: dict[str, Exercise]) -> Any:
+    figure = page.new_figure(12, 6)
+    names = [name.removeprefix("SN ").removesuffix("-I") for name in CLASSES]
+    for panels, (curves, exercise) in zip(figure.subplots(2, len(METHODS)), exercises.items()):
+        for axes, method in zip(panels, METHODS):
+            matrix = exercise.confusion(method)
+            axes.imshow(matrix, cmap="Blues", vmin=0, vmax=100)
+            for (row, column), share in np.ndenumerate(matrix):
+                colour = "white" if share > 55 else "black"
+                axes.text(column, row, f"{share:.0f}", ha="center", va="center", color=colour)
+            axes.set(xticks=range(5), yticks=range(5), xticklabels=names, yticklabels=names)
+            axes.set_title(f"{page.label(method)}, {curves}", fontsize=10)
+    figure.supxlabel("Predicted class, % of the true one", fontsize=10)
+    figure.supylabel("True class", fontsize=10)
+    return figure
+
+
+def _importances(exercises: dict[str, Exercise]) -> Any:
+    figure = page.new_figure(10, 3.4)
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (curves, exercise) in zip(panels, exercises.items()):
+        for shift, method in ((-0.2, DEFAULT), (0.2, PAPER)):
+            places, style = np.arange(len(FEATURES)) + shift, {"color": page.COLOURS[method]}
+            axes.barh(places, exercise.importances[method], 0.4, label=page.label(method), **style)
+        axes.set(yticks=range(len(FEATURES)), yticklabels=FEATURES)
+        axes.set_xlabel(f"Mean importance, {curves} curves")
+    panels[0].invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
