@@ -53,7 +53,7 @@ def writer_schema(text: bytes) -> WriterSchema:
         schema = json.loads(text.decode())
         for survey in KNOWN.values():
             plan, found = compile_plan(schema, survey)
-            if found.issuperset(survey.marks):
+            if found.issuperset(survey.marks) and "fields" in schema and schema["type"] == "record":
                 return WriterSchema(text.decode(), survey, plan)
     except BadMessageError:
         raise

@@ -85,9 +85,6 @@ def _describe(
     # The template's own error is far too small (blank sky reads -108 +/- 13 nJy), so a source
     # counts as being there if this visit alone would have detected it.
     template = raw["diaSource.templateFlux"]
-    template = np.where(
-        np.isnan(template), raw["diaSource.scienceFlux"] - triggers["psfFlux"], template
-    )
     mag = within(AB_ZERO_POINT - 2.5 * np.log10(template), 1, 40)
     seen = (template > DETECTION_SNR * triggers["psfFluxErr"]) & ~np.isnan(mag)
     context["reference_mag"] = np.where(seen, mag, np.nan)
@@ -120,7 +117,6 @@ RUBIN = Survey(
         "diaSource.dec": "double",
         "diaSource.reliability": "double",
         "diaSource.templateFlux": "double",
-        "diaSource.scienceFlux": "double",
         **{f"diaSource.{flag}": "boolean" for flag in _DISTRUST},
         "diaObject.diaObjectId": "long",
         "diaObject.firstDiaSourceMjdTai": "double",

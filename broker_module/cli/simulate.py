@@ -8,6 +8,9 @@ from pathlib import Path
 
 import click
 
+from broker_module.cli.report import counted, progress
+from broker_module.output import replacing
+
 SURVEYS = ("ztf", "lsst")
 
 
@@ -43,7 +46,6 @@ def simulate(
 
     from broker_module.alerts import framing, minimal
     from broker_module.alerts.surveys import KNOWN
-    from broker_module.output import replacing
     from broker_module.simulation import stream
 
     output.mkdir(parents=True, exist_ok=True)
@@ -54,16 +56,18 @@ def simulate(
             path = stack.enter_context(replacing(output / f"{name}.avro"))
             files[name] = stack.enter_context(path.open("wb"))
             files[name].write(framing.container_header(minimal.schema(KNOWN[name])))
+        advance = stack.enter_context(progress("Simulating", alerts))
         simulation = stream.simulate(
             alerts, nights=nights, seed=seed, surveys=surveys, dirty=not clean
         )
         pq.write_table(simulation.truth, truth)
         for _, survey, record in simulation.records():
             files[survey].write(framing.container_block(record))
+            advance(1)
 
     kinds = Counter(simulation.truth["kind"].to_pylist())
     click.echo(
-        f"Wrote {alerts:,} simulated alerts of {len(simulation.truth):,} objects to {output}: "
-        + ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
+        f"Wrote {counted(alerts, 'simulated alert')} of {counted(len(simulation.truth), 'object')} "
+        f"to {output}: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
         err=True,
     )

@@ -82,7 +82,9 @@ def test_unusable_columns_are_named(survey, columns, message):
 
 def test_a_struct_of_nulls_is_not_an_asteroid(data):
     table = pq.read_table(data / "rubin_alerts" / "fink_parquet" / "hostless_v10_0.parquet")
-    moving = [bool(row["ssObjectId"]) for row in table["ssSource"].to_pylist()]
+    parts = [part or {"ssObjectId": None} for part in table["ssSource"].to_pylist()]
+    table = pa.table({"diaSource": table["diaSource"], "ssSource": parts})
+    moving = [part["ssObjectId"] is not None for part in parts]
     assert 0 < sum(moving) < len(moving)
     assert from_arrow(table).context["solar_system"].tolist() == moving
 

@@ -194,7 +194,7 @@ def test_rubin_context():
     on_host, alone, older = decode(
         rubin(source(templateFlux=91201.08, reliability=0.5), diaObject={"nDiaSources": 40}),
         rubin(source(templateFlux=150.0, templateFluxErr=9.0, isDipole=True)),
-        rubin(source(scienceFlux=96201.08, pixelFlags_cr=True), schema_id=800),
+        rubin(source(templateFlux=91201.08, pixelFlags_cr=True), schema_id=800),
     ).context
     assert (on_host["real_bogus"], on_host["n_earlier"], on_host["reference_arcsec"]) == (
         0.5,
