@@ -46,12 +46,12 @@ TRUNCATED, CORRUPT, TOO_MANY_ROWS, NO_ROOM = -1, -2, -3, -4
 _ZERO, _UNKNOWN = ord("0"), ord("?")
 
 
-@step(inline="always")
+@step(forceinline=True)
 def _byte(data: np.ndarray, at: int) -> int:
     return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
 
 
-@step
+@step(forceinline=True)
 def _long(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """A zigzag varint, and the position after it or a fault."""
     bits = shift = 0
@@ -67,7 +67,7 @@ def _long(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return 0, TRUNCATED
 
 
-@step
+@step(forceinline=True)
 def _little_endian(data: np.ndarray, at: int, size: int) -> int:
     bits = 0
     for i in range(size):
@@ -75,7 +75,7 @@ def _little_endian(data: np.ndarray, at: int, size: int) -> int:
     return bits
 
 
-@step
+@step(forceinline=True)
 def _integer_cell(value: int, form: int) -> int:
     if form == AS_FLOAT:
         return np.float64(value).view(np.int64)  # type: ignore[return-value]
@@ -84,14 +84,14 @@ def _integer_cell(value: int, form: int) -> int:
     return value
 
 
-@step
+@step(forceinline=True)
 def _float_cell(value: float, form: int) -> int:
     if form == AS_FLOAT:
         return np.float64(value).view(np.int64)  # type: ignore[return-value]
     return int(value) if abs(value) < 2.0**63 else 0
 
 
-@step
+@step(forceinline=True)
 def _clear(records: np.ndarray, index: int) -> None:
     for cell in range(records.shape[1]):
         records[index, cell] = records[0, cell]
