@@ -13,26 +13,38 @@ from broker_module.fitting.fits import ERRORS, VALUES
 from broker_module.fitting.fitter import fit_curves
 from broker_module.fitting.priors import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, FORCED, LIMIT, POINT, Curves
+from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, FORCED, LIMIT, POINT
 from broker_module.training.datasets import load
+from broker_module.training.sample import join
 
 VARIABLE = record.MIXED_SIGN | record.PREVIOUSLY_ACTIVE | record.STELLAR
 
 
 def as_curves(curves):
-    curves = [curve[np.argsort(curve["mjd"], kind="stable")] for curve in curves]
-    return Curves(np.concatenate(curves, dtype=POINT), np.cumsum([0, *map(len, curves)]))
+    return join([curve[np.argsort(curve["mjd"], kind="stable")] for curve in curves])
 
 
 def flux_of(mag):
     return 10 ** (0.4 * (AB_ZERO_POINT - mag))
 
 
-def with_outliers(curve, rng):
-    """One point in twenty, and at least one, is 2 to 10 times too bright or too faint."""
-    curve = curve.copy()
-    wild = rng.choice(len(curve), max(1, round(0.05 * len(curve))), replace=False)
-    curve["flux"][wild] *= rng.uniform(2, 10, len(wild)) ** rng.choice([-1, 1], len(wild))
+def _wild_factors(count, rng):
+    return rng.uniform(2, 10, count) ** rng.choice([-1, 1], count)
+
+
+def with_added_outliers(curve, rng):
+    """5% more points, at least one, each 2 to 10 times too bright or too faint for its date."""
+    count = max(1, round(0.05 * len(curve)))
+    added = curve[rng.choice(len(curve), count)]
+    added["mjd"] += rng.uniform(-1.5, 1.5, count)
+    added["flux"] *= _wild_factors(count, rng)
+    return np.concatenate([curve, added], dtype=POINT)
+
+
+def with_points_made_wild(curve, rng):
+    """Each point has one chance in twenty to be spoiled so: its true value is lost as well."""
+    curve, wild = curve.copy(), rng.random(len(curve)) < 0.05
+    curve["flux"][wild] *= _wild_factors(wild.sum(), rng)
     return curve
 
 
@@ -128,7 +140,7 @@ def side(data, name, split="test"):
 def main(data, split):
     bts = side(data, "bts", split)
     print(f"{len(bts.objects)} BTS objects")
-    for spoil in (with_outliers, with_false_limits, with_stray):
+    for spoil in (with_added_outliers, with_points_made_wild, with_false_limits, with_stray):
         print(f"peak moves under a day {spoil.__name__}: {steadiness(bts, spoil):.1%}")
     print(
         "complete curves ok: {:.1%}; SNe Ia over 10 days off: {:.1%}".format(*complete_curves(bts))

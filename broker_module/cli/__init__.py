@@ -7,6 +7,8 @@ libraries inside the command, so that `--help` answers at once.
 from __future__ import annotations
 
 import importlib
+import signal
+import sys
 from typing import Any
 
 import click
@@ -43,6 +45,8 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A terminated command unwinds like an interrupted one, and so removes its partial files.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -9,7 +9,7 @@ import numpy as np
 from broker_module.compiled import kernel, step
 from broker_module.fitting.episodes import current_episode
 from broker_module.fitting.flags import flag_surroundings, judge_history
-from broker_module.fitting.forced import repair_forced
+from broker_module.fitting.forced import doubt_undetected, repair_forced
 from broker_module.fitting.nights import copy_usable, is_bright, merge_nights
 from broker_module.fitting.observed import read_off
 from broker_module.fitting.outliers import reject_abrupt_limits, reject_false_limits, reject_spikes
@@ -42,6 +42,7 @@ def clean_curves(
         usable = exposures[:n]
         record.latest_mjd = usable[-1].mjd if n else np.nan
 
+        doubt_undetected(usable)
         nights = room[: merge_nights(usable, room, spare, record)]
         reject_false_limits(nights)
         reject_spikes(nights)
@@ -49,7 +50,7 @@ def clean_curves(
         first = current_episode(nights, spare)
         read_off(usable, nights, first, record)
         judge_history(nights, first, record)
-        flag_surroundings(context[c], record)
+        flag_surroundings(context[c], nights[max(first, 0) :], spare, record)
 
         if recipe.clean:
             record.n_nights = _keep_episode(nights, first, recipe.baselines, record)
@@ -63,7 +64,7 @@ def clean_curves(
 
 @step
 def _has_enough(exposures: np.ndarray) -> bool:
-    """Plain least squares takes non-detections as data: one detection among eight points will do."""
+    """Plain least squares takes non-detections as data: one detection in eight points will do."""
     for exposure in exposures:
         if is_bright(exposure):
             return len(exposures) >= 8

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from broker_module.arrow import lists, numbers, strings
 from broker_module.fitting.record import FLAGS, NUMBERS, OK, PAPER_PARAMETERS, STATUSES
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ FIELDS = [
     field("band_peaks", _BAND_PEAKS, "The model's own maximum in each band measured", False),
 ]
 
-_STATUSES, _FLAGS = pa.array(STATUSES), pa.array(FLAGS)
+_STATUSES, _FLAGS = strings(STATUSES), strings(FLAGS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))
 _FLOAT = pa.float64()
 
@@ -104,15 +105,18 @@ def _floats(rows: np.ndarray) -> list[pa.Array]:
     ]
 
 
-def _lists(counts: np.ndarray, values: pa.Array) -> pa.Array:
-    ends = np.zeros(len(counts) + 1, np.int32)
-    np.cumsum(counts, out=ends[1:])
-    return pa.ListArray.from_arrays(pa.array(ends), values)
+def _lists(counts: np.ndarray, items: pa.Array) -> pa.Array:
+    return lists(np.concatenate([[0], counts.cumsum()]), items)
 
 
-def _structs(kind: pa.DataType, counts: np.ndarray, names: pa.Array, pair: np.ndarray) -> pa.Array:
-    items = pa.StructArray.from_arrays([names, *_floats(pair)], fields=list(kind.value_type))
+def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, pair: np.ndarray) -> pa.Array:
+    children = [names, *_floats(pair)]
+    items = pa.Array.from_buffers(kind.value_type, len(names), [None], children=children)
     return _lists(counts, items)
+
+
+def _repeated(text: str | None, count: int) -> pa.Array:
+    return pa.nulls(count, pa.string()) if text is None else pa.repeat(strings([text])[0], count)
 
 
 def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
@@ -129,32 +133,32 @@ def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
         name = np.r_[name, size + bands["band"]][order]
         pairs = np.hstack([pairs, [bands["baseline"], bands["baseline_err"]]])[:, order]
     counts = np.bincount(owner, minlength=len(records))
-    return _structs(_PARAMETERS, counts, pa.array(names).take(name), pairs)
+    return _structs(_PARAMETERS, counts, strings(names).take(numbers(name)), pairs)
 
 
 def columns(fits: Fits) -> dict[str, pa.Array]:
     model, records, count = fits.model, fits.records, len(fits.records)
-    numbers = records.view(np.float64).reshape(count, records.itemsize // 8)[:, : len(NUMBERS)]
-    made = dict(zip(NUMBERS, _floats(numbers.T)))
+    floats = records.view(np.float64).reshape(count, records.itemsize // 8)[:, : len(NUMBERS)]
+    made = dict(zip(NUMBERS, _floats(floats.T)))
     for row, suffix in enumerate(("", "_err")):
         names = [name + suffix for name in model.parameter_names]
         arrays = dict(zip(names, _floats(fits.solutions[:, row].T)))
         for name in (name + suffix for name in PAPER_PARAMETERS):
             made[name] = arrays[name] if name in arrays else pa.nulls(count, _FLOAT)
     for name in ("n_points", "n_detections", "n_rejected"):
-        made[name] = pa.array(records[name])
+        made[name] = numbers(records[name])
 
     raised = (records["flags"][:, None] & _FLAG_BITS) > 0
     bands = fits.band_fits[: records["n_bands"].sum()]
-    band_names = pa.array(model.band_names).take(bands["band"])
+    band_names = strings(model.band_names).take(numbers(bands["band"]))
     peaks = np.array([bands["mjd"], bands["flux"]])
     made.update(
-        status=_STATUSES.take(records["status"]),
-        flags=_lists(raised.sum(axis=1), _FLAGS.take(raised.nonzero()[1])),
-        model=pa.repeat(pa.scalar(model.name, pa.string()), count),
-        dereddened=pa.array(records["dereddened"] > 0),
+        status=_STATUSES.take(numbers(records["status"])),
+        flags=_lists(raised.sum(axis=1), _FLAGS.take(numbers(raised.nonzero()[1]))),
+        model=_repeated(model.name, count),
+        dereddened=numbers(records["dereddened"] > 0),
         parameters=_parameters(fits, bands),
-        forecast_version=pa.repeat(pa.scalar(fits.forecast_version, pa.string()), count),
+        forecast_version=_repeated(fits.forecast_version, count),
         band_peaks=_structs(_BAND_PEAKS, records["n_bands"], band_names, peaks),
     )
     return {field.name: made[field.name] for field in FIELDS}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import NIGHT_DAYS, REPEATABILITY
+from broker_module.fitting.nights import NIGHT_DAYS, REPEATABILITY, brightest, is_bright
+from broker_module.fitting.observed import magnitude
 from broker_module.fitting.record import (
     FEW_DETECTIONS,
     LIKELY_BOGUS,
@@ -27,21 +28,48 @@ FLAT_DAYS, FLAT_NIGHTS = 45.0, 8  # a shorter or sparser flat stretch may be a p
 
 
 @step
-def flag_surroundings(context: Any, record: Any) -> None:
+def flag_surroundings(context: Any, episode: np.ndarray, spare: np.ndarray, record: Any) -> None:
     """Comparisons with an unknown (NaN) are false, so what is not known raises no flag."""
-    on_star = context.nearest_source_arcsec < 1.5 and context.star_score > 0.75
-    # Pan-STARRS scores the brightest stars 0.5, for "unknown".
-    on_bright = context.reference_arcsec < 1.5 and context.reference_mag < 16
-    if on_star or (on_bright and context.star_score >= 0.5):
-        record.flags |= STELLAR
-    elif context.nearest_source_arcsec < 0.6 and context.star_score <= 0.75:
-        record.flags |= NUCLEAR
+    peak = brightest(episode)
+    contrast = magnitude(episode[peak].flux) - context.reference_mag if peak >= 0 else np.nan
+    on_source = context.reference_arcsec < 1.5
+    if context.nearest_source_arcsec >= 0:
+        # Pan-STARRS scores the brightest stars 0.5, for "unknown".
+        bright = on_source and context.reference_mag < 16 and context.star_score >= 0.5
+        stellar = bright or (context.nearest_source_arcsec < 1.5 and context.star_score > 0.75)
+        nuclear = context.nearest_source_arcsec < 0.6
+    else:  # no catalogue, as for Rubin: only the template's light under the source
+        stellar, nuclear = on_source and context.reference_mag < 17.5, on_source and contrast > 0.5
+    record.flags |= STELLAR if stellar else NUCLEAR if nuclear else 0
     if context.real_bogus < 0.5 or context.artefact:
         record.flags |= LIKELY_BOGUS
     # The survey's count includes 3-sigma noise, so a few old detections mean nothing.
     older = record.first_detection_mjd - context.earliest_mjd > 100
     if older and context.n_earlier > 1.5 * record.n_detections + 15:
         record.flags |= PREVIOUSLY_ACTIVE
+    never_off = np.isnan(record.last_limit_mjd)
+    if never_off and context.reference_arcsec < 0.6 and contrast > 0 and _lingers(episode, spare):
+        record.flags |= PREVIOUSLY_ACTIVE
+
+
+@step
+def _lingers(episode: np.ndarray, spare: np.ndarray) -> bool:
+    """Whether, over a long time, most detections stay near their band's geometric mean."""
+    if episode[-1].mjd - episode[0].mjd < FLAT_DAYS:
+        return False
+    logs, counts = spare[:128], spare[128:256]
+    for night in episode:
+        logs[night.band] = counts[night.band] = 0.0
+    for night in episode:
+        if is_bright(night):
+            logs[night.band] += np.log(night.flux)
+            counts[night.band] += 1
+    n = n_near = 0
+    for night in episode:
+        if is_bright(night):
+            n += 1
+            n_near += abs(np.log(night.flux) - logs[night.band] / counts[night.band]) < 0.45
+    return n >= FLAT_NIGHTS and n_near > 0.75 * n
 
 
 @step
@@ -80,7 +108,8 @@ def _is_flat(nights: np.ndarray) -> bool:
     """Whether a long, well-sampled history shows one steady level in each band."""
     if len(nights) < FLAT_NIGHTS or nights[-1].mjd - nights[0].mjd < FLAT_DAYS:
         return False
-    chi2, trend, freedom, n_detected, done = 0.0, 0.0, 0, 0, 0
+    chi2 = trend = signal = 0.0
+    freedom = n_detected = done = 0
     for start in nights:
         bit = 1 << (start.band & 63)
         if done & bit:
@@ -99,10 +128,13 @@ def _is_flat(nights: np.ndarray) -> bool:
             dt = night.mjd - start.mjd
             days, spread, tilt = days + w * dt, spread + w * dt**2, tilt + w * dt * night.flux
             n, n_detected = n + 1, n_detected + night.detected
+        signal += squares
         if n > 1:
             chi2, freedom = chi2 + squares - flux**2 / weight, freedom + n - 1
             trend += (tilt - days * flux / weight) ** 2 / (spread - days**2 / weight)
             if flux / weight > 1.5 * deepest or chi2 > 3 * len(nights):
                 return False
-    steady = trend < 6 or nights[-1].mjd - nights[0].mjd > 4 * FLAT_DAYS  # longer than any plateau
+    # A short history must also be precise enough to have shown a change.
+    steady = trend < 6 and signal > 60 * n_detected
+    steady |= nights[-1].mjd - nights[0].mjd > 4 * FLAT_DAYS  # longer than any plateau
     return steady and n_detected >= FLAT_NIGHTS and chi2 < freedom + 2.5 * np.sqrt(2 * freedom)

@@ -6,13 +6,21 @@ import numpy as np
 
 from broker_module.compiled import step
 from broker_module.fitting.nights import MARGINAL_SNR, brightest, ceiling, centre_and_scatter
-from broker_module.photometry import FORCED
+from broker_module.photometry import DETECTION_SNR, FORCED
 
 FAINT = 0.35  # of the brightest point: the rise is taken to begin at the last night below this
 LEAD_DAYS = 10.0  # quiet nights end at least this long before that
 FEWEST_QUIET = 4
 OFFSET_SIGMA = 3.0
 VARIABLE = 8.0  # a peak under this many times the scatter is more of the same: the source varies
+
+
+@step
+def doubt_undetected(exposures: np.ndarray) -> None:
+    """A forced flux that the survey did not detect cannot truly stand far above its threshold."""
+    for exposure in exposures:
+        if exposure.kind == FORCED and not exposure.detected:
+            exposure.flux_err = max(exposure.flux_err, abs(exposure.flux) / (2 * DETECTION_SNR))
 
 
 @step

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import brightest, is_bright, median
+from broker_module.fitting.nights import brightest, in_other_bands, is_bright, median, neighbour
 from broker_module.fitting.objective import FLUX, MODEL, WEIGHT, measure, pose
 from broker_module.fitting.solver import BEST, CURRENT, HELD, descend, durations, set_start
 from broker_module.fitting.uncertainty import residual
 from broker_module.model.flux import AMPLITUDE
+from broker_module.photometry import LIMIT
 
 FEWEST_TO_JUDGE = 6  # with fewer detections nobody can tell which one is wrong
 OUTLIER_SIGMA = 4.0  # in units of the error with its floor, widened by the curve's own misfit
@@ -121,15 +122,13 @@ def _most_out_of_line(nights: np.ndarray) -> int:
             continue
         n, above, below, sides = n + 1, 0.0, np.inf, 0
         for direction in (-1, 1):
-            k = i + direction
-            while 0 <= k < len(nights) and abs(k - i) < 24:
-                other, k = nights[k], k + direction
-                same_band = other.band == night.band
-                if is_bright(other) and (same_band or abs(other.mjd - night.mjd) < 1.5):
-                    below, sides = min(below, other.flux - other.flux_err), sides + 1
-                    if same_band:
-                        above = max(above, other.flux + other.flux_err)
-                        break
+            k = neighbour(nights, i, direction)
+            if k >= 0 and is_bright(nights[k]):
+                above = max(above, nights[k].flux + nights[k].flux_err)
+                below, sides = min(below, nights[k].flux - nights[k].flux_err), sides + 1
+        company = in_other_bands(nights, i)
+        if company > 0:
+            below, sides = min(below, 0.7 * company), sides + 1
         high = (night.flux - night.flux_err) / above if above > 0 else 0.0
         low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
         if max(high, low) > most:
@@ -152,6 +151,17 @@ def _reject_outliers(nights: np.ndarray, data: np.ndarray, spare: np.ndarray) ->
     bar, found = OUTLIER_SIGMA * max(1.0, 1.48 * median(spare, n)), False
     for i in range(len(nights)):
         miss, level = abs(residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
-        if miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level:
+        far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
+        if far and (nights[i].kind == LIMIT or _stands_alone(nights, data, i)):
             nights[i].rejected = found = True
     return found
+
+
+@step
+def _stands_alone(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
+    """If a neighbour in the band is off the same way, the model is at fault and not the point."""
+    for direction in (-1, 1):
+        k = neighbour(nights, i, direction)
+        if k >= 0 and residual(data, k + 1) / residual(data, i + 1) > 0.4:
+            return False
+    return True

@@ -10,6 +10,7 @@ from broker_module.compiled import step
 from broker_module.photometry import FORCED, LIMIT
 
 NIGHT_DAYS = 0.5
+REACH_DAYS = 35.0  # nights further apart than this say nothing of each other
 MAD_TO_SIGMA = 1.4826
 CLIP_SIGMA = 4.0
 REPEATABILITY = 0.03  # two good exposures of a bright source differ by this fraction
@@ -151,3 +152,27 @@ def brightest(nights: np.ndarray) -> int:
         if is_bright(nights[i]) and nights[i].flux - nights[i].flux_err > most:
             best, most = i, nights[i].flux - nights[i].flux_err
     return best
+
+
+@step
+def neighbour(nights: np.ndarray, i: int, direction: int) -> int:
+    """The nearest night in the same band before (-1) or after (1) night `i`, or -1."""
+    k = i + direction
+    while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < REACH_DAYS:
+        if nights[k].band == nights[i].band and not nights[k].rejected:
+            return k
+        k += direction
+    return -1
+
+
+@step
+def in_other_bands(nights: np.ndarray, i: int) -> float:
+    """The brightest detection in another band within a day and a half of night `i`, or 0."""
+    flux = 0.0
+    for direction in (-1, 1):
+        k = i + direction
+        while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < 1.5:
+            if nights[k].band != nights[i].band and is_bright(nights[k]):
+                flux = max(flux, nights[k].flux)
+            k += direction
+    return flux

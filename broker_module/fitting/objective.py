@@ -98,7 +98,7 @@ LIMIT_LEVEL, LIMIT_ERROR = 0.6, 0.3
 
 @step
 def pose(layout: Any, recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray) -> None:
-    """Fill `problem` and `data` from a curve's nights, given its `anchor`, `ebv` and `flux_norm`."""
+    """Fill the rest from the nights, given the problem's `anchor`, `ebv` and `flux_norm`."""
     anchor, ebv = nights[problem.anchor], problem.ebv
     shift = np.log(problem.flux_norm / anchor.flux)
     problem.low_amplitude = recipe.low[AMPLITUDE] + shift

@@ -34,7 +34,7 @@ def _depth(point: Any) -> float:
 
 @step
 def read_off(exposures: np.ndarray, nights: np.ndarray, first: int, record: Any) -> None:
-    """Fill the record for the episode that begins at `nights[first]` (-1: no positive detection)."""
+    """Fill the record for the episode that begins at `nights[first]`; -1 if there is none."""
     start = nights[first].mjd - NIGHT_DAYS if first >= 0 else -np.inf
     for i in range(len(exposures) - 1, -1, -1):
         point = exposures[i]

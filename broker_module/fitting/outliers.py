@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import ceiling, is_bright
+from broker_module.fitting.nights import REACH_DAYS, ceiling, in_other_bands, is_bright, neighbour
 from broker_module.photometry import LIMIT
 
-REACH_DAYS = 35.0  # detections further apart than this say nothing of what lies between
-OTHER_BAND = 0.5  # a neighbour in another band vouches for this fraction of its flux
+OTHER_BAND = 0.6  # a neighbour in another band vouches for this fraction of its flux
 FASTEST_FADE_DAYS = 3.0  # e-folding time
 
 
 @step(forceinline=True)
 def _vouched(witness: Any, night: Any) -> float:
-    flux = witness.flux - 2 * witness.flux_err
+    flux = witness.flux - witness.flux_err
     return flux if witness.band == night.band else OTHER_BAND * flux
 
 
@@ -74,25 +73,17 @@ def reject_spikes(nights: np.ndarray) -> None:
         night = nights[i]
         if night.kind == LIMIT or night.rejected:
             continue
-        high, low, spans, sides, confirmed = 0.0, np.inf, 1.0, 0, False
-        for direction in (-1, 1):
-            k = i + direction
-            while 0 <= k < len(nights) and abs(k - i) < 24:
-                other, days = nights[k], abs(nights[k].mjd - night.mjd)
-                k += direction
-                if days > REACH_DAYS:
-                    break
-                if other.band != night.band:
-                    confirmed |= days < 1.5 and is_bright(other) and other.flux > 0.7 * night.flux
-                elif not other.rejected:
-                    least = other.flux - other.flux_err if other.kind != LIMIT else -other.flux
-                    high, low = max(high, ceiling(other)), min(low, least)
-                    spans, sides = spans * days, sides + 1
-                    break
-        if sides == 2:
-            # A true peak can stand above its neighbours by more the further off they both are.
-            spike = night.flux - 3 * night.flux_err > high * (1.25 + spans / 40)
-            dip = night.flux + 3 * night.flux_err < (
-                0.7 * low if low > 0 else 2 * low - night.flux_err
-            )
-            night.rejected = dip or (spike and not confirmed)
+        before, after = neighbour(nights, i, -1), neighbour(nights, i, 1)
+        if before < 0 or after < 0:
+            continue
+        high, low, spans = 0.0, np.inf, 1.0
+        for other in (nights[before], nights[after]):
+            least = other.flux - other.flux_err if other.kind != LIMIT else -other.flux
+            high, low = max(high, ceiling(other)), min(low, least)
+            spans *= abs(other.mjd - night.mjd)
+        # A true peak can stand above its neighbours by more the further off they both are.
+        if night.flux - 3 * night.flux_err > high * (1.25 + spans / 40):
+            night.rejected = in_other_bands(nights, i) < 0.7 * night.flux
+        else:
+            least = 0.7 * low if low > 0 else 2 * low - night.flux_err
+            night.rejected = night.flux + 3 * night.flux_err < least

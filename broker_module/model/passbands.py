@@ -43,7 +43,7 @@ class Passband:
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
-        """Wavelengths, and weights that sum to one, for the mean over R dnu/nu = R dlambda/lambda."""
+        """Wavelengths, and weights that sum to one, for the mean over R dnu/nu."""
         wavelength = self.wavelength
         if len(wavelength) == 1:
             return wavelength, np.ones(1)

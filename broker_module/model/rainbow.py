@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import pkgutil
-import runpy
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
@@ -20,6 +18,7 @@ from broker_module.model.passbands import Passband, built_in
 from broker_module.model.spectra import SPECTRA
 from broker_module.model.temperature import PAPER_LOGISTIC, TEMPERATURE
 from broker_module.model.terms import Parameter, Term
+from broker_module.user_code import load_object
 
 MAX_BANDS = 128
 _TERMS = {"bolometric": BOLOMETRIC, "temperature": TEMPERATURE, "spectrum": SPECTRA}
@@ -202,14 +201,11 @@ def _term(role: str, choice: str | Term) -> Term:
 
 
 def _users_term(role: str, reference: str) -> Term:
-    source, _, name = reference.rpartition(":")
-    if not source:
-        raise InputError(f"unknown {role} term {name!r}: choose from {', '.join(_TERMS[role])}")
-    try:
-        is_file = source.endswith(".py")
-        term = runpy.run_path(source)[name] if is_file else pkgutil.resolve_name(reference)
-    except (OSError, ImportError, AttributeError, KeyError, SyntaxError, ValueError) as error:
-        raise InputError(f"cannot load the term {reference}: {error!r}") from error
+    if ":" not in reference:
+        raise InputError(
+            f"unknown {role} term {reference!r}: choose from {', '.join(_TERMS[role])}"
+        )
+    term = load_object(reference, "term")
     if not isinstance(term, Term):
         raise InputError(f"{reference} is not a broker_module.Term")
     return term

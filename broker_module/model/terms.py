@@ -141,7 +141,7 @@ class Term:
 
 
 def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[..., None]:
-    """The C entry point of a term. numba resolves the branches on these arguments as it compiles."""
+    """The C entry point of a term. numba resolves branches on these arguments as it compiles."""
     fills_table, has_parameters = form == "table", count > 0
     width, read, write = (1, _read, _write) if form == "scalar" else (WIDTH, _load, _store)
 
@@ -159,7 +159,7 @@ def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[
                 values[j] += nudge
             elif is_spectrum:
                 nudge *= 1e4
-            if has_parameters:
+            if has_parameters:  # noqa: SIM108 (numba prunes only a statement)
                 parameters = to_fixed_tuple(carray(values, count), count)
             else:
                 parameters = ()
