@@ -31,11 +31,9 @@ class OurFit:
 
     @property
     def features(self) -> np.ndarray:
-        """The paper's nine. As for the peers, the origin and the norm are known without a fit."""
-        origin, norm = brightest_red(self._curve)
-        features = np.r_[self._values, self.record["chi2"], norm]
-        features[FEATURES.index("t0")] -= origin
-        features[FEATURES.index("amplitude")] *= self.record["flux_norm"] / norm
+        """The paper's nine, with t0 counted from the brightest r point."""
+        features = np.r_[self._values, self.record["chi2"], self.record["flux_norm"]]
+        features[FEATURES.index("t0")] -= brightest_red(self._curve)[0]
         return features
 
     def flux(self, points: np.ndarray) -> np.ndarray:
