@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from broker_module.cli import table_options as shared
+from broker_module.cli.report import counted, printable, progress
 from broker_module.output import replacing
 
 if TYPE_CHECKING:
@@ -47,50 +48,48 @@ def fit(tables: tuple[Path, ...], output: Path | None, **options: Any) -> None:
     an object id if there is more than one. Where units or bands are ambiguous, the command stops
     and names the option to give.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from broker_module.desk.engines import fit_objects
     from broker_module.desk.results import format_of, write_results
     from broker_module.desk.spool import CHUNK_OBJECTS, Spool
 
     model, engine = shared.chosen_model(options), options["engine"]
-    reader, statuses = shared.table_reader(options, model), Counter[str]()
-    console = Console(stderr=True)
+    reader, statuses, flags = shared.table_reader(options, model), Counter[str](), Counter[str]()
+
+    def results() -> Iterator[pa.Table]:
+        with progress("Fitting objects", len(reader.objects.ids)) as advance:
+            for points in spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS):
+                fitted = fit_objects(points, reader, model, engine)
+                statuses.update(fitted["status"].to_pylist())
+                for lists in fitted["flags"].chunks:
+                    flags.update(lists.flatten().to_pylist())
+                advance(len(fitted))
+                yield fitted
+
     with ExitStack() as stack:
         if output:
             format_of(output)
-            partial = stack.enter_context(
-                replacing(output, [*tables, *shared.input_files(options)])
-            )
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("Reading", total=None)
-            spool = Spool(reader.read(tables), stack.enter_context(tempfile.TemporaryFile()))
-            shared.add_corrections(reader, options)
-            bar.update(task, description="Fitting", total=len(reader.objects.ids))
+            inputs = [*tables, *shared.input_files(options)]
+            partial = stack.enter_context(replacing(output, inputs))
+        spool = Spool(shared.blocks(reader, tables), stack.enter_context(tempfile.TemporaryFile()))
+        shared.add_corrections(reader, options)
+        if output:
+            bands = [band for band in model.band_names if band in reader.labels]
+            baselines = [f"baseline_{band}" for band in bands if model.baselines]
+            write_results(results(), partial, bands, [*model.parameter_names, *baselines])
+        else:
+            _show(_first_rows(results()))
 
-            def results() -> Iterator[pa.Table]:
-                for points in spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS):
-                    fitted = fit_objects(points, reader, model, engine)
-                    statuses.update(fitted["status"].to_pylist())
-                    bar.advance(task, len(fitted))
-                    yield fitted
-
-            if output:
-                bands = [band for band in model.band_names if band in reader.labels]
-                baselines = [f"baseline_{band}" for band in bands if model.baselines]
-                write_results(results(), partial, bands, [*model.parameter_names, *baselines])
-            else:
-                shown = _first_rows(results())
-    for line in reader.account():
-        click.echo(line, err=True)
-    if not output:
-        _show(shown)
-    total = sum(statuses.values())
-    tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    if flags:
+        click.echo(f"flags: {_tally(flags)}", err=True)
+    if flags["multiple_episodes"]:
+        click.echo("Of several episodes the latest is fitted: --mjd-range picks another.", err=True)
+    counts = f"{counted(len(reader.objects.ids), 'object')} from {counted(reader.n_rows, 'row')}"
     where = f"Wrote {output}." if output else "Give -o FILE for every field and object."
-    objects = f"{total:,} object{'s' * (total != 1)}"
-    click.echo(f"{objects} from {reader.n_rows:,} rows: {tally}. {where}", err=True)
+    click.echo(f"{counts}: {_tally(statuses)}. {where}", err=True)
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
 
 
 def _first_rows(chunks: Iterable[pa.Table]) -> list[dict[str, Any]]:
@@ -103,7 +102,7 @@ def _first_rows(chunks: Iterable[pa.Table]) -> list[dict[str, Any]]:
 def _show(rows: list[dict[str, Any]]) -> None:
     lines = [[*_SHOWN, "flags"]]
     for row in rows:
-        row["object_id"] = repr(row["object_id"])[1:-1]  # control characters stay text
+        row["object_id"] = printable(row["object_id"])
         cells = ["-" if row[name] is None else format(row[name], f) for name, f in _SHOWN.items()]
         lines.append([*cells, " ".join(row["flags"])])
     widths = [max(map(len, column)) for column in zip(*lines)]

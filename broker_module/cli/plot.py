@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from broker_module.cli import table_options as shared
+from broker_module.cli.report import printable
 from broker_module.errors import InputError
 from broker_module.output import replacing
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from broker_module.fitting.result import Result
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg")
+FOR_PACKETS = ("model", "mjd_range")
 
 
 @click.command()
@@ -42,11 +44,13 @@ def plot(
     FILE is a table of photometry, read as `fit` reads it, or a file of packets from `enrich` or
     `tail`, of which the object's latest is drawn.
     """
+    from broker_module.desk.packets import has_packets
     from broker_module.desk.plots import plot_result
 
     if output and output.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell the format of {output}: end it with {', '.join(FORMATS)}")
-    name, result = _from_tables(files, wanted, options)
+    read = _from_packets if has_packets(files[0]) else _from_tables
+    name, result = read(files, wanted, options)
     if output is None:
         output = Path("".join(c if c.isalnum() or c in "+-" else "_" for c in name[:100]) + ".png")
         if output.exists():
@@ -54,7 +58,7 @@ def plot(
     figure = plot_result(result, title=name, magnitudes=magnitudes, mjd_range=options["mjd_range"])
     with replacing(output, [*files, *shared.input_files(options)]) as partial:
         figure.savefig(partial)
-    click.echo(f"{name}: {result.status}. Wrote {output}.", err=True)
+    click.echo(printable(f"{name}: {result.status}. Wrote {output}."), err=True)
 
 
 def _from_tables(
@@ -66,13 +70,33 @@ def _from_tables(
     model = shared.chosen_model(options)
     reader = shared.table_reader(options, model)
     with tempfile.TemporaryFile() as file:
-        spool = Spool(reader.read(tables), file)
+        spool = Spool(shared.blocks(reader, tables), file)
         number = reader.objects.ids.index(name := _choose(reader.objects.ids, wanted))
         points = spool.points(number, number + 1)
     shared.add_corrections(reader, options)
-    for line in reader.account():
-        click.echo(line, err=True)
     return name, fit_object(points, reader, model, options["engine"])
+
+
+def _from_packets(
+    files: Sequence[Path], wanted: str | None, options: dict[str, Any]
+) -> tuple[str, Result]:
+    from broker_module.desk.packets import latest_packet, result_of
+
+    if given := [name for name in _given_options() if name in options and name not in FOR_PACKETS]:
+        raise InputError(f"--{given[0].replace('_', '-')} is for tables, and these are packets")
+    ids, packet = latest_packet(files, wanted)
+    name = wanted if packet and wanted else _choose(ids, wanted)
+    assert packet is not None
+    # A packet's text never chooses code to import: a user's own term comes from --model.
+    if ":" in packet["model"] or "=" in packet["model"]:
+        raise InputError(f"{packet['model']!r} is no model's name")
+    return name, result_of(packet, shared.chosen_model(options, default=packet["model"]))
+
+
+def _given_options() -> list[str]:
+    context = click.get_current_context()
+    default = click.core.ParameterSource.DEFAULT
+    return [name for name in context.params if context.get_parameter_source(name) != default]
 
 
 def _choose(ids: Sequence[str], wanted: str | None) -> str:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable
 
 import click
 
+from broker_module.cli.report import printable, progress
 from broker_module.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from broker_module.desk.tables import TableReader
     from broker_module.model.rainbow import Model
 
@@ -108,8 +111,15 @@ def table_reader(options: dict[str, Any], model: Model) -> TableReader:
     return TableReader(given, model.band_names, roles, has_object_table=bool(options["metadata"]))
 
 
+def blocks(reader: TableReader, tables: Sequence[Path]) -> Iterator[np.ndarray]:
+    with progress("Reading points") as advance:
+        for block in reader.read(tables):
+            advance(len(block))
+            yield block
+
+
 def add_corrections(reader: TableReader, options: dict[str, Any]) -> None:
-    """Once the tables are read, give their objects the redshifts and E(B-V) of the options."""
+    """Give the objects read the options' redshifts and E(B-V), and say how all was understood."""
     from broker_module.desk.tables import blamed_on
 
     readings = []
@@ -125,4 +135,5 @@ def add_corrections(reader: TableReader, options: dict[str, Any]) -> None:
 
         reader.objects.look_up_dust(DustMap(options["dust_map"]))
         readings.append("ebv: from the dust map")
-    reader.readings.update(dict.fromkeys(readings))
+    for line in (*reader.account(), *readings):
+        click.echo(printable(line), err=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def main(
     """Rerun the experiments of Russeil et al. (2024) on the public light curves in DATA."""
     if output is None and (only or any(switches.values())):
         raise click.UsageError("only a full run may write docs/validation.md: give -o")
+    warnings.filterwarnings("ignore", ".*RainbowFit is experimental")
     page = output or PAGE
     page.parent.mkdir(parents=True, exist_ok=True)
     try:

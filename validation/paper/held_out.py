@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,38 +41,46 @@ def errors_of(
     return np.array([nrmseo(fit, split.held_out) for fit, split in zip(fits, splits)])
 
 
+@dataclass
 class Errors:
-    """Every method's nRMSEo on the supernovae of some sets that pass a cut."""
+    """Every method's nRMSEo on each split, and the object that the split is of."""
 
-    def __init__(
-        self, setting: Setting, sets: tuple[str, ...], each_band: bool, draws: int
-    ) -> None:
+    objects: np.ndarray
+    by_method: dict[str, np.ndarray]
+
+    @classmethod
+    def measure(
+        cls, setting: Setting, sets: tuple[str, ...], each_band: bool, draws: int
+    ) -> Errors:
         splits, objects = [], []
         for name in sets:
             cut = samples.plasticc_cut(setting.load(name), samples.SUPERNOVAE, each_band)
             sample = setting.scored(cut)
             splits += (own := samples.plasticc_splits(sample, draws))
             objects.append(sample.objects[[split.owner for split in own]])
-        self.objects = np.concatenate(objects)
-        self.by_method = {m: errors_of(m, splits, samples.LSST_GRI, setting) for m in METHODS}
+        errors = {m: errors_of(m, splits, samples.LSST_GRI, setting) for m in METHODS}
+        return cls(np.concatenate(objects), errors)
 
-    def count(self, where: np.ndarray | slice = slice(None)) -> int:
-        return len(set(self.objects["name"][where]))
+    def where(self, mask: np.ndarray) -> Errors:
+        return Errors(self.objects[mask], {m: own[mask] for m, own in self.by_method.items()})
+
+    @property
+    def count(self) -> int:
+        return len(set(self.objects["name"]))
 
     def level(self, method: str, which: float, less: str | None = None) -> Estimate:
         """A percentile of one method's errors, or its difference from another method's."""
 
         def statistic(rows: np.ndarray) -> float:
-            other = percentile(self.by_method[less][rows], which) if less else 0
-            return float(percentile(self.by_method[method][rows], which) - other)
+            other = float(percentile(self.by_method[less][rows], which)) if less else 0
+            return float(percentile(self.by_method[method][rows], which)) - other
 
         return estimate(statistic, self.objects["name"])
 
-    def quartiles(self, method: str, kind: str) -> str:
-        own = self.by_method[method][self.objects["label"] == kind]
-        return "{:.2f} [{:.2f}, {:.2f}]".format(*percentile(own, [50, 25, 75]))
+    def quartiles(self, method: str) -> str:
+        return "{:.2f} [{:.2f}, {:.2f}]".format(*percentile(self.by_method[method], [50, 25, 75]))
 
-    def overall(self) -> list[list[str]]:
+    def rows(self) -> list[list[str]]:
         return [
             [
                 method,
@@ -79,43 +88,54 @@ class Errors:
                 f"{self.level(method, 50):.2f}",
                 f"{self.level(method, 75):.2f}",
                 "{:.2f}, {:.2f}".format(*np.sqrt(2) * percentile(errors, [50, 75])),
-                str(np.isinf(errors).sum()),
+                f"{np.isinf(errors).sum()} of {len(errors)}",
             ]
             for method, errors in self.by_method.items()
         ]
 
+    def claim(self, method: str, other: str, sample: str) -> Claim:
+        median, upper = (self.level(method, which, less=other) for which in (50, 75))
+        rival = "light-curve's" if other == PEER else "the baseline's"
+        statement = f"Median and 75% nRMSEo are below {rival}: {sample}"
+        holds = median.value < 0 and upper.value < 0
+        return Claim(statement, f"{median:+.2f}; {upper:+.2f}", holds, method == PAPER)
+
 
 def run(setting: Setting) -> Section:
-    main = Errors(setting, ("plasticc", "plasticc_test"), True, setting.repeats(DRAWS))
-    sparse = Errors(setting, ("plasticc_test",), False, 1)
+    draws = setting.repeats(DRAWS)
+    cut = Errors.measure(setting, ("plasticc", "plasticc_test"), True, draws)
+    wide = cut.where(~cut.objects["deep_field"])
+    sparse = Errors.measure(setting, ("plasticc_test",), False, 1)
+    kinds = {kind: cut.where(cut.objects["label"] == kind) for kind in samples.SUPERNOVAE}
     header = ["", "25%", "Median", "75%", "Median, 75% without the 2", "No fit"]
     printed = [[name, row[4], row[3], row[5], "", ""] for name, row in IN_PAPER.items()]
-    counts = [main.count(main.objects["label"] == kind) for kind in samples.SUPERNOVAE]
     blocks = [
-        prose(f"""Two five-day bins that hold a detection are taken out of each gri curve, and the
-        fit to the rest is scored on them by equation 5. Lower is better, and noise alone gives 0.71.
-        The code that the paper cites for this metric omits the 2 under the root, and it is not known
-        which made table 1, so both are given. A curve with no fit counts as the worst."""),
-        prose(f"""The paper's cut (four detections in each band, the peak between detections) leaves
-        {main.count()} PLAsTiCC supernovae, each drawn {setting.repeats(DRAWS)} times. The paper has
-        2,468, all from the wide field; {main.count(main.objects["deep_field"])} of ours are in the
-        deep fields, and are fainter and better sampled, so compare methods and not levels."""),
-        table(header, main.overall() + printed),
+        prose("""Two five-day bins that hold a detection are taken out of each gri curve, and the
+        fit to the rest is scored on them by equation 5. Lower is better, and noise alone gives
+        0.71. The code that the paper cites for this metric omits the 2 under the root, and it is
+        not known which made table 1, so both are given. A curve with no fit counts as the worst."""),
+        prose(f"""**The paper's cut** (four detections in each band, the peak between detections)
+        leaves {cut.count} PLAsTiCC supernovae, each drawn {draws} times. Most are in the deep
+        fields, which the paper left out: on such well-sampled curves twelve free parameters can
+        follow what a black body cannot."""),
+        table(header, cut.rows()),
         "By class, as median [25%, 75%]:",
         table(
-            ["", *(f"{kind} ({n})" for kind, n in zip(samples.SUPERNOVAE, counts))],
-            [[m, *(main.quartiles(m, kind) for kind in samples.SUPERNOVAE)] for m in METHODS]
+            ["", *(f"{kind} ({own.count})" for kind, own in kinds.items())],
+            [[m, *(own.quartiles(m) for own in kinds.values())] for m in METHODS]
             + [[name, *row[:3]] for name, row in IN_PAPER.items()],
         ),
-        prose(f"""Sparse curves, as alerts have them: {sparse.count()} wide-field supernovae of the
-        PLAsTiCC test set with seven detections in all."""),
-        table(header, sparse.overall()),
+        prose(f"""**The wide field** alone is the paper's population, but only {wide.count} of these
+        objects are in it, against the paper's 2,468."""),
+        table(header, wide.rows() + printed),
+        prose(f"""**Sparse curves**, as alerts have them: {sparse.count} wide-field supernovae of
+        the PLAsTiCC test set with seven detections in all."""),
+        table(header, sparse.rows()),
     ]
-    claims = []
-    for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE)):
-        for name, which in (("Median", 50), ("75th-percentile", 75)):
-            gap = main.level(method, which, less=other)
-            rival = "light-curve's" if other == PEER else "the baseline's"
-            statement = f"{name} nRMSEo is below {rival}"
-            claims.append(Claim(statement, f"{gap:+.2f}", gap.value < 0, method == PAPER))
+    parts = {"paper's cut": cut, "its wide field": wide, "sparse curves": sparse}
+    claims = [
+        errors.claim(method, other, name)
+        for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE))
+        for name, errors in parts.items()
+    ]
     return Section("Held-out points", blocks, claims)

@@ -54,13 +54,18 @@ def direct_errors(sample: Sample, fits: list[Any]) -> np.ndarray:
     return np.array(peaks) - sample.objects["catalog_peak_mjd"]
 
 
-def regressed_errors(features: np.ndarray, truth: np.ndarray, bootstraps: int) -> np.ndarray:
-    """[bootstrap, object]: the error of a regression on the objects drawn; NaN for those."""
+def regressed_errors(
+    features: np.ndarray, truth: np.ndarray, bootstraps: int, reach: float = np.inf
+) -> np.ndarray:
+    """[bootstrap, object]: the error of a regression on the objects drawn; NaN for those.
+
+    It learns only from peaks within `reach` of the origin, and is tried on all.
+    """
     random, fitted = np.random.default_rng(0), np.isfinite(features).all(axis=1)
     errors = np.full((bootstraps, len(truth)), np.nan)
     for row in errors:
         drawn = random.integers(0, len(truth), len(truth))
-        learned = drawn[fitted[drawn]]
+        learned = drawn[(fitted & (abs(truth) < reach))[drawn]]
         if len(learned):
             regression = LinearRegression().fit(features[learned], truth[learned])
             row[:] = np.inf
@@ -81,8 +86,7 @@ def run(setting: Setting) -> Section:
     )
     curves, objects, scored = samples.curves_of(sample), sample.objects, setting.is_scored(sample)
     truth = objects["catalog_peak_mjd"] - [brightest_red(curve)[0] for curve in curves]
-    direct: dict[str, dict[str, np.ndarray]] = {kind: {} for kind in samples.SUPERNOVAE}
-    regressed: dict[str, dict[str, np.ndarray]] = {kind: {} for kind in samples.SUPERNOVAE}
+    direct, regressed, trimmed = ({kind: {} for kind in samples.SUPERNOVAE} for _ in range(3))
     for method in METHODS:
         fits = fit_with(method, curves, samples.LSST_GRI, setting.cache, objects["redshift"])
         features = np.array([fit.features for fit in fits])
@@ -90,8 +94,9 @@ def run(setting: Setting) -> Section:
             read_off = direct_errors(sample, fits) if method in SPECTRAL else None
         for kind in samples.SUPERNOVAE:
             own = objects["label"] == kind
-            errors = regressed_errors(features[own], truth[own], setting.repeats(BOOTSTRAPS))
-            regressed[kind][method] = errors[:, scored[own]]
+            for results, reach in ((regressed, np.inf), (trimmed, EDGES[-1])):
+                given = (features[own], truth[own], setting.repeats(BOOTSTRAPS), reach)
+                results[kind][method] = regressed_errors(*given)[:, scored[own]]
             if read_off is not None:
                 direct[kind][method] = np.nan_to_num(read_off[None, own & scored], nan=np.inf)
 
@@ -118,15 +123,24 @@ def run(setting: Setting) -> Section:
             + [["Rainbow in the paper", "+0.8 ± 2.3", "wide", "a little under per band"]]
             + [["Per band in the paper", "± 8.9", "wide", ""]],
         ),
+        prose(f"""In so small a sample, least squares is swayed by the
+        {(abs(truth) >= EDGES[-1]).sum()} objects whose peak is over 25 days from their brightest r
+        point, as when it falls between seasons. The same regression, **trimmed**: it does not learn
+        from those, but is still scored on them."""),
+        table(header, [[m, *(_cell(trimmed[kind][m]) for kind in trimmed)] for m in METHODS]),
         page.image(_figure(direct, regressed), setting.page, "peaks", "Errors of the peak time"),
     ]
     ours, theirs, baseline = (width(regressed[IA][m]) for m in (DEFAULT, PAPER, BASELINE))
+    robust = width(trimmed[IA][DEFAULT])
     bias = gaussian(direct[IA][PAPER])[0]
     scatter = "The regressed SN Ia peak scatters by 2.3 days or less"
     claims = [
         Claim(scatter, f"{ours:.2f}", ours.value <= 2.3, False),
+        Claim("The same, with the regression trimmed", f"{robust:.2f}", robust.value <= 2.3, False),
         Claim(scatter, f"{theirs:.2f}", theirs.value <= 2.3, True),
-        Claim("The baseline's scatters by about 8.9", f"{baseline:.2f}", baseline.high > 7, True),
+        Claim(
+            "The baseline's scatters by about 8.9 days", f"{baseline:.2f}", baseline.high > 7, True
+        ),
         Claim(
             "The direct SN Ia peak is about 3 days early", f"{bias:+.1f}", abs(bias + 3) < 1, True
         ),

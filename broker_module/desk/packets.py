@@ -1,0 +1,78 @@
+"""One object's latest packet in a file, as a result that can be drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.errors import InputError
+from broker_module.fitting.api import fit
+from broker_module.fitting.result import Result
+from broker_module.model.rainbow import Model
+
+
+def has_packets(path: Path) -> bool:
+    """Whether this is a file of packets and not a table of photometry."""
+    if path.suffix.lower() != ".parquet":
+        return path.suffix.lower() in (".avro", ".jsonl")
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            return "photometry" in pq.read_schema(file).names
+    except pa.ArrowException as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def latest_packet(paths: Sequence[Path], wanted: str | None) -> tuple[list[str], dict | None]:
+    """The files' objects, and the last packet that joined `wanted` (any, if that is None)."""
+    from broker_module.packets.files import read_packets
+    from broker_module.packets.reading import to_dicts
+
+    ids: dict[str, None] = {}
+    latest = None
+    for batch in (batch for path in paths for batch in read_packets(path)):
+        ids.update(dict.fromkeys(batch["object_id"].to_pylist()))
+        times = np.array(batch["mjd"].to_pylist())
+        for row, keys in enumerate(batch["matched_ids"].to_pylist() if wanted else ()):
+            if not any(wanted in (key, key.partition(":")[2]) for key in keys):
+                times[row] = -np.inf
+        if times.max(initial=-np.inf) > (latest["mjd"] if latest else -np.inf):
+            [latest] = to_dicts(batch.slice(int(times.argmax()), 1))
+    if not ids:
+        raise InputError("there are no packets")
+    return list(ids), latest
+
+
+def result_of(packet: dict[str, Any], model: Model) -> Result:
+    """The packet's photometry fitted again, since a packet has no covariance to draw.
+
+    Its status, flags and forecast are the packet's own: they may rest on what only the alert knew.
+    """
+    points = packet["photometry"]
+    result = fit(
+        *(points[name] for name in ("mjd", "flux", "flux_err", "band")),
+        kind=points["kind"],
+        detected=points["detected"],
+        model=model,
+        ebv=packet["ebv"],
+    )
+    if model.name == packet["model"] and (result.status == "ok" or packet["status"] != "ok"):
+        return _AsPublished(result, packet)
+    return result
+
+
+class _AsPublished(Result):
+    def __init__(self, result: Result, packet: dict[str, Any]) -> None:
+        super().__init__(result.fits, result.points)
+        self._status = packet["status"]
+        shown = ("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi")
+        vars(self).update({name: packet[name] for name in shown})
+
+    @property
+    def status(self) -> str:
+        return self._status
