@@ -122,12 +122,12 @@ def targets(
             _print_table(shown)
 
     says = [f"{counted(len(rows), 'target')} passed {' or '.join(specs)} as of {_date(now)} UTC"]
-    if abs(now - clock) > max_age:
+    if abs(now - clock) > 1:
         says[0] += f" (MJD {now:.2f}), which is not tonight"
     if len(shown) < len(rows):
         says.append(f"Listed the first {len(shown):,}")
     if n_stale:
-        says.append(f"Left out {n_stale:,} with no alert for {max_age:g} days")
+        says.append(f"Left out {n_stale:,} with no alert for {max_age:g} days (--max-age)")
     if newest is not None and now - newest > max_age:
         says.append(f"The newest packet is from {_date(newest)}: --at latest gives that night")
     if found.n_errors:
@@ -236,4 +236,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         table.add_row(*(printable(cell(row)) for cell in columns.values()))
     # Wider than any row: a narrow terminal may fold a line, but no digit is ever cut.
-    Console(width=400, markup=False, emoji=False, highlight=False).print(table)
+    console = Console(width=400, markup=False, emoji=False, color_system=None)
+    with console.capture() as capture:
+        console.print(table)
+    click.echo("\n".join(map(str.rstrip, capture.get().splitlines())))

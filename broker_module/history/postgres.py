@@ -65,7 +65,7 @@ class PostgreSQL:
         # An unescaped @ or / ends a password early, and the rest would be shown as the host.
         authority, _, path = url.partition("://")[2].partition("/")
         try:
-            if authority.count("@") > 1 or "@" in path.partition("=")[0]:
+            if authority.count("@") > 1 or "@" in path:
                 raise ValueError
             self._parameters: dict[str, Any] = {**_CONNECTION, **conninfo_to_dict(url)}
         except (ValueError, psycopg.Error):

@@ -21,6 +21,7 @@ from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT, TIME
 Write = Callable[[pa.RecordBatch], object]
 
 _ROW_GROUP_BYTES = 32 << 20
+_NOT_PACKETS = "its records are not packets; `enrich` makes packets from alerts"
 _READ_ROWS = 500
 _DICT_ROWS = 200  # packets held as Python objects at once
 
@@ -120,7 +121,7 @@ def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 
     reader: Any = fastavro.reader(file)
     if not holds_packets(reader.writer_schema):
-        raise ValueError("its records are not packets; `enrich` makes packets from alerts")
+        raise ValueError(_NOT_PACKETS)
     while packets := [packet_of(record) for record in itertools.islice(reader, _DICT_ROWS)]:
         yield to_batch(packets)
 
@@ -132,6 +133,8 @@ def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     optional = pa.schema([(f.name, written.get(f.type, f.type)) for f in ARROW_SCHEMA])
     parsing = pyarrow.json.ParseOptions(optional, unexpected_field_behavior="ignore")
     while lines := b"".join(file.readlines(4 << 20)):
+        if b'"matched_ids"' not in lines:
+            raise ValueError(_NOT_PACKETS)
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
         table = pyarrow.json.read_json(pa.BufferReader(lines), reading, parsing)
         yield from map(_conform, table.to_batches())
@@ -145,7 +148,7 @@ def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
         if values is None:
             values = pa.nulls(len(batch), column.type)
         if values.null_count and not column.nullable:
-            raise ValueError(f"it lacks `{column.name}`; `enrich` makes packets from alerts")
+            raise ValueError(f"with no `{column.name}`, {_NOT_PACKETS}")
         columns.append(values if values.type == column.type else values.cast(column.type))
     return pa.RecordBatch.from_arrays(columns, schema=ARROW_SCHEMA)
 

@@ -1,0 +1,134 @@
+import json
+from collections import Counter
+
+import fastavro
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from broker_module.cli import main
+from broker_module.packets.files import read_packets
+from tests.alerts.samples import detection, ztf
+from tests.packets.samples import rows
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The working folder, with three alerts of one object in `in`, named against their order."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    for name, day in zip("abc", (4, 2, 0)):
+        (tmp_path / "in" / f"{name}.avro").write_bytes(ztf(detection(day, 19 - day / 4)))
+    return tmp_path
+
+
+def enrich(*arguments, fails=False):
+    result = CliRunner().invoke(main, ["enrich", *map(str, arguments)], catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result.output
+
+
+def column(path, name):
+    return [packet[name] for packet in rows(read_packets(path))]
+
+
+def ids_in(path):
+    """The alerts of a public file, found without our decoder."""
+    if path.parent.name == "confluent_framed":
+        return [int(path.stem)]
+    if path.suffix == ".avro":
+        with path.open("rb") as file:
+            records = list(fastavro.reader(file))
+    else:
+        names = {"candid", "diaSource"}.intersection(pq.read_schema(path).names)
+        records = pq.ParquetFile(path).read(columns=sorted(names)).to_pylist()
+    return [record.get("candid") or record["diaSource"]["diaSourceId"] for record in records]
+
+
+def test_every_public_alert_gives_one_packet_and_no_rejection(data):
+    folders = data / "ztf_alerts", data / "rubin_alerts"
+    files = [path for top in folders for path in top.rglob("*") if path.suffix in (".avro", ".parquet")]
+    expected = Counter(alert_id for path in files for alert_id in ids_in(path))
+    said = enrich(*folders, "-o", "out.parquet")
+    assert Counter(column("out.parquet", "alert_id")) == expected
+    assert f"{sum(expected.values())} packets: " in said
+    assert "; 0 rejected" in said
+    assert "failed" not in column("out.parquet", "status")
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".avro", ".jsonl"])
+def test_alerts_are_joined_in_time_order_and_counted_by_status(suffix):
+    said = enrich("in", "-o", f"out{suffix}")
+    assert column(f"out{suffix}", "n_points") == [1, 2, 3]
+    assert "3 packets: 2 too_few_points, 1 ok; 0 rejected" in said
+
+
+def test_history_is_temporary_unless_asked_for(folder):
+    for options, n_points in (((), 1), (("--history", "history.db"), 2)):
+        enrich("in/c.avro", "-o", "out.avro", *options)
+        enrich("in/a.avro", "-o", "out.avro", *options)
+        assert column("out.avro", "n_points") == [n_points]
+    assert {path.name for path in folder.iterdir()} == {"in", "out.avro", "history.db"}
+
+
+def test_rejections_are_reported_and_cost_nothing_else(folder):
+    for number in range(12):
+        (folder / "in" / f"cut{number:02}.avro").write_bytes(ztf()[:-30])
+    said = enrich("in", "-o", "out.avro", "--rejected", "rejected.jsonl")
+    assert len(column("out.avro", "mjd")) == 3
+    assert "Rejected in/cut00.avro" in said
+    assert "and 2 more" in said
+    assert "; 12 rejected" in said
+    listed = list(map(json.loads, (folder / "rejected.jsonl").read_text().splitlines()))
+    assert ["truncated" in problem["reason"] for problem in listed] == [True] * 12
+
+
+def test_filters_route_packets_and_a_broken_one_costs_none(folder):
+    (folder / "mine.py").write_text("def picky(packet):\n    return packet['t_rise'] > 0\n")
+    routes = ("--filter", "mine.py:picky", "mine.jsonl", "--filter", "rising:99", "rising.avro")
+    said = enrich("in", "-o", "out.parquet", *routes)
+    everything = rows(read_packets("out.parquet"))
+    assert len(everything) == 3
+    assert rows(read_packets("mine.jsonl")) == rows(read_packets("rising.avro")) == everything[2:]
+    assert "1 packet passed mine.py:picky; it raised an error on 2" in said
+
+
+def test_another_model():
+    enrich("in", "-o", "out.avro", "--model", "sigmoid+constant")
+    assert column("out.avro", "model")[-1].startswith("sigmoid+constant")
+
+
+def test_a_dust_map(folder):
+    from tests.desk.dust_maps import write_dust_map
+
+    (folder / "dust").mkdir()
+    write_dust_map(folder / "dust")
+    enrich("in", "-o", "out.avro", "--dust", "dust")
+    assert column("out.avro", "dereddened")[-1]
+    assert column("out.avro", "ebv")[-1] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent -o out.avro", "no such file or folder: absent"),
+        ("in -o out.csv", "one of .parquet, .avro, .jsonl"),
+        ("in -o absent/out.avro", "cannot write absent/out.avro"),
+        ("in -o in/a.avro", "in/a.avro is an input too"),
+        ("in -o out.avro --filter young in/a.avro", "in/a.avro is an input too"),
+        ("in -o out.avro --filter young ./out.avro", "two outputs"),
+        ("in -o out.avro --history out.avro", "two outputs"),
+        ("in -o out.avro --history in/a.avro", "not a database"),
+        ("in -o out.avro --filter old x.avro", "unknown filter 'old'"),
+        ("in -o out.avro --model spline", "spline"),
+        ("in -o out.avro --dust in", "no dust map"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_no_file(folder, arguments, cause):
+    def files():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = files()
+    [line] = enrich(*arguments.split(), fails=True).splitlines()
+    assert cause in line
+    assert files() == before

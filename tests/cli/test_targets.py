@@ -1,0 +1,134 @@
+import csv
+import io
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from broker_module.cli import main
+from broker_module.packets.files import packet_writer
+from broker_module.packets.framing import Framer
+from tests.packets.samples import made
+
+TODAY = 40587 + time.time() / 86400
+LONG_ID = f"lsst:{2**58 + 1}"
+
+
+def packet(name, ago, peak_in, now=TODAY, **fields):
+    peak = now + peak_in
+    forecast = {"peak_mjd": peak, "peak_mjd_lo": peak - 1, "peak_mjd_hi": peak + 2, "p_rising": 0.9}
+    return {"name": name, "mjd": now - ago, "status": "ok", **forecast, **fields}
+
+
+@pytest.fixture
+def targets(tmp_path):
+    def run(packets, *options, fails=False):
+        arguments = list(options)
+        if packets:
+            with packet_writer(tmp_path / "packets.parquet") as write:
+                write(made(*packets))
+            arguments.append(tmp_path / "packets.parquet")
+        result = CliRunner().invoke(main, ["targets", *map(str, arguments)], catch_exceptions=False)
+        assert bool(result.exit_code) == fails, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture
+def listed(targets, tmp_path):
+    def run(packets, *options, column="object_id"):
+        targets(packets, "-o", tmp_path / "out.csv", *options)
+        return [row[column] for row in csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))]
+
+    return run
+
+
+def test_the_soonest_peak_comes_first_and_past_ones_last(listed):
+    packets = [packet("ztf:past", 3, -1, mag=15.0), packet("ztf:b", 1, 6, mag=17.0)]
+    packets += [packet("ztf:a", 1, 2), {"name": "ztf:new", "mjd": TODAY, "mag": 20.0}]
+    assert listed(packets) == ["a", "b", "past"]
+    assert listed(packets, "--filter", "all") == ["a", "b", "new", "past"]
+    assert listed(packets, "--sort", "mag", "--limit", "2") == ["past", "b"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_only_the_latest_packet_of_an_object_counts(listed, order):
+    packets = [packet("ztf:a", 3, 2, mag=19.5), packet("ztf:a", 1, 3, mag=18.5)]
+    packets += [packet("ztf:star", 3, 2), packet("ztf:star", 1, 2, flags=["stellar"])]
+    assert listed(packets[::order], column="mag") == ["18.5"]
+
+
+def test_joined_ids_are_one_target_in_the_state_of_the_latest(listed):
+    both = [LONG_ID, "ztf:a"]
+    first = packet("ztf:a", 2, 5)
+    assert listed([first, packet(LONG_ID, 1, 3, matched_ids=both)]) == [LONG_ID[5:]]
+    assert listed([first, packet(LONG_ID, 1, -9, matched_ids=both)]) == []
+
+
+def test_an_asteroid_is_no_target_and_hides_none(listed):
+    passing = {"name": "ztf:a", "mjd": TODAY, "status": "solar_system", "mag": 12.0}
+    assert listed([packet("ztf:a", 1, 3, mag=18.0), passing], "--filter", "all", column="mag") == [
+        "18.0"
+    ]
+
+
+def test_stale_objects_are_left_out_and_counted(listed, targets):
+    packets = [packet("ztf:fresh", 3.5, 2), packet("ztf:stale", 4.5, 2)]
+    assert listed(packets) == ["fresh"]
+    assert "Left out 1 with no alert for 4 days" in targets(packets)
+    assert sorted(listed(packets, "--max-age", "5")) == ["fresh", "stale"]
+
+
+def test_an_old_file_is_listed_as_of_its_own_night_and_says_so(listed, targets):
+    packets = [packet("ztf:a", 2, 5, now=59400), packet("ztf:b", 0, 3, now=59400)]
+    assert "as of 2021-07-05 00:00 UTC (MJD 59400.00), which is not tonight" in targets(packets)
+    assert listed(packets, column="days_to_peak") == ["3.0", "5.0"]
+    assert listed(packets, "--at", "now") == []
+    for earlier in ("59399", "2021-07-03", "2021-07-04T05:00+05:00"):
+        assert listed(packets, "--at", earlier, column="days_to_peak") == ["6.0"]
+
+
+def test_the_table_shows_every_digit_and_flag(targets):
+    fields = {"ra": 150.123456, "dec": -2.5, "mag": 18.257, "flags": ["few_detections", "nuclear"]}
+    heading, row, _ = targets([packet(LONG_ID, 1, 3, **fields)]).splitlines()
+    assert heading.split()[:5] == ["#", "object", "ra", "dec", "mag"]
+    assert row.split()[:5] == ["1", LONG_ID, "150.12346", "-2.50000", "18.26"]
+    assert "+3.0  +2.0 to +5.0" in row
+    assert row.endswith("few_detections nuclear")
+
+
+def test_an_id_stays_text(listed, targets):
+    assert listed([packet("ztf:=1+1", 1, 3)]) == ["'=1+1"]
+    assert "ztf:[red]\\x1b[2J" in targets([packet("ztf:[red]\x1b[2J", 1, 3)])
+
+
+def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, targets, kafka):
+    topic = kafka.topic(partitions=2)
+    source = ("--servers", kafka.servers, "--topic", topic)
+
+    def send(*packets):
+        keys, values = Framer().frame(made(*packets))
+        kafka.send(topic, values, keys)
+
+    send(packet("ztf:old", 30, -27, alert_id=7))
+    assert listed([], *source) == []
+    assert "--at latest" in targets([], *source)
+    assert listed([], *source, "--at", "latest") == ["old"]
+    send(packet("ztf:b", 1, 4), packet("ztf:a", 1, 2))
+    assert listed([], *source) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--at tomorrow", "--at tomorrow"),
+        ("--at 2459400.5", "an MJD"),
+        ("--filter rising:soon", "rising:soon"),
+        ("-o out.parquet", ".csv"),
+        ("absent.avro", "absent.avro"),
+    ],
+)
+def test_a_mistake_is_one_line(targets, options, cause):
+    [line] = targets([packet("ztf:a", 1, 3)], *options.split(), fails=True).splitlines()
+    assert cause in line
