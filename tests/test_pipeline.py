@@ -114,7 +114,9 @@ def test_alerts_out_of_order_use_no_later_point_and_leave_the_same_state():
 
 def test_an_object_twice_in_a_batch_gives_results_in_input_order():
     packets = process(
-        ztf(detection(0), name="A"), ztf(detection(1), name="B", dec=9.0), ztf(detection(2), name="A")
+        ztf(detection(0), name="A"),
+        ztf(detection(1), name="B", dec=9.0),
+        ztf(detection(2), name="A"),
     )
     summary = [(packet["object_id"], packet["n_points"]) for packet in packets]
     assert summary == [("A", 1), ("B", 1), ("A", 2)]

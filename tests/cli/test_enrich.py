@@ -47,7 +47,9 @@ def ids_in(path):
 
 def test_every_public_alert_gives_one_packet_and_no_rejection(data):
     folders = data / "ztf_alerts", data / "rubin_alerts"
-    files = [path for top in folders for path in top.rglob("*") if path.suffix in (".avro", ".parquet")]
+    files = [
+        path for top in folders for path in top.rglob("*") if path.suffix in (".avro", ".parquet")
+    ]
     expected = Counter(alert_id for path in files for alert_id in ids_in(path))
     said = enrich(*folders, "-o", "out.parquet")
     assert Counter(column("out.parquet", "alert_id")) == expected

@@ -39,7 +39,9 @@ def targets(tmp_path):
 def listed(targets, tmp_path):
     def run(packets, *options, column="object_id"):
         targets(packets, "-o", tmp_path / "out.csv", *options)
-        return [row[column] for row in csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))]
+        return [
+            row[column] for row in csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
+        ]
 
     return run
 
