@@ -13,11 +13,11 @@ from broker_module.model.rainbow import Model
 
 DEFAULT = {
     "floor": 0.04,
-    "peak_floor": 0.015,
+    "peak_floor": 0.045,
     "softness": 1 / 8,
     "baseline_precision": 1 / 0.3**2,
-    "tolerance": 0.1,
-    "good_enough": 2.0,
+    "tolerance": 0.04,
+    "good_enough": 1.5,
     "n_starts": 2,
     "max_iterations": 40,
     "clean": True,

@@ -27,7 +27,7 @@ from broker_module.model.flux import AMPLITUDE, CHUNK_WORK, T0, evaluate_in_time
 from broker_module.model.terms import SLOPE, VALUE
 from broker_module.photometry import LIMIT
 
-POOR_REDUCED_CHI2 = 9.0
+POOR_REDUCED_CHI2 = 4.0
 POOR_REJECTED_FRACTION = 0.3
 
 WORKSPACE = np.dtype(
