@@ -6,11 +6,12 @@ fetches once into the user's cache folder. Both are given the same properties fi
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -110,6 +111,9 @@ class _Process:
         self.process.kill() if kill else self.process.terminate()
         self.process.wait()
 
+    def signal(self, name):
+        self.process.send_signal(getattr(signal, name))
+
 
 class _Container:
     def __init__(self, folder, ports):
@@ -129,6 +133,10 @@ class _Container:
         if not kill:
             self.container.get_wrapped_container().stop(timeout=60)
         self.container.stop()
+
+    def signal(self, name):
+        container = self.container.get_wrapped_container()
+        container.pause() if name == "SIGSTOP" else container.unpause()
 
 
 class Cluster:
@@ -187,7 +195,7 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
-broker.session.timeout.ms=3000
+broker.session.timeout.ms=6000
 broker.heartbeat.interval.ms=500
 """)
 
@@ -214,6 +222,15 @@ broker.heartbeat.interval.ms=500
         if self.running:
             self.running = False
             self.host.stop(kill)
+
+    @contextmanager
+    def frozen(self):
+        """Inside, connections stay open but nothing is answered."""
+        self.host.signal("SIGSTOP")
+        try:
+            yield
+        finally:
+            self.host.signal("SIGCONT")
 
     def __enter__(self):
         try:

@@ -18,6 +18,7 @@ from broker_module.version import __version__
 
 COMMANDS: list[str] = [
     # The stream
+    "demo", "run", "retry", "replay", "tail",
 
     # Files of alerts
     "enrich",

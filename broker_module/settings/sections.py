@@ -54,7 +54,7 @@ def _properties(table: Any, prefix: str = "") -> Any:
     """librdkafka's names, from TOML's dotted keys or the environment's underscores."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         name = prefix + (key if key == "log_level" else key.replace("_", "."))
         if _RESERVED.fullmatch(name):
@@ -155,9 +155,9 @@ class Source(Cluster):
 
     topics: Annotated[tuple[Topic, ...], BeforeValidator(_items)] = ()
     pattern: Optional[re.Pattern] = None
-    group: str = Field("rainbow-broker", min_length=1)
+    group: str = Field(default="rainbow-broker", min_length=1)
     start: Literal["earliest", "latest"] = "earliest"
-    refresh_seconds: float = Field(10.0, ge=0.1, le=3600)
+    refresh_seconds: float = Field(default=10.0, ge=0.1, le=3600)
 
     def reads(self, topic: str) -> bool:
         return topic in self.topics or bool(self.pattern and self.pattern.fullmatch(topic))
@@ -178,6 +178,7 @@ class History(Section):
 
     url: Optional[Secret] = None
     path: Path = Path("rainbow-history.sqlite")
+    expiry_days: int = Field(default=365, ge=1)
 
     @model_validator(mode="after")
     def _check_kind(self) -> "History":
@@ -201,7 +202,7 @@ class Schemas(Section):
 
 class Monitoring(Section):
     host: str = "127.0.0.1"
-    port: Optional[int] = Field(None, ge=1, le=65535)
+    port: Optional[int] = Field(default=None, ge=1, le=65535)
     log_format: Literal["auto", "json", "text"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -217,8 +218,9 @@ class Settings(Section):
     filters: dict[Topic, str] = {}
     model: Optional[str] = None
     dust_map: Optional[Path] = None
-    workers: int = Field(1, ge=1, le=256)
-    batch_size: int = Field(500, ge=1, le=10_000)
+    workers: int = Field(default=1, ge=1, le=256)
+    batch_size: int = Field(default=500, ge=1, le=10_000)
+    stop_seconds: float = Field(default=25.0, gt=0)
 
     @model_validator(mode="after")
     def _check_topics(self) -> "Settings":

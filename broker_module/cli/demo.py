@@ -1,0 +1,179 @@
+"""`rainbow-broker demo`: simulated alerts through an embedded broker and the real worker."""
+
+from __future__ import annotations
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broker_module.cli import packet_table
+from broker_module.cli.report import summary
+from broker_module.errors import RainbowError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from broker_module.simulation.stream import Simulation
+
+_AHEAD = 200  # alerts in flight; the embedded broker forgets what is not read in time
+_SILENCE_SECONDS = 600
+_DOUBTS = {"stellar", "mixed_sign", "likely_bogus"}
+
+
+@click.command()
+@click.option("--alerts", default=1500, show_default=True, type=click.IntRange(1, 100_000))
+@click.option(
+    "--seconds",
+    default=20.0,
+    show_default=True,
+    type=click.FloatRange(0),
+    help="Spread the alerts over this time.",
+)
+@click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+def demo(alerts: int, seconds: float, seed: int) -> None:
+    """Watch peaks being forecast for simulated ZTF and Rubin alerts.
+
+    It needs no Docker, Java or data, and leaves nothing behind.
+    """
+    click.echo(f"Streaming {alerts:,} SIMULATED ZTF and Rubin alerts through the real worker.")
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    console = Console(highlight=False, markup=False)
+    waiting = Spinner("dots", "Starting the broker and the worker. The first run also compiles.")
+    if not console.is_terminal:
+        console.print(waiting.text)
+    with Live(waiting, console=console, transient=True, refresh_per_second=5) as live:
+        from broker_module.simulation.stream import simulate
+
+        simulation = simulate(alerts, seed=seed)
+        sky = _Sky(simulation)
+        for rows in _stream(simulation, seconds):
+            for row in sky.add(rows) * (not console.is_terminal):
+                click.echo(sky.announcement(row))
+            if sky.statuses:
+                live.update(sky.table(console.height - 8))
+    console.print(sky.table(min(12, max(console.height - 12, 3))))
+    console.print(sky.verdict())
+
+
+def _stream(simulation: Simulation, seconds: float) -> Iterator[list[dict[str, Any]]]:
+    """Feed the worker, and yield its packets as they come, until there is one for each alert."""
+    from broker_module.settings.sections import Settings
+    from broker_module.stream.crew import Crew
+    from broker_module.stream.embedded import embedded_broker
+    from broker_module.stream.monitor import Monitor
+    from broker_module.stream.replay import Replay
+    from broker_module.stream.subscription import subscribe
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        servers = stack.enter_context(embedded_broker(["alerts", "rainbow", "rainbow-rejected"]))
+        settings = Settings.model_validate(
+            {
+                "sources": {"simulated": {"servers": servers, "topics": ["alerts"]}},
+                "output": {"servers": servers},
+                "history": {"path": folder / "history.sqlite"},
+                "stop_seconds": 5,
+            }
+        )
+        crew = stack.enter_context(Crew(settings, Monitor(settings)))
+        replay = Replay(settings.sources["simulated"], "alerts")
+        subscription = stack.enter_context(subscribe(servers, "rainbow"))
+        messages, total = (message.value for message in simulation), len(simulation)
+        sent = received = 0
+        started = heard = time.monotonic()
+        for packets in subscription.batches(wait=0.1, idle=True):
+            now = time.monotonic()
+            if not received:
+                started = now  # the clock waits for the worker's first packet
+            if len(packets):
+                received, heard = received + len(packets), now
+                yield packet_table.rows_of(packets)
+            if received >= total or not crew.attend(0):
+                return
+            if now - heard > _SILENCE_SECONDS + seconds:
+                raise RainbowError(f"the worker answered only {received:,} of {sent:,} alerts")
+            due = min(1 + int(total * (now - started) / max(seconds, 1e-3)), received + _AHEAD)
+            sent += replay.send(itertools.islice(messages, max(due - sent, 0)))
+
+
+class _Sky:
+    """The latest forecast for each simulated object, beside its truth."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.statuses: Counter[str] = Counter()
+        self._total, self._mjd = len(simulation), 0.0
+        self._truth = {
+            f"{survey}:{truth[f'{survey}_id']}": (number, truth)
+            for number, truth in enumerate(simulation.truth.to_pylist())
+            for survey in ("ztf", "lsst")
+        }
+        self._latest: dict[int, dict[str, Any]] = {}
+        self._errors: list[float] = []
+
+    def add(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Returns the rows that are their object's first forecast."""
+        firsts = []
+        for row in rows:
+            self.statuses[row["status"]] += 1
+            self._mjd = max(self._mjd, row["mjd"])
+            if row["peak_mjd"] is None or _DOUBTS.intersection(row["flags"]):
+                continue
+            number, row["truth"] = self._truth[f"{row['survey']}:{row['object_id']}"]
+            if row["mjd"] < (row["truth"]["peak_mjd"] or 0):
+                self._errors.append(abs(row["peak_mjd"] - row["truth"]["peak_mjd"]))
+            if number not in self._latest:
+                firsts.append(row)
+            self._latest[number] = row
+        return firsts
+
+    def announcement(self, row: dict[str, Any]) -> str:
+        name, mjd, _, _, peak, interval, *_ = packet_table.cells(row)
+        return f"MJD {mjd}  {name:<23}  peak forecast {peak} ({interval})"
+
+    def table(self, height: int) -> RenderableType:
+        """The objects whose peaks are nearest to now."""
+        from rich import box
+        from rich.table import Table
+
+        count = sum(self.statuses.values())
+        table = Table(
+            title=f"Simulated sky, MJD {self._mjd:.1f}: {count:,} of {self._total:,} alerts",
+            caption="The objects nearest their peak. Green: still rising. *: seen by both surveys.",
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        table.add_column("object", no_wrap=True)
+        for heading in ("mag", "det", "peak MJD", "68% range", "rising", "true peak"):
+            table.add_column(heading, justify="right", no_wrap=True)
+        near = sorted(self._latest.values(), key=lambda row: abs(row["peak_mjd"] - self._mjd))
+        for row in sorted(near[: max(height, 3)], key=lambda row: -row["peak_mjd"]):
+            name, _, *facts, _ = packet_table.cells(row)
+            truth = row["truth"]
+            table.add_row(
+                name + "*" * (len(row["matched_ids"]) > 1),
+                *facts,
+                f"{truth['peak_mjd']:.1f}" if truth["peak_mjd"] else truth["kind"],
+                style="green" if row["peak_mjd"] > self._mjd else None,
+            )
+        return table
+
+    def verdict(self) -> str:
+        lines = [f"{summary(self.statuses)}."]
+        if self._errors:
+            lines.append(
+                f"The {len(self._errors):,} forecasts made before a simulated peak missed it by "
+                f"a median of {statistics.median(self._errors):.1f} days."
+            )
+        return "\n".join([*lines, "For real alerts, see `rainbow-broker enrich` and `run`."])

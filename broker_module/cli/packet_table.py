@@ -1,0 +1,42 @@
+"""Packets as rows of a table, for `tail` and `demo`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from broker_module.cli.report import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_LINE = "{:<23} {:>8} {:>6} {:>3} {:>7} {:<11} {:>6}  {}"
+HEADING = _LINE.format("object", "MJD", "mag", "det", "peak", "68% range", "rising", "notes")
+_FIELDS = ["survey", "object_id", "mjd", "band", "mag", "n_detections", "status", "flags"]
+_FIELDS += ["matched_ids", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising"]
+
+
+def rows_of(packets: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Each packet's fields that the tables show."""
+    columns = [packets.column(name).to_pylist() for name in _FIELDS]
+    return [dict(zip(_FIELDS, values)) for values in zip(*columns)]
+
+
+def cells(row: dict[str, Any]) -> list[str]:
+    """The text under each word of `HEADING`."""
+    peak, low, high = row["peak_mjd"], row["peak_mjd_lo"], row["peak_mjd_hi"]
+    band = (row["band"] or "").rpartition("_")[2]
+    notes = [row["status"]] * (row["status"] != "ok") + row["flags"]
+    return [
+        printable(f"{row['survey']}:{row['object_id']}"),
+        f"{row['mjd']:.2f}",
+        "" if row["mag"] is None else printable(f"{row['mag']:.1f} {band}"),
+        str(row["n_detections"]),
+        "" if peak is None else f"{peak:.1f}",
+        "" if None in (peak, low, high) else f"{low - peak:+.1f} {high - peak:+.1f}",
+        "" if row["p_rising"] is None else f"{row['p_rising']:.0%}",
+        printable(" ".join(notes)),
+    ]
+
+
+def line(row: dict[str, Any]) -> str:
+    return _LINE.format(*cells(row)).rstrip()

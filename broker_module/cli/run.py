@@ -1,0 +1,67 @@
+"""`rainbow-broker run`: the worker, Kafka to Kafka."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broker_module.cli.report import counted, summary
+from broker_module.cli.worker_options import load_settings, worker_options
+
+if TYPE_CHECKING:
+    from broker_module.settings.sections import Settings
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@worker_options
+@click.option("--to-end", is_flag=True, help="Stop after the alerts that are in the topics now.")
+@click.option("--check", is_flag=True, help="Only check and show the settings; connect to nothing.")
+def run(to_end: bool, check: bool, **flags: Any) -> None:
+    """Read alerts from Kafka, and write a packet for each.
+
+    Flags override RAINBOW_* variables, which override the settings file. SIGTERM or Ctrl-C stops
+    it after the batch in hand, and the next start goes on from there.
+
+    \b
+      rainbow-broker run --servers localhost:9092 --topic alerts
+      rainbow-broker run --config settings.toml --workers 4
+    """
+    settings = load_settings(**flags)
+    if check:
+        click.echo(settings.model_dump_json(indent=2, exclude_none=True))
+    else:
+        serve(settings, to_end)
+
+
+def serve(settings: Settings, to_end: bool) -> None:
+    """Run the workers until they end or a signal comes, and sum up."""
+    from broker_module.stream import logs
+    from broker_module.stream.crew import Crew
+    from broker_module.stream.endpoint import serving
+    from broker_module.stream.monitor import Monitor
+    from broker_module.stream.signals import stop_signals
+
+    monitor, monitoring = Monitor(settings), settings.monitoring
+    logs.configure(monitoring)
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_signals())
+        if monitoring.port:
+            stack.enter_context(serving(monitor, monitoring.host, monitoring.port))
+        crew = stack.enter_context(Crew(settings, monitor, to_end))
+        while crew.attend(0.2):
+            if stop.is_set():
+                log.info("stopping after the batch in hand")
+                break
+
+    rejected, errors = sum(monitor.counts("rejections").values()), monitor.counts("filter_errors")
+    lines = [f"{summary(monitor.statuses, rejected)}."]
+    for topic, count in monitor.counts("routed").items():
+        raised = f"; its filter raised an error on {errors[topic]:,}" if errors[topic] else ""
+        lines.append(f"{counted(count, 'packet')} went to {topic}{raised}.")
+    about = {"statuses": monitor.statuses, "rejected": rejected}
+    log.info("%s", " ".join(lines), extra={"about": about})

@@ -1,0 +1,38 @@
+"""What a worker tells whoever runs it. These cross between processes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+# Upper edges, in seconds, of the bins of the time from a message's timestamp to its delivery.
+LATENCY_EDGES = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0, float("inf"))
+
+
+class Delivered(NamedTuple):
+    """A batch has been confirmed."""
+
+    source: str
+    statuses: Counter[str]
+    rejected: int
+    bad_rows: int
+    routed: Counter[str]  # by filter topic, as are the errors
+    filter_errors: Counter[str]
+    latency_counts: list[int]
+    latency_sum: float
+    seconds: float
+    last: dict[str, object]  # the place of its last message, and its last alert
+
+
+class Pulse(NamedTuple):
+    """The worker's loop is turning."""
+
+    outages: dict[str, str]  # what it is waiting for, and why
+    lags: dict[str, int]  # by source
+    expired: int  # objects, since the last pulse
+
+
+class Failed(NamedTuple):
+    """The worker has stopped."""
+
+    reason: str

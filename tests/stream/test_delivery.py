@@ -1,0 +1,165 @@
+"""Nothing is lost, whatever stops or blocks the worker."""
+
+import resource
+import sqlite3
+import sys
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from broker_module.alerts.decoder import Decoder
+from broker_module.history.store import open_store
+from tests.kafka import wait_for
+from tests.stream.harness import IMPATIENT, Deployment, alerts, ids_of_alerts
+
+GATE = """
+import pathlib, time
+
+def gate(packet):
+    while pathlib.Path("closed").exists():
+        pathlib.Path("reached").touch()
+        time.sleep(0.02)
+"""
+
+
+def add_gate(deployment):
+    """A filter that holds the worker, just before it sends, while the first file is there."""
+    (deployment.folder / "gate.py").write_text(GATE)
+    deployment.settings["filters"] = {"nothing": "gate.py:gate"}
+    return deployment.folder / "closed", deployment.folder / "reached"
+
+
+def histories(path):
+    with closing(sqlite3.connect(path)) as database:
+        return dict(database.execute("SELECT name, points FROM rainbow_objects"))
+
+
+def test_sigterm_midway_with_a_tiny_producer_queue_loses_and_repeats_nothing(deployment):
+    closed, reached = add_gate(deployment)
+    deployment.writing["kafka"] = {"queue.buffering.max.messages": 10}
+    deployment.settings["batch_size"] = 30
+    deployment.send(alerts(100))
+    closed.touch()
+    worker = deployment.start()
+    wait_for(reached.exists, "the first batch")
+    worker.process.terminate()
+    worker.await_log("stopping")
+    assert deployment.committed() == 0
+    closed.unlink()
+    assert worker.process.wait(120) == 0
+    assert 0 < deployment.committed() == deployment.output.count(deployment.packets) <= 30
+
+    deployment.run_to_end()
+    assert deployment.delivered() == ids_of_alerts(alerts(100))
+
+
+def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clusters):
+    deployment = two_clusters
+    deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
+    deployment.send(alerts(300)[:10])
+    deployment.run_to_end()  # so that no compiling counts against the short interval
+    worker = deployment.start()
+    deployment.send(alerts(300)[10:20])
+    deployment.await_commit(20)
+    with deployment.output.frozen():
+        deployment.send(alerts(300)[20:150])
+        worker.await_log("cannot deliver")  # which it says after 10 s
+        deployment.send(alerts(300)[150:])
+        assert deployment.committed() == 20
+        assert worker.get("/ready") == (503, "waiting for output\n")
+        assert worker.get("/health") == (200, "ok\n")
+    deployment.await_commit(300)
+    assert deployment.delivered() == ids_of_alerts(alerts(300))
+    assert worker.text().count("assigned") == 1
+
+
+def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(two_clusters):
+    deployment = two_clusters
+    closed, reached = add_gate(deployment)
+    deployment.reading["kafka"] = IMPATIENT
+    deployment.settings["batch_size"] = 40
+    deployment.send(alerts(100))
+    closed.touch()
+    worker = deployment.start()
+    wait_for(reached.exists, "the first batch")
+    deployment.source.stop(kill=True)
+    try:
+        closed.unlink()
+        deployment.output.read(deployment.packets, at_least=1)
+        worker.kill()
+    finally:
+        deployment.source.start()
+    assert deployment.committed() == 0
+
+    deployment.run_to_end()
+    delivered, sent = deployment.delivered(), ids_of_alerts(alerts(100))
+    assert delivered.keys() == sent.keys()
+    assert 0 < sum((delivered - sent).values()) <= 40
+    with open_store(deployment.folder / "once.sqlite") as store:
+        store.join(Decoder().decode(alerts(100)).alerts)
+    twice = histories(deployment.settings["history"]["path"])
+    assert twice == histories(deployment.folder / "once.sqlite")
+
+
+def test_nightly_topics_come_and_go_without_a_restart(deployment):
+    kafka, night = deployment.source, f"{deployment.group}_202601{{:02}}_programid1".format
+    old, tonight = kafka.topic(night(1), 2), kafka.topic(night(2), 2)
+    kafka.send(old, alerts(100)[:30])
+    kafka.send(kafka.topic(night(2) + "_private"), alerts(100)[:5])
+    del deployment.reading["topics"]
+    deployment.reading.update(pattern=deployment.group + r"_\d{8}_programid1", start="latest")
+    worker = deployment.start()
+    worker.await_log("assigned")
+    kafka.send(tonight, alerts(100)[30:60])
+    kafka.read(deployment.packets, at_least=30)
+
+    kafka.admin.delete_topics([old])[old].result()
+    kafka.send(kafka.topic(night(4), 2), alerts(100)[60:])
+    kafka.read(deployment.packets, at_least=70)
+    worker.stop()
+    assert deployment.delivered() == ids_of_alerts(alerts(100)[30:])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_history_that_cannot_grow_stops_the_worker_and_loses_nothing(deployment):
+    deployment.settings["batch_size"] = 100
+    deployment.send(alerts(2000)[:100])
+    worker = deployment.start()
+    deployment.await_commit(100)
+    resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (300_000, 300_000))
+    deployment.send(alerts(2000)[100:])
+    assert worker.process.wait(300) == 1
+    last = worker.text().splitlines()[-1]
+    assert last.startswith("Error: ")
+    assert str(deployment.settings["history"]["path"]) in last
+    assert deployment.committed() == deployment.output.count(deployment.packets) < 2000
+
+    deployment.run_to_end()
+    assert deployment.delivered() == ids_of_alerts(alerts(2000))
+
+
+def test_a_read_only_database_stops_every_worker_and_loses_nothing(kafka, postgres_url, tmp_path):
+    name = postgres_url.rpartition("/")[2]
+    with (
+        Deployment(tmp_path, kafka, partitions=4) as deployment,
+        psycopg.connect(postgres_url, autocommit=True) as database,
+    ):
+        deployment.settings["history"] = {"url": postgres_url}
+        deployment.send(alerts(300)[:100])
+        worker = deployment.start("--workers", 2)
+        deployment.await_commit(100)
+        wait_for(lambda: worker.metric("rainbow_workers") == 2, "both workers")
+        wait_for(lambda: worker.metric("rainbow_packets_total") == 100, "their counts, added up")
+        database.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        database.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        deployment.send(alerts(300)[100:])
+        assert worker.process.wait(300) == 1
+        assert "read-only" in worker.text().splitlines()[-1]
+
+        database.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+        deployment.run_to_end("--workers", 2)
+        assert deployment.delivered() == ids_of_alerts(alerts(300))
