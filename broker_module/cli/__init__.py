@@ -32,6 +32,7 @@ COMMANDS: list[str] = [
     "plot",
 
     # Training
+    "train",
 
 ]  # fmt: skip
 

@@ -1,22 +1,27 @@
-"""Light curves cut off at each of their alerts, as a broker meets them."""
+"""Where a light curve raises alerts: a broker meets it cut off at each of them."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from broker_module.fitting.nights import NIGHT_DAYS
 from broker_module.training.peaks import SEASON_GAP
 
 
-def alerts_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
-    """The detections that bring the transient's third or later, over at least two nights.
+def detections_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
+    """The places of the transient's own detections.
 
-    Detections more than a season's gap before the run that holds the peak belong to something
-    else. They stay in the history, but raise no alert of this transient.
+    Those more than a season's gap before the run that leads to the peak belong to something else.
+    They stay in the history, but raise no alert of this transient.
     """
     found = np.flatnonzero(points["detected"] & (points["flux"] > 0))
     times = points["mjd"][found]
-    earlier = np.append(times[times < peak_mjd], peak_mjd)
-    gaps = np.flatnonzero(np.diff(earlier) > SEASON_GAP)
-    start = gaps[-1] + 1 if len(gaps) else 0
-    found, times = found[start:], times[start:]
-    return found[2:][times[2:] - times[:1] > 0.5] if len(found) else found
+    gaps = np.flatnonzero(np.diff(np.append(times[times < peak_mjd], peak_mjd)) > SEASON_GAP)
+    return found[gaps[-1] + 1 :] if len(gaps) else found
+
+
+def alerts_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
+    """The places of its third and later detections, once they span two nights."""
+    found = detections_of(points, peak_mjd)
+    times = points["mjd"][found]
+    return found[2:][times[2:] - times[:1] > NIGHT_DAYS]

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from broker_module.desk.bands import VEGA_OFFSETS
 from broker_module.errors import InputError
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT
 from broker_module.training.sample import OBJECT, Sample, assemble, magnitude_to_flux, records
@@ -34,13 +35,12 @@ _PLASTICC_CLASSES = {
     15: "TDE", 64: "kilonova", 88: "AGN", 92: "RR Lyrae", 65: "M dwarf", 16: "eclipsing binary",
     53: "Mira", 6: "microlens",
 }  # fmt: skip
-_VEGA_TO_AB = {"U": 0.79, "B": -0.09, "V": 0.02, "R": 0.21, "I": 0.45}  # Blanton & Roweis 2007
 
 
 def group_of(labels: Iterable[str]) -> list[str]:
     """The broad class of each catalogue class, such as `Ibc` for `SN Ic-BL`."""
     return [
-        next((group for group, start in _GROUPS.items() if re.match(start, label)), "other")
+        next((group for group, start in _GROUPS.items() if re.match(start, label, re.I)), "other")
         for label in labels
     ]
 
@@ -142,7 +142,7 @@ def _slsn(folder: Path) -> Sample:
     # Follow-up telescopes get the nearest passband that we have; ultraviolet and infrared go.
     bands = {"cyan": "atlas_c", "orange": "atlas_o", "u": "lsst_u"}
     bands.update({name: f"ps1_{name}" for name in "grizyw"})
-    bands.update({name: f"bessell_{name.lower()}" for name in _VEGA_TO_AB})
+    bands.update({name: f"bessell_{name.lower()}" for name in "UBVRI"})
     band = band_codes(rows["band"], bands)
     at_palomar = band_codes(rows["band"], {name: f"ztf_{name.lower()}" for name in "griR"})
     band = np.where(rows["telescope"] == "P48", at_palomar, band)
@@ -156,7 +156,7 @@ def _slsn(folder: Path) -> Sample:
         known, lacking = ((rows["band"] == name) & (np.isnan(mag) == gap) for gap in (False, True))
         ratio = np.median((mag - rows["mag"])[known] / ebv[known]) if known.any() else 0
         mag[lacking] = (rows["mag"] + ratio * ebv)[lacking]
-        mag[(rows["band"] == name) & (rows["system"] == "Vega")] += _VEGA_TO_AB.get(name, 0)
+        mag[(rows["band"] == name) & (rows["system"] == "Vega")] += VEGA_OFFSETS.get(bands[name], 0)
 
     limit = rows["upper_limit"]
     fluxes = magnitude_to_flux(mag, rows["mag_err"])

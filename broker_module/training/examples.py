@@ -15,6 +15,7 @@ from broker_module.fitting.record import OK
 from broker_module.model.rainbow import Model
 from broker_module.training.cuts import alerts_of
 from broker_module.training.learning import Examples
+from broker_module.training.peaks import shared_noise
 from broker_module.training.sample import Sample, join
 from broker_module.training.views import View, random_view
 
@@ -90,9 +91,8 @@ def make_examples(
             view = random_view(teacher.view, teacher.redshift, teacher.is_ia, rng)
             cuts = _some_cuts(view, rng)
             curves += cuts
-            # The smoother shares the curve's noise. Without its error added back, the network
-            # would learn to agree with it more closely than either agrees with the truth.
-            peaks = rng.normal(view.peak_mjd, teacher.doubt, len(cuts))
+            ends = np.array([cut["mjd"][-1] for cut in cuts])
+            peaks = rng.normal(view.peak_mjd, teacher.doubt * shared_noise(ends - view.peak_mjd))
             truths += [(peak, view.peak_mag) for peak in peaks]
         fits = solve(join(curves), None, model, recipe)
         fitted = fits.records["status"] == OK

@@ -22,8 +22,8 @@ from broker_module.fitting.network import (
 
 BATCH = 512
 RATE = 4e-3
-DECAY = 0.05
-JITTER = 0.0
+DECAY = 0.2
+JITTER = 0.2  # noise on the inputs, in their own standard deviations
 _MAG_WEIGHT = 1.0
 _MAG_SCALE = 0.03  # the loss on magnitudes is absolute beyond this, and quadratic within
 
@@ -95,7 +95,7 @@ def _loss_slopes(outputs: np.ndarray, batch: Examples) -> np.ndarray:
 
 
 def learn(
-    examples: Examples, steps: int, rng: np.random.Generator, advance: Callable[[], None]
+    examples: Examples, steps: int, rng: np.random.Generator, advance: Callable[[int], None]
 ) -> Network:
     """Train a network on `steps` batches, calling `advance` after each."""
     low, high = np.quantile(examples.features[:100_000], (0.001, 0.999), axis=0).astype(np.float32)
@@ -126,7 +126,7 @@ def learn(
             squares[k] += 0.01 * (gradient**2 + 1e-16 - squares[k])
             layers[k][:-1] *= 1 - rate * DECAY
             layers[k] -= rate * means[k] / np.sqrt(squares[k] / (1 - 0.99**step))
-        advance()
+        advance(1)
 
     layers[0][:-1] /= spread[:, None]
     layers[0][-1] -= mean @ layers[0][:-1]

@@ -56,6 +56,15 @@ def true_peaks(sample: Sample) -> np.ndarray:
     return peaks
 
 
+def shared_noise(phase: np.ndarray) -> np.ndarray:
+    """How much of the smoother's error a forecast made `phase` days after the peak shares, 0 to 1.
+
+    Once both have seen the same points, they agree more closely than either agrees with the truth.
+    That part of the error is added back, in training and in judging the interval.
+    """
+    return np.clip(phase / 10, 0, 1)
+
+
 def _nightly(points: np.ndarray) -> tuple[np.ndarray, ...]:
     """Time, band, flux, error and whether detected, of the weighted mean of each night and band."""
     points = points[points["kind"] != LIMIT]

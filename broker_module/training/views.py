@@ -46,11 +46,15 @@ class View(NamedTuple):
     peak_mjd: float
     peak_mag: float
 
+    def around_peak(self) -> np.ndarray:
+        """The points from 250 days before the peak to 350 after."""
+        return self.points[np.abs(self.points["mjd"] - self.peak_mjd - 50) < 300]
+
 
 def random_view(original: View, redshift: float, is_ia: bool, rng: np.random.Generator) -> View:
     """The object as it might also have been observed."""
     points = original.points
-    view = original._replace(points=points[np.abs(points["mjd"] - original.peak_mjd - 50) < 300])
+    view = original._replace(points=original.around_peak())
     view = _varied(view, rng.lognormal(0, 0.03 if is_ia else 0.15), rng.normal(0, 0.2))
     stretch = 1 + (redshift if redshift > 0 else 0.05)
     style = int(rng.choice([DETECTION, LIMIT, FORCED], p=[0.45, 0.3, 0.25]))
@@ -67,7 +71,7 @@ def random_view(original: View, redshift: float, is_ia: bool, rng: np.random.Gen
             fainter = rng.uniform(0, min(20 - view.peak_mag, 3))
             farther = 1 + (stretch - 1) * 10 ** (0.2 * fainter)
             view = _dimmed(_varied(view, min(farther / stretch, 1.15), 0), fainter, rng)
-        if rng.random() < (0.2 if style == DETECTION else 0.1 if style == LIMIT else 0.4) * 0.6:
+        if rng.random() < {DETECTION: 0.12, LIMIT: 0.06, FORCED: 0.24}[style]:
             bands = _TO_RUBIN_REDSHIFTED[rng.integers(2)]
             view = _moved(_varied(view, 1.3, 0), bands, 10 ** (-0.4 * rng.uniform(3, 5.5)))
         elif rng.random() < 0.05:

@@ -1,0 +1,82 @@
+"""`rainbow-broker train`: learn the prior and the peak forecast from complete light curves."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+
+from broker_module.cli.report import printable, progress
+from broker_module.output import replacing
+
+
+@click.command()
+@click.argument(
+    "folders",
+    metavar="DATA...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The .npz file to write.",
+)
+@click.option("--model", "name", default="default", metavar="NAME", help="The model to train for.")
+@click.option(
+    "--seed", default=0, type=click.IntRange(0), help="Of every random choice (default 0)."
+)
+@click.option(
+    "--views",
+    type=click.IntRange(500, 2_000_000),
+    help="How many re-observed curves to learn from (default: 35 an object).",
+)
+@click.option("--survey", multiple=True, metavar="NAME", help="Whose bands labels such as g are.")
+@click.option("--zp", type=float, help="AB zero point of the fluxes; FLUXCAL has 27.5.")
+@click.option("--flux-unit", metavar="UNIT", help="Or their unit: nJy, uJy, mJy or Jy.")
+def train(
+    folders: tuple[Path, ...], output: Path, name: str, seed: int, views: int | None, **given: Any
+) -> None:
+    """Retrain the peak forecast, and score it on the objects held out.
+
+    Each DATA folder holds the public sets, or your own survey: lightcurves.csv (or .ecsv or
+    .parquet; object_id, mjd, band, and mag or flux with its error) and, if you know them,
+    objects.csv (object_id, class, redshift, peak_mjd). Use the result with --model forecast=FILE.
+    """
+    from broker_module.desk.conventions import Conventions
+    from broker_module.model.rainbow import Model
+    from broker_module.training.peaks import true_peaks
+    from broker_module.training.scores import coverage, forecast_alerts, median_error
+    from broker_module.training.surveys import load_folders
+    from broker_module.training.trainer import train_forecast
+
+    if output.suffix != ".npz":
+        raise click.BadParameter("name a .npz file", param_hint="--output")
+    model = Model.named(name)
+    with replacing(output) as partial:
+        sets = [
+            (sample, true_peaks(sample)) for sample in load_folders(folders, Conventions(**given))
+        ]
+        calibration = train_forecast(sets, model, seed, views, progress)
+        calibration.save(partial)
+
+    trained = dataclasses.replace(model, calibration=output)
+    click.echo(
+        f"{'test objects':16}{'alerts':>8}{'error before peak':>19}{'after':>8}{'covered':>9}"
+    )
+    for sample, peaks in sets:
+        alerts = forecast_alerts(sample, peaks, "test", trained)
+        before, after = (
+            median_error(part["peak_mjd"], part["true_mjd"])
+            for part in (alerts[alerts["phase"] < 0], alerts[alerts["phase"] >= 0])
+        )
+        if len(alerts):
+            figures = f"{len(alerts):8,}{before:17.1f} d{after:6.1f} d{coverage(alerts):9.0%}"
+            click.echo(f"{printable(sample.name):16}{figures}")
+    option = f"{name}+" * (name != "default") + f"forecast={output}"
+    click.echo(f"Wrote forecast {calibration.version()}. Use it with --model {option}", err=True)

@@ -1,0 +1,82 @@
+"""Find what there is to learn from in data folders: the public sets, or a user's own survey."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from broker_module.desk.conventions import Conventions
+from broker_module.desk.files import read_rows
+from broker_module.desk.tables import TableReader, blamed_on
+from broker_module.errors import InputError
+from broker_module.photometry import POINT
+from broker_module.training.datasets import SETS, classified, load
+from broker_module.training.sample import OBJECT, Sample, assemble, records
+
+SUFFIXES = (".csv", ".ecsv", ".parquet")
+_COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
+
+
+def own_tables(folder: Path, stem: str) -> list[Path]:
+    """The tables in `folder` called `stem`."""
+    return [path for suffix in SUFFIXES if (path := folder / f"{stem}{suffix}").is_file()]
+
+
+def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
+    """Every set in the folders, under one split."""
+    samples = []
+    public = next((folder for folder in folders if (folder / SETS["yse"][0]).is_dir()), folders[0])
+    for folder in folders:
+        found = [
+            load(folder, name) for name, (place, _) in SETS.items() if (folder / place).is_dir()
+        ]
+        if own_tables(folder, "lightcurves"):
+            found.append(_own_survey(folder, given))
+        if not found:
+            raise InputError(
+                f"{folder} has neither a lightcurves table ({', '.join(SUFFIXES)}) nor a public set"
+            )
+        samples += [classified(sample, public) for sample in found]
+    return samples
+
+
+def _own_survey(folder: Path, given: Conventions) -> Sample:
+    """The points of `lightcurves`, and what `objects` adds, if it is there."""
+    reader = TableReader(given, object_roles=["redshift"])
+    rows = np.concatenate(list(reader.read(own_tables(folder, "lightcurves"))))
+    ids = reader.objects.ids
+    objects = records(
+        OBJECT,
+        object_id=np.arange(len(ids)),
+        name=[re.sub(r"^(SN|AT) ?(?=\d{4}[A-Za-z])", "", name) for name in ids],
+        redshift=reader.objects["redshift"],
+    )
+    number = {name: i for i, name in enumerate(ids)}
+    for path in own_tables(folder, "objects"):
+        with blamed_on(path):
+            _describe(objects, number, path)
+    points = records(POINT, **{name: rows[name] for name in POINT.names or ()})
+    return assemble(folder.resolve().name, objects, rows["object"], points)
+
+
+def _describe(objects: np.ndarray, number: dict[str, int], path: Path) -> None:
+    matched = False
+    for rows in read_rows(path, {}):
+        names = {name.lower(): name for name in rows.names}
+        if "object_id" not in names or not names.keys() & _COLUMNS.keys():
+            raise InputError(f"it needs the column object_id, and one of {', '.join(_COLUMNS)}")
+        ids, index = rows.ids(names["object_id"])
+        owners = np.array([number.get(name, -1) for name in ids], int)[index]
+        matched |= bool((owners >= 0).any())
+        for column in names.keys() & _COLUMNS.keys():
+            if column == "class":
+                labels, index = rows.labels(names[column])
+                values = np.array(labels)[index]
+            else:
+                values = rows.numbers(names[column])
+            objects[_COLUMNS[column]][owners[owners >= 0]] = values[owners >= 0]
+    if not matched:
+        raise InputError(f"it has none of the objects, such as {next(iter(number))!r}")
