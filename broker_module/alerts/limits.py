@@ -13,7 +13,7 @@ OVER_MAX_ROWS = f"the alert has over the limit of {MAX_ROWS:,} photometry rows"
 
 MAX_SCHEMA_BYTES = 1 * MIB  # Rubin's is 41 kB
 MAX_SCHEMA_DEPTH = 32  # records, unions, arrays and maps inside each other; the surveys use 5
-MAX_SCHEMA_TYPES = 20_000  # with every named type written out where it is used; Rubin's has 1,400
+MAX_SCHEMA_TYPES = 20_000  # with every named type written out where it is used; Rubin's has 423
 
 CACHED_SCHEMAS = 32
 

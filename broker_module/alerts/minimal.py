@@ -14,7 +14,8 @@ import numpy as np
 
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, offset_of
 from broker_module.alerts.framing import encode_long
-from broker_module.compiled import kernel, step
+from broker_module.alerts.varint import write_long
+from broker_module.compiled import kernel
 
 _DOUBLE, _LONG, _BOOLEAN, _TEXT = range(4)
 _WRITERS = {"double": _DOUBLE, "long": _LONG, "boolean": _BOOLEAN, "word": _TEXT, "name": _TEXT}
@@ -90,17 +91,6 @@ def _encode(
     return [data[start:stop] for start, stop in zip(edges, edges[1:])]
 
 
-@step
-def _write_long(value: int, out: np.ndarray, at: int) -> int:
-    bits = np.uint64((value << 1) ^ (value >> 63))
-    while bits > np.uint64(0x7F):
-        out[at] = bits | np.uint64(0x80)
-        bits >>= np.uint64(7)
-        at += 1
-    out[at] = bits
-    return at + 1
-
-
 @kernel
 def _write(
     data: np.ndarray,
@@ -126,7 +116,7 @@ def _write(
             if null:
                 continue
             if writer == _LONG:
-                at = _write_long(bits, out, at)
+                at = write_long(out, at, bits)
             elif writer == _BOOLEAN:
                 out[at] = bits != 0
                 at += 1
@@ -135,7 +125,7 @@ def _write(
                 if writer == _TEXT:
                     while data[start + size - 1] == 0:
                         size -= 1
-                    at = _write_long(size, out, at)
+                    at = write_long(out, at, size)
                 for k in range(size):
                     byte = data[start + k]  # text that was cut may not be valid UTF-8
                     out[at + k] = _UNKNOWN if writer == _TEXT and byte > 0x7F else byte

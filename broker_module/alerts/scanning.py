@@ -18,9 +18,12 @@ from broker_module.alerts.limits import MAX_MESSAGE_BYTES, MIB, ForeignError
 from broker_module.errors import InputError
 
 _TARBALLS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+# Such a file in a folder is reported if it cannot be read; others are passed over.
+_MAY_HOLD_ALERTS = (".avro", ".parquet", ".avro.gz", ".parquet.gz", ".zip", *_TARBALLS)
 _PARQUET_MAGIC = b"PAR1"
 _GZIP_MAGIC = b"\x1f\x8b"
 _PARQUET_ROWS = 256
+_UNREADABLE = "neither Avro nor Parquet; if it is compressed or an archive, unpack it"
 
 
 class Table(NamedTuple):
@@ -112,7 +115,7 @@ def _tarball(path: str, decoder: Decoder) -> Iterator[Found]:
 
 
 def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> Iterator[Found]:
-    expected = named or name.lower().endswith((".avro", ".parquet"))
+    expected = named or name.lower().endswith(_MAY_HOLD_ALERTS)
     whole = size <= MAX_MESSAGE_BYTES
     start = stream.read(size) if whole else stream.peek()
     try:
@@ -128,7 +131,7 @@ def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> I
         elif start.startswith(framing.CONFLUENT_MAGIC) and (expected or _has_schema_id(start)):
             yield Found(name, start if whole else stream.read(MAX_MESSAGE_BYTES + 1))
         elif expected:
-            yield Found(name, "not Avro, Parquet or a tarball" if start else "the file is empty")
+            yield Found(name, _UNREADABLE if start else "the file is empty")
     except InputError as error:
         if named or not isinstance(error, ForeignError):
             yield Found(name, str(error))

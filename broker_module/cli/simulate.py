@@ -22,7 +22,7 @@ SURVEYS = ("ztf", "lsst")
     type=click.Path(file_okay=False, path_type=Path),
     help="Folder for ztf.avro, lsst.avro and truth.parquet.",
 )
-@click.option("--alerts", default=2000, show_default=True, type=click.IntRange(1, 5_000_000))
+@click.option("--alerts", default=2000, show_default=True, type=click.IntRange(1, 1_000_000))
 @click.option("--nights", default=60, show_default=True, type=click.IntRange(1, 3650))
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
 @click.option(

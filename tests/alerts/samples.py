@@ -2,10 +2,12 @@
 
 import io
 import json
+import sys
 from functools import cache
 
 import fastavro
 import numpy as np
+import pytest
 
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.limits import BadMessageError
@@ -108,6 +110,8 @@ def rubin_schema(schema_id):
     try:
         return json.loads(SchemaFinder(None, None).find(schema_id))
     except BadMessageError:
+        if schema_id > 1100 and sys.version_info < (3, 11):
+            pytest.skip(f"the lsst-alert-packet for this Python is older than schema {schema_id}")
         missing(f"lsst-alert-packet is not installed, or has no schema {schema_id}")
 
 

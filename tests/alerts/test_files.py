@@ -1,5 +1,6 @@
 """Files, folders and tarballs as users bring them."""
 
+import gzip
 import io
 import os
 import random
@@ -118,6 +119,7 @@ def test_a_corrupt_file_is_reported_and_hides_no_other(tmp_path):
         "f_nowhere.parquet": parquet([ztf_alert(ra=None), ztf_alert(detection(4))]),
         "g_rounded.parquet": parquet([ztf_alert() | {"candid": 1e18}]),
         "h_junk.tar.gz": b"junk",
+        "i_packed.avro.gz": gzip.compress(ztf()),
         "i_cut_rubin.avro": rubin()[:-5],
     }
     for name, content in (contents | {"z.avro": ztf()}).items():
