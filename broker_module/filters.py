@@ -35,17 +35,18 @@ class Filter:
 
 def load(spec: str) -> Filter:
     """The filter `rising[:DAYS]`, `young[:DAYS]`, `tde-like`, `module:name` or `file.py:name`."""
-    name, colon, argument = spec.strip().rpartition(":") if ":" in spec else (spec.strip(), "", "")
-    if name in BUILT_IN and not colon:
-        return Filter(spec, BUILT_IN[name])
+    spec = spec.strip()
+    if spec in BUILT_IN:
+        return Filter(spec, BUILT_IN[spec])
+    name, _, argument = spec.rpartition(":")
     if name in ("rising", "young") and not argument.isidentifier():
         return Filter(spec, partial(BUILT_IN[name], days=_days(spec, argument)))
-    if not argument.isidentifier():
+    if not (name and argument.isidentifier()):
         raise InputError(
             f"unknown filter {spec!r}: choose rising, rising:DAYS, young, young:DAYS, tde-like, "
             "module:function or file.py:function"
         )
-    function = load_object(spec.strip(), "filter")
+    function = load_object(spec, "filter")
     if not callable(function):
         raise InputError(f"the filter {spec} is not a function")
     return _UserFilter(spec, function)
@@ -54,26 +55,32 @@ def load(spec: str) -> Filter:
 def rising(packets: pa.RecordBatch, days: float = RISING_DAYS) -> np.ndarray:
     """Transients whose peak is due within `days` of the alert."""
     ahead = _column(packets, "peak_mjd") - _column(packets, "mjd")
-    return (ahead > 0) & (ahead <= days) & ~_among(packets, "flags", _NOT_A_TRANSIENT)
+    # A supernova can have old detections, or lie on a nucleus; with both it is most often an AGN.
+    active_nucleus = _flagged(packets, "previously_active") & _flagged(packets, "nuclear")
+    doubtful = _flagged(packets, *_NOT_A_TRANSIENT, "poor_fit") | active_nucleus
+    return (ahead > 0) & (ahead <= days) & ~doubtful
 
 
 def young(packets: pa.RecordBatch, days: float = YOUNG_DAYS) -> np.ndarray:
-    """Transients first detected within `days` of the alert, where nothing was seen just before."""
-    first = _column(packets, "first_detection_mjd")
+    """Transients first detected within `days` of the alert, and brightening fast. Needs no fit."""
     return (
-        (_column(packets, "mjd") - first <= days)
-        & (first - _column(packets, "last_limit_mjd") <= 7)
-        & ~_among(packets, "flags", (*_NOT_A_TRANSIENT, "previously_active"))
+        (_age(packets) <= days)
+        & (_column(packets, "rise_rate") > 0.1)
         & _among(packets, "status", ("ok", "too_few_points"))
+        & ~_flagged(packets, *_NOT_A_TRANSIENT, "previously_active")
     )
 
 
 def tde_like(packets: pa.RecordBatch) -> np.ndarray:
-    """Slow, nuclear transients that are hot and not cooling."""
+    """Slow flares of a quiet nucleus, still hot at an age when supernovae have cooled."""
     return (
-        _among(packets, "flags", ("nuclear",))
-        & (_column(packets, "temperature") > 12000)
-        & (_column(packets, "mjd") - _column(packets, "first_detection_mjd") > 20)
+        (_age(packets) > 25)
+        & (_column(packets, "t_fall") > 25)
+        & (_column(packets, "temperature") > 9000)
+        & (_column(packets, "cooling_rate") < 100)
+        & (_column(packets, "color") < 0)  # as measured: the fit's prior expects a supernova
+        & _flagged(packets, "nuclear")
+        & ~_flagged(packets, *_NOT_A_TRANSIENT, "previously_active", "poor_fit")
     )
 
 
@@ -85,12 +92,21 @@ def _column(packets: pa.RecordBatch, name: str) -> np.ndarray:
     return as_numpy(packets.column(name))
 
 
+def _age(packets: pa.RecordBatch) -> np.ndarray:
+    return _column(packets, "mjd") - _column(packets, "first_detection_mjd")
+
+
+def _flagged(packets: pa.RecordBatch, *flags: str) -> np.ndarray:
+    return _among(packets, "flags", flags)
+
+
 def _among(packets: pa.RecordBatch, name: str, wanted: tuple[str, ...]) -> np.ndarray:
     """Where a column of text, or of lists of text, holds any of `wanted`."""
     column = packets.column(name)
     listed = pa.types.is_list(column.type)
     coded = (column.values if listed else column).dictionary_encode()
-    found = np.isin(coded.dictionary.to_pylist(), wanted)[as_numpy(coded.indices)]
+    is_wanted = np.array([text in wanted for text in coded.dictionary.to_pylist()], bool)
+    found = is_wanted[as_numpy(coded.indices)]
     return np.diff(np.append(0, found.cumsum())[list_offsets(column)]) > 0 if listed else found
 
 

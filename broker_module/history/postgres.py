@@ -44,10 +44,10 @@ _LOCK = """
     FROM unnest(%b::text[], %b::bigint[]) AS wanted (name, cell) ORDER BY name COLLATE "C"
     ON CONFLICT (name) DO UPDATE SET written = excluded.written WHERE false
 """
-_TYPES = ("text", "smallint", "bigint", "float8", "float8", "float8", "float8", "integer", "bytea")
+TYPES = ("text", "smallint", "bigint", "float8", "float8", "float8", "float8", "integer", "bytea")
 _WRITE = f"""
     UPDATE rainbow_objects SET {", ".join(f"{c} = batch.{c}" for c in COLUMNS[1:])}
-    FROM unnest({", ".join(f"%b::{kind}[]" for kind in _TYPES)}) AS batch ({", ".join(COLUMNS)})
+    FROM unnest({", ".join(f"%b::{kind}[]" for kind in TYPES)}) AS batch ({", ".join(COLUMNS)})
     WHERE rainbow_objects.name = batch.name AND rainbow_objects.name = ANY(%b::text[])
 """
 _EXPIRE = """
@@ -124,7 +124,7 @@ class PostgreSQL:
         self._connection.execute(_LOCK, [today, names, cells])
 
     def select(self, columns: Sequence[str], key: str, values: Sequence[Any]) -> list[Row]:
-        kind = _TYPES[COLUMNS.index(key)]
+        kind = TYPES[COLUMNS.index(key)]
         query = f"SELECT {', '.join(columns)} FROM rainbow_objects WHERE {key} = ANY(%b::{kind}[])"
         return self._connection.execute(query, [values], binary=True).fetchall()
 

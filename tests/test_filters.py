@@ -1,0 +1,129 @@
+import sys
+
+import pytest
+
+from broker_module import filters
+from broker_module.alerts.files import read_batches
+from broker_module.errors import InputError
+from broker_module.history.store import open_store
+from broker_module.pipeline import Pipeline
+from tests.packets.samples import made
+
+NOW = 61000.0
+RISING = {"mjd": NOW, "status": "ok", "peak_mjd": NOW + 5}
+YOUNG = {"mjd": NOW, "status": "too_few_points", "first_detection_mjd": NOW - 1, "rise_rate": 0.3}
+TDE = {"mjd": NOW, "status": "ok", "first_detection_mjd": NOW - 40, "flags": ["nuclear"]}
+TDE |= {"t_fall": 50.0, "temperature": 15000.0, "cooling_rate": 10.0, "color": -0.2}
+TYPICAL = {"rising": RISING, "young": YOUNG, "tde-like": TDE}
+
+
+def passing(spec, packets):
+    mask, errors = filters.load(spec)(packets)
+    assert errors == 0
+    return mask.tolist()
+
+
+@pytest.mark.parametrize(
+    ("spec", "field", "inside", "outside"),
+    [
+        ("rising", "peak_mjd", NOW + 9.9, NOW + 10.1),
+        ("rising", "peak_mjd", NOW + 0.1, NOW - 0.1),
+        ("rising", "peak_mjd", NOW + 1, None),
+        ("rising:2.5", "peak_mjd", NOW + 2.4, NOW + 2.6),
+        ("rising", "flags", ["nuclear"], ["nuclear", "previously_active"]),
+        ("rising", "flags", ["previously_active", "few_detections"], ["poor_fit"]),
+        ("young", "first_detection_mjd", NOW - 2.9, NOW - 3.1),
+        ("young:1", "first_detection_mjd", NOW - 0.9, NOW - 1.1),
+        ("young", "rise_rate", 0.11, 0.09),
+        ("young", "rise_rate", 0.5, None),
+        ("young", "status", "ok", "solar_system"),
+        ("young", "flags", ["nuclear"], ["previously_active"]),
+        ("tde-like", "first_detection_mjd", NOW - 26, NOW - 24),
+        ("tde-like", "t_fall", 26.0, 24.0),
+        ("tde-like", "temperature", 9100.0, 8900.0),
+        ("tde-like", "cooling_rate", 99.0, 101.0),
+        ("tde-like", "color", -0.01, 0.01),
+        ("tde-like", "flags", ["nuclear"], []),
+        ("tde-like", "flags", ["nuclear"], ["nuclear", "previously_active"]),
+    ],
+)
+def test_both_sides_of_each_threshold(spec, field, inside, outside):
+    typical = TYPICAL[spec.partition(":")[0]]
+    packets = made(*({**typical, field: value} for value in (outside, inside, outside, inside)))
+    assert passing(spec, packets) == [False, True, False, True]
+    assert passing(spec, packets[1:3]) == [True, False]
+    assert passing(spec, packets[:0]) == []
+
+
+@pytest.mark.parametrize("spec", TYPICAL)
+@pytest.mark.parametrize("flag", ["stellar", "mixed_sign", "likely_bogus"])
+def test_stars_and_artefacts_pass_nothing(spec, flag):
+    assert passing(spec, made({**TYPICAL[spec], "flags": ["nuclear", flag]})) == [False]
+
+
+def test_a_real_tde_and_a_real_supernova_pass_the_right_filters(data):
+    def packets_of(path):
+        with open_store() as store:
+            [batch] = read_batches([data / "ztf_alerts" / path])
+            return Pipeline(store).process(batch.alerts)
+
+    tde = passing("tde-like", packets_of("fink_parquet/tde_ZTF20abfcszi_202008.parquet"))
+    assert tde[-1]
+    assert sum(tde) > len(tde) / 2
+    supernova = packets_of("sequence_ZTF21abiuvdk")
+    assert passing("young", supernova)[0]
+    assert any(passing("rising", supernova))
+    assert not any(passing("rising", supernova)[-15:] + passing("tde-like", supernova))
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "broken.py").write_text("def f(:\n")
+    (tmp_path / "my_cuts.py").write_text(
+        "import sys\n"
+        "LIMIT = 19\n"
+        "def bright(packet): return packet['mag'] < LIMIT\n"
+        "def greedy(packet): return packet.pop('photometry')['flux'][0] > 0\n"
+        "def leaves(packet): sys.exit(1)\n"
+    )
+
+
+@pytest.mark.usefixtures("own_code")
+class TestUsersOwn:
+    @pytest.mark.parametrize("spec", ["my_cuts:bright", "my_cuts.py:bright"])
+    def test_an_error_costs_only_its_own_packet_and_is_reported(self, spec, caplog):
+        mask, errors = filters.load(spec)(made({"mag": 18.0}, {"mag": None}, {"mag": 20.0}))
+        assert (mask.tolist(), errors) == ([True, False, False], 1)
+        [message] = caplog.messages
+        assert all(part in message for part in (spec, "ztf alert 1", "TypeError"))
+
+    def test_one_that_always_fails_is_counted_in_full_and_logged_rarely(self, caplog):
+        select, packets = filters.load("my_cuts.py:leaves"), made(*[{}] * 250)
+        assert [select(packets)[1] for _ in range(2)] == [250, 250]
+        assert len(caplog.messages) == 3
+
+    def test_changing_the_packet_harms_nothing(self):
+        packets = made({}, {})
+        assert passing("my_cuts.py:greedy", packets) == passing("my_cuts.py:greedy", packets)
+        assert passing("my_cuts.py:greedy", packets) == [True, True]
+
+    @pytest.mark.parametrize(
+        ("spec", "cause"),
+        [
+            ("bright", "unknown filter"),
+            ("my_cuts.py", "unknown filter"),
+            ("tde-like:3", "unknown filter"),
+            ("rising:0", "positive number"),
+            ("young:", "positive number"),
+            ("absent.py:f", "absent.py"),
+            ("absent:f", "No module named"),
+            ("broken.py:f", "SyntaxError"),
+            ("my_cuts.py:dim", "defines no dim"),
+            ("my_cuts.py:LIMIT", "not a function"),
+        ],
+    )
+    def test_a_wrong_name_is_refused_at_once(self, spec, cause):
+        with pytest.raises(InputError, match=cause):
+            filters.load(spec)
