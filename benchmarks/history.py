@@ -69,7 +69,9 @@ def fill(store: Store, count: int, postgres: bool) -> None:
                 connection.executemany(f"INSERT INTO rainbow_objects VALUES ({'?,' * 8}?)", rows)
     with store.database.transaction():
         for column in ("cell", "written"):
-            connection.execute(f"CREATE INDEX rainbow_objects_{column} ON rainbow_objects ({column})")
+            connection.execute(
+                f"CREATE INDEX rainbow_objects_{column} ON rainbow_objects ({column})"
+            )
     connection.execute("VACUUM ANALYZE" if postgres else "PRAGMA wal_checkpoint(TRUNCATE)")
 
 
@@ -142,7 +144,9 @@ def main(
             fill(store, size, postgres is not None)
             pipeline, streams[size] = Pipeline(store), stream(size, seed=0)
             works["history", size] = store.join
-            works["history, fit and encoding", size] = lambda b, p=pipeline: framer.frame(p.process(b))
+            works["history, fit and encoding", size] = lambda b, p=pipeline: framer.frame(
+                p.process(b)
+            )
             works["history, fit and encoding", size](next(streams[size]))  # compiles
 
         # Taking turns spreads any drift of the machine over all the measurements.

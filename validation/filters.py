@@ -2,7 +2,7 @@
 
     python validation/filters.py DATA [--split train]
 
-The thresholds were chosen on the train and tune splits; the documented figures are from the test split.
+The thresholds were chosen on the train and tune splits; the docs quote the test split.
 """
 
 from __future__ import annotations
