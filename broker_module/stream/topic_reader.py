@@ -200,8 +200,7 @@ class TopicReader:
         elif not self._follow and not self._ends.keys() <= partitions:
             raise SubscriptionError("the topic was deleted while it was being read")
         elif self._follow and not self._group:
-            if new := partitions - (self._events.assigned or set()):
-                self._take(new, {})
+            self._take(partitions - (self._events.assigned or set()), {})
 
     def _wanted(self, message: Any) -> bool:
         error, partition = message.error(), (message.topic(), message.partition())

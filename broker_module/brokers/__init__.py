@@ -1,0 +1,1 @@
+"""Rainbow inside other brokers. Each adapter imports its host, which we do not install."""

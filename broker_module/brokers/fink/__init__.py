@@ -1,0 +1,1 @@
+"""Science modules and filters for Fink, and for any Spark job on its tables of alerts."""

@@ -1,0 +1,71 @@
+"""The pandas UDF behind both surveys' science modules, and the test behind their filters."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.functions import pandas_udf
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from broker_module import filters
+from broker_module.alerts.surveys import KNOWN
+from broker_module.brokers.fink import inputs
+from broker_module.brokers.fink.arrow_frame import arrow_frame
+from broker_module.model.rainbow import DEFAULT_MODEL, Model
+from broker_module.packets.schema import ARROW_SCHEMA, TIME
+from broker_module.pipeline import Pipeline
+
+# Fink finds a filter's arguments by leaf name, so a second `ra`, `dec` or `band` would break the
+# filters that it has. The alert holds these, and the photometry, already.
+LEFT_OUT = ("ra", "dec", "band", "photometry")
+
+_SPARK_TIME = pa.timestamp("us", "UTC")
+SCHEMA = pa.schema(
+    pa.field(field.name, _SPARK_TIME if field.type == TIME else field.type)
+    for field in ARROW_SCHEMA
+    if field.name not in LEFT_OUT
+)
+_READ_BY_FILTERS = pa.schema(
+    field for field in SCHEMA if field.name == "flags" or field.type in (pa.float64(), pa.string())
+)
+_SLICE = 1000  # alerts at a time: Spark's 10,000 with Rubin's histories would take gigabytes
+
+
+def rainbow_column(alerts: DataFrame, survey: str, model: str | None) -> Column:
+    """The struct of results for each row of a batch or streaming table of one survey's alerts."""
+    _pipeline(model)  # a misspelt model fails here, not in every task
+
+    # Spark pickles this function for each task. It holds only names: the compiled code stays in
+    # the worker's modules, and in the cache on disk for the next worker.
+    def rainbow(selected: pd.DataFrame) -> pd.DataFrame:
+        return fit_frame(selected, survey, model)
+
+    return pandas_udf(rainbow, from_arrow_schema(SCHEMA))(inputs.select(alerts, KNOWN[survey]))
+
+
+def fit_frame(selected: pd.DataFrame, survey: str, model: str | None) -> pd.DataFrame:
+    """The results for the rows of `inputs.select`."""
+    pipeline = _pipeline(model)
+    batches = [
+        pipeline.process(inputs.to_alerts(selected.iloc[start : start + _SLICE], KNOWN[survey]))
+        for start in range(0, len(selected), _SLICE)
+    ]
+    packets = pa.Table.from_batches(batches, ARROW_SCHEMA)
+    columns = [packets[name] for name in SCHEMA.names]
+    columns = [column.cast(_SPARK_TIME) if column.type == TIME else column for column in columns]
+    return arrow_frame(pa.Table.from_arrays(columns, SCHEMA.names))
+
+
+def passes(rainbow: pd.DataFrame, name: str) -> pd.Series:
+    """Which rows of the `rainbow` struct pass a built-in filter, such as "rising:5" or "young"."""
+    packets = pa.RecordBatch.from_pandas(rainbow, _READ_BY_FILTERS, preserve_index=False)
+    mask, _ = filters.load(name)(packets)
+    return pd.Series(mask, rainbow.index)
+
+
+@cache
+def _pipeline(model: str | None) -> Pipeline:
+    return Pipeline(None, Model.named(model) if model else DEFAULT_MODEL)

@@ -1,0 +1,247 @@
+"""The Fink adapters on real Spark, with fink-utils and fink-filters."""
+
+import json
+import os
+import runpy
+import sys
+from collections import Counter
+from datetime import timezone
+
+import numba
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from fink_filters.rubin.utils import apply_block
+from fink_utils.spark.utils import apply_user_defined_filter, return_flatten_names
+from pyspark.sql import functions as sql
+from pyspark.sql.avro.functions import from_avro
+
+from broker_module import InputError, filters
+from broker_module.alerts.decoder import Decoder
+from broker_module.brokers.fink import rubin, ztf
+from broker_module.packets.reading import to_batch
+from tests.hosts.reference import (
+    CHECKOUT,
+    differences,
+    first_packets,
+    messages_in,
+    one_for_each_object,
+    worker_packets,
+)
+from tests.hosts.spark import local_spark
+
+MODULES = {"ztf": ztf, "rubin": rubin}
+TDE = "ztf_alerts/fink_parquet/tde_ZTF20abfcszi_202008.parquet"
+HOSTLESS = "rubin_alerts/fink_parquet/hostless_v10_0.parquet"
+DEEP_FIELD = "rubin_alerts/deep_field_2026-03_v10_0.avro"
+ZTF_4_02 = "ztf_alerts/as_issued/v4.02"
+SUPERNOVA = "ztf_alerts/sequence_ZTF21abiuvdk"
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory, data):
+    # The first use on a machine compiles; here, that is the driver's.
+    first_packets(messages_in(data / TDE)[:1] + messages_in(data / HOSTLESS)[:1])
+    session = local_spark(tmp_path_factory.mktemp("spark"))
+    yield session
+    session.stop()
+
+
+def load(spark, path):
+    return spark.read.format("parquet" if path.suffix == ".parquet" else "avro").load(str(path))
+
+
+def enriched(alerts, model=None):
+    module = ztf if "candidate" in alerts.columns else rubin
+    return alerts.withColumn("rainbow", module.rainbow(alerts, model))
+
+
+def results(table):
+    found = [row.rainbow.asDict(recursive=True) for row in table.select("rainbow").collect()]
+    for result in found:  # Spark gives local times without a zone
+        if result["observed_at"]:
+            result["observed_at"] = result["observed_at"].astimezone(timezone.utc)
+    return found
+
+
+def assert_same(found, expected):
+    assert {result["alert_id"] for result in found} == set(expected)
+    for result in found:
+        assert not differences(result, expected[result["alert_id"]])
+
+
+@pytest.mark.parametrize("survey", MODULES)
+def test_finks_parquet_gives_the_workers_numbers(spark, data, survey):
+    statuses = Counter()
+    for path in sorted(data.glob(f"{survey}_alerts/fink_parquet/*.parquet")):
+        found = results(enriched(load(spark, path)))
+        assert_same(found, first_packets(messages_in(path)))
+        statuses.update(result["status"] for result in found)
+    assert statuses["ok"] > 1
+    assert len(statuses) > 1
+
+
+@pytest.mark.parametrize(
+    ("path", "forced"), [(ZTF_4_02, "fp_hists"), (DEEP_FIELD, "prvDiaForcedSources")]
+)
+def test_forced_photometry_is_used(spark, data, path, forced):
+    alerts = load(spark, data / path)
+    found = results(enriched(alerts))
+    assert_same(found, first_packets(messages_in(data / path)))
+    without = results(enriched(alerts.drop(forced)))
+    assert sum(bool(differences(a, b)) for a, b in zip(found, without)) > len(found) / 2
+
+
+def test_ids_above_2_to_the_53_survive_nulls_pandas_and_json(spark, data):
+    alerts = load(spark, data / HOSTLESS).limit(1)
+    alerts = alerts.withColumn("rank", sql.explode(sql.lit([0, 2, 4, 6])))
+    base, rank = 2**62 + 1, sql.col("rank")
+    source = sql.col("diaSource").withField("diaSourceId", base + rank)
+    # A null in the first row is what turns the whole column into floats.
+    source = source.withField("diaObjectId", sql.when(rank > 0, base + 100 + rank))
+    source = source.withField("ssObjectId", sql.when(rank == 0, base + 100))
+    table = enriched(alerts.withColumn("diaSource", source).drop("diaObject", "ssSource"))
+    ids = table.select("rainbow.alert_id", "rainbow.object_id")
+    expected = [(base + 2 * i, str(base + 100 + 2 * i)) for i in range(4)]
+    assert [tuple(row) for row in ids.collect()] == expected
+    assert list(ids.toPandas().itertuples(index=False, name=None)) == expected
+    assert [tuple(json.loads(row).values()) for row in ids.toJSON().collect()] == expected
+
+
+def test_alerts_that_cannot_be_fitted_get_a_status(spark, data):
+    good = load(spark, data / TDE).orderBy(sql.desc("candidate.jd")).limit(1)
+    good = good.select("objectId", "candid", "candidate", "prv_candidates").cache()
+    (expected,) = results(enriched(good))
+    assert expected["status"] == "ok"
+
+    def null(name):
+        return sql.lit(None).cast(good.schema[name].dataType)
+
+    def everywhere(field, value):
+        value = sql.lit(value).cast(good.schema["candidate"].dataType[field].dataType)
+        history = sql.transform("prv_candidates", lambda row: row.withField(field, value))
+        return {
+            "candidate": sql.col("candidate").withField(field, value),
+            "prv_candidates": history,
+        }
+
+    damage = [
+        {"prv_candidates": null("prv_candidates")},
+        {"prv_candidates": sql.slice("prv_candidates", 1, 0)},
+        {"prv_candidates": sql.transform("prv_candidates", lambda row: sql.when(row.jd < 0, row))},
+        {name: null(name) for name in good.columns},
+        everywhere("jd", None),
+        everywhere("fid", 4),
+        everywhere("magpsf", float("inf")),
+        everywhere("sigmapsf", 0.0),
+        everywhere("isdiffpos", "f"),
+    ]
+    table = good
+    for columns in damage:
+        table = good.withColumns(columns).unionByName(table)
+    *bad, last = results(enriched(table.coalesce(1)))
+    assert [result["status"] for result in bad] == ["not_transient"] + ["too_few_points"] * 8
+    assert all(result["t0"] is None and result["peak_mjd"] is None for result in bad)
+    assert not differences(last, expected)
+    assert results(enriched(good.limit(0))) == []
+
+
+def test_mistakes_are_refused_before_any_task_runs(spark, data):
+    alerts = load(spark, data / TDE)
+    with pytest.raises(InputError, match="not lsst alerts"):
+        rubin.rainbow(alerts)
+    with pytest.raises(InputError, match="bazzin"):
+        ztf.rainbow(alerts, "bazzin")
+
+
+def test_another_model_lists_its_parameters(spark, data):
+    found = results(enriched(load(spark, data / TDE), "sigmoid+constant"))
+    fitted = [result for result in found if result["status"] == "ok"]
+    assert fitted
+    assert all("sigmoid" in result["model"] and result["parameters"] for result in fitted)
+
+
+@pytest.mark.parametrize("path", [TDE, "ztf_alerts/fink_avro/part-3-305711.avro", HOSTLESS])
+def test_no_name_of_ours_makes_an_argument_of_finks_filters_ambiguous(spark, data, path):
+    names = return_flatten_names(enriched(load(spark, data / path)), "", [])
+    ours = {name.split(".")[-1] for name in names if name.startswith("rainbow")}
+    theirs = Counter(name.split(".")[-1] for name in names if not name.startswith("rainbow"))
+    assert "peak_mjd" in ours
+    assert [name for name in ours if theirs[name] == 1] == []
+
+
+def rising_ids(messages):
+    packets = first_packets(messages)
+    mask, _ = filters.load("rising")(to_batch(list(packets.values())))
+    chosen = {alert_id for alert_id, passes in zip(packets, mask) if passes}
+    assert 0 < len(chosen) < len(packets)
+    return chosen
+
+
+def test_the_ztf_filter_is_applied_by_name(spark, data):
+    table = enriched(load(spark, data / SUPERNOVA))
+    kept = apply_user_defined_filter(table, "broker_module.brokers.fink.ztf.rainbow_rising")
+    found = {row.candid for row in kept.select("candid").collect()}
+    assert found == rising_ids(messages_in(data / SUPERNOVA))
+
+
+def test_the_rubin_filter_is_applied_by_name(spark, simulated):
+    table = enriched(load(spark, simulated / "lsst.avro"))
+    kept = apply_block(table, "broker_module.brokers.fink.rubin.rainbow_rising")
+    found = {row[0] for row in kept.select("diaSource.diaSourceId").collect()}
+    assert found == rising_ids(messages_in(simulated / "lsst.avro"))
+
+
+def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
+    @sql.pandas_udf("pid long, loaded long, compiled long")
+    def kernels(status: pd.Series) -> pd.DataFrame:
+        modules = [module for name, module in sys.modules.items() if "broker_module" in name]
+        found = {
+            value
+            for module in modules
+            for value in vars(module).values()
+            if isinstance(value, numba.core.dispatcher.Dispatcher)
+        }
+        loaded = sum(sum(kernel.stats.cache_hits.values()) for kernel in found)
+        compiled = sum(sum(kernel.stats.cache_misses.values()) for kernel in found)
+        return pd.DataFrame([[os.getpid(), loaded, compiled]] * len(status))
+
+    table = enriched(load(spark, data / TDE).repartition(7))
+    seen = table.select(sql.spark_partition_id(), kernels("rainbow.status")).collect()
+    assert len({task for task, _ in seen}) == 7
+    workers = {worker for _, worker in seen}
+    assert len(workers) == len({worker.pid for worker in workers}) < 7
+    assert all(worker.loaded > 0 and worker.compiled == 0 for worker in workers)
+
+
+@pytest.mark.parametrize("path", [ZTF_4_02, DEEP_FIELD])
+def test_a_structured_stream_from_kafka_matches_the_worker(spark, data, kafka, tmp_path, path):
+    messages = one_for_each_object(messages_in(data / path))[:20]
+    decoded = Decoder().decode(messages)
+    # Spark reads bare records under one schema; Fink, too, first takes off the survey's framing.
+    schema = decoded.schema(0).text
+    topic = kafka.topic(partitions=2)
+    kafka.send(topic, [bytes(decoded.record(i)) for i in range(len(messages))])
+
+    options = {"subscribe": topic, "startingOffsets": "earliest", "maxOffsetsPerTrigger": 10}
+    source = spark.readStream.format("kafka").option("kafka.bootstrap.servers", kafka.servers)
+    alerts = source.options(**options).load().select(from_avro("value", schema).alias("alert"))
+    sink = enriched(alerts.select("alert.*")).select("rainbow").writeStream
+    sink = sink.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    query = sink.trigger(availableNow=True).start(str(tmp_path / "science"), "parquet")
+    assert query.awaitTermination(400)
+    found = results(spark.read.parquet(str(tmp_path / "science")))
+    assert len(found) == len(messages)
+    assert_same(found, worker_packets(kafka, tmp_path, messages))
+
+
+@pytest.mark.parametrize("survey", MODULES)
+def test_the_archive_example(spark, data, tmp_path, survey):
+    reprocess = runpy.run_path(str(CHECKOUT / "examples/reprocess_archive.py"))["reprocess"]
+    archive = data / f"{survey}_alerts/fink_parquet"
+    reprocess(spark, str(archive), str(tmp_path / "results"))
+    table = pd.read_parquet(tmp_path / "results")
+    assert len(table) == sum(pq.read_metadata(path).num_rows for path in archive.iterdir())
+    assert table["alert_id"].dtype == "int64"
+    assert table["ra"].notna().all()
+    assert table.loc[table["status"] == "ok", "t0"].notna().any()
