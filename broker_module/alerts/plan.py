@@ -104,6 +104,8 @@ class _Compiler:
             raise BadMessageError(_TOO_DEEP)
         kind, schema, namespace = self._resolve(schema, namespace)
         if kind == "record":
+            if len({field["name"] for field in schema["fields"]}) < len(schema["fields"]):
+                raise ValueError("a field's name is repeated")
             for field in schema["fields"]:
                 name = f"{path}.{field['name']}" if path else field["name"]
                 self.walk(field["type"], name, namespace, depth + 1)
