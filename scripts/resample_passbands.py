@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 
-STEP_ANGSTROM = 20.0
+STEP_ANGSTROM = 10.0
 TARGET = Path(__file__).parents[1] / "broker_module" / "model" / "passbands.npz"
 
 
@@ -39,11 +39,11 @@ def published(folder):
 
 
 def resampled(wavelength, transmission):
-    """Means over bins of STEP_ANGSTROM, without the wings below a thousandth of the maximum."""
+    """Means over bins of STEP_ANGSTROM, without the wings below a millionth of the maximum."""
     fine = np.arange(np.floor(wavelength[0]), wavelength[-1] + STEP_ANGSTROM, STEP_ANGSTROM / 20)
     fine = fine[: len(fine) // 20 * 20].reshape(-1, 20)
     means = np.interp(fine, wavelength, transmission, left=0, right=0).clip(0).mean(axis=1)
-    inside = np.flatnonzero(means > 1e-3 * means.max())
+    inside = np.flatnonzero(means > 1e-6 * means.max())
     curve = np.array([fine.mean(axis=1), means / means.max()], np.float32)
     return curve[:, inside[0] : inside[-1] + 1]
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from broker_module.errors import InputError
 from broker_module.fitting.fitter import fit_curves
-from broker_module.fitting.packing import as_floats, kind_numbers, pack
+from broker_module.fitting.packing import as_floats, check_context, kind_numbers, pack
 from broker_module.fitting.result import Result
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import unknown_context
@@ -61,6 +61,7 @@ def fit(
     if redshift is not None or ebv is not None:
         context = context.copy()
         context["redshift"], context["ebv"] = redshift, ebv
+        check_context(context)
     curves = pack(np.arange(len(times)), np.array((0, len(times))), **columns)
     return Result(fit_curves(curves, context, model), curves.points)
 

@@ -121,7 +121,7 @@ def _after_last_valley(nights: np.ndarray, spare: np.ndarray) -> int:
                 resume = i if is_bright(night) else first
             n_quiet += 1
             if n_quiet == 2 and _n_above(nights[resume:], 0.4 * lower_peak) >= 3:
-                return resume
+                return _foot(nights, resume)
             # One wild point on a tail is for the fit to reject; after silence it is an outburst.
             if n_quiet >= 3 and first == resume and lower_peak > VALLEY * earlier[i]:
                 return resume
@@ -131,6 +131,19 @@ def _after_last_valley(nights: np.ndarray, spare: np.ndarray) -> int:
             so_far[night.band] = max(so_far[night.band], night.flux - 2 * night.flux_err)
             first = i
     return 0
+
+
+@step
+def _foot(nights: np.ndarray, first: int) -> int:
+    """Follow the rise back from detection `first` for as long as detections keep getting fainter."""
+    for i in range(first - 1, -1, -1):
+        if nights[i].rejected:
+            continue
+        near = nights[first].mjd - nights[i].mjd < 10
+        if not (near and is_bright(nights[i]) and nights[i].flux < nights[first].flux):
+            break
+        first = i
+    return first
 
 
 @step

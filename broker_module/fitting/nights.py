@@ -90,44 +90,63 @@ def merge_nights(exposures: np.ndarray, nights: np.ndarray, spare: np.ndarray, r
                 merged |= nights[k].band == exposures[i].band
             if not merged:
                 nights[n] = exposures[i]
-                if i + 1 < stop:
-                    record.n_rejected += _merge_band(exposures[i:stop], nights[n], spare)
-                n += 1
+                n += (
+                    _merge_band(exposures[i:stop], nights[n:], spare, record) if i + 1 < stop else 1
+                )
         start = stop
     return n
 
 
 @step
-def _merge_band(exposures: np.ndarray, night: Any, spare: np.ndarray) -> int:
-    """Make `night`, a copy of the first exposure, the clipped mean of all those in its band."""
-    band, n, n_rejected, previous = night.band, 0, 0, -1
+def _merge_band(exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, record: Any) -> int:
+    """Merge the first exposure's band into `out[0]`, a copy of it. Return the nights made."""
+    night, n, first, previous = out[0], 0, -1, -1
     for i in range(len(exposures)):
         this = exposures[i]
-        if this.band != band:
+        if this.band != night.band:
             continue
         if this.kind == LIMIT:
             if night.kind == LIMIT and this.flux < night.flux:
-                night.mjd, night.flux, night.flux_err = this.mjd, this.flux, this.flux_err
-        elif previous >= 0 and (this.mjd, this.flux) == (exposures[previous].mjd, spare[n - 1]):
+                out[0] = this
+        elif n and this.mjd == exposures[previous].mjd and this.flux == spare[n - 1]:
             this.rejected = True  # a repeated row
-            n_rejected += 1
         else:
-            spare[n], previous = this.flux, i
+            spare[n], first, previous = this.flux, first if n else i, i
             n += 1
-    if n == 0 or (n == 1 and previous == 0):
-        return n_rejected
 
-    centre, scatter = centre_and_scatter(spare, n)
+    made = 1
+    if n == 2 and _disagree(exposures[first], exposures[previous]):
+        out[0], out[1], made = exposures[first], exposures[previous], 2  # other nights will judge
+    elif n == 1:
+        out[0] = exposures[first]
+    elif n > 1:
+        _clipped_mean(exposures, night, spare, n)
+    for this in exposures:
+        if this.band == night.band:
+            this.rejected |= this.kind == LIMIT and this.flux < night.flux and night.detected
+            record.n_rejected += this.rejected
+    return made
+
+
+@step(forceinline=True)
+def _disagree(one: Any, other: Any) -> bool:
+    allowed = CLIP_SIGMA * (one.flux_err + other.flux_err)
+    return abs(one.flux - other.flux) > max(allowed, 0.3 * max(abs(one.flux), abs(other.flux)))
+
+
+@step
+def _clipped_mean(exposures: np.ndarray, night: Any, fluxes: np.ndarray, n: int) -> None:
+    """Make `night` the mean of its band's `n` measurements, with an error from their scatter."""
+    centre, scatter = centre_and_scatter(fluxes, n)
     scatter = max(scatter, REPEATABILITY * abs(centre))
     weight = flux = days = squares = 0.0
     night.count, night.kind, night.detected = 0, FORCED, False
     for this in exposures:
-        if this.band != band or this.kind == LIMIT or this.rejected:
+        if this.band != night.band or this.kind == LIMIT or this.rejected:
             continue
         excess = this.flux - centre
         if abs(excess) > CLIP_SIGMA * max(scatter, this.flux_err):
             this.rejected = True
-            n_rejected += 1
             continue
         w = 1 / this.flux_err**2
         weight, flux, squares = weight + w, flux + w * excess, squares + w * excess**2
@@ -141,7 +160,6 @@ def _merge_band(exposures: np.ndarray, night: Any, spare: np.ndarray) -> int:
     night.flux_err = np.sqrt(max(misfit, 1.0) / weight)
     if night.count > 2 and abs(night.flux) < MARGINAL_SNR * night.flux_err:
         night.detected = False
-    return n_rejected
 
 
 @step

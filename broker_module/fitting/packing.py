@@ -37,6 +37,14 @@ def kind_numbers(kinds: Iterable[Any]) -> np.ndarray:
         ) from None
 
 
+def check_context(context: np.ndarray) -> None:
+    """Refuse a redshift or E(B-V) that can only be a mistake or a stand-in for "unknown"."""
+    for name, low, high in (("redshift", -0.01, 20), ("ebv", 0, 20)):
+        wrong = context[name][(context[name] < low) | (context[name] > high)]
+        if len(wrong):
+            raise InputError(f"{name} is {wrong[0]:g}: give 0 to {high}, or nothing if unknown")
+
+
 def pack(
     rows: np.ndarray,
     offsets: np.ndarray,

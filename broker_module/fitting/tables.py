@@ -13,7 +13,7 @@ from broker_module.errors import InputError
 from broker_module.fitting.fields import FIELDS, field
 from broker_module.fitting.fits import Fits
 from broker_module.fitting.fitter import fit_curves
-from broker_module.fitting.packing import as_floats, group_rows, kind_numbers, pack
+from broker_module.fitting.packing import as_floats, check_context, group_rows, kind_numbers, pack
 from broker_module.model.rainbow import Model
 from broker_module.photometry import unknown_context
 
@@ -83,6 +83,7 @@ def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves
         context = unknown_context(stop - start)
         for name in {"redshift", "ebv"}.intersection(part.column_names) if len(own) else ():
             context[name] = np.fmax.reduceat(as_floats(name, part[name])[own], ends[:-1])
+        check_context(context)
         fits = fit(pack(own, ends, **columns), context, model)
         arrays = [ids[start:stop], *fits.columns().values()]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -12,7 +12,6 @@ from broker_module.errors import InputError
 from broker_module.photometry import BANDS
 
 SHORTEST_ANGSTROM, LONGEST_ANGSTROM = 1000.0, 60_000.0
-MAX_SAMPLES = 400  # a finer curve is averaged down to this many
 HC_OVER_K = 1.438776877e8  # Angstrom K
 R_V = 3.1
 
@@ -37,24 +36,23 @@ class Passband:
                 f"this passband spans {lit.min():g} to {lit.max():g}: give wavelengths in "
                 f"Angstrom, between {SHORTEST_ANGSTROM:g} and {LONGEST_ANGSTROM:g}"
             )
-        order = np.argsort(wavelength)
-        object.__setattr__(self, "wavelength", wavelength[order])
+        wavelength, order = np.unique(wavelength, return_index=True)
+        object.__setattr__(self, "wavelength", wavelength)
         object.__setattr__(self, "transmission", transmission[order].clip(0))
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
         """Wavelengths, and weights that sum to one, for the mean over R dnu/nu."""
-        wavelength = self.wavelength
-        if len(wavelength) == 1:
-            return wavelength, np.ones(1)
-        edges = np.r_[wavelength[0], (wavelength[1:] + wavelength[:-1]) / 2, wavelength[-1]]
-        lit = self.transmission > 0
-        wavelength = wavelength[lit]
-        weight = (self.transmission * np.diff(edges))[lit] / wavelength
-        groups = np.arange(0, len(weight), -(-len(weight) // MAX_SAMPLES))
-        sums = np.add.reduceat(weight, groups)
-        centres = np.add.reduceat(weight * wavelength, groups)[sums > 0] / sums[sums > 0]
-        return centres, sums[sums > 0] / sums.sum()
+        if len(self.wavelength) == 1:
+            return self.wavelength, np.ones(1)
+        # The curve runs straight between its points: Gauss-Legendre on each stretch.
+        nodes, weights = np.polynomial.legendre.leggauss(3 if len(self.wavelength) > 40 else 12)
+        widths = np.diff(self.wavelength)[:, None]
+        wavelength = self.wavelength[:-1, None] + widths * (1 + nodes) / 2
+        weight = np.interp(wavelength, self.wavelength, self.transmission) * widths * weights
+        lit = weight > 0
+        weight = weight[lit] / wavelength[lit]
+        return wavelength[lit], weight / weight.sum()
 
     @property
     def effective_wavelength(self) -> float:
@@ -71,10 +69,12 @@ class Passband:
         if len(wavelength) <= order:
             return np.resize(wavelength, order), np.pad(weight, (0, order - len(weight)))
         # Golub and Welsch: the nodes are the eigenvalues of x in the orthonormal polynomials.
-        x = wavelength / self.effective_wavelength - 1
-        basis, _ = np.linalg.qr(np.sqrt(weight)[:, None] * np.vander(x, order, increasing=True))
+        centre, reach = (wavelength[-1] + wavelength[0]) / 2, (wavelength[-1] - wavelength[0]) / 2
+        x = (wavelength - centre) / reach
+        polynomials = np.polynomial.chebyshev.chebvander(x, order - 1)
+        basis, _ = np.linalg.qr(np.sqrt(weight)[:, None] * polynomials)
         nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
-        return (1 + nodes) * self.effective_wavelength, vectors[0] ** 2
+        return centre + reach * nodes, vectors[0] ** 2
 
     @property
     def extinction(self) -> float:

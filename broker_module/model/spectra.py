@@ -23,7 +23,7 @@ COLDEST = 700.0  # K. Optical light is under 1e-6 of the peak by then, and the t
 
 @lru_cache(maxsize=256)
 def _cubics(band: Passband) -> np.ndarray:
-    wavelength, weight = band.samples
+    wavelength, weight = band.gauss_rule(16)
     scale = HC_OVER_K / wavelength
     x = np.outer(np.linspace(1e-9, 1, PIECES + 1) / COLDEST, scale)
     shape = x / np.expm1(x)
