@@ -1,0 +1,81 @@
+"""The commands that read files: `enrich` beside the reference stack, their growth and start-up."""
+
+import contextlib
+import io
+
+import pyarrow.csv
+
+from benchmarks import alerts, fits, peer
+from benchmarks.timing import against, command, duration, each, row, warm
+from broker_module.cli.enrich import enrich
+
+
+def cases(data, size):
+    """Name, messages and how they are laid in files."""
+    ztf = alerts.ztf_messages(data, size)
+    yield "ZTF, a file each", ztf, alerts.write_folder, "ztf"
+    yield "ZTF, one container", ztf, alerts.write_container, "ztf.avro"
+    yield "ZTF, gzipped tarball", ztf, alerts.write_tarball, "ztf.tar.gz"
+    folder = alerts.write_folder
+    yield "ZTF with forced photometry", alerts.ztf_messages(data, size, True), folder, "forced"
+    yield "First detections", alerts.first_detections(data, size), folder, "first"
+    yield "Joined ZTF and Rubin", alerts.joined_messages(data, size), folder, "joined"
+    yield "Rubin deep field", alerts.rubin_messages(data, size // 5), folder, "deep"
+
+
+def _enrich(path, output):
+    with contextlib.redirect_stderr(io.StringIO()):
+        enrich.main([str(path), "-o", str(output)], standalone_mode=False)
+
+
+def enriching(data, size, scratch):
+    for name, messages, write, file in cases(data, size):
+        path = write(messages, scratch / file)
+        theirs = each(peer.process, messages[:: max(len(messages) * 50 // size, 1)])
+        for suffix in (".avro", ".parquet", ".jsonl") if file == "ztf" else (".avro",):
+            ours = warm(_enrich, path, scratch / f"out{suffix}") / len(messages)
+            against(f"`enrich` to {suffix}", name, ours, theirs, 100)
+
+
+def growth(data, size, scratch):
+    """Whole commands, start-up included."""
+
+    def compare(what, small, large):
+        (short, less), (long, more) = small, large
+        row(what, f"{long / short:.1f} times the time; {less:.0f} then {more:.0f} MB", "11")
+
+    runs = []
+    for count in (size, 10 * size):
+        path = alerts.write_container(alerts.ztf_messages(data, count), scratch / "grown.avro")
+        runs.append(command("enrich", path, "-o", scratch / "out.parquet"))
+    compare(f"`enrich`, {size:,} then ten times the alerts", *runs)
+    runs = []
+    for count in (200 * size, 2000 * size):
+        pyarrow.csv.write_csv(fits.table(fits.bts(data), count)[0], scratch / "points.csv")
+        runs.append(_fit(scratch / "points.csv"))
+    compare(f"`fit`, {200 * size:,} then ten times the rows", *runs)
+
+
+def _fit(path):
+    return command("fit", path, "--flux-unit", "nJy", "-o", path.with_name("out.parquet"))
+
+
+def floor(data, size, scratch):
+    folder = alerts.write_folder(alerts.ztf_messages(data, size), scratch / "ztf")
+    paths = sorted(folder.iterdir())
+    least = warm(lambda: sum(len(path.read_bytes()) for path in paths)) / size
+    whole = warm(_enrich, folder, scratch / "out.avro") / size
+    needs = f"{duration(least)} to read its file"
+    row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
+
+
+def start_up(data, scratch, first_use):
+    alert = alerts.write_folder(alerts.ztf_messages(data, 20), scratch / "few")
+    pyarrow.csv.write_csv(fits.table(fits.bts(data)[:1])[0], scratch / "one.csv")
+    arguments = ("enrich", alert, "-o", scratch / "out.parquet")
+    row("`--help`", duration(warm(command, "--help")), "0.3 s")
+    row("`enrich`, first result once compiled", duration(warm(command, *arguments)), "2 s")
+    row("`fit`, first result once compiled", duration(warm(_fit, scratch / "one.csv")), "2 s")
+    if first_use:
+        seconds, _ = command(*arguments, NUMBA_CACHE_DIR=str(scratch / "cache"))
+        row("`enrich`, first use", duration(seconds), "40 s")

@@ -1,0 +1,149 @@
+"""`fit_table` and `fit` beside light-curve, on objects that nothing was tuned on."""
+
+import contextlib
+import warnings
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+from light_curve import RainbowFit
+
+import broker_module as rb
+from benchmarks import alerts, peer
+from benchmarks.timing import against, duration, each, on_cores, row, warm
+from broker_module.alerts.decoder import Decoder
+from broker_module.fitting.fitter import fit_curves
+from broker_module.history.store import without_history
+from broker_module.model.passbands import built_in
+from broker_module.photometry import BANDS, LIMIT
+from broker_module.training.sample import join
+from validation.dirty import side
+
+# Each of our terms, and light-curve's like one
+TWINS = {
+    "sigmoid+constant": ("sigmoid", "constant", "planck"),
+    "bazin+constant": ("bazin", "constant", "planck"),
+    "linexp": ("linexp", "sigmoid", "planck"),
+    "doublexp": ("doublexp", "sigmoid", "planck"),
+    "delayed_logistic": ("bazin", "delayed_sigmoid", "planck"),
+    "planck_uv": ("bazin", "sigmoid", "blanketed"),
+    "baselines": ("bazin", "sigmoid", "planck"),
+}
+
+
+@cache
+def bts(data):
+    sample = side(data, "bts")
+    return [sample.curve(i) for i in range(len(sample.objects))]
+
+
+def _of_alerts(messages):
+    points, offsets = without_history(Decoder().decode(messages).alerts).curves
+    return np.split(points, offsets[1:-1])
+
+
+def cases(data):
+    forced = _of_alerts(alerts.ztf_messages(data, 1000, forced=True))
+    deep = sorted(_of_alerts(alerts.rubin_messages(data, 107)), key=len)[-20:]
+    return {
+        "BTS curves": bts(data),
+        "5 points (light-curve: 8)": [curve[:5] for curve in bts(data)],
+        "ZTF with forced photometry": forced,
+        "Rubin deep field": deep,
+        "2,000 points": [denser(curve, 2000) for curve in bts(data)[:40]],
+    }
+
+
+def denser(curve, count):
+    """`count` points that scatter around a curve's own, each within two days of one."""
+    rng = np.random.default_rng(0)
+    points = np.resize(curve, count)
+    points["mjd"] += rng.uniform(-2, 2, count)
+    points["flux"] = rng.normal(points["flux"], points["flux_err"])
+    return points[np.argsort(points["mjd"])]
+
+
+def arrays(curve):
+    curve = curve[curve["kind"] != LIMIT]
+    numbers = (curve[name].copy() for name in ("mjd", "flux", "flux_err"))
+    return *numbers, np.array(BANDS)[curve["band"]]
+
+
+def table(curves, n_points=0):
+    """The curves as a user's table with text ids, repeated as other objects up to `n_points`."""
+    parts = [arrays(curve) for curve in curves]
+    parts *= max(round(n_points / sum(len(part[0]) for part in parts)), 1)
+    ids = np.repeat([f"ZTF{k:09}" for k in range(len(parts))], [len(part[0]) for part in parts])
+    columns = zip(("mjd", "flux", "flux_err", "band"), map(np.concatenate, zip(*parts)))
+    return pa.table({"object_id": ids, **dict(columns)}), len(parts)
+
+
+def per_object(curves, n_points, **options):
+    points, count = table(curves, n_points)
+    return warm(rb.fit_table, points, **options) / count
+
+
+def _for_peer(curves, count, fewest=peer.MIN_POINTS):
+    enough = [one for one in map(arrays, curves) if len(one[0]) >= fewest]
+    return enough[:: max(len(enough) // count, 1)][:count]
+
+
+def default_model(data, size):
+    for name, curves in cases(data).items():
+        like = [curve[:8] for curve in bts(data)] if name.startswith("5") else curves
+        theirs = each(lambda one: peer.fit(*one), _for_peer(like, size // 50))
+        against("`fit_table`", name, per_object(curves, 30 * size), theirs, 300)
+        singles = [arrays(curve) for curve in curves]
+        ours = warm(lambda singles=singles: [rb.fit(*one).peak_mjd for one in singles])
+        against("one `rb.fit`", name, ours / len(singles), theirs, 100)
+
+
+def other_models(data, size):
+    curves = [curve for curve in bts(data) if len(set(curve["band"])) == 2]
+    wavelengths = {name: built_in()[name].effective_wavelength for name in ("ztf_g", "ztf_r")}
+    for name, terms in TWINS.items():
+        twin = RainbowFit.from_angstrom(
+            wavelengths,
+            with_baseline=name == "baselines",
+            optimizer="least_squares",
+            **dict(zip(("bolometric", "temperature", "spectral"), terms)),
+        )
+
+        def theirs(one, twin=twin):
+            with warnings.catch_warnings(), contextlib.suppress(RuntimeError, ValueError):
+                warnings.simplefilter("ignore")
+                twin.fit_and_get_errors(*one)
+
+        times = each(theirs, _for_peer(curves, size // 100, fewest=10))
+        against("`fit_table`", f"BTS, `{name}`", per_object(curves, 10 * size, model=name), times, 100)
+
+
+def scaling(data, size):
+    curves = bts(data)
+    usual, large = (table(curves, 30 * size * factor) for factor in (1, 10))
+    one_thread = warm(rb.fit_table, large[0])
+    with on_cores(2):
+        ratio = one_thread / warm(rb.fit_table, large[0])
+    row("`fit_table`, two threads against one", f"{ratio:.2f} times as fast", "1.8")
+    growth = one_thread / warm(rb.fit_table, usual[0]) * 10 * usual[1] / large[1]
+    row("`fit_table`, ten times the objects", f"{growth:.1f} times the time", "11")
+    short, long = ([denser(c, count) for c in curves[:200]] for count in (200, 2000))
+    growth = per_object(long, 0) / per_object(short, 0)
+    row("`fit_table`, ten times the points", f"{growth:.1f} times the time", "11")
+
+
+def floor(data, size):
+    """The fit beside numpy's time for the exponentials that it takes, and the forecast's share."""
+    from broker_module.fitting.forecast import forecast
+
+    curves = bts(data)
+    packed = join(curves)
+    fits = fit_curves(packed)
+    records, whole = fits.records, per_object(curves, 30 * size)
+    count = 3 * np.mean(records["n_evaluations"] * records["n_nights"])
+    x = np.linspace(-5, 5, 4096)
+    least = count * warm(np.exp, x, repeats=101) / len(x)
+    needs = f"{duration(least)} for its {count:.0f} exponentials"
+    row("`fit_table`, a BTS curve", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
+    added = warm(forecast, fits, repeats=9) / len(curves)
+    row("The forecast within it", f"{duration(added)}, adding {added / (whole - added):.0%}", "20%")

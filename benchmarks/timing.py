@@ -1,0 +1,83 @@
+"""Clocks and table rows for the speed table."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+COMMAND = [sys.executable, "-c", "from broker_module.cli import main; main()"]
+CORES = sorted(os.sched_getaffinity(0))
+
+
+@contextmanager
+def on_cores(count):
+    """Confine this process, and those that it starts, to `count` cores."""
+    import numba
+
+    before, threads = os.sched_getaffinity(0), numba.get_num_threads()
+    os.sched_setaffinity(0, CORES[:count])
+    numba.set_num_threads(count)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+        numba.set_num_threads(threads)
+
+
+def once(function, *args, **options):
+    start = time.perf_counter()
+    function(*args, **options)
+    return time.perf_counter() - start
+
+
+def warm(function, *args, repeats=3, **options):
+    """Seconds for a call: the median of a few, after one that compiles and fills caches."""
+    function(*args, **options)
+    return statistics.median(once(function, *args, **options) for _ in range(repeats))
+
+
+def each(function, inputs):
+    """The median and the mean seconds of a call on each of `inputs`."""
+    function(inputs[0])
+    times = [once(function, one) for one in inputs]
+    return statistics.median(times), statistics.mean(times)
+
+
+def command(*arguments, **environment):
+    """Run our command afresh. Return its seconds and its peak memory in MB."""
+    report = "import atexit, re; atexit.register(lambda: print(re.search("
+    report += "r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])); "
+    start = time.perf_counter()
+    done = subprocess.run(
+        [*COMMAND[:2], report + COMMAND[2], *map(str, arguments)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        check=True,
+    )
+    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1024
+
+
+def duration(seconds):
+    for unit, size in (("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 1000 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def heading(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def against(through, case, ours, peer, target):
+    """A row that sets our mean against the peer's median."""
+    median, mean = peer
+    peers = f"{duration(median)} ({duration(mean)})"
+    row(through, case, duration(ours), peers, f"{median / ours:,.0f}", target)
