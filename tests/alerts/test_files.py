@@ -28,6 +28,7 @@ from tests.alerts.samples import (
     ztf,
     ztf_alert,
 )
+from validation.fuzz import damage
 
 
 def read(paths, size=1000):
@@ -176,3 +177,19 @@ def test_memory_does_not_grow_with_the_input(tmp_path, reader):
         tracemalloc.stop()
         assert sum(found) == count
     assert peaks[2] < 1.3 * peaks[1]
+
+
+def test_damaged_files_of_every_kind_raise_nothing(tmp_path):
+    records = [ztf_alert(detection(day), [limit(-1), detection(-2)]) for day in range(5)]
+    members = {"a.avro": ztf(), "b.avro": container(records, codec="deflate", sync_interval=1)}
+    sound = members | {"c.parquet": parquet(records)}
+    for name in ("d.tar", "e.tar.gz", "f.tar.xz"):
+        sound[name] = tarball(tmp_path / name, members, "w:" + name[6:]).read_bytes()
+    rng = random.Random(0)
+    for copy in range(150):
+        for name, content in sound.items():
+            (tmp_path / f"{copy}{name}").write_bytes(
+                damage(rng, content[::-1])[::-1] if copy % 2 else damage(rng, content)
+            )
+    alerts, problems = read(tmp_path)
+    assert min(len(alerts.heads), len(problems)) > 300
