@@ -80,7 +80,7 @@ class Model:
             elif part.startswith("forecast="):
                 options["calibration"] = part.partition("=")[2]
             elif role is None and ":" not in part:
-                known = ", ".join(name for names in (*_TERMS.values(), _SWITCHES) for name in names)
+                known = ", ".join([*BOLOMETRIC, *TEMPERATURE, *SPECTRA, *_SWITCHES])
                 raise InputError(f"unknown model part {part!r}: choose from {known}")
             else:
                 role = role or next((role for role in _TERMS if role not in options), "spectrum")
