@@ -42,7 +42,7 @@ def plot(
     """Draw one object's points, model, peak interval, temperature and surface.
 
     FILE is a table of photometry, read as `fit` reads it, or a file of packets from `enrich` or
-    `tail`, of which the object's latest is drawn.
+    `tail`, of which the object's latest (within --mjd-range) is drawn.
     """
     from broker_module.desk.packets import has_packets
     from broker_module.desk.plots import plot_result
@@ -55,7 +55,7 @@ def plot(
         output = Path("".join(c if c.isalnum() or c in "+-" else "_" for c in name[:100]) + ".png")
         if output.exists():
             raise InputError(f"{output} exists: give -o {output} to replace it")
-    figure = plot_result(result, title=name, magnitudes=magnitudes, mjd_range=options["mjd_range"])
+    figure = plot_result(result, title=name, magnitudes=magnitudes)
     with replacing(output, [*files, *shared.input_files(options)]) as partial:
         figure.savefig(partial)
     click.echo(printable(f"{name}: {result.status}. Wrote {output}."), err=True)
@@ -84,9 +84,10 @@ def _from_packets(
 
     if given := [name for name in _given_options() if name in options and name not in FOR_PACKETS]:
         raise InputError(f"--{given[0].replace('_', '-')} is for tables, and these are packets")
-    ids, packet = latest_packet(files, wanted)
+    ids, packet = latest_packet(files, wanted, options["mjd_range"])
     name = wanted if packet and wanted else _choose(ids, wanted)
-    assert packet is not None
+    if packet is None:
+        raise InputError(f"{name!r} has no packet within --mjd-range")
     # A packet's text never chooses code to import: a user's own term comes from --model.
     if ":" in packet["model"] or "=" in packet["model"]:
         raise InputError(f"{packet['model']!r} is no model's name")

@@ -54,7 +54,7 @@ _NAMES = {
 }
 ROLES = tuple(_NAMES)
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
-_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
+_BRACKETS = re.compile(r"[(\[](?!b-v)([^()\[\]]*)[)\]]\s*$")
 
 
 def plain(name: str) -> str:

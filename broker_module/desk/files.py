@@ -27,6 +27,7 @@ MOST_LINES_ABOVE = 10_000
 _SEPARATORS = ",;\t|"
 # Comments, blank lines, rules, rows of bare separators, code fences and the end of an SNANA file.
 _NO_DATA = r'^\s*(#|%|```|END(_PHOTOMETRY)?:)|^[\s,;|:="+-]*$'
+_NUMERIC = re.compile(r"[+-]?\.?\d[\d.,eE+-]*")
 _DECLARED_UNIT = re.compile(r"- \{?name: *'?([^,'\n]+)'?[,\s#]+unit: *'?([^,'}\n]+)")
 
 
@@ -100,8 +101,8 @@ def _find_header(file: TextIO, chosen: Mapping[str, str]) -> tuple[list[str], _H
         commented = bool(re.match(_NO_DATA, line))
         header = _split(line.lstrip("#% ") if commented else line)
         known = count_known(header.names, chosen)
-        has_number = any(re.match(r"[+-]?\.?\d", cell) for cell in header.names)
-        if best and score > 1 and not commented and has_number and known < 2:
+        is_data = any(map(_NUMERIC.fullmatch, header.names)) or line.count('"') % 2
+        if best and score > 1 and not commented and is_data:
             if best.separator != " " and best.separator not in line:
                 # ZTF's forced-photometry service puts commas in its header only.
                 best = best._replace(separator=" ", names=[name for name in best.names if name])

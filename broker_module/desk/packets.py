@@ -28,16 +28,19 @@ def has_packets(path: Path) -> bool:
         raise InputError(f"cannot read {path}: {error}") from error
 
 
-def latest_packet(paths: Sequence[Path], wanted: str | None) -> tuple[list[str], dict | None]:
+def latest_packet(
+    paths: Sequence[Path], wanted: str | None, mjd_range: tuple[float, float] | None
+) -> tuple[list[str], dict | None]:
     """The files' objects, and the last packet that joined `wanted` (any, if that is None)."""
     from broker_module.packets.files import read_packets
     from broker_module.packets.reading import to_dicts
 
     ids: dict[str, None] = {}
-    latest = None
+    latest, (start, end) = None, mjd_range or (-np.inf, np.inf)
     for batch in (batch for path in paths for batch in read_packets(path)):
         ids.update(dict.fromkeys(batch["object_id"].to_pylist()))
         times = np.array(batch["mjd"].to_pylist())
+        times[(times < start) | (times > end)] = -np.inf
         for row, keys in enumerate(batch["matched_ids"].to_pylist() if wanted else ()):
             if not any(wanted in (key, key.partition(":")[2]) for key in keys):
                 times[row] = -np.inf

@@ -22,10 +22,12 @@ except ImportError as error:
     raise InputError("plots need matplotlib: install rainbow-broker's `plot` extra") from error
 
 # By the last letter of a band's name, from Okabe and Ito's and Tol's colour-blind palettes.
-_COLOURS = dict(u="#785ef0", b="#0072b2", c="#56b4e9", g="#009e73", v="#999933", w="#888888")
-_COLOURS.update(r="#d55e00", o="#e69f00", i="#882255", z="#cc79a7", y="#332211")
+_COLOURS = {
+    "u": "#785ef0", "b": "#0072b2", "c": "#56b4e9", "g": "#009e73", "v": "#999933", "w": "#888888",
+    "r": "#d55e00", "o": "#e69f00", "i": "#882255", "z": "#cc79a7", "y": "#332211",
+}  # fmt: skip
 _SPARE_COLOURS = ("#332288", "#44aa99", "#aa4499", "#ddcc77", "#117733", "#88ccee")
-_MARKERS = dict(ztf="o", lsst="s", ps1="D", atlas="P", bessell="p")
+_MARKERS = {"ztf": "o", "lsst": "s", "ps1": "D", "atlas": "P", "bessell": "p"}
 _MICRO = 1e-3  # microjanskys in a nanojansky
 _FLUX_LABEL = "Flux density (\N{MICRO SIGN}Jy)"
 
@@ -133,9 +135,8 @@ def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool)
             ends = [abs(scaled(rows["flux"] + s * rows["flux_err"]) - middle) for s in (-1, 1)]
             bars = ends[::-1] if magnitudes else ends
             axes.errorbar(rows["mjd"], middle, bars, ls="", ms=4.5, lw=0.8, mfc=face, **style)
-            axes.plot(
-                limits["mjd"], scaled(limits["flux"]), "v", color=style["color"], mfc=face, alpha=0.45
-            )  # fmt: skip
+            faint = {"color": style["color"], "mfc": face, "alpha": 0.45}
+            axes.plot(limits["mjd"], scaled(limits["flux"]), "v", **faint)
         any_aside |= not fitted.all()
         levels.append(own["flux"][fitted & (own["detected"] | (result.status != "ok"))])
         if result.status == "ok" and not limit.all():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from broker_module.errors import InputError
 _MISSING = ("", "-", "--", "---", "...", "na", "n/a", "#n/a", "nan", "none", "null", "masked")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d$")  # as a spreadsheet leaves a long one
+_CONTROL = re.compile(r"[\x00-\x1f]")
 TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
@@ -77,7 +79,9 @@ class Rows:
             lost = np.array([bool(_ROUNDED_ID.match(label)) for label in labels], bool)[index]
         self.refuse(name, lost, "is an id that has lost digits; save ids as text or integers")
         self.refuse(name, np.array([not label for label in labels], bool)[index], "names no object")
-        return labels, index
+        marred = np.array([bool(_CONTROL.search(label)) for label in labels], bool)
+        self.refuse(name, marred[index], "has a line break or a control character")
+        return [unicodedata.normalize("NFC", label) for label in labels], index
 
     def numbers(self, name: str, prefixes: str = "") -> np.ndarray:
         """Cells as floats, NaN where missing, ignoring leading `prefixes` such as a limit's `>`."""

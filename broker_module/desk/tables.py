@@ -26,7 +26,7 @@ from broker_module.photometry import BANDS, KINDS, POINT
 # A point, and the number of its object.
 OWNED_POINT = np.dtype([("object", "i4"), *((name, POINT[name]) for name in POINT.names or ())])
 
-_UNKNOWN, _UNWANTED = -1, -2
+_UNKNOWN, _UNWANTED, _ABSENT = -1, -2, -3
 _DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")
 
 
@@ -109,7 +109,9 @@ class TableReader:
         ]
         lines += [f"bands: {', '.join(renamed)}"] if renamed else []
         lines += [f"unknown bands: {listing(list(self._unknown))}"] if self._unknown else []
-        return lines + [f"left out: {n:,} rows {reason}" for reason, n in self.left_out.items()]
+        for reason, count in self.left_out.items():
+            lines.append(f"left out: {count:,} row{'s' * (count != 1)} {reason}")
+        return lines
 
     def _keep(self, wanted: np.ndarray, reason: str) -> np.ndarray:
         if not wanted.all():
@@ -127,6 +129,7 @@ class TableReader:
         band = self._bands(rows)
         wanted = self._keep(band != _UNWANTED, "by --band")
         wanted &= self._keep(band != _UNKNOWN, "in unknown bands")
+        wanted &= self._keep(band != _ABSENT, "without a band")
         rows, owners, band = rows.keep(wanted), owners[wanted], band[wanted]
 
         mjd, time_reading = read_times(rows, given)
@@ -181,7 +184,9 @@ class TableReader:
                 raise InputError(
                     f"band {label!r} could be {' or '.join(found)}: choose with --band {label}=BAND"
                 )
-            if not found:
+            if not found and not label:
+                numbers.append(_ABSENT)
+            elif not found:
                 unknown.append(f"{source}:{label}" if survey_named(source) else label)
                 numbers.append(_UNKNOWN)
             elif found[0]:
