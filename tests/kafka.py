@@ -260,7 +260,7 @@ broker.heartbeat.interval.ms=500
                 "bootstrap.servers": self.servers,
                 "message.max.bytes": MAX_MESSAGE_BYTES,
                 "enable.idempotence": True,
-                "queue.buffering.max.messages": 0,
+                "queue.buffering.max.messages": 10_000_000,
                 "on_delivery": lambda error, _: error and failures.append(error),
                 **QUIET,
             }
