@@ -81,7 +81,9 @@ def tail(
         advance = stack.enter_context(progress("Packets", limit)) if output else None
         if not (output or as_json):
             click.echo(packet_table.HEADING)
-        for packets in subscription.batches(idle=True):
+        # A group commits whole batches, so none may reach past the limit.
+        size = 1 if group and limit else min(limit or 1000, 1000)
+        for packets in subscription.batches(size, idle=True):
             left = None if limit is None else limit - sum(statuses.values())
             if left == 0 or stop.is_set():
                 break  # only now: asking for this batch has marked the last as finished

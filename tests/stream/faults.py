@@ -101,7 +101,9 @@ def _alerts(count, seed):
         schema_id = _FIRST_SCHEMA_ID + len(schemas)
         schemas[schema_id] = rubin
         for index, (_, survey, value) in enumerate(chunk):
-            messages.append(value if survey == "ztf" else confluent(schema_id, decoded.record(index)))
+            messages.append(
+                value if survey == "ztf" else confluent(schema_id, decoded.record(index))
+            )
     assert len(ids) == count
     return messages, ids, schemas
 
