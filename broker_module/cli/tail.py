@@ -62,6 +62,7 @@ def tail(
     cluster = output_cluster(config, servers, topic)
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
+        stop = stack.enter_context(stop_signals())
         write: Callable[[pa.RecordBatch], object] = _print_rows
         if output:
             write = stack.enter_context(packet_writer(output))
@@ -77,7 +78,6 @@ def tail(
             config=cluster.client_config(),
         )
         stack.enter_context(subscription)
-        stop = stack.enter_context(stop_signals())
         advance = stack.enter_context(progress("Packets", limit)) if output else None
         if not (output or as_json):
             click.echo(packet_table.HEADING)

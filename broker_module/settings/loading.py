@@ -24,6 +24,7 @@ FILE_VARIABLE = "RAINBOW_CONFIG"
 # Kubernetes sets such variables for every service, and ours may be called rainbow-something.
 _SERVICE_LINK = re.compile(r"(?!.*__).*_(SERVICE_HOST|PORT)(_.*)?")
 _PATH_KEY = re.compile(r".*_file|path|folder|dust_map")
+_HISTORY_KEYS = ("path", "url", "url_file")
 
 Values = dict[str, Any]
 AnySection = TypeVar("AnySection", bound=Section)
@@ -40,7 +41,7 @@ def read_values(file: Path | None) -> Values:
 
 
 def assign(values: Values, key: list[str], value: Any) -> None:
-    """Set a key, given as its parts. A secret replaces its `_file` form, and the reverse."""
+    """Set a key, given as its parts. It replaces any other way of saying the same thing."""
     *tables, name = key
     for depth, table in enumerate(tables):
         values = values.setdefault(table, {})
@@ -48,6 +49,9 @@ def assign(values: Values, key: list[str], value: Any) -> None:
             raise InputError(f"settings: {'.'.join(key[: depth + 1])} is not a table")
     values.pop(name.removesuffix("_file"), None)
     values.pop(f"{name}_file", None)
+    if tables == ["history"] and name in _HISTORY_KEYS:
+        for other in _HISTORY_KEYS:
+            values.pop(other, None)
     values[name] = value
 
 

@@ -183,6 +183,8 @@ class History(Section):
     @model_validator(mode="after")
     def _check_kind(self) -> "History":
         url = reveal(self.url)
+        if url is not None and "path" in self.model_fields_set:
+            raise ValueError("give url or path, not both")
         if url is not None and not url.startswith(("postgresql://", "postgres://")):
             raise ValueError("url must start with postgresql://")
         if re.search(r"\w\w:[/\\]", str(self.path)):

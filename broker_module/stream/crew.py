@@ -30,6 +30,7 @@ class Crew:
         self._stop = threading.Event()
         self._pipes: dict[Any, int] = {}
         self._processes: list[Any] = []
+        self._started: set[int] = set()
         self._failure: str | None = None
         context = multiprocessing.get_context("spawn")  # librdkafka does not survive a fork
         for number in range(settings.workers):
@@ -58,6 +59,7 @@ class Crew:
             if isinstance(report, Failed):
                 self._failure = self._failure or report.reason
             else:
+                self._started.add(self._pipes[pipe])
                 self._monitor.note(self._pipes[pipe], report)
         return bool(self._pipes) and not self._failure
 
@@ -69,18 +71,23 @@ class Crew:
         for process in self._processes:
             process.terminate()
         deadline = time.monotonic() + self._patience
-        while self._pipes and time.monotonic() < deadline:
+        self.attend(0)
+        while self._working() and time.monotonic() < deadline:
             self.attend(0.1)
         for process in self._processes:
             process.kill()
             process.join()
-        if self._pipes and not self._failure:
+        if self._working() and not self._failure:
             self._failure = (
                 f"the batch in hand was not finished in {self._patience:g} s; "
                 "it is not committed, so the next start will read it again"
             )
         if self._failure and kind is None:
             raise RainbowError(self._failure)
+
+    def _working(self) -> bool:
+        """A worker that is still starting, or compiling, holds nothing worth waiting for."""
+        return not self._started.isdisjoint(self._pipes.values())
 
     def _note_exit(self, number: int) -> None:
         if not self._processes:

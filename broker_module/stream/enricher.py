@@ -19,6 +19,9 @@ from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.framing import Framer
 from broker_module.pipeline import Pipeline
 from broker_module.settings.sections import Settings, reveal
+from broker_module.simulation.stream import simulate
+
+_WARM_UP_ALERTS = 20
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,12 @@ class Enricher:
         self._filters = {topic: filters.load(spec) for topic, spec in settings.filters.items()}
         self.store = open_store(settings.history.location(), settings.history.expiry_days)
         self._pipeline = Pipeline(self.store, model, dust)
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels now, not while holding partitions and database locks."""
+        decoded = self._decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
+        with open_store(None) as scratch:
+            Framer().frame(Pipeline(scratch, self._pipeline.model).process(decoded.alerts))
 
     def enrich(self, values: Sequence[bytes | None]) -> tuple[list[Enriched], dict[int, str]]:
         """The packets, and the reason for each message that has none. Safe to call again.

@@ -64,7 +64,7 @@ class Inlet:
             self.watch.close()
             raise
         interval = source.client_config().get("max.poll.interval.ms", 300_000)
-        self._poll_every, self._polled = float(interval) / 3000, time.monotonic()
+        self._poll_limit, self._polled = float(interval) / 1000, time.monotonic()
         self.watch.start()
 
     @property
@@ -104,9 +104,12 @@ class Inlet:
         self._uncommitted = {(each.topic(), each.partition()): each.offset() for each in messages}
         self._commit()
 
-    def stay_in_group(self) -> None:
-        """Call often while held up. It polls so rarely that a rebalance waits out a short delay."""
-        if time.monotonic() - self._polled > self._poll_every:
+    def stay_in_group(self, sent: bool) -> None:
+        """Call often while held up. A poll lets a rebalance go ahead, and so may set `revoked`.
+
+        That is harmless until the batch has been `sent`; after that we poll only when we must.
+        """
+        if time.monotonic() - self._polled > self._poll_limit * (0.7 if sent else 0.03):
             self._poll_and_put_back(0)
 
     def close(self) -> None:

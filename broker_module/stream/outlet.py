@@ -55,7 +55,6 @@ class Outlet:
         self, cluster: Cluster, topics: list[str], waiting: Callable[[str | None], None]
     ) -> None:
         metadata = ensure_topics(cluster, topics)
-        self.cluster_id = metadata.cluster_id
         self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
         self._servers, self._waiting = cluster.servers, waiting
         self._complaints = Complaints()

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections import Counter
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from typing import Any, Callable
 
@@ -16,7 +17,7 @@ from broker_module.arrow import as_numpy
 from broker_module.errors import InputError
 from broker_module.history.store import StoreUnavailable
 from broker_module.packets.framing import object_keys
-from broker_module.settings.sections import Settings
+from broker_module.settings.sections import Settings, Source
 from broker_module.stream.cluster import reach
 from broker_module.stream.enricher import Enriched, Enricher
 from broker_module.stream.inlet import Inlet
@@ -64,18 +65,18 @@ class Worker:
     def _open(self, stack: ExitStack) -> None:
         settings = self._settings
         found = {name: reach(source) for name, source in settings.sources.items()}
+        ours = reach(settings.output).cluster_id
+        for name, source in settings.sources.items():
+            if self._to_end:
+                _require_topics(source, found[name].topics)
+            elif found[name].cluster_id == ours:
+                for topic in filter(source.reads, settings.written_topics):
+                    raise InputError(f"source {name} would read {topic}, which the worker writes")
         self._enricher = Enricher(settings)
         stack.enter_context(self._enricher.store)
         self._outlet = Outlet(settings.output, settings.written_topics, self._await_output)
+        self._enricher.warm_up()
         for name, source in settings.sources.items():
-            if self._to_end:
-                absent = [topic for topic in source.topics if topic not in found[name].topics]
-                if absent or not any(map(source.reads, found[name].topics)):
-                    which = ", ".join(absent) or "that fits the pattern"
-                    raise InputError(f"{source.servers} has no topic {which}")
-            elif found[name].cluster_id == self._outlet.cluster_id:
-                for topic in filter(source.reads, settings.written_topics):
-                    raise InputError(f"source {name} would read {topic}, which the worker writes")
             self._inlets.append(Inlet(name, source, found[name], self._to_end))
             stack.callback(self._inlets[-1].close)
 
@@ -92,9 +93,12 @@ class Worker:
             until = time.monotonic() + backoff
             backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
             while time.monotonic() < until:
-                self._stay_in_groups()
+                self._stay_in_groups(sent=False)
                 if self._stop.wait(0.1) or inlet.revoked:
                     return  # nothing was sent, so nothing will repeat
+        self._stay_in_groups(sent=False)
+        if inlet.revoked:
+            return
 
         unsent = self._deliver(parts, reasons)
         if reasons:
@@ -124,13 +128,13 @@ class Worker:
         return {message.value for message in refused if message.topic == output.topic}
 
     def _await_output(self, outage: str | None) -> None:
-        self._stay_in_groups()
+        self._stay_in_groups(sent=True)
         if outage:
             self._pulse({"output": outage})
 
-    def _stay_in_groups(self) -> None:
+    def _stay_in_groups(self, sent: bool) -> None:
         for inlet in self._inlets:
-            inlet.stay_in_group()
+            inlet.stay_in_group(sent)
 
     def _pulse(self, outages: dict[str, str]) -> None:
         if time.monotonic() < self._next_pulse:
@@ -151,6 +155,13 @@ class Worker:
         self._expired += count
         if count < _EXPIRY_OBJECTS:
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
+
+
+def _require_topics(source: Source, present: Collection[str]) -> None:
+    absent = [topic for topic in source.topics if topic not in present]
+    if absent or not any(map(source.reads, present)):
+        which = ", ".join(absent) or "that fits the pattern"
+        raise InputError(f"{source.servers} has no topic {which}")
 
 
 def _account(

@@ -57,10 +57,8 @@ def test_sigterm_midway_with_a_tiny_producer_queue_loses_and_repeats_nothing(dep
 def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clusters):
     deployment = two_clusters
     deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
-    deployment.send(alerts(300)[:10])
-    deployment.run_to_end()  # so that no compiling counts against the short interval
     worker = deployment.start()
-    deployment.send(alerts(300)[10:20])
+    deployment.send(alerts(300)[:20])
     deployment.await_commit(20)
     with deployment.output.frozen():
         deployment.send(alerts(300)[20:150])
@@ -72,6 +70,22 @@ def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clus
     deployment.await_commit(300)
     assert deployment.delivered() == ids_of_alerts(alerts(300))
     assert worker.text().count("assigned") == 1
+
+
+def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path):
+    with Deployment(tmp_path, kafka) as deployment:
+        closed, reached = add_gate(deployment)
+        deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
+        deployment.send(alerts(100))
+        closed.touch()
+        slow = deployment.start()
+        wait_for(reached.exists, "the first batch")
+        del deployment.settings["filters"]
+        deployment.start()
+        deployment.await_commit(100)
+        closed.unlink()
+        slow.await_log("assigned", times=2)
+        assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
 def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(two_clusters):

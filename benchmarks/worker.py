@@ -1,0 +1,158 @@
+"""The real worker, Kafka to Kafka, beside the reference stack on the same broker. Linux only.
+
+uv run python -m benchmarks.worker DATA_FOLDER
+"""
+
+from __future__ import annotations
+
+import re
+import signal
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+from confluent_kafka import Consumer, Producer
+
+from benchmarks import alerts, peer
+from broker_module.alerts.decoder import Decoder
+from broker_module.stream.replay import paced
+from tests import postgres
+from tests.kafka import QUIET, Cluster
+from tests.stream.harness import Deployment, WorkerProcess, ids_of_packets
+
+WARM_UP = 20  # messages that load the kernels and join the group, and are not counted
+
+
+class WorkerSpeed(NamedTuple):
+    per_cpu_second: float  # alerts, over every thread of the worker's process
+    per_second: float  # by the clock, with the broker and the database on the same machine
+    peak_bytes: int
+
+
+class PeerSpeed(NamedTuple):
+    per_cpu_second: float  # from its median alert, which favours it
+    mean_per_cpu_second: float
+
+
+class Latency(NamedTuple):
+    rate: float  # alerts a second, as they were really sent
+    median: float  # seconds
+    p99: float
+
+
+@contextmanager
+def local_kafka() -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder) as kafka:
+        yield kafka
+
+
+def worker_speed(kafka: Cluster, messages: Sequence[bytes], url: str | None = None) -> WorkerSpeed:
+    """One worker at default settings on a backlog; its history is SQLite, or PostgreSQL's `url`."""
+    with _warm_worker(kafka, messages, url) as (deployment, worker):
+        before = worker.metric("process_cpu_seconds_total")
+        worker.process.send_signal(signal.SIGSTOP)
+        deployment.send(messages[WARM_UP:])
+        worker.process.send_signal(signal.SIGCONT)
+        started = time.perf_counter()
+        deployment.await_commit(len(messages), 3000)
+        seconds = time.perf_counter() - started
+        cpu = worker.metric("process_cpu_seconds_total") - before
+        status = Path(f"/proc/{worker.process.pid}/status").read_text()
+        assert kafka.count(deployment.packets) == len(messages), worker.text()
+    count, (kilobytes,) = len(messages) - WARM_UP, re.findall(r"VmHWM:\s+(\d+)", status)
+    return WorkerSpeed(count / cpu, count / seconds, 1024 * int(kilobytes))
+
+
+def peer_speed(kafka: Cluster, messages: Sequence[bytes]) -> PeerSpeed:
+    """fastavro, light-curve and fastavro, between a plain consumer and producer."""
+    source, output = kafka.topic(), kafka.topic()
+    kafka.send(source, messages)
+    client = {"bootstrap.servers": kafka.servers, **QUIET}
+    producer = Producer({**client, "enable.idempotence": True})
+    reading = {**client, "group.id": source, "auto.offset.reset": "earliest"}
+    histories: dict[str, dict] = {}
+    costs = []
+    with closing(Consumer(reading)) as consumer:
+        consumer.subscribe([source])
+        for _ in messages:
+            before = time.process_time()
+            producer.produce(output, peer.process(consumer.poll(60).value(), histories))
+            costs.append(time.process_time() - before)
+        assert producer.flush(60) == 0
+    return PeerSpeed(1 / statistics.median(costs[1:]), 1 / statistics.mean(costs[1:]))
+
+
+def latency(kafka: Cluster, messages: Sequence[bytes], rate: float, url: str | None) -> Latency:
+    """From when each alert is handed to a producer until the broker has logged its packet."""
+    with _warm_worker(kafka, messages, url) as (deployment, _):
+        deployment.send(paced(((0.0, each) for each in messages[WARM_UP:]), rate))
+        deployment.await_commit(len(messages), 3000)
+        decoder, sent, arrived = Decoder(), {}, {}
+        for each in kafka.messages(deployment.alerts):
+            (alert_id,) = decoder.decode([each.value()]).alerts.heads["alert_id"].tolist()
+            sent[alert_id] = each.timestamp()[1] / 1000
+        for each in kafka.messages(deployment.packets):
+            (alert_id,) = ids_of_packets([each])
+            arrived[alert_id] = each.timestamp()[1] / 1000
+    timed = sorted(sent, key=sent.get)[WARM_UP:]
+    delays = [arrived[alert_id] - sent[alert_id] for alert_id in timed]
+    real_rate = len(timed) / (sent[timed[-1]] - sent[timed[0]])
+    return Latency(real_rate, *np.percentile(delays, [50, 99]).tolist())
+
+
+@contextmanager
+def _warm_worker(
+    kafka: Cluster, messages: Sequence[bytes], url: str | None
+) -> Iterator[tuple[Deployment, WorkerProcess]]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(folder, kafka, message_timestamp_type="LogAppendTime") as deployment,
+    ):
+        del deployment.reading["refresh_seconds"]
+        if url:
+            deployment.settings["history"] = {"url": url}
+        deployment.send(messages[:WARM_UP])
+        worker = deployment.start()
+        deployment.await_commit(WARM_UP)
+        yield deployment, worker
+        worker.stop()
+        kafka.admin.delete_topics([deployment.alerts])[deployment.alerts].result()
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--ztf", default=20_000, show_default=True, help="Alerts made from BTS curves.")
+@click.option("--rubin", default=4000, show_default=True, help="Copies of deep-field alerts.")
+@click.option("--peer", "n_peer", default=200, show_default=True, help="Alerts for the peer.")
+def main(data: Path, ztf: int, rubin: int, n_peer: int) -> None:
+    with ExitStack() as stack:
+        kafka = stack.enter_context(local_kafka())
+        database = stack.enter_context(contextmanager(postgres.postgres.__wrapped__)())
+        kinds = [("ZTF", alerts.ztf_messages, ztf), ("Rubin", alerts.rubin_messages, rubin)]
+        for name, make, count in kinds:
+            messages = make(data, count)
+            ours = worker_speed(kafka, messages)
+            theirs = peer_speed(kafka, make(data, n_peer))
+            print(
+                f"{name}: {ours.per_cpu_second:,.0f} alerts a CPU second "
+                f"({ours.per_second:,.0f} a second) in {ours.peak_bytes / 1e6:.0f} MB; "
+                f"{ours.per_cpu_second / theirs.per_cpu_second:.0f} times the reference stack's "
+                f"{theirs.per_cpu_second:.1f} (by its mean, {theirs.mean_per_cpu_second:.1f})"
+            )
+            full = worker_speed(kafka, messages, database.new_database())
+            half = latency(kafka, messages, full.per_second / 2, database.new_database())
+            print(
+                f"{name}, PostgreSQL: {full.per_second:,.0f} alerts a second at full load; at "
+                f"{half.rate:,.0f}, the median latency is {half.median:.2f} s and the 99th "
+                f"percentile {half.p99:.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    main()

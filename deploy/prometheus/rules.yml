@@ -1,0 +1,58 @@
+# No rule fires on silence alone: the surveys send nothing by day, or under cloud.
+groups:
+  - name: rainbow-broker
+    rules:
+      - alert: RainbowDown
+        expr: absent(rainbow_workers > 0)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No worker is running. The last line of its log says why.
+
+      - alert: RainbowOutage
+        expr: max by (service) (rainbow_outage) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Workers are waiting for {{ $labels.service }}."
+
+      - alert: RainbowStalled
+        expr: >-
+          max by (source) (rainbow_lag_messages) > 0
+          unless sum by (source) (increase(rainbow_packets_total[5m])) > 0
+          unless sum by (source) (increase(rainbow_rejections_total[5m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Alerts of {{ $labels.source }} are waiting, and none is getting through."
+
+      - alert: RainbowBehind
+        expr: max by (source) (rainbow_lag_messages) > 100000
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 100,000 alerts of {{ $labels.source }} are waiting. Add workers."
+
+      - alert: RainbowRejecting
+        expr: >-
+          sum by (source) (rate(rainbow_rejections_total[10m]))
+          > 0.01 * sum by (source) (rate(rainbow_packets_total[10m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of {{ $labels.source }} is rejected. Mend the cause, then run retry."
+
+      - alert: RainbowFitsFailing
+        expr: >-
+          sum by (source) (rate(rainbow_packets_total{status="failed"}[30m]))
+          > 0.05 * sum by (source) (rate(rainbow_packets_total[30m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 5% of the fits of {{ $labels.source }} fail."
+
+      - alert: RainbowFilterRaising
+        expr: sum by (topic) (increase(rainbow_filter_errors_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The filter of {{ $labels.topic }} raises errors, so that topic misses packets."
