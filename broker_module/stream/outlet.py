@@ -34,6 +34,7 @@ _CONFIG = {
     "socket.keepalive.enable": True,
 }
 
+Headers = list[tuple[str, bytes]]
 ANY = -1  # as a partition: the key decides
 
 
@@ -42,7 +43,7 @@ class Outgoing(NamedTuple):
     key: bytes | None
     value: bytes
     partition: int = ANY
-    headers: list[tuple[str, bytes]] | None = None
+    headers: Headers | None = None  # None: the outlet's
 
 
 class Outlet:
@@ -52,11 +53,15 @@ class Outlet:
     """
 
     def __init__(
-        self, cluster: Cluster, topics: list[str], waiting: Callable[[str | None], None]
+        self,
+        cluster: Cluster,
+        topics: list[str],
+        waiting: Callable[[str | None], None],
+        headers: Headers | None = None,
     ) -> None:
         metadata = ensure_topics(cluster, topics)
         self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
-        self._servers, self._waiting = cluster.servers, waiting
+        self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
         self._complaints = Complaints()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
         config = {"error_cb": self._complaints, "on_delivery": self._report}
@@ -70,10 +75,10 @@ class Outlet:
         partitions: Iterable[int] | None = None,
     ) -> None:
         """Queue messages, waiting for room if need be. Only `confirm` says that they arrived."""
-        produce = self._producer.produce
+        produce, headers = self._producer.produce, self._headers
         for key, value, partition in zip(keys, values, partitions or itertools.repeat(ANY)):
             try:
-                produce(topic, value, key, partition)
+                produce(topic, value, key, partition, headers=headers)
             except (BufferError, KafkaException):
                 self.queue(Outgoing(topic, key, value, partition))
 
@@ -86,7 +91,9 @@ class Outlet:
         topic, key, value, partition, headers = message
         while True:
             try:
-                self._producer.produce(topic, value, key, partition, headers=headers or [])
+                self._producer.produce(
+                    topic, value, key, partition, headers=headers or self._headers
+                )
             except BufferError:
                 if len(self._producer):
                     self._drain()

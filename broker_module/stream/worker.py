@@ -25,6 +25,7 @@ from broker_module.stream.outlet import Outlet
 from broker_module.stream.rejections import place_of, reject
 from broker_module.stream.reports import LATENCY_EDGES, Delivered, Pulse
 
+_CONTAINER_HEADERS = [("_format", b"avro")]  # without it, hop-client sees only bytes
 _IDLE_SECONDS = 0.1
 _PULSE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -74,7 +75,8 @@ class Worker:
                     raise InputError(f"source {name} would read {topic}, which the worker writes")
         self._enricher = Enricher(settings)
         stack.enter_context(self._enricher.store)
-        self._outlet = Outlet(settings.output, settings.written_topics, self._await_output)
+        headers = _CONTAINER_HEADERS if settings.output.framing == "container" else None
+        self._outlet = Outlet(settings.output, settings.written_topics, self._await_output, headers)
         self._enricher.warm_up()
         for name, source in settings.sources.items():
             self._inlets.append(Inlet(name, source, found[name], self._to_end))
