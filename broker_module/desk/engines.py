@@ -22,7 +22,9 @@ def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: st
     """The result of one object's points."""
     corrections = reader.objects.corrections(points["object"][:1])
     result: Result = fit(
-        *(points[name] for name in ("mjd", "flux", "flux_err")),
+        points["mjd"],
+        points["flux"],
+        points["flux_err"],
         np.array(reader.bands)[points["band"]],
         kind=points["kind"],
         detected=points["detected"],

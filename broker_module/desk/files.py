@@ -27,7 +27,7 @@ MOST_LINES_ABOVE = 10_000
 _SEPARATORS = ",;\t|"
 # Comments, blank lines, rules, rows of bare separators, code fences and the end of an SNANA file.
 _NO_DATA = r'^\s*(#|%|```|END(_PHOTOMETRY)?:)|^[\s,;|:="+-]*$'
-_NUMERIC = re.compile(r"[+-]?\.?\d[\d.,eE+-]*")
+_NUMERIC = re.compile(r"[+-]?\.?\d[\d.,:eE +-]*")
 _DECLARED_UNIT = re.compile(r"- \{?name: *'?([^,'\n]+)'?[,\s#]+unit: *'?([^,'}\n]+)")
 
 
@@ -103,7 +103,7 @@ def _find_header(file: TextIO, chosen: Mapping[str, str]) -> tuple[list[str], _H
         known = count_known(header.names, chosen)
         is_data = any(map(_NUMERIC.fullmatch, header.names)) or line.count('"') % 2
         if best and score > 1 and not commented and is_data:
-            if best.separator != " " and best.separator not in line:
+            if best.separator not in line and len(header.names) > 2:
                 # ZTF's forced-photometry service puts commas in its header only.
                 best = best._replace(separator=" ", names=[name for name in best.names if name])
             if len(header.names) > len(best.names) / 2 or not re.match(r"\s*[\w@ ]+[:=]", line):

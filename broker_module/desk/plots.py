@@ -116,7 +116,7 @@ def _model_error(result: Result, days: np.ndarray, band: str) -> np.ndarray:
 
 
 def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool) -> None:
-    def scaled(flux: np.ndarray) -> np.ndarray:
+    def scaled(flux: Any) -> Any:
         return AB_ZERO_POINT - 2.5 * np.log10(flux.clip(1e-9)) if magnitudes else flux * _MICRO
 
     model, points = result.fits.model, result.points
@@ -125,7 +125,8 @@ def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool)
     if magnitudes:  # a flux that is not significant has no magnitude worth drawing
         points = points[(points["kind"] == LIMIT) | (points["flux"] > 2 * points["flux_err"])]
     names = {number: model.band_names[number] for number in np.unique(points["band"])}
-    handles, levels, any_aside = [], [], False
+    handles: list[Any] = []
+    levels, any_aside = [], False
     for number in sorted(names, key=lambda n: model.bands[names[n]].effective_wavelength):
         own, style = points[points["band"] == number], _style(names[number], number)
         limit, fitted = own["kind"] == LIMIT, _was_fitted(result, own)
@@ -190,7 +191,7 @@ def _draw_surface(axes: Axes, result: Result, days: np.ndarray) -> None:
     reach = min(3500, 0.9 * sampled.min()), max(9000, 1.05 * sampled.max())
     wavelengths = np.linspace(max(reach[0], 1000), min(reach[1], 60_000), 80)
     lines = {str(w): Passband(np.array([w]), np.ones(1)) for w in wavelengths}
-    terms = dict(zip(("bolometric", "temperature", "spectrum"), model.terms))
+    terms: dict[str, Any] = dict(zip(("bolometric", "temperature", "spectrum"), model.terms))
     prism = dataclasses.replace(model, passbands=lines, **terms)
     coordinates = result.fits.solutions[0, COORDINATES]
     flux = prism.evaluate(coordinates, days[::2], np.array(list(lines))[:, None]).flux

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -122,10 +123,8 @@ class Objective:
     def fits_at(self, values: np.ndarray) -> Fits:
         """The errors, peaks and forecast that follow from these parameters."""
         old, recipe = self.fits, self.recipe.copy()
-        arrays = (old.records, old.solutions, old.band_fits)
-        new = Fits(
-            old.model, *(array.copy() for array in arrays), old.nights, old.offsets, old.context
-        )
+        written = ("records", "solutions", "band_fits")
+        new = dataclasses.replace(old, **{name: getattr(old, name).copy() for name in written})
         new.records["flags"] &= ~AT_LIMIT
         recipe["n_starts"] = 0  # take the state as it stands
         self(values)

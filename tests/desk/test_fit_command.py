@@ -105,29 +105,30 @@ def test_a_failure_leaves_no_output_and_never_replaces_an_input(table, tmp_path)
     assert list(tmp_path.iterdir()) == [table]
 
 
-# The commands of docs/desk.md, and an object whose brightest night the peak must be near.
+# The commands of docs/desk.md; then the catalogue's own peaks, and the days that we may differ by.
+ONLY_OPTICAL = "--survey ps1 --survey bessell --skip-unknown-bands --column ebv="
 PUBLIC = {
-    "ztf_bts": ("--survey ztf", 2928, "ZTF17aadlxmv", 58879.2),
-    "yse_dr1": ("--zp 27.5 --band X=ztf_g --band Y=ztf_r", 1975, "2019wqf", 58837.4),
-    "slsn_catalog": (
-        "--survey ps1 --survey bessell --skip-unknown-bands --column ebv=",
-        262,
-        "2020aup",
-        58884.5,
-    ),
+    "ztf_bts": ("--survey ztf", 2928, "peak_mjd", 2.5),
+    "yse_dr1": ("--zp 27.5 --band X=ztf_g --band Y=ztf_r", 1975, "bayesn_t0", 1.5),
+    "slsn_catalog": (ONLY_OPTICAL, 262, "peak_mjd", 8),
 }
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_tables_load_with_options_alone(data, tmp_path, name):
-    options, count, known, peak = PUBLIC[name]
+    options, count, column, days = PUBLIC[name]
     folder = data / "real_sne" / name
     assert run("fit", folder / "lightcurves.parquet").exit_code == 1
     arguments = (folder / "lightcurves.parquet", "--metadata", folder / "metadata.parquet")
     rows = {row["object_id"]: row for row in fitted(tmp_path, *arguments, *options.split())}
     assert len(rows) == count
     assert np.mean([row["status"] == "ok" for row in rows.values()]) > 0.9
-    assert rows[known]["peak_mjd"] == pytest.approx(peak, abs=8 if "slsn" in name else 2)
+    pairs = [
+        (rows[known["object_id"]]["peak_mjd"], known[column])
+        for known in pq.read_table(folder / "metadata.parquet").to_pylist()
+        if known["object_id"] in rows
+    ]
+    assert np.nanmedian(abs(np.diff(np.array(pairs, float)))) < days
 
 
 def test_public_text_files_load_with_options_alone(data, tmp_path):
