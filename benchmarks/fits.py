@@ -115,7 +115,9 @@ def other_models(data, size):
                 twin.fit_and_get_errors(*one)
 
         times = each(theirs, _for_peer(curves, size // 100, fewest=10))
-        against("`fit_table`", f"BTS, `{name}`", per_object(curves, 10 * size, model=name), times, 100)
+        against(
+            "`fit_table`", f"BTS, `{name}`", per_object(curves, 10 * size, model=name), times, 100
+        )
 
 
 def scaling(data, size):
