@@ -73,8 +73,8 @@ class PostgreSQL:
                 "the history's URL is not postgresql://user:password@host:port/database; "
                 "in a password, write @ as %40, / as %2F and % as %25"
             ) from None
-        host, database = (self._parameters.get(key, "") for key in ("host", "dbname"))
-        self._where = f"PostgreSQL at {host}/{database}"
+        host, port, database = (self._parameters.get(key, "") for key in ("host", "port", "dbname"))
+        self._where = f"PostgreSQL at {host}{':' * bool(port)}{port}/{database}"
         self._connection: Any = None
         try:
             self._set_up()
@@ -116,8 +116,6 @@ class PostgreSQL:
             # Connection, rollback, shutdown; lock timeout, idle timeout, too many connections.
             passing = error.sqlstate.startswith(("08", "40", "57", "55P03", "25P03", "53300"))
         message = f"cannot use the history in {self._where}: {reason}"
-        if password := self._parameters.get("password"):
-            message = message.replace(password, "***")
         return StoreUnavailable(message) if passing else StoreError(message)
 
     def lock(self, names: Sequence[str], cells: Sequence[int], today: int) -> None:

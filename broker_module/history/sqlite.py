@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,9 +67,19 @@ class SQLite:
             elif "rainbow_format" not in tables:
                 raise StoreError(f"{self._where} is another program's database, not a history")
             check_format(execute("SELECT version FROM rainbow_format").fetchone()[0], self._where)
-        with self._errors():
-            for pragma in (*pragmas, "cache_size = -65536"):
-                execute(f"PRAGMA {pragma}")
+        # Workers that start together on a new file race to change its journal mode, and that is
+        # the one lock for which SQLite does not wait.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                with self._errors():
+                    for pragma in (*pragmas, "cache_size = -65536"):
+                        execute(f"PRAGMA {pragma}")
+                return
+            except StoreUnavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import SURVEYS, Alerts
+from broker_module.alerts.batch import SURVEYS, Alerts, take
 from broker_module.errors import InputError
 from broker_module.history import sky
 from broker_module.history.database import COLUMNS, Database, Row, StoreError, StoreUnavailable
@@ -37,6 +38,7 @@ class Store:
     def __init__(self, database: Database, expiry_days: int = EXPIRY_DAYS) -> None:
         self.database = database
         self.expiry_days = expiry_days
+        self._compiled = False
 
     def join(self, alerts: Alerts) -> Joined:
         """Remember the alerts, and join each to what was known when it was issued."""
@@ -45,7 +47,11 @@ class Store:
         if not fixed.any():
             return without_history(alerts)
         cells = sky.cells_around(heads["ra"], heads["dec"])
-        own_cells = {name: cell for name, cell, ok in zip(names, cells[:, 0].tolist(), fixed) if ok}
+        if not self._compiled:  # that can take seconds, which must not be spent holding locks
+            sky.match(heads, np.full(len(heads), sky.NOBODY), cells, np.empty(0, sky.OBJECT))
+            without_history(take(alerts, np.arange(0)))
+            self._compiled = True
+        own_cells = dict(compress(zip(names, cells[:, 0].tolist()), fixed.tolist()))
         ours = sorted(own_cells)
         searched = sorted(set(cells[fixed].ravel().tolist()))
         database, today = self.database, _today()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
     data: memoryview
     offsets: np.ndarray
 
-    def records(self) -> list[memoryview]:
+    def records(self) -> list[Any]:
         offsets = self.offsets.tolist()
         return [self.data[start:stop] for start, stop in zip(offsets, offsets[1:])]
 

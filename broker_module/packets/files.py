@@ -11,17 +11,16 @@ from typing import Any, Callable
 
 import pyarrow as pa
 
-from broker_module.alerts.framing import container_block, container_header
+from broker_module.alerts import framing
 from broker_module.errors import InputError
 from broker_module.output import replacing
 from broker_module.packets.encoder import encode
-from broker_module.packets.reading import holds_packets, packet_of, to_batch, to_dicts
+from broker_module.packets.reading import NOT_A_PACKET, read_container, to_batch, to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT, TIME
 
 Write = Callable[[pa.RecordBatch], object]
 
 _ROW_GROUP_BYTES = 32 << 20
-_NOT_PACKETS = "its records are not packets; `enrich` makes packets from alerts"
 _READ_ROWS = 500
 _DICT_ROWS = 200  # packets held as Python objects at once
 
@@ -94,14 +93,8 @@ def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
 
 @contextmanager
 def _write_avro(file: io.BufferedWriter) -> Iterator[Write]:
-    def write(packets: pa.RecordBatch) -> None:
-        data, offsets = encode(packets)
-        for start in range(0, len(packets), _DICT_ROWS):
-            stop = min(start + _DICT_ROWS, len(packets))
-            file.write(container_block(bytes(data[offsets[start] : offsets[stop]]), stop - start))
-
-    file.write(container_header(AVRO_TEXT))
-    yield write
+    file.write(framing.container_header(AVRO_TEXT))
+    yield lambda packets: file.writelines(map(framing.container_block, encode(packets).records()))
 
 
 @contextmanager
@@ -117,13 +110,9 @@ def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 
 
 def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
-    import fastavro
-
-    reader: Any = fastavro.reader(file)
-    if not holds_packets(reader.writer_schema):
-        raise ValueError(_NOT_PACKETS)
-    while packets := [packet_of(record) for record in itertools.islice(reader, _DICT_ROWS)]:
-        yield to_batch(packets)
+    packets = read_container(file)
+    while some := list(itertools.islice(packets, _DICT_ROWS)):
+        yield to_batch(some)
 
 
 def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
@@ -134,7 +123,7 @@ def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     parsing = pyarrow.json.ParseOptions(optional, unexpected_field_behavior="ignore")
     while lines := b"".join(file.readlines(4 << 20)):
         if b'"matched_ids"' not in lines:
-            raise ValueError(_NOT_PACKETS)
+            raise ValueError(NOT_A_PACKET)
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
         table = pyarrow.json.read_json(pa.BufferReader(lines), reading, parsing)
         yield from map(_conform, table.to_batches())
@@ -148,8 +137,11 @@ def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
         if values is None:
             values = pa.nulls(len(batch), column.type)
         if values.null_count and not column.nullable:
-            raise ValueError(f"with no `{column.name}`, {_NOT_PACKETS}")
-        columns.append(values if values.type == column.type else values.cast(column.type))
+            raise ValueError(f"{NOT_A_PACKET} (it has no `{column.name}`)")
+        if values.type != column.type:  # another program saved it again
+            nested = pa.types.is_nested(column.type)  # which older pyarrow cannot cast
+            values = pa.array(values.to_pylist(), column.type) if nested else values.cast(column.type)
+        columns.append(values)
     return pa.RecordBatch.from_arrays(columns, schema=ARROW_SCHEMA)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import json
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -14,7 +14,7 @@ from broker_module.alerts.framing import CONFLUENT_MAGIC, container_block, conta
 from broker_module.alerts.limits import CACHED_SCHEMAS
 from broker_module.errors import InputError
 from broker_module.packets.encoder import encode
-from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT
+from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT, NAMESPACE
 
 if TYPE_CHECKING:
     from broker_module.alerts.decoder import Decoded
@@ -60,16 +60,13 @@ class Framer:
         self, packets: pa.RecordBatch, decoded: Decoded | None = None
     ) -> tuple[list[bytes], list[bytes]]:
         """The keys and values. Full packets need the `decoded` alerts that `packets` answer."""
-        records: list[Any] = encode(packets).records()
+        records = encode(packets).records()
         if self.full:
             if decoded is None or len(decoded.originals) != len(records):
                 raise ValueError("full packets need the original of each alert")
-            schemas = [decoded.schema(i) for i in range(len(records))]
-            preambles = [self._preamble(schema) for schema in schemas]
-            records = [
-                b"".join((_without_ours(schema, decoded.record(i)), record))
-                for i, (schema, record) in enumerate(zip(schemas, records))
-            ]
+            preambles = [self._preamble(decoded.schema(i)) for i in range(len(records))]
+            # A record's encoding is its fields end to end, so ours simply follows the alert's.
+            records = [b"".join((decoded.record(i), ours)) for i, ours in enumerate(records)]
         else:
             preambles = [self._preamble(None)] * len(records)
 
@@ -83,9 +80,7 @@ class Framer:
         """What tells a reader the schema."""
         schema, subject = AVRO_TEXT, f"{self._topic}-value"
         if original is not None:
-            record = json.loads(original.text)
-            record["fields"] = [*_foreign_fields(record), _FULL]
-            schema = json.dumps(record, separators=(",", ":"))
+            schema = _full_schema(original.text)
             # Surveys and their versions are not compatible with each other, as one subject needs.
             digest = hashlib.sha256(schema.encode()).hexdigest()[:8]
             subject = f"{self._topic}-{original.survey.name}-{digest}-value"
@@ -96,27 +91,11 @@ class Framer:
         return schema.encode()
 
 
-_FULL = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
-
-
-def _foreign_fields(record: dict) -> list[dict]:
-    return [column for column in record["fields"] if column.get("name") != FULL_FIELD]
-
-
-@lru_cache(CACHED_SCHEMAS)
-def _schemas_to_convert(original: WriterSchema) -> tuple[dict, dict] | None:
-    record = json.loads(original.text)
-    fields = _foreign_fields(record)
-    return (record, {**record, "fields": fields}) if fields != record["fields"] else None
-
-
-def _without_ours(original: WriterSchema, record: memoryview) -> bytes | memoryview:
-    """The alert, less the `rainbow` field that it has if it has been through here before."""
-    if (schemas := _schemas_to_convert(original)) is None:
-        return record
-    import fastavro
-
-    out = io.BytesIO()
-    alert = fastavro.schemaless_reader(io.BytesIO(record), schemas[0], None)
-    fastavro.schemaless_writer(out, schemas[1], alert)
-    return out.getvalue()
+def _full_schema(original: str) -> str:
+    """The alert's schema and our field. Names that an earlier pass took are moved aside."""
+    record = json.loads(original.replace(NAMESPACE, f"earlier_{NAMESPACE}"))
+    for column in record["fields"]:
+        if re.fullmatch(f"(earlier_)*{FULL_FIELD}", column["name"]):
+            column["name"] = f"earlier_{column['name']}"
+    record["fields"].append({"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]})
+    return json.dumps(record, separators=(",", ":"))

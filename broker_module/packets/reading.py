@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from broker_module.packets.framing import FULL_FIELD
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
 
 Packet = dict[str, Any]
-NOT_A_PACKET = "not a rainbow-broker packet"
+NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
 
 
 class PacketReader:
@@ -36,25 +36,21 @@ class PacketReader:
         A corrupt or foreign message raises `BadMessageError`. Other errors are not its fault.
         """
         try:
-            schema, record = self._unframe(key or b"", value or b"")
-            packet = _read_record(schema, record)
+            [packet] = self._packets(key or b"", value or b"")
         except RainbowError:
             raise
         except Exception as error:  # fastavro's errors share no base
-            raise BadMessageError(f"{NOT_A_PACKET}: {error!r:.120}") from None
-        return packet_of(packet)
+            raise BadMessageError(f"the packet is corrupt: {error!r:.120}") from None
+        return packet
 
-    def _unframe(self, key: bytes, value: bytes) -> tuple[Any, bytes]:
+    def _packets(self, key: bytes, value: bytes) -> Iterator[Packet]:
         if key.startswith(b"{"):
-            return _parse(key), value
+            return _read_block(_parse(key), value, 1)
         if value.startswith(framing.CONTAINER_MAGIC):
-            stream = io.BytesIO(value)
-            schema, codec = framing.read_metadata(stream)
-            [(_, block)] = framing.read_blocks(stream)
-            return _parse(schema), framing.decompress(block, codec)
+            return read_container(io.BytesIO(value))
         if value.startswith(framing.CONFLUENT_MAGIC) and len(value) > framing.CONFLUENT_PREFIX:
             schema_id = int.from_bytes(value[1 : framing.CONFLUENT_PREFIX], "big")
-            return self._by_id(schema_id), value[framing.CONFLUENT_PREFIX :]
+            return _read_block(self._by_id(schema_id), value[framing.CONFLUENT_PREFIX :], 1)
         raise BadMessageError(NOT_A_PACKET)
 
     def _fetch(self, schema_id: int) -> Any:
@@ -63,36 +59,36 @@ class PacketReader:
         return _parse(self._registry.schema(schema_id))
 
 
-def holds_packets(schema: dict[str, Any]) -> bool:
-    """Whether an Avro schema is that of packets, plain or full."""
-    last = schema["fields"][-1]
-    record = last["type"] if last["name"] == FULL_FIELD else schema
-    return f"{NAMESPACE}.Packet" in (record["name"], f"{record.get('namespace')}.{record['name']}")
-
-
-def packet_of(record: dict[str, Any]) -> Packet:
-    """The packet in a plain or full record."""
-    return {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
+def read_container(stream: IO[bytes]) -> Iterator[Packet]:
+    """The packets of an Avro container. Unlike older fastavro, it notices one that is cut short."""
+    text, codec = framing.read_metadata(stream)
+    schema = _parse(text)
+    for count, block in framing.read_blocks(stream):
+        yield from _read_block(schema, framing.decompress(block, codec), count)
 
 
 @lru_cache(CACHED_SCHEMAS)
 def _parse(text: bytes) -> Any:
+    """The schema of plain or full packets; any other is refused before a byte is read under it."""
     import fastavro
 
     schema = json.loads(text)
-    if not holds_packets(schema):
-        raise BadMessageError(f"{NOT_A_PACKET}, but a {schema['name']!a:.60}")
+    last = schema["fields"][-1]
+    ours = last["type"] if last["name"] == FULL_FIELD else schema
+    if f"{NAMESPACE}.Packet" not in (ours["name"], f"{ours.get('namespace')}.{ours['name']}"):
+        raise BadMessageError(NOT_A_PACKET)
     return fastavro.parse_schema(schema)
 
 
-def _read_record(schema: Any, record: bytes) -> Any:
+def _read_block(schema: Any, block: bytes, count: int) -> Iterator[Packet]:
     import fastavro
 
-    stream = io.BytesIO(record)
-    packet = fastavro.schemaless_reader(stream, schema, None)
-    if stream.tell() != len(record):
-        raise BadMessageError(f"{NOT_A_PACKET}: bytes are left over")
-    return packet
+    stream = io.BytesIO(block)
+    for _ in range(count):
+        record: Any = fastavro.schemaless_reader(stream, schema, None)
+        yield {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
+    if stream.tell() != len(block):
+        raise BadMessageError("the packet is corrupt: bytes are left over")
 
 
 def to_batch(packets: Sequence[Packet]) -> pa.RecordBatch:

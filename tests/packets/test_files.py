@@ -83,5 +83,5 @@ def test_alerts_are_not_taken_for_packets(tmp_path):
     pq.write_table(pa.table({"objectId": ["ZTF21"]}), tmp_path / "a.parquet")
     (tmp_path / "a.jsonl").write_text('{"objectId": "ZTF21"}\n')
     for suffix in SUFFIXES:
-        with pytest.raises(InputError, match="`enrich` makes packets"):
+        with pytest.raises(InputError, match="not a packet"):
             table_in(tmp_path / f"a{suffix}")

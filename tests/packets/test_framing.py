@@ -109,11 +109,13 @@ def test_a_full_packet_is_the_real_alert_and_one_more_field(data):
         assert bytes(decoded.record(i)) in value
 
 
-def test_a_full_packet_sent_through_again_still_has_one_rainbow_field():
-    _, _, once = full_messages([ztf()])
-    packets, keys, twice = full_messages(once)
-    read = PacketReader().read(keys[0], twice[0])
-    assert read.pop("alert")["cutoutScience"] == b"stamp"
+def test_a_full_packet_can_be_sent_through_again():
+    values = [ztf()]
+    for _ in range(3):
+        packets, keys, values = full_messages(values)
+    read = PacketReader().read(keys[0], values[0])
+    alert = read.pop("alert")
+    assert list(alert)[-3:] == ["cutoutScience", "earlier_earlier_rainbow", "earlier_rainbow"]
     assert [read] == packets.to_pylist()
 
 
