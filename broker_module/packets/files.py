@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Callable
+from typing import Callable
 
 import pyarrow as pa
 
@@ -140,7 +140,9 @@ def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
             raise ValueError(f"{NOT_A_PACKET} (it has no `{column.name}`)")
         if values.type != column.type:  # another program saved it again
             nested = pa.types.is_nested(column.type)  # which older pyarrow cannot cast
-            values = pa.array(values.to_pylist(), column.type) if nested else values.cast(column.type)
+            values = (
+                pa.array(values.to_pylist(), column.type) if nested else values.cast(column.type)
+            )
         columns.append(values)
     return pa.RecordBatch.from_arrays(columns, schema=ARROW_SCHEMA)
 
