@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.alerts.batch import NO_BAND, SURVEYS, Alerts
+from broker_module.alerts.ztf import TAI_MINUS_UTC
 from broker_module.arrow import lists, numbers, strings
 from broker_module.fitting.fitter import fit_curves
 from broker_module.history.store import Store, without_history
@@ -23,7 +24,6 @@ _SURVEYS, _BANDS, _KINDS = strings(SURVEYS), strings(BANDS), strings(KINDS)
 _VERSION = strings([__version__])
 _FROM_CONTEXT = ("real_bogus", "star_score", "nearest_source_arcsec", "reference_mag", "ebv")
 _UNIX_EPOCH_MJD = 40587.0
-_TAI_MINUS_UTC_SECONDS = 37  # since 2017, before either survey began
 
 
 class Pipeline:
@@ -52,7 +52,7 @@ class Pipeline:
 
 
 def _from_heads(heads: np.ndarray) -> dict[str, pa.Array]:
-    seconds = (heads["mjd"] - _UNIX_EPOCH_MJD) * 86400 - _TAI_MINUS_UTC_SECONDS
+    seconds = (heads["mjd"] - _UNIX_EPOCH_MJD) * 86400 - TAI_MINUS_UTC
     datable = (seconds > 0) & (seconds < 2**33)  # which every reader's date type can hold
     observed = np.rint(np.where(datable, seconds, 0) * 1000).astype(np.int64)
     return {

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from broker_module.alerts.varint import write_long
 from broker_module.compiled import kernel, step
 
 DOUBLE, LONG, INT, BOOLEAN, STRING, RECORD, ARRAY, END_OF_ITEM = range(8)
@@ -114,7 +115,7 @@ def _encode(
                     continue
             if node.op == ARRAY:
                 begin, end = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
-                at = _write_long(out, at, np.int64(end - begin))
+                at = write_long(out, at, np.int64(end - begin))
                 if begin == end:
                     position = node.jump
                     continue
@@ -154,27 +155,17 @@ def _write_values(
         elif node.op == STRING:
             start, stop = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
             size = np.int64(stop - start)
-            at = _copy(heap, node.text + start, size, out, _write_long(out, at, size))
+            at = _copy(heap, node.text + start, size, out, write_long(out, at, size))
         elif node.op == INT:
-            at = _write_long(out, at, np.int64(ints[node.values // 4 + item]))
+            at = write_long(out, at, np.int64(ints[node.values // 4 + item]))
         else:
-            at = _write_long(out, at, longs[node.values // 8 + item])
+            at = write_long(out, at, longs[node.values // 8 + item])
     return at
 
 
 @step
 def _bit(heap: np.ndarray, start: int, item: int) -> int:
     return (heap[start + (item >> 3)] >> (item & 7)) & 1
-
-
-@step
-def _write_long(out: np.ndarray, at: int, value: int) -> int:
-    bits = np.uint64((value << 1) ^ (value >> 63))
-    while bits > np.uint64(0x7F):
-        out[at], at = bits | np.uint64(0x80), at + 1
-        bits >>= np.uint64(7)
-    out[at] = bits
-    return at + 1
 
 
 @step

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Callable
 
@@ -12,9 +11,10 @@ import pyarrow as pa
 
 from broker_module.alerts.framing import CONFLUENT_MAGIC, container_block, container_header
 from broker_module.alerts.limits import CACHED_SCHEMAS
+from broker_module.alerts.splicing import without_field
 from broker_module.errors import InputError
 from broker_module.packets.encoder import encode
-from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT, NAMESPACE
+from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT
 
 if TYPE_CHECKING:
     from broker_module.alerts.decoder import Decoded
@@ -64,9 +64,13 @@ class Framer:
         if self.full:
             if decoded is None or len(decoded.originals) != len(records):
                 raise ValueError("full packets need the original of each alert")
-            preambles = [self._preamble(decoded.schema(i)) for i in range(len(records))]
+            schemas = [decoded.schema(i) for i in range(len(records))]
+            preambles = [self._preamble(schema) for schema in schemas]
             # A record's encoding is its fields end to end, so ours simply follows the alert's.
-            records = [b"".join((decoded.record(i), ours)) for i, ours in enumerate(records)]
+            records = [
+                b"".join((without_field(schemas[i], decoded.record(i), FULL_FIELD), ours))
+                for i, ours in enumerate(records)
+            ]
         else:
             preambles = [self._preamble(None)] * len(records)
 
@@ -92,10 +96,8 @@ class Framer:
 
 
 def _full_schema(original: str) -> str:
-    """The alert's schema and our field. Names that an earlier pass took are moved aside."""
-    record = json.loads(original.replace(NAMESPACE, f"earlier_{NAMESPACE}"))
-    for column in record["fields"]:
-        if re.fullmatch(f"(earlier_)*{FULL_FIELD}", column["name"]):
-            column["name"] = f"earlier_{column['name']}"
-    record["fields"].append({"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]})
-    return json.dumps(record, separators=(",", ":"))
+    """The alert's schema with our field, in place of any that an earlier pass added."""
+    record = json.loads(original)
+    theirs = [column for column in record["fields"] if column["name"] != FULL_FIELD]
+    ours = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
+    return json.dumps({**record, "fields": [*theirs, ours]}, separators=(",", ":"))

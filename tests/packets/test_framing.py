@@ -115,7 +115,7 @@ def test_a_full_packet_can_be_sent_through_again():
         packets, keys, values = full_messages(values)
     read = PacketReader().read(keys[0], values[0])
     alert = read.pop("alert")
-    assert list(alert)[-3:] == ["cutoutScience", "earlier_earlier_rainbow", "earlier_rainbow"]
+    assert alert == next(fastavro.reader(io.BytesIO(ztf())))
     assert [read] == packets.to_pylist()
 
 
