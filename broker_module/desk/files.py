@@ -120,7 +120,8 @@ def _find_header(file: TextIO, chosen: Mapping[str, str]) -> tuple[list[str], _H
         raise InputError("the file is empty")
     raise InputError(
         f"no line names the columns, as in 'mjd,band,mag,mag_err'; the first is {first[:80]!r}. "
-        "Add such a line, or give your names with --column, as in --column time=NAME"
+        "Add such a line, or give your names with --column, as in --column time=NAME. "
+        "A table needs a row for each measurement, not a column for each band"
     )
 
 

@@ -73,7 +73,7 @@ class _AsPublished(Result):
     def __init__(self, result: Result, packet: dict[str, Any]) -> None:
         super().__init__(result.fits, result.points)
         self._status = packet["status"]
-        shown = ("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi")
+        shown = ("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag")
         vars(self).update({name: packet[name] for name in shown})
 
     @property

@@ -160,6 +160,15 @@ def _draw_curves(axes: Axes, result: Result, days: np.ndarray, magnitudes: bool)
         axes.axvline(result.peak_mjd, color="0.3", lw=0.9, ls="--")
         interval = result.peak_mjd_lo, result.peak_mjd_hi
         handles.append(axes.axvspan(*interval, color="0.5", alpha=0.2, lw=0, label="peak, 68%"))
+    if result.peak_mag is not None:
+        levels.append(np.array([10 ** (0.4 * (AB_ZERO_POINT - result.peak_mag))]))
+        star: dict[str, Any] = {
+            "color": "0.15",
+            "ms": 11,
+            "mec": "white",
+            "label": "forecast maximum",
+        }
+        handles += axes.plot([result.peak_mjd], scaled(levels[-1]), "*", **star)
 
     level = np.concatenate([*levels, np.empty(0)])
     if magnitudes and (level > 0).any():

@@ -159,6 +159,15 @@ class TableReader:
             if self.given.name:
                 raise InputError(f"--name is for a table without ids, and this one has {name!r}")
             ids, index = rows.ids(name)
+            if (
+                plain(name) == "id"
+                and len(ids) == len(rows) > 3
+                and not self.given.column.get("object_id")
+            ):
+                raise InputError(
+                    f"column {name!r} differs in every row: give --column object_id= if it numbers "
+                    "the rows of one object, or name the objects' column there"
+                )
             self.readings[f"objects: {name!r}"] = None
         else:
             if not self.given.name and "object_id" not in self.given.column:

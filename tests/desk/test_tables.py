@@ -211,6 +211,7 @@ def test_redshift_and_reddening_belong_to_the_object(read):
         ("mjd,band,mag,magpsf,mag_err\n59000,g,1,1,1", {}, "--column mag=NAME"),
         (PLAIN.replace("mag_err", "s"), {}, "no mag_err column.*--column"),
         ("sn,mjd,band,mag,mag_err\n2020abc,59000,g,19,0.1", {}, "seems to name objects"),
+        ("id,mjd,band,m,dm" + "".join(f"\n{i},59000,g,19,.1" for i in range(5)), {}, "every row"),
         (PLAIN.replace("B,", "1.70E+17,"), {}, "lost digits"),
         (PLAIN.replace("B,", ","), {}, "line 4.*names no object"),
         (PLAIN.replace("A,59000", '"A\nx",59000'), {}, "line 2.*line break"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, POINT
 from tests.needs import missing
 
@@ -43,6 +44,13 @@ def test_two_whole_bins_are_held_out_and_never_the_last():
         assert (len(kept), len(hidden)) == (36, 30)
         assert 60005 <= hidden["mjd"].min() < hidden["mjd"].max() < 60020
     assert hold_out(0, curve[:50], LSST_GRI, generator(0)) is None
+
+
+def test_light_curve_gets_the_wavelengths_of_our_passbands():
+    from validation.paper.peers import WAVELENGTHS
+
+    ours = {name: band.effective_wavelength for name, band in built_in().items()}
+    assert ours == pytest.approx(WAVELENGTHS, rel=0.002)
 
 
 def test_the_metrics_are_the_papers():

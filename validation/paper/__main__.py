@@ -67,14 +67,15 @@ def _page(sections: list[Section], setting: Setting) -> str:
     )
     blocks = [
         "# Validation",
-        prose("""The experiments of Russeil et al. (2024, arXiv:2310.02916), rerun beside the paper's
-        numbers. This command writes the page, from the data folder that [forecast.md](forecast.md)
-        describes; with the cache filled, only our own fits and their forests are redone."""),
+        prose("""The experiments of Russeil et al. (2024, arXiv:2310.02916), rerun beside the
+        paper's numbers. This command writes the page, from the data folder that
+        [forecast.md](forecast.md) describes; with the cache filled, only our own fits and their
+        forests are redone."""),
         "```sh\nuv run python -m validation.paper DATA --cache .validation_cache\n```",
         *(["**This is a quick run on a few objects: its numbers mean nothing.**"] * setting.quick),
-        prose(f"""Four methods get the same points: Rainbow with default settings; its `paper` preset,
-        which is the paper's plain least squares; the paper's baseline of one Bazin fit per band; and
-        the Rainbow of light-curve {version("light-curve")} (Bazin, sigmoid temperature,
+        prose(f"""Four methods get the same points: Rainbow with default settings; its `paper`
+        preset, which is the paper's plain least squares; the paper's baseline of one Bazin fit per
+        band; and the Rainbow of light-curve {version("light-curve")} (Bazin, sigmoid temperature,
         `least_squares`). {scored} The paper drew on the full PLAsTiCC test set, and our samples are
         several times smaller, so figures in round brackets are 95% intervals from resampling the
         objects. A yes or no goes by the value, even where its interval allows either."""),

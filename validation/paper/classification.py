@@ -137,12 +137,12 @@ def run(setting: Setting) -> Section:
     blocks = [
         prose(f"""A random forest with scikit-learn's defaults tells {", ".join(CLASSES)} apart from
         the nine Rainbow features or the baseline's sixteen, in gri, over
-        {setting.repeats(BOOTSTRAPS)} bootstraps. Rising curves end at the true peak. The paper's cut
-        would leave under 50 objects of the rarer classes, so here seven detections in gri will do.
-        Each forest learns from a bootstrap of {full.size} objects a class ({early.size} rising),
-        where the paper has 300 (250). It is scored on the objects that it did not see, every class
-        counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object with no fit
-        stays in, with its features missing."""),
+        {setting.repeats(BOOTSTRAPS)} bootstraps. Rising curves end at the true peak. The paper's
+        cut would leave under 50 objects of the rarer classes, so here seven detections in gri will
+        do. Each forest learns from a bootstrap of {full.size} objects a class ({early.size}
+        rising), where the paper has 300 (250). It is scored on the objects that it did not see,
+        every class counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object
+        with no fit stays in, with its features missing."""),
         table(["Accuracy, %", "Complete", "Rising", "No fit"], rows),
         page.image(_confusions(exercises), setting.page, "confusion", "Confusion matrices"),
         page.image(_importances(exercises), setting.page, "importances", "Feature importances"),

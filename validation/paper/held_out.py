@@ -113,7 +113,8 @@ def run(setting: Setting) -> Section:
         prose("""Two five-day bins that hold a detection are taken out of each gri curve, and the
         fit to the rest is scored on them by equation 5. Lower is better, and noise alone gives
         0.71. The code that the paper cites for this metric omits the 2 under the root, and it is
-        not known which made table 1, so both are given. A curve with no fit counts as the worst."""),
+        not known which made table 1, so both are given. A curve with no fit counts as the
+        worst."""),
         prose(f"""**The paper's cut** (four detections in each band, the peak between detections)
         leaves {cut.count} PLAsTiCC supernovae, each drawn {draws} times. Most are in the deep
         fields, which the paper left out: on such well-sampled curves twelve free parameters can

@@ -22,7 +22,7 @@ IA = samples.SUPERNOVAE[0]
 
 
 def gaussian(errors: np.ndarray) -> tuple[float, float]:
-    """Mean and width of a Gaussian fitted to the histogram, as in the paper: outliers count little."""
+    """Mean and width of a Gaussian fitted to the histogram, so that outliers count little."""
     inside = errors[abs(errors) < EDGES[-1]]
     if len(inside) < 3:
         return np.nan, np.nan
@@ -114,8 +114,8 @@ def run(setting: Setting) -> Section:
             [[m, *(_cell(direct[kind][m]) for kind in direct)] for m in SPECTRAL]
             + [["Rainbow in the paper", "about -3 ± 2.9", "about 0 ± 2.9", "about +3"]],
         ),
-        prose(f"""**Regressed**: a linear regression on each method's features, per class, scored out
-        of bag over {setting.repeats(BOOTSTRAPS)} bootstraps. It learns from all {len(objects)}
+        prose(f"""**Regressed**: a linear regression on each method's features, per class, scored
+        out of bag over {setting.repeats(BOOTSTRAPS)} bootstraps. It learns from all {len(objects)}
         supernovae, and predicts the peak from the brightest r point."""),
         table(
             header,

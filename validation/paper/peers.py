@@ -18,13 +18,19 @@ import numpy as np
 from light_curve import RainbowFit
 
 from broker_module.fitting import per_band
-from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, LIMIT
 from validation.paper.samples import Colours
 
 BAND_NAMES = np.array(BANDS)
 N_FEATURES = 9
-WAVELENGTHS = {name: round(band.effective_wavelength) for name, band in built_in().items()}
+# Angstrom: our passbands' effective wavelengths to 0.2%, fixed here to keep the cache valid.
+WAVELENGTHS = {
+    "ztf_g": 4783, "ztf_r": 6391, "ztf_i": 7859,
+    "lsst_u": 3703, "lsst_g": 4767, "lsst_r": 6194, "lsst_i": 7539, "lsst_z": 8669, "lsst_y": 9744,
+    "ps1_g": 4832, "ps1_r": 6188, "ps1_i": 7525, "ps1_z": 8669, "ps1_y": 9622, "ps1_w": 6184,
+    "atlas_c": 5328, "atlas_o": 6789,
+    "bessell_u": 3578, "bessell_b": 4357, "bessell_v": 5466, "bessell_r": 6475, "bessell_i": 8007,
+}  # fmt: skip
 
 
 class Cache:

@@ -86,10 +86,10 @@ def run(setting: Setting) -> Section:
         rows.append([method, f"{offset:+.1f}", f"{miss:.1f}", f"{np.mean(misses < 20):.0%}"])
     misfit = np.median([logistic_misfit(source) for source in found])
     blocks = [
-        prose(f"""The paper's figure 2 fits equation 4 to black-body temperatures of the SUGAR model,
-        which is not in the data folder. In its place stand {len(found)} superluminous supernovae,
-        whose temperatures Gomez et al. (2024) found epoch by epoch with extrabol. Equation 4,
-        fitted to those directly, leaves a median residual of {misfit:.1%}."""),
+        prose(f"""The paper's figure 2 fits equation 4 to black-body temperatures of the SUGAR
+        model, which is not in the data folder. In its place stand {len(found)} superluminous
+        supernovae, whose temperatures Gomez et al. (2024) found epoch by epoch with extrabol.
+        Equation 4, fitted to those directly, leaves a median residual of {misfit:.1%}."""),
         prose(f"""The fits below get the dereddened optical detections, and their temperatures are
         moved to the rest frame. Epochs count within {GAP_DAYS:g} days of a detection, where
         extrabol's error is under {LARGEST_ERROR:.0%}. The photometry is largely the same, so this

@@ -46,8 +46,8 @@ def run(setting: Setting) -> Section:
     blocks = [
         prose(f"""Held-out nRMSEo in g and r on spectroscopic SNe Ia, II and Ibc of YSE DR1, after
         keeping a random share of each curve: the mean and standard deviation of the median over
-        {seeds} seeds. The baseline stacks ZTF and PS1, and the others keep the four passbands apart.
-        The last column also fits PS1 i, as the paper's Rainbow did. Each curve gets the two
+        {seeds} seeds. The baseline stacks ZTF and PS1, and the others keep the four passbands
+        apart. The last column also fits PS1 i, as the paper's Rainbow did. Each curve gets the two
         artificial non-detections, 300 and 400 days before its maximum. The real ones, which the
         paper used, are not in this copy of the data, which has only points of S/N 4 or more. The
         paper has 123 to 254 supernovae."""),
