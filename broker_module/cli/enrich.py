@@ -17,8 +17,16 @@ from broker_module.output import refuse_inputs, replacing
 if TYPE_CHECKING:
     from broker_module.alerts.files import Problem
 
+Routes = tuple[tuple[str, Path], ...]
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _PROBLEMS_SHOWN = 10
+
+
+def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Routes:
+    for spec, path in routes:
+        if str(path).startswith("-"):
+            raise click.BadParameter(f"give its file too, as in --filter {spec} chosen.parquet")
+    return routes
 
 
 @click.command()
@@ -30,6 +38,7 @@ _PROBLEMS_SHOWN = 10
     type=(str, _OUTPUT),
     multiple=True,
     metavar="FILTER FILE",
+    callback=_check_routes,
     help="Also write to FILE what passes rising[:DAYS], young[:DAYS], tde-like, module:function "
     "or file.py:function. Repeatable.",
 )
@@ -53,7 +62,7 @@ _PROBLEMS_SHOWN = 10
 def enrich(
     paths: tuple[Path, ...],
     output: Path,
-    routes: tuple[tuple[str, Path], ...],
+    routes: Routes,
     history: str | None,
     model: str,
     dust: str | None,
@@ -74,7 +83,7 @@ def enrich(
     from broker_module.fitting.calibration import calibration_of
     from broker_module.history.store import open_store
     from broker_module.model.rainbow import Model
-    from broker_module.packets.files import packet_writer
+    from broker_module.packets.files import holds_only_packets, packet_writer
     from broker_module.pipeline import Pipeline
 
     outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
@@ -98,7 +107,8 @@ def enrich(
         with progress("Reading alerts") as advance:
             batches = read_batches(paths, decoder, batch_size, advance)
         for path in outputs:
-            refuse_inputs(path, map(Path, batches.files))
+            if not holds_only_packets(path):  # an earlier output may lie among the inputs
+                refuse_inputs(path, map(Path, batches.files))
 
         pipeline = Pipeline(store, chosen, dust_map)
         with progress("Fitting", len(batches)) as advance:

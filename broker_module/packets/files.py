@@ -46,6 +46,18 @@ def read_packets(path: str | Path) -> Iterator[pa.RecordBatch]:
             raise InputError(f"cannot read packets from {path}: {reason:.200}") from error
 
 
+def holds_only_packets(path: Path) -> bool:
+    """Whether a file starts with packets, and not with alerts, as even a full packet is."""
+    try:
+        if path.suffix.lower() != ".avro":
+            next(read_packets(path), None)
+            return True
+        with path.open("rb") as file:
+            return "alert" not in next(read_container(file), {})
+    except Exception:  # missing, corrupt or another program's
+        return False
+
+
 def json_lines(packets: pa.RecordBatch) -> Iterator[bytes]:
     """Each packet as a line of JSON, its `alert_id` an integer with every digit."""
     import orjson
@@ -105,7 +117,10 @@ def _write_json_lines(file: io.BufferedWriter) -> Iterator[Write]:
 def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
-    for batch in pq.ParquetFile(file).iter_batches(_READ_ROWS, use_threads=False):
+    parquet = pq.ParquetFile(file)
+    if "matched_ids" not in parquet.schema_arrow.names:
+        raise ValueError(NOT_A_PACKET)
+    for batch in parquet.iter_batches(_READ_ROWS, use_threads=False):
         yield _conform(batch)
 
 
@@ -137,7 +152,7 @@ def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
         if values is None:
             values = pa.nulls(len(batch), column.type)
         if values.null_count and not column.nullable:
-            raise ValueError(f"{NOT_A_PACKET} (it has no `{column.name}`)")
+            raise ValueError(f"a packet has no `{column.name}`")
         if values.type != column.type:  # another program saved it again
             nested = pa.types.is_nested(column.type)  # which older pyarrow cannot cast
             values = (

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from broker_module.cli import main
 from broker_module.packets.files import read_packets
 from tests.alerts.samples import detection, ztf
-from tests.packets.samples import rows
+from tests.packets.samples import full_messages, rows
 
 
 @pytest.fixture(autouse=True)
@@ -93,6 +93,22 @@ def test_filters_route_packets_and_a_broken_one_costs_none(folder):
     assert len(everything) == 3
     assert rows(read_packets("mine.jsonl")) == rows(read_packets("rising.avro")) == everything[2:]
     assert "1 packet passed mine.py:picky; it raised an error on 2" in said
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".avro", ".jsonl"])
+def test_an_earlier_output_among_the_inputs_is_replaced(suffix):
+    for _ in range(2):
+        said = enrich(".", "-o", f"out{suffix}", "--filter", "tde-like", f"none{suffix}")
+        assert "3 packets: 2 too_few_points, 1 ok; 0 rejected" in said
+
+
+def test_full_packets_are_alerts_and_are_not_replaced(folder):
+    (folder / "full.avro").write_bytes(full_messages([ztf()])[2][0])
+    assert "is an input too" in enrich(".", "-o", "full.avro", fails=True)
+
+
+def test_a_filter_without_its_file_is_explained():
+    assert "give its file too" in enrich("in", "--filter", "rising", "-o", "a.avro", fails=True)
 
 
 def test_another_model():

@@ -5,6 +5,7 @@ from functools import cache
 import pyarrow as pa
 
 from broker_module.alerts.decoder import Decoder
+from broker_module.packets.framing import Framer
 from broker_module.packets.reading import to_batch
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
@@ -32,6 +33,13 @@ def made(*changes):
         ids = {"survey": survey, "object_id": object_id, "matched_ids": [name], "alert_id": number}
         packets.append({**_plain(), **ids, "flags": [], **fields})
     return to_batch(packets)
+
+
+def full_messages(messages):
+    """The packets of these alerts, and the keys and values of their full packets."""
+    decoded = Decoder().decode(messages)
+    packets = Pipeline(None).process(decoded.alerts)
+    return packets, *Framer(full=True).frame(packets, decoded)
 
 
 def rows(batches):

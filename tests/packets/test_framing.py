@@ -16,18 +16,12 @@ from broker_module.packets.framing import Framer
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts
 from broker_module.pipeline import Pipeline
 from tests.alerts.samples import ztf
-from tests.packets.samples import simulated
+from tests.packets.samples import full_messages, simulated
 
 
 @pytest.fixture
 def packets():
     return simulated()[0][-40:]
-
-
-def full_messages(messages, framing="container", **options):
-    decoded = Decoder().decode(messages)
-    packets = Pipeline(None).process(decoded.alerts)
-    return packets, *Framer(framing, full=True, **options).frame(packets, decoded)
 
 
 def test_a_container_is_read_by_fastavro_alone(packets):
