@@ -16,7 +16,7 @@ def _entry(name, mjd, survey, sections):
 def ztf_entries(alert):
     return [
         _entry(
-            f"ztf_candidate:{row['candid']}" if row["candid"] else f"ztf_upper_limit:{row['pid']}",
+            f"ztf_candidate:{row['candid']}" if row["candid"] else f"ztf_upper_limit:{row['jd']}",
             row["jd"] - 2400000.5,
             1 if row["candid"] else 2,
             {"ztf_": row},

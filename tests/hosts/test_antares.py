@@ -10,7 +10,6 @@ from antares_devkit.utils import filter_report
 from hypothesis import given
 from hypothesis import strategies as st
 
-import broker_module as rb
 from broker_module import filters
 from broker_module.alerts.decoder import Decoder
 from broker_module.brokers.antares import Rainbow
@@ -27,6 +26,7 @@ from tests.hosts.reference import (
     records_of,
     worker_packets,
 )
+from tests.pages import run_examples
 
 DECLARED = {each["name"]: each["type"] for each in Rainbow.OUTPUT_LOCUS_PROPERTIES}
 
@@ -91,16 +91,18 @@ def test_both_surveys_are_fitted_together(simulated):
     with open_store(None) as store:
         packets = Pipeline(store).process(Decoder().decode(messages).alerts).to_pylist()
     alerts = records_of(messages)
-    last = {f"{p['survey']}:{p['object_id']}": i for i, p in enumerate(packets)}
-    joined = [p["matched_ids"] for p in packets if len(p["matched_ids"]) == 2]
-    pairs = {tuple(sorted(last[name] for name in names)) for names in joined}
-    pairs = [(a, b) for a, b in sorted(pairs) if packets[a]["survey"] != packets[b]["survey"]]
-    assert {packets[b]["survey"] for _, b in pairs} == {"ztf", "lsst"}
+    last, pairs = {}, []  # of each joined alert and the other survey's last before it
+    for index, packet in enumerate(packets):
+        own = f"{packet['survey']}:{packet['object_id']}"
+        others = [name for name in packet["matched_ids"] if not name.startswith(packet["survey"])]
+        pairs += [(last[name], index) for name in others]
+        last[own] = index
+    assert {packets[later]["survey"] for _, later in pairs} == {"ztf", "lsst"}
     for earlier, later in pairs:
         entries = entries_of(alerts[earlier]) + entries_of(alerts[later])
         # Forced photometry comes only with the incoming alert, and never with ZTF's.
-        bare = [{**alerts[i], "fp_hists": None} for i in (earlier, later)]
-        bare[0]["prvDiaForcedSources"] = None
+        bare = [{**alerts[i], "fp_hists": []} for i in (earlier, later)]
+        bare[0]["prvDiaForcedSources"] = []
         decoded = Decoder().decode([messages[earlier], messages[later]])
         pair = [container(decoded.schema(i).text, alert) for i, alert in enumerate(bare)]
         with open_store(None) as store:
@@ -178,8 +180,7 @@ def test_the_devkits_report_lists_what_was_set(rising_entries):
     assert [tag["name"] for tag in Rainbow.OUTPUT_LOCUS_TAGS] == ["rainbow_rising"]
 
 
-def test_a_subclass_chooses_the_model(rising_entries):
-    class Paper(Rainbow):
-        MODEL = rb.Model.named("paper")
-
-    assert run(locus_of(rising_entries), Paper)["model"] == Paper.MODEL.name
+def test_the_manuals_examples(rising_entries):
+    names = run_examples("antares.md", locus=locus_of(rising_entries))
+    assert names["locus"].properties["rainbow_status"] == "ok"
+    assert "sigmoid+constant" in run(locus_of(rising_entries), names["RisingRainbow"])["model"]

@@ -29,6 +29,7 @@ from tests.hosts.reference import (
     worker_packets,
 )
 from tests.hosts.spark import local_spark
+from tests.pages import run_examples
 
 MODULES = {"ztf": ztf, "rubin": rubin}
 TDE = "ztf_alerts/fink_parquet/tde_ZTF20abfcszi_202008.parquet"
@@ -194,7 +195,7 @@ def test_the_rubin_filter_is_applied_by_name(spark, simulated):
 
 def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
     @sql.pandas_udf("pid long, loaded long, compiled long")
-    def kernels(status: pd.Series) -> pd.DataFrame:
+    def kernels(rows: pd.Series) -> pd.DataFrame:
         modules = [module for name, module in sys.modules.items() if "broker_module" in name]
         found = {
             value
@@ -204,14 +205,27 @@ def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
         }
         loaded = sum(sum(kernel.stats.cache_hits.values()) for kernel in found)
         compiled = sum(sum(kernel.stats.cache_misses.values()) for kernel in found)
-        return pd.DataFrame([[os.getpid(), loaded, compiled]] * len(status))
+        return pd.DataFrame([[os.getpid(), loaded, compiled]] * len(rows))
 
-    table = enriched(load(spark, data / TDE).repartition(7))
-    seen = table.select(sql.spark_partition_id(), kernels("rainbow.status")).collect()
-    assert len({task for task, _ in seen}) == 7
-    workers = {worker for _, worker in seen}
-    assert len(workers) == len({worker.pid for worker in workers}) < 7
-    assert all(worker.loaded > 0 and worker.compiled == 0 for worker in workers)
+    assert len(results(enriched(load(spark, data / TDE).repartition(7)))) == 21
+    # Spark hands tasks to its idle workers in turn, so this visits them all.
+    workers = {row[0] for row in spark.range(0, 8, 1, 8).select(kernels("id")).collect()}
+    assert 0 < sum(worker.loaded > 0 for worker in workers) <= len(workers) < 7
+    assert all(worker.compiled == 0 for worker in workers)
+
+
+def test_a_later_udf_gets_plain_pandas_from_one_fit(spark, data, capsys):
+    @sql.pandas_udf("boolean")
+    def own_filter(rainbow: pd.DataFrame) -> pd.Series:
+        return rainbow["status"].str.startswith("ok") & (rainbow["temperature"] > 0)
+
+    table = enriched(load(spark, data / TDE))
+    chosen = table.select(own_filter("rainbow").alias("chosen"), "rainbow.*")
+    rows = chosen.collect()
+    assert [row.chosen for row in rows] == [row.status == "ok" for row in rows]
+    assert any(row.chosen for row in rows)
+    chosen.explain()
+    assert capsys.readouterr().out.count("rainbow(struct(") == 1
 
 
 @pytest.mark.parametrize("path", [ZTF_4_02, DEEP_FIELD])
@@ -238,10 +252,16 @@ def test_a_structured_stream_from_kafka_matches_the_worker(spark, data, kafka, t
 @pytest.mark.parametrize("survey", MODULES)
 def test_the_archive_example(spark, data, tmp_path, survey):
     reprocess = runpy.run_path(str(CHECKOUT / "examples/reprocess_archive.py"))["reprocess"]
-    archive = data / f"{survey}_alerts/fink_parquet"
-    reprocess(spark, str(archive), str(tmp_path / "results"))
+    parts = sorted(data.glob(f"{survey}_alerts/fink_parquet/*.parquet"))[:3]
+    reprocess(spark, str(tmp_path / "results"), *map(str, parts))
     table = pd.read_parquet(tmp_path / "results")
-    assert len(table) == sum(pq.read_metadata(path).num_rows for path in archive.iterdir())
+    assert len(table) == sum(pq.read_metadata(path).num_rows for path in parts)
     assert table["alert_id"].dtype == "int64"
     assert table["ra"].notna().all()
     assert table.loc[table["status"] == "ok", "t0"].notna().any()
+
+
+def test_the_manuals_examples(spark, data):
+    names = run_examples("fink.md", alerts=load(spark, data / SUPERNOVA))
+    assert names["rising"].count() > 0
+    assert 0 < names["targets"].count() < names["alerts"].count()

@@ -20,6 +20,7 @@ from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
 from broker_module.stream.topic_reader import SubscriptionError
 from tests.kafka import PASSWORD, USERNAME, free_ports, wait_for
+from tests.pages import run_examples
 
 COUNT = 40
 
@@ -273,3 +274,10 @@ def test_an_outage_is_waited_out_only_when_following(kafka, values, ids, caplog)
         if following.n_corrupt:
             break
     assert seen == ids[1:]
+
+
+def test_the_manuals_examples(kafka, values, ids, capsys):
+    topic = filled(kafka, values)
+    run_examples("subscribing.md", {'"localhost:9092", "rainbow"': f"'{kafka.servers}', '{topic}'"})
+    assert str(ids[-1]) in capsys.readouterr().out
+    assert kafka.committed("my-model", topic) == COUNT

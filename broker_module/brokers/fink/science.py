@@ -7,7 +7,7 @@ from functools import cache
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.functions import pandas_udf
+from pyspark.sql.functions import pandas_udf, when
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from broker_module import filters
@@ -43,7 +43,10 @@ def rainbow_column(alerts: DataFrame, survey: str, model: str | None) -> Column:
     def rainbow(selected: pd.DataFrame) -> pd.DataFrame:
         return fit_frame(selected, survey, model)
 
-    return pandas_udf(rainbow, from_arrow_schema(SCHEMA))(inputs.select(alerts, KNOWN[survey]))
+    results = pandas_udf(rainbow, from_arrow_schema(SCHEMA))(inputs.select(alerts, KNOWN[survey]))
+    # Never null, and evaluated once. Without this step Spark would chain a later UDF straight on,
+    # handing it our Arrow columns where it expects pandas's own.
+    return when(results.isNotNull(), results)
 
 
 def fit_frame(selected: pd.DataFrame, survey: str, model: str | None) -> pd.DataFrame:

@@ -1,0 +1,51 @@
+"""The ANTARES filter, the same filter around light-curve, and one that does nothing."""
+
+import time
+
+import numpy as np
+from antares_devkit.models import BaseFilter
+
+from benchmarks.hosts import comparison
+from broker_module.brokers.antares import Rainbow
+from broker_module.brokers.antares.locus import read_locus
+from tests.hosts.loci import entries_of, locus_of
+from tests.hosts.reference import records_of
+
+PASSES = 5
+
+
+class Nothing(BaseFilter):
+    def _run(self, locus):
+        pass
+
+
+class Peer(BaseFilter):
+    def _run(self, locus):
+        (values,), _ = comparison.peer_fits(read_locus(locus))
+        for index, value in enumerate(values.tolist()):
+            locus.set_property(f"rainbow_{index}", value if abs(value) < 1e38 else np.nan)
+
+
+def timed(instance, loci):
+    """For each locus, the seconds to build it and to run the filter."""
+    instance.run(locus_of(loci[0]))
+    seconds = []
+    for entries in loci:
+        start = time.perf_counter()
+        locus = locus_of(entries)
+        built = time.perf_counter()
+        outcome = instance.run(locus)
+        seconds.append((built - start, time.perf_counter() - built))
+        assert outcome.status == "Succeeded", outcome.traceback
+        assert locus.properties.get("rainbow_status", "ok") == "ok"
+    return np.array(seconds)
+
+
+if __name__ == "__main__":
+    options = comparison.arguments()
+    loci = [entries_of(alert) for alert in records_of(comparison.fittable_messages(options))]
+    host = timed(Nothing(), loci * PASSES).sum(axis=1).mean()
+    ours = timed(Rainbow(), loci * PASSES)
+    peer = np.median(timed(Peer(), loci)[:, 1])
+    times = host, ours[:, 1].mean(), ours.sum(axis=1).mean(), peer
+    comparison.print_row(f"ANTARES, {options.survey}", len(loci), *times)
