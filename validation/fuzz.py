@@ -17,9 +17,11 @@ import random
 import re
 import resource
 import struct
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,46 +91,46 @@ def _values(record: bytes) -> list[tuple[int, str]]:
     return places
 
 
+_header = lru_cache(container_header)
+
+
 def wrap(schema: str, record: bytes, codec: str = "null", count: int = 1) -> bytes:
-    return container_header(schema, codec) + container_block(record, count)
+    return _header(schema, codec) + container_block(record, count)
 
 
 def damage(rng: random.Random, content: bytes) -> bytes:
     """A few changes of bytes, more often near the start, which is before any cutout."""
     data = bytearray(content)
-    for _ in range(rng.choice([1, 1, 1, 2, 5, 30])):
+    for _ in range(rng.choice([1, 1, 1, 1, 2, 3, 12])):
         at = int(rng.random() ** 3 * len(data))
         if rng.random() < 0.1:
             at = max(len(data) - 1 - at, 0)
-        start = rng.randrange(len(content))
-        size, new = rng.choice(
-            [
-                (1, bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])),
-                (1, rng.randbytes(1)),
-                (1, rng.choice(LENGTHS)),
-                (0, rng.randbytes(rng.randrange(1, 9))),
-                (rng.randrange(1, 40), b""),
-                (8, rng.randbytes(8)),
-                (rng.randrange(60), content[start : start + 60]),
-                (len(data) if rng.random() < 0.3 else 1, b""),
-            ]
-        )
-        data[at : at + size] = new
+        action = rng.randrange(15)
+        if action < 3:
+            data[at : at + 1] = bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])
+        elif action < 7:
+            size = 1 if action < 5 else 8
+            data[at : at + size] = rng.randbytes(size)
+        elif action < 9:
+            data[at : at + 1] = rng.choice(LENGTHS)
+        elif action < 11:
+            data[at:at] = rng.randbytes(rng.randrange(1, 9))
+        elif action < 13:
+            start = rng.randrange(len(content))
+            data[at : at + rng.randrange(60)] = content[start : start + 60]
+        else:
+            del data[at : at + (rng.randrange(1, 40) if action == 13 else len(data))]
     return bytes(data)
 
 
 def wild_values(rng: random.Random, seed: Seed) -> bytes:
     """The record with other numbers in it, so that it gets as far as the history and the fit."""
     data = bytearray(seed.record)
-    for at, form in rng.choices(seed.values, k=rng.choice([1, 3, 10, 100])):
+    for at, form in rng.choices(seed.values, k=rng.choice([1, 3, 10, 40])):
         [old] = struct.unpack_from(form, seed.record, at)
-        choices = [
-            rng.choice(NUMBERS),
-            -old,
-            old * 10 ** rng.uniform(-9, 9),
-            old + rng.gauss(0, 30),
-        ]
-        struct.pack_into(form, data, at, rng.choice(choices))
+        action, draw = rng.randrange(4), rng.uniform(-9, 9)
+        new = (-old, old * 10**draw, old + 4 * draw)[action - 1] if action else rng.choice(NUMBERS)
+        struct.pack_into(form, data, at, new)
     return bytes(data)
 
 
@@ -159,15 +161,15 @@ def mutate(rng: random.Random, seed: Seed) -> bytes:
     choice = rng.random()
     if choice < 0.35:
         return wrap(seed.schema, wild_values(rng, seed))
-    if choice < 0.70:
+    if choice < 0.78:
         return wrap(seed.schema, damage(rng, seed.record))
-    if choice < 0.80:
+    if choice < 0.90:
         return b"\0\0\0\x03\xe8" + damage(rng, seed.record)
-    if choice < 0.92:
+    if choice < 0.95:
         return damage(rng, seed.message)
-    if choice < 0.96:
+    if choice < 0.97:
         return wrap(other_schema(rng, seed.schema), seed.record)
-    if choice < 0.98:
+    if choice < 0.985:
         return wrap(seed.schema, seed.record * rng.randrange(3), count=rng.choice([0, 1, 2, 2**40]))
     codec = rng.choice(["deflate", "snappy", "zstandard", "bzip2", "xz"])
     return wrap(seed.schema, damage(rng, compress(seed.record[:8000], codec)), codec)
@@ -208,6 +210,7 @@ def fuzz(count: int, rng: random.Random, sound: list[Seed]) -> Counter[str]:
                 ends |= zip(decoded.origins.tolist(), packets.column("status").to_pylist())
                 assert sorted(ends) == list(range(len(messages)))
                 outcomes.update(ends.values())
+        print(f"{sum(outcomes.values()):,} messages", file=sys.stderr)
     faulthandler.cancel_dump_traceback_later()
     return outcomes
 
@@ -237,10 +240,12 @@ def past_limits() -> Iterator[tuple[str, bytes, str]]:
     yield "3 GiB of zeros", wrap(alert(), block * 3000, "deflate"), "decompresses"
     many = container_header(alert(), "deflate") + container_block(block) * 3000
     yield "3 GiB in blocks", many, "decompresses"
+    yield "expansion", wrap(alert(), compress(zeros, "xz"), "xz"), "decompresses"
 
+    yield "rows of no bytes", wrap(alert(), with_rows(10_000)), "every 4 of its bytes"
     yield "rows", wrap(alert(), with_rows(2**60)), "100,000 photometry rows"
-    crowded = with_rows(limits.MAX_ROWS - 1) * 40_000
-    yield "rows in all", wrap(alert(), crowded, count=40_000), "1,000,000 photometry rows"
+    crowded = with_rows(limits.MAX_ROWS - 1) * 40_000 + bytes(8 * limits.MIB)
+    yield "rows in all", wrap(alert(), crowded, count=40_000), "500,000 photometry rows"
     yield "alerts", wrap(alert(), b"", count=2**50), "50,000"
 
     for depth in (limits.MAX_SCHEMA_DEPTH, 30_000):

@@ -19,6 +19,7 @@ from broker_module.alerts.limits import (
     MAX_MESSAGE_BYTES,
     MAX_MESSAGE_ROWS,
     MIB,
+    MIN_ROW_BYTES,
     OVER_MAX_ROWS,
     BadMessageError,
 )
@@ -30,6 +31,10 @@ _REASONS = {
     projection.CORRUPT: "the record does not follow its schema",
     projection.TOO_MANY_ROWS: OVER_MAX_ROWS,
 }
+_CROWDED = (
+    f"the message has over the limit of {MAX_MESSAGE_ROWS:,} photometry rows, "
+    f"or of one for every {MIN_ROW_BYTES} of its bytes"
+)
 _KEPT_CELLS = 8 * MIB  # a larger table is not kept for the next batch
 
 
@@ -76,11 +81,14 @@ class Decoder:
             tables.clear()
         for index, message in enumerate(messages):
             try:
-                block = message if isinstance(message, Block) else self._unframe(message)
+                if isinstance(message, Block):
+                    block, size = message, len(message.data)
+                else:
+                    block, size = self._unframe(message), len(message or b"")
                 survey = block.schema.survey
                 if survey not in self._tables:
                     self._tables[survey] = _Tables(survey)
-                self._tables[survey].add(block, index)
+                self._tables[survey].add(block, index, min(size // MIN_ROW_BYTES, MAX_MESSAGE_ROWS))
             except BadMessageError as error:
                 rejections.append((index, str(error)))
 
@@ -151,7 +159,7 @@ class _Tables:
         if self._heads.size + self._rows.size > _KEPT_CELLS:
             self._allocate()
 
-    def add(self, block: Block, origin: int) -> None:
+    def add(self, block: Block, origin: int, most_rows: int) -> None:
         """Project all of a block's records, or none."""
         schema, data, at, stop, count = block
         array = np.frombuffer(data, np.uint8)
@@ -166,10 +174,8 @@ class _Tables:
                     continue
                 if end < 0:
                     raise BadMessageError(_REASONS[end])
-                if free - offsets[before] > MAX_MESSAGE_ROWS:
-                    raise BadMessageError(
-                        f"the message has over the limit of {MAX_MESSAGE_ROWS:,} photometry rows"
-                    )
+                if free - offsets[before] > most_rows:
+                    raise BadMessageError(_CROWDED)
                 offsets.append(free)
                 self.origins.append(origin)
                 self.originals.append(block if count == 1 else Block(schema, data, at, end, 1))

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 from broker_module.alerts.limits import (
     MAX_ALERTS,
     MAX_DECOMPRESSED_BYTES,
+    MAX_EXPANSION,
     MAX_MESSAGE_BYTES,
     MIB,
     BadMessageError,
@@ -24,7 +25,10 @@ CUT_SHORT = "the data is truncated"
 
 _SYNC = b"rainbow-broker\x00\x01"
 _MAX_METADATA_KEYS = 1000
-_TOO_LARGE = f"it decompresses to over the limit of {MAX_DECOMPRESSED_BYTES // MIB} MiB"
+_TOO_LARGE = (
+    f"it decompresses to over the limit of {MAX_DECOMPRESSED_BYTES // MIB} MiB, "
+    f"or of {MAX_EXPANSION} times a message's size"
+)
 
 
 class Block(NamedTuple):
@@ -125,8 +129,9 @@ def container_records(message: bytes, header: Header) -> Block:
     stream = io.BytesIO(message)
     stream.seek(len(header.raw))
     records, total = bytearray(), 0
+    limit = min(MAX_DECOMPRESSED_BYTES, MAX_EXPANSION * len(message))
     for blocks, (count, data) in enumerate(read_blocks(stream)):
-        records += decompress(data, header.codec, MAX_DECOMPRESSED_BYTES - len(records))
+        records += decompress(data, header.codec, limit - len(records))
         total += count
         if max(total, blocks) > MAX_ALERTS:
             raise BadMessageError(f"the message holds over the limit of {MAX_ALERTS:,} records")

@@ -28,4 +28,4 @@ def test_each_mutated_message_is_a_packet_or_a_rejection(checks):
     result = json.loads(run.stdout)
     assert sum(result["outcomes"].values()) == 5000
     assert min(result["outcomes"]["ok"], result["outcomes"]["rejected"]) > 300
-    assert result["limits_refused"] == 16
+    assert result["limits_refused"] == 18
