@@ -28,7 +28,8 @@ SURVEYS = {
     "Rubin (ELAsTiCC)": ("elasticc",),
 }
 PHASES = (-np.inf, -20, -10, -5, 0, 5, 15, np.inf)
-PEER_ALERTS = 150  # light-curve is slow: it gets this many of each class and bin of PHASES
+# light-curve is slow: it gets this many of each class and bin of PHASES, and thrice before peak.
+PEER_ALERTS = 25
 AGES = (0, 2, 4, 6, 8, 10, 13, 16, 20, 25, 32, 45, 70, 120)  # days since the first detection
 
 

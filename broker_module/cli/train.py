@@ -34,7 +34,7 @@ from broker_module.output import replacing
 @click.option(
     "--views",
     type=click.IntRange(500, 2_000_000),
-    help="How many re-observed curves to learn from (default: 35 an object).",
+    help="How many re-observed curves to learn from (default: 25 an object).",
 )
 @click.option("--survey", multiple=True, metavar="NAME", help="Whose bands labels such as g are.")
 @click.option("--zp", type=float, help="AB zero point of the fluxes; FLUXCAL has 27.5.")

@@ -10,11 +10,11 @@ import numpy as np
 from broker_module.compiled import kernel, step
 from broker_module.fitting.calibration import calibration_of
 from broker_module.fitting.features import (
+    DESCRIPTION,
     FIRST,
     LAST,
     N_ANCHORS,
     N_FEATURES,
-    TREND_SHAPE,
     describe,
 )
 from broker_module.fitting.fits import Fits
@@ -32,24 +32,17 @@ from broker_module.fitting.network import (
 from broker_module.fitting.nights import is_bright
 from broker_module.fitting.observed import magnitude
 from broker_module.fitting.record import OK
+from broker_module.fitting.trends import TRENDS
 from broker_module.model.rainbow import Model
 
-# The least half-width of the 68% interval. Template fits of the best-observed SNe Ia differ by
-# about this much, and it grows with the days between the peak and the nearest detection.
-FLOOR_DAYS = 0.35
-FLOOR_AHEAD, FLOOR_UNSEEN, UNSEEN_AFTER_DAYS = 0.05, 0.25, 2.0
+FLOOR_DAYS = 0.35  # template fits of the best-observed SNe Ia differ by about this much
 LEAST_CHANCE = 0.001
 BRIGHTENING_RANGE = (-0.3, 5.0)  # the brightest point may be noise, but only by so much
 
 LOW, HIGH = MIDDLE - 2, MIDDLE + 2  # the 16% and 84% quantiles
 _LOG_ODDS = np.log(LEVELS / (1 - LEVELS))
 
-DESCRIPTION = np.dtype(
-    [("anchors", "f8", N_ANCHORS), ("mag", "f8"), ("features", "f4", N_FEATURES)]
-)
-_WORK = np.dtype(
-    [("trend", "f8", TREND_SHAPE), ("days", "f8", len(LEVELS)), ("values", "f4", (2, WIDEST))]
-)
+_WORK = np.dtype([("trends", TRENDS), ("days", "f8", len(LEVELS)), ("values", "f4", (2, WIDEST))])
 
 
 def forecast(fits: Fits) -> None:
@@ -79,7 +72,7 @@ def _run(fits: Fits, packed: np.ndarray, count: int) -> np.ndarray:
     described = np.zeros(count, DESCRIPTION)
     forecast_curves(
         *(fits.nights, fits.offsets, fits.solutions, fits.band_fits, _colors(fits.model), packed),
-        *(np.zeros(1, _WORK), np.empty(len(fits.nights)), described, fits.records),
+        *(np.zeros(1, _WORK), described, fits.records),
     )
     return described
 
@@ -93,7 +86,6 @@ def forecast_curves(
     colors: np.ndarray,
     packed: np.ndarray,
     works: np.ndarray,
-    logs: np.ndarray,
     described: np.ndarray,
     records: np.ndarray,
 ) -> None:
@@ -106,10 +98,7 @@ def forecast_curves(
         nights = all_nights[offsets[c] : offsets[c] + record.n_nights]
         bands = band_fits[n_band_fits : n_band_fits + record.n_bands]
         n_band_fits += record.n_bands
-        flux = describe(
-            nights, record, solutions[c], bands, colors, work.trend, logs, row.anchors, row.features
-        )
-        row.mag = magnitude(flux)
+        describe(nights, record, solutions[c], bands, colors, work.trends, row)
         if len(packed):
             for k in range(N_FEATURES):
                 work.values[0, k] = row.features[k]
@@ -129,14 +118,7 @@ def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, reco
     offset = OFFSET_DAYS * (outputs[OFFSET] - 1 / outputs[OFFSET]) / 2
     peak = anchors[LAST] + (mixed / total + offset)
 
-    nearest = abs(anchors[FIRST] - peak)
-    for night in nights:
-        nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
-    if peak > anchors[LAST]:
-        floor = FLOOR_DAYS + FLOOR_AHEAD * nearest
-    else:
-        floor = FLOOR_DAYS + FLOOR_UNSEEN * max(nearest - UNSEEN_AFTER_DAYS, 0.0)
-
+    floor = _least_width(peak, row, nights, record)
     days[MIDDLE] = 0.0
     for k in range(MIDDLE):
         days[MIDDLE - k - 1] = days[MIDDLE - k] - outputs[FIRST_GAP + MIDDLE - k - 1]
@@ -152,5 +134,26 @@ def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, reco
     part = (now - days[k - 1]) / (days[k] - days[k - 1])
     rising = 1 / (1 + np.exp(_LOG_ODDS[k - 1] + part * (_LOG_ODDS[k] - _LOG_ODDS[k - 1])))
     record.p_rising = min(max(rising, LEAST_CHANCE), 1 - LEAST_CHANCE)
-    record.peak_mjd, record.peak_mag = peak, row.mag - brightening
+    record.peak_mjd, record.peak_mag = peak, magnitude(row.flux) - brightening
     record.peak_mjd_lo, record.peak_mjd_hi = peak + days[LOW], peak + days[HIGH]
+
+
+@step
+def _least_width(peak: float, row: Any, nights: np.ndarray, record: Any) -> float:
+    """The least that the 68% interval reaches to each side, whatever the network says.
+
+    The network has seen only transients with one peak, so for other sources its confidence is
+    worth nothing.
+    """
+    nearest, span = np.inf, min(row.anchors[LAST] - row.anchors[FIRST], 150.0)
+    for night in nights:
+        nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
+    if peak > row.anchors[LAST]:
+        unseen = 0.05 * nearest
+    elif peak < row.anchors[FIRST]:  # found fading
+        unseen = min(nearest, 1.5) + 0.25 * nearest
+    else:  # in a gap
+        unseen = 0.3 * max(nearest - 2, 0.0)
+    misfit = 0.08 * span * min(np.sqrt(record.reduced_chi2) - 1.7, 3.0)
+    flatness = 0.6 * max(span - 15, 0.0) * min((row.contrast - 0.6) / 0.4, 1.0)
+    return FLOOR_DAYS + max(unseen, misfit, flatness)

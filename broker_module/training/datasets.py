@@ -315,5 +315,8 @@ def classified(sample: Sample, data: Path) -> Sample:
         objects["fitted_peak_mjd"][ours[lacking]] = yse["bayesn_t0"][theirs[lacking]]
         objects["fitted_peak_err"][ours[lacking]] = yse["bayesn_t0_err"][theirs[lacking]]
     objects["group"] = group_of(objects["label"])
-    objects["split"] = split_of(objects["name"], held_out)
+    # PLAsTiCC's own test set stays one.
+    objects["split"] = (
+        "test" if sample.name == "plasticc_test" else split_of(objects["name"], held_out)
+    )
     return sample

@@ -13,16 +13,18 @@ from broker_module.fitting.fitter import solve
 from broker_module.fitting.forecast import descriptions
 from broker_module.fitting.record import OK
 from broker_module.model.rainbow import Model
+from broker_module.photometry import AB_ZERO_POINT
 from broker_module.training.cuts import alerts_of
 from broker_module.training.learning import Examples
 from broker_module.training.peaks import shared_noise
 from broker_module.training.sample import Sample, join
-from broker_module.training.views import View, random_view
+from broker_module.training.views import View, random_view, spoiled
 
 # How much a set counts, beside its size. Superluminous supernovae are rare, and raise many alerts.
-SET_WEIGHTS = {"slsn": 0.4, "plasticc": 0.4, "plasticc_test": 0.1, "elasticc": 0.2}
+SET_WEIGHTS = {"slsn": 0.4, "plasticc": 0.4, "elasticc": 0.2}
 WORST_PEAK_ERR = 2.0  # days: a published date that is less sure than this teaches little
 WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
+TWIN_SHARE, TWIN_POINTS = 0.3, 10  # cuts with this many points may get a spoiled twin
 _BATCH_VIEWS = 1000
 
 
@@ -89,17 +91,22 @@ def make_examples(
         drawn = rng.choice(len(objects), min(_BATCH_VIEWS, n_views - done), p=weights)
         for teacher in (objects[i] for i in drawn):
             view = random_view(teacher.view, teacher.redshift, teacher.is_ia, rng)
-            cuts = _some_cuts(view, rng)
-            curves += cuts
-            ends = np.array([cut["mjd"][-1] for cut in cuts])
-            peaks = rng.normal(view.peak_mjd, teacher.doubt * shared_noise(ends - view.peak_mjd))
-            truths += [(peak, view.peak_mag) for peak in peaks]
+            for cut in _some_cuts(view, rng):
+                doubt = teacher.doubt and teacher.doubt * shared_noise(
+                    cut["mjd"][-1] - view.peak_mjd
+                )
+                truth = (rng.normal(view.peak_mjd, doubt), view.peak_mag)
+                curves.append(cut)
+                truths.append((*truth, False))
+                if len(cut) >= TWIN_POINTS and rng.random() < TWIN_SHARE:
+                    curves.append(spoiled(cut, rng))
+                    truths.append((*truth, True))
         fits = solve(join(curves), None, model, recipe)
         fitted = fits.records["status"] == OK
-        rows, (peak, mag) = descriptions(fits)[fitted], np.reshape(truths, (-1, 2))[fitted].T
-        now = rows["anchors"][:, LAST]
-        parts.append(
-            (rows["features"], rows["anchors"] - now[:, None], peak - now, rows["mag"] - mag)
-        )
+        rows, (peak, mag, twin) = descriptions(fits)[fitted], np.reshape(truths, (-1, 3))[fitted].T
+        now, brightest = rows["anchors"][:, LAST], AB_ZERO_POINT - 2.5 * np.log10(rows["flux"])
+        columns = (rows["features"], rows["anchors"] - now[:, None], peak - now, brightest - mag)
+        twin *= np.roll(fitted, 1)[fitted]
+        parts.append([column.astype(np.float32) for column in (*columns, twin)])
         advance(len(drawn))
     return Examples(*(np.concatenate(column) for column in zip(*parts)))

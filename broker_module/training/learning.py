@@ -21,6 +21,9 @@ from broker_module.fitting.network import (
 )
 
 BATCH = 512
+PAIRS = 96  # of a batch's rows come first with their twins
+STEADINESS = 3.0  # how hard a forecast and its twin's are pulled together, beyond _SLACK_DAYS
+_SLACK_DAYS = 0.3
 RATE = 4e-3
 DECAY = 0.2
 JITTER = 0.2  # noise on the inputs, in their own standard deviations
@@ -29,12 +32,13 @@ _MAG_SCALE = 0.03  # the loss on magnitudes is absolute beyond this, and quadrat
 
 
 class Examples(NamedTuple):
-    """One row an alert. Times count from the alert."""
+    """One row an alert, in float32. Times count from the alert."""
 
     features: np.ndarray
     anchors: np.ndarray
     days_to_peak: np.ndarray
     brightening: np.ndarray  # magnitudes, from the brightest point so far; NaN if unknown
+    is_twin: np.ndarray  # 1 where the row is the one before it, with some points spoiled
 
 
 def _forward(layers: list[np.ndarray], inputs: np.ndarray) -> list[np.ndarray]:
@@ -83,6 +87,10 @@ def _loss_slopes(outputs: np.ndarray, batch: Examples) -> np.ndarray:
     scale = (gaps[:, MIDDLE - 1 : MIDDLE + 1].sum(axis=1, keepdims=True) + 1) ** -0.8
     by_quantile = ((quantiles > batch.days_to_peak[:, None]) - LEVELS.astype(np.float32)) * scale
     by_median = by_quantile.sum(axis=1, keepdims=True)
+    miss = quantiles[: 2 * PAIRS, MIDDLE] - batch.days_to_peak[: 2 * PAIRS]
+    apart = (miss[:PAIRS] - miss[PAIRS:]) * batch.is_twin[:PAIRS]
+    pull = STEADINESS * np.sign(apart) * (np.abs(apart) > _SLACK_DAYS) * scale[PAIRS : 2 * PAIRS, 0]
+    by_median[: 2 * PAIRS, 0] += np.concatenate([pull, -pull])
     slopes = np.zeros_like(outputs)
     mixed = (shares * batch.anchors).sum(axis=1, keepdims=True)
     slopes[:, :N_ANCHORS] = (by_median * shares * (batch.anchors - mixed)).clip(-10, 10)
@@ -101,8 +109,9 @@ def learn(
     low, high = np.quantile(examples.features[:100_000], (0.001, 0.999), axis=0).astype(np.float32)
     inputs = examples.features.clip(low, high)
     mean, spread = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float) + 0.02
-    inputs = ((inputs - mean) / spread).astype(np.float32)
-    data = Examples(inputs, *(column.astype(np.float32) for column in examples[1:]))
+    inputs -= mean
+    inputs /= spread
+    data = examples._replace(features=inputs)
 
     layers = []
     for n_in, n_out in zip(WIDTHS, WIDTHS[1:]):
@@ -112,10 +121,16 @@ def learn(
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
 
     jitter = rng.normal(0, JITTER, (BATCH, WIDTHS[0])).astype(np.float32)
+    twins = np.flatnonzero(data.is_twin)
     for step in range(1, steps + 1):
         rows = rng.integers(len(inputs), size=BATCH)
+        if len(twins):
+            rows[:PAIRS] = rng.choice(twins, PAIRS)
+            rows[PAIRS : 2 * PAIRS] = rows[:PAIRS] - 1
         batch = Examples(*(column[rows] for column in data))
-        values = _forward(layers, batch.features + np.roll(jitter, step, 0))
+        noise = np.roll(jitter, step, 0)
+        noise[:PAIRS] = noise[PAIRS : 2 * PAIRS]
+        values = _forward(layers, batch.features + noise)
         slopes = _loss_slopes(values[-1], batch)
         rate = float(RATE * min(step / 200, 1, 1.5 * (1 - (step - 1) / steps)))
         for k in reversed(range(len(layers))):

@@ -62,7 +62,7 @@ def shared_noise(phase: np.ndarray) -> np.ndarray:
     Once both have seen the same points, they agree more closely than either agrees with the truth.
     That part of the error is added back, in training and in judging the interval.
     """
-    return np.clip(phase / 10, 0, 1)
+    return np.minimum(np.maximum(phase / 10, 0), 1)
 
 
 def _nightly(points: np.ndarray) -> tuple[np.ndarray, ...]:

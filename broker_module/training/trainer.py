@@ -22,7 +22,7 @@ from broker_module.training.sample import Sample, join
 # A class counts as its size to a power. The prior serves every class alike; the forecast should
 # still know that most supernovae are of type Ia.
 PRIOR_POWER, FORECAST_POWER = 0.5, 0.75
-VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 35, 20_000, 400_000
+VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 25, 20_000, 400_000
 EPOCHS = 12
 FEWEST_OBJECTS = {"train": 30, "tune": 5}
 

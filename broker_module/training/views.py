@@ -22,6 +22,7 @@ from broker_module.photometry import (
     POINT,
 )
 from broker_module.training.peaks import LOG_WAVELENGTH
+from broker_module.training.sample import join
 
 ZTF_SKY = 5000.0  # nJy: the noise of a typical exposure, 5 sigma at 20.4 mag
 RUBIN_SKY = 200.0
@@ -77,6 +78,26 @@ def random_view(original: View, redshift: float, is_ia: bool, rng: np.random.Gen
         elif rng.random() < 0.05:
             view = _moved(view, np.arange(len(BANDS)), 10 ** (0.4 * rng.uniform(0, 2.5)))
     return view._replace(points=_reported(_thinned(view, rng), style))
+
+
+def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The curve with a few wild points, added or in place of good ones, or with false limits."""
+    found = np.flatnonzero(points["detected"])
+    if not len(found):
+        return points
+    luck = rng.random()
+    places = rng.choice(found, 3 if luck < 0.2 else 1 + len(found) // 20)
+    bad = points[places]
+    if luck < 0.2:
+        bad["mjd"], bad["kind"], bad["detected"] = bad["mjd"][0] + np.arange(3) + 0.5, LIMIT, False
+        bad["flux"] = points["flux"][found].min() * rng.uniform(0.3, 1)
+        bad["flux_err"] = bad["flux"] / DETECTION_SNR
+    else:
+        bad["flux"] *= np.exp(rng.uniform(0.5, 2.3, len(bad)) * rng.choice([-1, 1], len(bad)))
+        bad["mjd"] += rng.uniform(-2, 2, len(bad)) * (luck < 0.7)
+    kept = points if luck < 0.7 else np.delete(points, places)
+    both = join([kept, bad[bad["mjd"] <= points["mjd"][-1]]]).points
+    return both[np.argsort(both["mjd"], kind="stable")]
 
 
 def _varied(view: View, stretch: float, reddening: float) -> View:
@@ -148,7 +169,7 @@ def _with_earlier_visits(
     visits["flux_err"][deep] = np.hypot(RUBIN_SKY, 0.02 * flux[deep])
     visits["flux"] = rng.normal(flux, visits["flux_err"])
     visits["detected"] = visits["flux"] > DETECTION_SNR * visits["flux_err"]
-    points = np.concatenate([visits[deep | ~visits["detected"]], points]).astype(POINT)
+    points = join([visits[deep | ~visits["detected"]], points]).points
     return view._replace(points=points[np.argsort(points["mjd"], kind="stable")])
 
 

@@ -1,0 +1,115 @@
+"""Retraining on a user's own small survey, whose transients rise three times as long as ours."""
+
+import csv
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from broker_module.cli import main
+from broker_module.desk.conventions import Conventions
+from broker_module.fitting.calibration import built_in, read_calibration
+from broker_module.fitting.fitter import fit_curves
+from broker_module.model.rainbow import Model
+from broker_module.photometry import BANDS
+from broker_module.training.peaks import true_peaks
+from broker_module.training.sample import join
+from broker_module.training.surveys import load_folders
+from broker_module.training.trainer import train_forecast
+from tests.training.supernovae import PEAK_MJD, supernova
+
+NANOJANSKY = Conventions(flux_unit="nJy")
+
+
+def slow(seed, last=80):
+    rng = np.random.default_rng(seed)
+    days = np.arange(-50, last, 5.0) + rng.uniform(0, 5)
+    return supernova(days, rng.normal(54, 2), 40, rng.uniform(1e5, 5e5), seed)
+
+
+def write_survey(folder, count):
+    with (folder / "lightcurves.csv").open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["object_id", "mjd", "band", "flux", "flux_err"])
+        for seed in range(count):
+            rows = slow(seed)[["mjd", "band", "flux", "flux_err"]].tolist()
+            writer.writerows((f"slow{seed}", t, BANDS[band], *fluxes) for t, band, *fluxes in rows)
+    return folder
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    folder = write_survey(tmp_path_factory.mktemp("survey"), 90)
+    (folder / "objects.csv").write_text(
+        f"object_id,class,redshift,peak_mjd\nslow1,SLSN-I,0.1,\nslow2,,,{PEAK_MJD}\nabsent,TDE,1,\n"
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(survey):
+    path = survey / "slow.npz"
+    result = run("train", survey, "-o", path, "--views", 3000, "--flux-unit", "nJy")
+    assert result.exit_code == 0, result.output
+    assert survey.name in result.output
+    return path
+
+
+def test_a_retrained_forecast_knows_its_own_survey(trained):
+    curves = join([slow(seed, last=-20) for seed in range(1000, 1040)])
+    own, stock = (fit_curves(curves, None, m) for m in (Model(calibration=trained), Model()))
+    own_error, stock_error = (
+        np.median(np.abs(f.records["peak_mjd"] - PEAK_MJD)) for f in (own, stock)
+    )
+    assert own_error < min(4, stock_error)
+    assert own.forecast_version == read_calibration(trained).version() != built_in().version()
+
+
+def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):
+    table, output = survey / "lightcurves.csv", tmp_path / "fits.csv"
+    result = run("fit", table, "--flux-unit", "nJy", "--model", f"forecast={trained}", "-o", output)
+    assert result.exit_code == 0, result.output
+    assert read_calibration(trained).version() in output.read_text()
+
+
+def test_the_objects_table_is_joined_by_id(survey):
+    (sample,) = load_folders([survey], NANOJANSKY)
+    first, second = (sample.objects[sample.objects["name"] == n][0] for n in ("slow1", "slow2"))
+    assert (first["group"], first["redshift"]) == ("SLSN", 0.1)
+    assert (second["group"], second["fitted_peak_mjd"]) == ("unknown", PEAK_MJD)
+
+
+def test_the_seed_decides_the_result_and_test_objects_do_not(survey):
+    (sample,) = load_folders([survey], NANOJANSKY)
+    peaks, model = true_peaks(sample), Model.named("linexp+constant")
+    seen = sample.objects["split"] != "test"
+    whole = train_forecast([(sample, peaks)], model, 1, 500)
+    without = train_forecast([(sample.select(seen), peaks[seen])], model, 1, 500)
+    reseeded = train_forecast([(sample, peaks)], model, 2, 500)
+    assert whole.version() == without.version() != reseeded.version()
+    assert whole.model == "linexp+constant+planck"
+
+
+@pytest.mark.parametrize(
+    ("count", "objects", "options", "message"),
+    [
+        (0, None, [], "neither a lightcurves table"),
+        (8, None, [], "objects with a known peak"),
+        (8, "object_id,class\nother,Ia\n", [], "objects.csv: it has none of the objects"),
+        (8, "object_id,colour\nslow1,2\n", [], "one of class, redshift, peak_mjd"),
+        (8, None, ["--model", "paper"], "takes no forecast"),
+    ],
+)
+def test_what_cannot_be_learned_from_is_refused(tmp_path, count, objects, options, message):
+    if count:
+        write_survey(tmp_path, count)
+    if objects:
+        (tmp_path / "objects.csv").write_text(objects)
+    result = run("train", tmp_path, "-o", tmp_path / "out.npz", "--flux-unit", "nJy", *options)
+    assert result.exit_code == 1
+    assert message in result.output
+    assert not list(tmp_path.glob("*.npz"))
