@@ -47,7 +47,7 @@ def read_rows(path: Path, chosen: Mapping[str, str]) -> Iterator[Rows]:
                 yield from _text_rows(file, chosen)
     except UnicodeDecodeError:
         raise InputError("not a .parquet file or UTF-8 text; save it as CSV in UTF-8") from None
-    except (pa.ArrowException, csv.Error) as error:
+    except (pa.ArrowException, csv.Error, OSError) as error:
         raise InputError(f"cannot be read as a table: {error}") from error
 
 

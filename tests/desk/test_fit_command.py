@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -114,6 +115,7 @@ PUBLIC = {
 }
 
 
+@pytest.mark.skipif(pa.__version__.startswith("9."), reason="it cannot read these files' booleans")
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_tables_load_with_options_alone(data, tmp_path, name):
     options, count, column, days = PUBLIC[name]
