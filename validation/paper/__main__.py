@@ -79,6 +79,7 @@ def _page(sections: list[Section], setting: Setting) -> str:
         `least_squares`). {scored} The paper drew on the full PLAsTiCC test set, and our samples are
         several times smaller, so figures in round brackets are 95% intervals from resampling the
         objects. A yes or no goes by the value, even where its interval allows either."""),
+        "Where a statement compares two methods, Found is the first's figure minus the second's.",
         "## Our targets, with default settings",
         _verdicts([claim for claim in claims if not claim.of_paper], "Met"),
         "## The paper's claims, with its own method",

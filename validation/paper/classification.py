@@ -58,14 +58,14 @@ class Exercise:
             call = (features, classes, setting.repeats(BOOTSTRAPS))
             [(said, importances)] = setting.cache.each(_forests, version("scikit-learn"), [call])
             self.predictions[method], self.importances[method] = said[:, scored], importances
-            self.unfitted[method] = int(np.isnan(features[scored]).any(axis=1).sum())
+            self.unfitted[method] = np.isnan(features[scored]).any(axis=1)
 
-    def accuracy(self, method: str, less: str | None = None) -> Estimate:
+    def accuracy(self, method: str, less: str | None = None, among: Any = True) -> Estimate:
         """Per cent, with every class counting alike; or one method's less another's."""
         right = (self.predictions[method] == self.classes).sum(axis=0)
         if less:
             right = right - (self.predictions[less] == self.classes).sum(axis=0)
-        tried = (self.predictions[method] != DRAWN).sum(axis=0)
+        tried = (self.predictions[method] != DRAWN).sum(axis=0) * among
 
         def statistic(rows: np.ndarray) -> float:
             rows = rows[tried[rows] > 0]
@@ -105,12 +105,13 @@ def run(setting: Setting) -> Section:
         [
             m,
             *(f"{e.accuracy(m):.1f}" for e in (full, early)),
-            f"{full.unfitted[m]}, {early.unfitted[m]}",
+            f"{early.accuracy(m, among=~early.unfitted[DEFAULT]):.1f}",
+            f"{full.unfitted[m].sum()}, {early.unfitted[m].sum()}",
         ]
         for m in METHODS
     ]
     for index, name in enumerate(("Rainbow in the paper", "Per band in the paper")):
-        rows.append([name, *(str(numbers[index]) for numbers in IN_PAPER.values()), ""])
+        rows.append([name, *(str(numbers[index]) for numbers in IN_PAPER.values()), "", ""])
 
     tests, claims = [], []
     for name, exercise in exercises.items():
@@ -143,7 +144,9 @@ def run(setting: Setting) -> Section:
         rising), where the paper has 300 (250). It is scored on the objects that it did not see,
         every class counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object
         with no fit stays in, with its features missing."""),
-        table(["Accuracy, %", "Complete", "Rising", "No fit"], rows),
+        prose("""The paper's code keeps a rising curve with a single detection, and the default fit
+        needs three on two nights. The third column scores only the curves that it fits."""),
+        table(["Accuracy, %", "Complete", "Rising", "Rising, fitted", "No fit"], rows),
         page.image(_confusions(exercises), setting.page, "confusion", "Confusion matrices"),
         page.image(_importances(exercises), setting.page, "importances", "Feature importances"),
         prose("""McNemar's test (equation 6), on the mean counts of objects classified correctly.

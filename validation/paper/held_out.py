@@ -96,7 +96,7 @@ class Errors:
     def claim(self, method: str, other: str, sample: str) -> Claim:
         median, upper = (self.level(method, which, less=other) for which in (50, 75))
         rival = "light-curve's" if other == PEER else "the baseline's"
-        statement = f"Median and 75% nRMSEo are below {rival}: {sample}"
+        statement = f"Median and 75% nRMSEo are below {rival}, {sample}"
         holds = median.value < 0 and upper.value < 0
         return Claim(statement, f"{median:+.2f}; {upper:+.2f}", holds, method == PAPER)
 
@@ -133,7 +133,11 @@ def run(setting: Setting) -> Section:
         the PLAsTiCC test set with seven detections in all."""),
         table(header, sparse.rows()),
     ]
-    parts = {"paper's cut": cut, "its wide field": wide, "sparse curves": sparse}
+    parts = {
+        f"on the {cut.count} that pass the paper's cut": cut,
+        f"on the {wide.count} of those in the wide field": wide,
+        f"on {sparse.count} sparse wide-field curves": sparse,
+    }
     claims = [
         errors.claim(method, other, name)
         for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE))
