@@ -49,12 +49,12 @@ def forecast(fits: Fits) -> None:
     """Fill the records' forecast fields, unless no forecast was trained for their model."""
     fits.forecast_version, packed = _trained(fits.model)
     if fits.forecast_version:
-        _run(fits, packed, 1)
+        run_forecast(fits, packed)
 
 
 def descriptions(fits: Fits) -> np.ndarray:
     """What the network is given for each curve; zeros unless it was fitted."""
-    return _run(fits, np.empty(0, np.float32), len(fits.records))
+    return run_forecast(fits, np.empty(0, np.float32))
 
 
 @lru_cache(maxsize=32)
@@ -68,8 +68,9 @@ def _colors(model: Model) -> np.ndarray:
     return np.log([band.effective_wavelength / 6000 for band in model.bands.values()])
 
 
-def _run(fits: Fits, packed: np.ndarray, count: int) -> np.ndarray:
-    described = np.zeros(count, DESCRIPTION)
+def run_forecast(fits: Fits, packed: np.ndarray) -> np.ndarray:
+    """Forecast with a packed network or, given an empty one, return the descriptions."""
+    described = np.zeros(1 if len(packed) else len(fits.records), DESCRIPTION)
     forecast_curves(
         *(fits.nights, fits.offsets, fits.solutions, fits.band_fits, _colors(fits.model), packed),
         *(np.zeros(1, _WORK), described, fits.records),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from broker_module.fitting.features import LAST
+from broker_module.fitting.fits import Fits
 from broker_module.fitting.fitter import solve
 from broker_module.fitting.forecast import descriptions
 from broker_module.fitting.record import OK
@@ -75,7 +76,7 @@ def _some_cuts(view: View, rng: np.random.Generator) -> list[np.ndarray]:
     return [view.points[start:stop] for start, stop in zip(starts, stops)]
 
 
-def make_examples(
+def fitted_cuts(
     objects: Sequence[Teacher],
     weights: np.ndarray,
     n_views: int,
@@ -83,9 +84,11 @@ def make_examples(
     recipe: np.ndarray,
     rng: np.random.Generator,
     advance: Callable[[int], None],
-) -> Examples:
-    """Draw objects, re-observe them, cut them at alerts and fit each cut."""
-    parts = []
+) -> Iterator[tuple[Fits, np.ndarray]]:
+    """Draw objects, re-observe them, cut them at alerts and fit each cut, a batch at a time.
+
+    With the fits comes a row for each: the true date and magnitude, and whether it is a twin.
+    """
     for done in range(0, n_views, _BATCH_VIEWS):
         curves, truths = [], []
         drawn = rng.choice(len(objects), min(_BATCH_VIEWS, n_views - done), p=weights)
@@ -101,12 +104,18 @@ def make_examples(
                 if len(cut) >= TWIN_POINTS and rng.random() < TWIN_SHARE:
                     curves.append(spoiled(cut, rng))
                     truths.append((*truth, True))
-        fits = solve(join(curves), None, model, recipe)
+        yield solve(join(curves), None, model, recipe), np.reshape(truths, (-1, 3))
+        advance(len(drawn))
+
+
+def make_examples(batches: Iterable[tuple[Fits, np.ndarray]]) -> Examples:
+    """A row for each cut that could be fitted."""
+    parts = []
+    for fits, truths in batches:
         fitted = fits.records["status"] == OK
-        rows, (peak, mag, twin) = descriptions(fits)[fitted], np.reshape(truths, (-1, 3))[fitted].T
+        rows, (peak, mag, twin) = descriptions(fits)[fitted], truths[fitted].T
         now, brightest = rows["anchors"][:, LAST], AB_ZERO_POINT - 2.5 * np.log10(rows["flux"])
         columns = (rows["features"], rows["anchors"] - now[:, None], peak - now, brightest - mag)
         twin *= np.roll(fitted, 1)[fitted]
         parts.append([column.astype(np.float32) for column in (*columns, twin)])
-        advance(len(drawn))
     return Examples(*(np.concatenate(column) for column in zip(*parts)))

@@ -41,7 +41,7 @@ class Examples(NamedTuple):
     is_twin: np.ndarray  # 1 where the row is the one before it, with some points spoiled
 
 
-def _forward(layers: list[np.ndarray], inputs: np.ndarray) -> list[np.ndarray]:
+def forward(layers: list[np.ndarray], inputs: np.ndarray) -> list[np.ndarray]:
     """Each layer's values, the inputs first. A layer's last row is its bias."""
     values = [inputs]
     for layer in layers:
@@ -61,7 +61,7 @@ _SIDES = np.array(
 )
 
 
-def _quantiles(outputs: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:
+def quantiles_of(outputs: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:
     """The quantiles of the days to peak, with the anchors' shares and the gaps that make them."""
     outputs = outputs.clip(-OUTPUT_BOUND, OUTPUT_BOUND)
     shares = np.exp(outputs[:, :N_ANCHORS])
@@ -71,19 +71,13 @@ def _quantiles(outputs: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ..
     return median[:, None] + gaps @ _SIDES, shares, gaps
 
 
-def predict(network: Network, features: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Quantiles of the days to peak, and the brightening, before the forecast's own safeguards."""
-    outputs = _forward(network.layers, features.clip(network.low, network.high))[-1]
-    return _quantiles(outputs, anchors)[0], outputs[:, BRIGHTENING]
-
-
 def _loss_slopes(outputs: np.ndarray, batch: Examples) -> np.ndarray:
     """The derivative of the loss by each output.
 
     The pinball loss is divided by a power of the forecast's own width. That depends only on what
     the network sees, so the quantiles stay unbiased, and hopeless alerts do not drown the rest.
     """
-    quantiles, shares, gaps = _quantiles(outputs, batch.anchors)
+    quantiles, shares, gaps = quantiles_of(outputs, batch.anchors)
     scale = (gaps[:, MIDDLE - 1 : MIDDLE + 1].sum(axis=1, keepdims=True) + 1) ** -0.8
     by_quantile = ((quantiles > batch.days_to_peak[:, None]) - LEVELS.astype(np.float32)) * scale
     by_median = by_quantile.sum(axis=1, keepdims=True)
@@ -130,7 +124,7 @@ def learn(
         batch = Examples(*(column[rows] for column in data))
         noise = np.roll(jitter, step, 0)
         noise[:PAIRS] = noise[PAIRS : 2 * PAIRS]
-        values = _forward(layers, batch.features + noise)
+        values = forward(layers, batch.features + noise)
         slopes = _loss_slopes(values[-1], batch)
         rate = float(RATE * min(step / 200, 1, 1.5 * (1 - (step - 1) / steps)))
         for k in reversed(range(len(layers))):

@@ -10,12 +10,19 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.fitting.calibration import Calibration
-from broker_module.fitting.forecast import HIGH, LOW
-from broker_module.fitting.network import BRIGHTENING, FIRST_GAP, LEVELS, MIDDLE, Network
+from broker_module.fitting.fits import Fits
+from broker_module.fitting.forecast import HIGH, LOW, run_forecast
+from broker_module.fitting.network import BRIGHTENING, FIRST_GAP, LEVELS, Network
 from broker_module.fitting.recipe import make_recipe
 from broker_module.model.rainbow import Model
-from broker_module.training.examples import Teacher, class_weights, make_examples, teachers
-from broker_module.training.learning import BATCH, Examples, learn, predict
+from broker_module.training.examples import (
+    Teacher,
+    class_weights,
+    fitted_cuts,
+    make_examples,
+    teachers,
+)
+from broker_module.training.learning import BATCH, learn
 from broker_module.training.population import learn_prior
 from broker_module.training.sample import Sample, join
 
@@ -52,13 +59,14 @@ def train_forecast(
     prior = learn_prior(curves, class_weights(complete, PRIOR_POWER), model)
     recipe = make_recipe(model, *prior)
 
-    counts = (n_views, n_views // 10 + 100)
+    counts = (n_views, n_views // 16 + 100)
     with progress("Fitting alerts", sum(counts)) as advance:
-        lessons, checks = (
-            make_examples(own, class_weights(own, FORECAST_POWER), n, model, recipe, rng, advance)
+        for_learning, for_tuning = (
+            fitted_cuts(own, class_weights(own, FORECAST_POWER), n, model, recipe, rng, advance)
             for own, n in zip((train, tune), counts)
         )
-    if min(len(lessons.features), len(checks.features)) < 100:
+        lessons, checks = make_examples(for_learning), list(for_tuning)
+    if len(lessons.features) < 100:
         raise InputError("too few alerts could be fitted to learn from")
     steps = EPOCHS * len(lessons.features) // BATCH + 500
     with progress("Learning", steps) as advance:
@@ -77,10 +85,14 @@ def _enough(sets: Sequence[tuple[Sample, np.ndarray]], split: str) -> list[Teach
     return found
 
 
-def _set_widths(network: Network, unseen: Examples) -> None:
-    """Scale the intervals until they cover objects that the network has not seen as they claim."""
-    days = predict(network, unseen.features, unseen.anchors)[0]
-    miss = unseen.days_to_peak - days[:, MIDDLE]
-    reach = np.where(miss > 0, days[:, HIGH], days[:, LOW]) - days[:, MIDDLE]
-    factor = np.quantile(miss / reach, LEVELS[HIGH] - LEVELS[LOW])
-    network.layers[-1][-1, FIRST_GAP:BRIGHTENING] += np.log(factor)
+def _set_widths(network: Network, unseen: list[tuple[Fits, np.ndarray]]) -> None:
+    """Scale the intervals, by bisection, until they cover unseen objects as they claim."""
+    log_gaps = network.layers[-1][-1, FIRST_GAP:BRIGHTENING]
+    for stride in 0.5 ** np.arange(1, 8):
+        packed, inside, answered = network.packed(), 0, 0
+        for fits, truths in unseen:
+            run_forecast(fits, packed)
+            low, high = fits.records["peak_mjd_lo"], fits.records["peak_mjd_hi"]
+            inside += np.sum((low <= truths[:, 0]) & (truths[:, 0] <= high))
+            answered += int(np.isfinite(low).sum())
+        log_gaps += stride * np.sign((LEVELS[HIGH] - LEVELS[LOW]) * answered - inside)

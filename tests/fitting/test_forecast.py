@@ -11,11 +11,11 @@ from broker_module.fitting.calibration import BUILT_IN, built_in, read_calibrati
 from broker_module.fitting.features import LAST
 from broker_module.fitting.fitter import fit_curves
 from broker_module.fitting.forecast import FLOOR_DAYS, HIGH, LOW, descriptions
-from broker_module.fitting.network import MIDDLE
+from broker_module.fitting.network import BRIGHTENING, MIDDLE
 from broker_module.fitting.record import OK
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, FORCED
-from broker_module.training.learning import predict
+from broker_module.training.learning import forward, quantiles_of
 from broker_module.training.sample import join
 from broker_module.training.scores import FORECAST_FIELDS
 from tests.training.supernovae import PEAK_MJD, supernova
@@ -63,7 +63,9 @@ def test_the_compiled_network_agrees_with_numpy():
     fits = fit_curves(join(CUTS))
     rows, records = descriptions(fits), fits.records
     now = rows["anchors"][:, LAST : LAST + 1]
-    days, brightening = predict(built_in().network, rows["features"], rows["anchors"] - now)
+    low, high, layers = built_in().network
+    outputs = forward(layers, rows["features"].clip(low, high))[-1]
+    days, brightening = quantiles_of(outputs, rows["anchors"] - now)[0], outputs[:, BRIGHTENING]
     np.testing.assert_allclose(records["peak_mjd"], (now + days)[:, MIDDLE], rtol=0, atol=1e-3)
     np.testing.assert_allclose(
         records["peak_mag"], 31.4 - 2.5 * np.log10(rows["flux"]) - brightening, atol=1e-4
