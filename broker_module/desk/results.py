@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from broker_module.errors import InputError
 from broker_module.output import spreadsheet_text
@@ -35,13 +37,17 @@ def write_results(
                 file.writelines(json.dumps(row).encode() + b"\n" for row in chunk.to_pylist())
                 continue
             if suffix == ".csv":
-                from pyarrow.csv import CSVWriter as Writer
-
                 chunk = _flat(chunk, bands, parameters)
-            else:
-                from pyarrow.parquet import ParquetWriter as Writer
-            writer = writer or stack.enter_context(Writer(file, chunk.schema))
+            writer = writer or stack.enter_context(_writer(suffix, file, chunk.schema))
             writer.write_table(chunk)
+
+
+def _writer(suffix: str, file: IO[bytes], schema: pa.Schema) -> Any:
+    if suffix == ".csv":
+        return pyarrow.csv.CSVWriter(file, schema)
+    import pyarrow.parquet as pq
+
+    return pq.ParquetWriter(file, schema, data_page_version="1.0")  # older readers need it
 
 
 def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> pa.Table:
