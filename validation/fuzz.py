@@ -1,7 +1,7 @@
 """Mutated messages through Decoder, Pipeline and Framer: each must give a packet or a rejection.
 
-    python validation/fuzz.py --messages 1000000 --data DATA
-    NUMBA_BOUNDSCHECK=1 python validation/fuzz.py --messages 1000000 --data DATA
+    python -m validation.fuzz --messages 1000000 --data DATA
+    NUMBA_BOUNDSCHECK=1 python -m validation.fuzz --messages 1000000 --data DATA
 
 Then messages past each stated limit must be refused, with the process's memory capped.
 """

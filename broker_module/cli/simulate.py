@@ -60,7 +60,7 @@ def simulate(
         simulation = stream.simulate(
             alerts, nights=nights, seed=seed, surveys=surveys, dirty=not clean
         )
-        pq.write_table(simulation.truth, truth)
+        pq.write_table(simulation.truth, truth, data_page_version="1.0")  # as old pyarrow reads
         for _, survey, record in simulation.records():
             files[survey].write(framing.container_block(record))
             advance(1)
