@@ -1,6 +1,8 @@
 """The ANTARES filter, the same filter around light-curve, and one that does nothing."""
 
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from antares_devkit.models import BaseFilter
@@ -9,7 +11,7 @@ from benchmarks.hosts import comparison
 from broker_module.brokers.antares import Rainbow
 from broker_module.brokers.antares.locus import read_locus
 from tests.hosts.loci import entries_of, locus_of
-from tests.hosts.reference import records_of
+from tests.hosts.reference import messages_in, records_of
 
 PASSES = 5
 
@@ -42,10 +44,10 @@ def timed(instance, loci):
 
 
 if __name__ == "__main__":
-    options = comparison.arguments()
-    loci = [entries_of(alert) for alert in records_of(comparison.fittable_messages(options))]
+    path = Path(sys.argv[1])
+    loci = [entries_of(alert) for alert in records_of(messages_in(path))]
     host = timed(Nothing(), loci * PASSES).sum(axis=1).mean()
     ours = timed(Rainbow(), loci * PASSES)
     peer = np.median(timed(Peer(), loci)[:, 1])
     times = host, ours[:, 1].mean(), ours.sum(axis=1).mean(), peer
-    comparison.print_row(f"ANTARES, {options.survey}", len(loci), *times)
+    comparison.print_row(f"ANTARES, {path.stem}", len(loci), *times)

@@ -1,6 +1,6 @@
 """The Fink UDF, the same UDF around light-curve, and one that does nothing, on one Spark core."""
 
-import tempfile
+import sys
 import time
 from pathlib import Path
 
@@ -10,7 +10,6 @@ import pyarrow as pa
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from benchmarks.alerts import write_container
 from benchmarks.hosts import comparison
 from broker_module.alerts.surveys import KNOWN
 from broker_module.brokers.fink import inputs, science
@@ -54,16 +53,12 @@ def measure(spark, path, survey, copies):
     (ours_own,) = many.agg(sql.mean(sql.pandas_udf(ours_timed, "double")(selected))).first()
     fits = sql.pandas_udf(peer, "values array<double>, seconds double")(selected)
     peer_own = np.median([fit.seconds for (fit,) in alerts.select(fits).collect()])
-    return host, ours_own, ours_all, peer_own
+    return alerts.count(), host, ours_own, ours_all, peer_own
 
 
 if __name__ == "__main__":
-    options = comparison.arguments()
-    messages = comparison.fittable_messages(options)
-    with tempfile.TemporaryDirectory() as folder:
-        path = write_container(messages, Path(folder, "alerts.avro"))
-        with local_spark(Path(folder), java_options="") as spark:
-            spark.sparkContext.setLogLevel("ERROR")
-            copies = 2 if options.quick else COPIES[options.survey]
-            times = measure(spark, path, options.survey, copies)
-    comparison.print_row(f"Fink, {options.survey}", len(messages), *times)
+    path = Path(sys.argv[1])
+    with local_spark(path.parent, java_options="") as spark:
+        spark.sparkContext.setLogLevel("ERROR")
+        row = measure(spark, path, path.stem, 2 if "--quick" in sys.argv else COPIES[path.stem])
+    comparison.print_row(f"Fink, {path.stem}", *row)

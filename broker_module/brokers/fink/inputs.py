@@ -49,7 +49,7 @@ def to_alerts(selected: pd.DataFrame, survey: Survey) -> Alerts:
 
 def _exact(column: Column) -> Column:
     """Without nulls, beside one of which pandas would round every id to a float."""
-    return sql.coalesce(column.cast("long"), sql.lit(0))
+    return sql.coalesce(column.cast("long"), sql.lit(0).cast("long"))
 
 
 def _leaf_types(schema: StructType) -> dict[str, DataType]:
