@@ -30,6 +30,7 @@ SURVEYS = {
 PHASES = (-np.inf, -20, -10, -5, 0, 5, 15, np.inf)
 # light-curve is slow: it gets this many of each class and bin of PHASES, and thrice before peak.
 PEER_ALERTS = 25
+FEWEST_PEER_ALERTS = 8
 AGES = (0, 2, 4, 6, 8, 10, 13, 16, 20, 25, 32, 45, 70, 120)  # days since the first detection
 
 
@@ -91,6 +92,13 @@ class Scores:
                 wanted = PEER_ALERTS * (3 if PHASES[number] <= 0 else 1)
                 chosen = rng.permutation(cell)[:wanted]
                 weights[chosen] = len(cell) / max(len(chosen), 1)
+        # Few BTS objects have a fitted maximum, so their late alerts get a sample of their own.
+        late = self.classes["SN Ia, ZTF (BTS)"] & self.late
+        fitted, rest = (np.flatnonzero(late & (self.alerts["fitted"] == k)) for k in (True, False))
+        weights[rest] *= len(rest) / weights[rest].sum()
+        weights[fitted] = 0
+        chosen = rng.permutation(fitted)[: 3 * PEER_ALERTS]
+        weights[chosen] = len(fitted) / max(len(chosen), 1)
         return weights
 
     def error(self, method, which, answered_only=False):
@@ -98,10 +106,17 @@ class Scores:
         errors = np.abs(self.answers[method] - self.alerts["true_mjd"])
         weights = self.peer_weight if method == "light-curve" else np.ones(len(errors))
         which = which & (weights > 0) & (np.isfinite(errors) | (not answered_only))
-        if not which.any():
+        if which.sum() < (FEWEST_PEER_ALERTS if method == "light-curve" else 1):
             return np.nan
         errors = np.where(np.isnan(errors), np.inf, errors)[which]
         return np.quantile(errors, 0.5, weights=weights[which], method="inverted_cdf")
+
+    def error_by_object(self, which):
+        """The forecast's median error with every object counting the same."""
+        alerts = self.alerts[which]
+        _, owner, counts = np.unique(alerts[["set", "object"]], False, True, True)
+        errors = np.nan_to_num(np.abs(alerts["peak_mjd"] - alerts["true_mjd"]), nan=np.inf)
+        return np.quantile(errors, 0.5, weights=1 / counts[owner], method="inverted_cdf")
 
     def answered(self, method, which):
         weights = self.peer_weight if method == "light-curve" else np.ones(len(which))
@@ -141,24 +156,43 @@ def size(alerts):
 
 
 def error_rows(scores, classes):
-    header = ["", "Objects / alerts", *scores.answers, "light-curve, where it answers"]
+    header = [
+        "",
+        "Objects / alerts",
+        *scores.answers,
+        "light-curve, where it answers",
+        "Forecast, by object",
+    ]
     rows = []
     for name, which in classes.items():
         errors = [days(scores.error(method, which)) for method in scores.answers]
         peer = days(scores.error("light-curve", which, answered_only=True))
-        peer += f" ({scores.answered('light-curve', which):.0%})"
-        rows.append([name, size(scores.alerts[which]), f"**{errors[0]}**", *errors[1:], peer])
+        peer += f" ({scores.answered('light-curve', which):.0%})" if peer != "-" else ""
+        rows.append(
+            [
+                name,
+                size(scores.alerts[which]),
+                f"**{errors[0]}**",
+                *errors[1:],
+                peer,
+                days(scores.error_by_object(which)),
+            ]
+        )
     return table(header, rows)
 
 
 def before_peak(scores):
     classes = {"SN Ia, all real": scores.real_ia, **scores.classes}
+    classes["SN Ia, real, fitted maxima only"] = scores.real_ia & scores.alerts["fitted"]
+    for group in ("II", "Ibc", "SLSN", "TDE"):
+        classes[f"BTS, {group} only"] = scores.among("bts") & (scores.alerts["group"] == group)
     return error_rows(scores, {name: which & scores.before for name, which in classes.items()})
 
 
 def after_peak(scores):
     fitted = scores.late & scores.alerts["fitted"]
     classes = {"SN Ia, all real": scores.real_ia, **scores.classes}
+    classes["SN Ia, real, fit good to 1 d"] = scores.real_ia & (scores.alerts["true_mjd_err"] < 1)
     return error_rows(
         scores, {name: w & fitted for name, w in classes.items() if (w & fitted).any()}
     )

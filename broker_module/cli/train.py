@@ -44,7 +44,7 @@ def train(
 ) -> None:
     """Retrain the peak forecast, and score it on the objects held out.
 
-    Each DATA folder holds the public sets, or your own survey: lightcurves.csv (or .ecsv or
+    Each DATA folder holds the public sets, or your own survey: lightcurves.csv (or
     .parquet; object_id, mjd, band, and mag or flux with its error) and, if you know them,
     objects.csv (object_id, class, redshift, peak_mjd). Use the result with --model forecast=FILE.
     """

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import csv
 
 from broker_module.desk.conventions import Conventions
-from broker_module.desk.files import read_rows
 from broker_module.desk.tables import TableReader, blamed_on
 from broker_module.errors import InputError
 from broker_module.photometry import POINT
-from broker_module.training.datasets import SETS, classified, load
+from broker_module.training.datasets import SETS, classified, columns_of, load
 from broker_module.training.sample import OBJECT, Sample, assemble, records
 
-SUFFIXES = (".csv", ".ecsv", ".parquet")
+SUFFIXES = (".csv", ".parquet")
 _COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
 
 
@@ -63,20 +65,21 @@ def _own_survey(folder: Path, given: Conventions) -> Sample:
 
 
 def _describe(objects: np.ndarray, number: dict[str, int], path: Path) -> None:
-    matched = False
-    for rows in read_rows(path, {}):
-        names = {name.lower(): name for name in rows.names}
-        if "object_id" not in names or not names.keys() & _COLUMNS.keys():
-            raise InputError(f"it needs the column object_id, and one of {', '.join(_COLUMNS)}")
-        ids, index = rows.ids(names["object_id"])
-        owners = np.array([number.get(name, -1) for name in ids], int)[index]
-        matched |= bool((owners >= 0).any())
-        for column in names.keys() & _COLUMNS.keys():
-            if column == "class":
-                labels, index = rows.labels(names[column])
-                values = np.array(labels)[index]
-            else:
-                values = rows.numbers(names[column])
-            objects[_COLUMNS[column]][owners[owners >= 0]] = values[owners >= 0]
-    if not matched:
+    types = {name: pa.float64() for name in _COLUMNS}
+    types.update({"object_id": pa.string(), "class": pa.string()})
+    try:
+        if path.suffix == ".parquet":
+            table = pq.read_table(path)
+        else:
+            table = csv.read_csv(path, convert_options=csv.ConvertOptions(column_types=types))
+        present = [name for name in types if name in table.column_names]
+        columns = columns_of(pa.table({name: table[name].cast(types[name]) for name in present}))
+    except (pa.ArrowException, KeyError) as error:
+        raise InputError(f"cannot read it: {error}") from error
+    if "object_id" not in columns or len(columns) < 2:
+        raise InputError(f"it needs the column object_id, and one of {', '.join(_COLUMNS)}")
+    owners = np.array([number.get(name.strip(), -1) for name in columns.pop("object_id")], int)
+    if not (owners >= 0).any():
         raise InputError(f"it has none of the objects, such as {next(iter(number))!r}")
+    for name, values in columns.items():
+        objects[_COLUMNS[name]][owners[owners >= 0]] = values[owners >= 0]
