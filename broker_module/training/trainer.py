@@ -93,6 +93,6 @@ def _set_widths(network: Network, unseen: list[tuple[Fits, np.ndarray]]) -> None
         for fits, truths in unseen:
             run_forecast(fits, packed)
             low, high = fits.records["peak_mjd_lo"], fits.records["peak_mjd_hi"]
-            inside += np.sum((low <= truths[:, 0]) & (truths[:, 0] <= high))
+            inside += int(np.sum((low <= truths[:, 0]) & (truths[:, 0] <= high)))
             answered += int(np.isfinite(low).sum())
         log_gaps += stride * np.sign((LEVELS[HIGH] - LEVELS[LOW]) * answered - inside)
