@@ -62,7 +62,7 @@ def demo(alerts: int, seconds: float, seed: int) -> None:
                 click.echo(sky.announcement(row))
             if sky.statuses:
                 live.update(sky.table(console.height - 8))
-    console.print(sky.table(min(12, max(console.height - 12, 3))))
+    console.print(sky.table(min(12, console.height - 12)))
     console.print(sky.verdict())
 
 
@@ -170,10 +170,10 @@ class _Sky:
         return table
 
     def verdict(self) -> str:
-        lines = [f"{summary(self.statuses)}."]
+        lines = [summary(self.statuses).partition(";")[0]]
         if self._errors:
             lines.append(
-                f"The {len(self._errors):,} forecasts made before a simulated peak missed it by "
-                f"a median of {statistics.median(self._errors):.1f} days."
+                f"Median error of the {len(self._errors):,} forecasts made before a simulated "
+                f"peak: {statistics.median(self._errors):.1f} days."
             )
         return "\n".join([*lines, "For real alerts, see `rainbow-broker enrich` and `run`."])
