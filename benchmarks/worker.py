@@ -5,7 +5,6 @@ uv run python -m benchmarks.worker DATA_FOLDER
 
 from __future__ import annotations
 
-import re
 import signal
 import statistics
 import tempfile
@@ -63,10 +62,9 @@ def worker_speed(kafka: Cluster, messages: Sequence[bytes], url: str | None = No
         deployment.await_commit(len(messages), 3000)
         seconds = time.perf_counter() - started
         cpu = worker.metric("process_cpu_seconds_total") - before
-        status = Path(f"/proc/{worker.process.pid}/status").read_text()
+        count, peak = len(messages) - WARM_UP, worker.peak_bytes()
         assert kafka.count(deployment.packets) == len(messages), worker.text()
-    count, (kilobytes,) = len(messages) - WARM_UP, re.findall(r"VmHWM:\s+(\d+)", status)
-    return WorkerSpeed(count / cpu, count / seconds, 1024 * int(kilobytes))
+    return WorkerSpeed(count / cpu, count / seconds, peak)
 
 
 def peer_speed(kafka: Cluster, messages: Sequence[bytes]) -> PeerSpeed:

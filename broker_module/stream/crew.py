@@ -5,8 +5,10 @@ The caller's thread stays free to hear signals and reports, whatever a worker is
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import multiprocessing
+import platform
 import signal
 import threading
 import time
@@ -17,7 +19,9 @@ from broker_module.errors import RainbowError
 from broker_module.settings.sections import Settings
 from broker_module.stream import logs
 from broker_module.stream.monitor import Monitor
-from broker_module.stream.reports import Delivered, Failed, Pulse
+from broker_module.stream.reports import Failed, Leaving, Report
+
+_LEAVING_SECONDS = 5.0  # a cluster that is down will notice by itself that a worker has gone
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,8 @@ class Crew:
         self._stop = threading.Event()
         self._pipes: dict[Any, int] = {}
         self._processes: list[Any] = []
-        self._started: set[int] = set()
+        self._busy: set[int] = set()  # those that may hold a batch: not starting, nor leaving
+        self._leaving_until = 0.0
         self._failure: str | None = None
         context = multiprocessing.get_context("spawn")  # librdkafka does not survive a fork
         for number in range(settings.workers):
@@ -58,8 +63,11 @@ class Crew:
                 continue
             if isinstance(report, Failed):
                 self._failure = self._failure or report.reason
+            elif isinstance(report, Leaving):
+                self._busy.discard(self._pipes[pipe])
+                self._leaving_until = time.monotonic() + _LEAVING_SECONDS
             else:
-                self._started.add(self._pipes[pipe])
+                self._busy.add(self._pipes[pipe])
                 self._monitor.note(self._pipes[pipe], report)
         return bool(self._pipes) and not self._failure
 
@@ -72,12 +80,12 @@ class Crew:
             process.terminate()
         deadline = time.monotonic() + self._patience
         self.attend(0)
-        while self._working() and time.monotonic() < deadline:
+        while self._pipes and time.monotonic() < (deadline if self._busy else self._leaving_until):
             self.attend(0.1)
         for process in self._processes:
             process.kill()
             process.join()
-        if self._working() and not self._failure:
+        if self._busy and not self._failure:
             self._failure = (
                 f"the batch in hand was not finished in {self._patience:g} s; "
                 "it is not committed, so the next start will read it again"
@@ -85,11 +93,8 @@ class Crew:
         if self._failure and kind is None:
             raise RainbowError(self._failure)
 
-    def _working(self) -> bool:
-        """A worker that is still starting, or compiling, holds nothing worth waiting for."""
-        return not self._started.isdisjoint(self._pipes.values())
-
     def _note_exit(self, number: int) -> None:
+        self._busy.discard(number)
         if not self._processes:
             return
         self._processes[number].join(5)
@@ -106,13 +111,22 @@ def _child(settings: Settings, to_end: bool, pipe: Connection) -> None:
     _work(settings, to_end, pipe, stop)
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's memory back to the system, at up to 30 page faults an alert."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, mebibytes in ((trim_threshold, 256), (top_pad, 16), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, mebibytes << 20)
+
+
 def _work(settings: Settings, to_end: bool, pipe: Connection, stop: threading.Event) -> None:
-    def report(news: Delivered | Pulse | Failed) -> None:
+    def report(news: Report) -> None:
         try:
             pipe.send(news)
         except BrokenPipeError:  # the parent is gone
             stop.set()
 
+    _keep_freed_memory()
     with pipe:
         try:
             from broker_module.stream.worker import Worker  # a parent of several needs no numba

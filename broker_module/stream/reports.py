@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 # Upper edges, in seconds, of the bins of the time from a message's timestamp to its delivery.
 LATENCY_EDGES = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0, float("inf"))
@@ -32,7 +32,14 @@ class Pulse(NamedTuple):
     expired: int  # objects, since the last pulse
 
 
+class Leaving(NamedTuple):
+    """The worker holds no batch, and has only to leave its groups."""
+
+
 class Failed(NamedTuple):
     """The worker has stopped."""
 
     reason: str
+
+
+Report = Union[Delivered, Pulse, Leaving, Failed]

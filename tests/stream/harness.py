@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -167,6 +168,10 @@ class WorkerProcess:
         samples = [sample for family in families for sample in family.samples]
         wanted = [each for each in samples if labels.items() <= each.labels.items()]
         return sum(each.value for each in wanted if each.name == name)
+
+    def peak_bytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
 
     def stop(self):
         self.process.terminate()

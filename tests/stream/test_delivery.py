@@ -71,6 +71,9 @@ def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clus
     assert deployment.delivered() == ids_of_alerts(alerts(300))
     assert worker.text().count("assigned") == 1
 
+    with deployment.source.frozen():
+        worker.stop()  # it holds no batch, so a silent source does not keep it
+
 
 def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path):
     with Deployment(tmp_path, kafka) as deployment:

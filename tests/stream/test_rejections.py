@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import sys
 
 import fastavro
 import pytest
@@ -60,6 +61,22 @@ def test_bad_messages_are_rejected_with_their_bytes_and_the_rest_go_through(depl
     assert [each["offset"] for each in logged] == [0, 2, 4, 6, 8, 10]
     assert worker.records()[-1]["rejected"] == 6
     assert deployment.committed() == 12
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deployment):
+    """Forty messages of 60 kB that hold 60 MB each, and one that holds 1,200 alerts."""
+    reader = fastavro.reader(io.BytesIO(alerts(100)[0]))
+    schema, (record,) = json.loads(reader.metadata["avro.schema"]), reader
+    many, swollen = io.BytesIO(), io.BytesIO()
+    fastavro.writer(many, schema, [record] * 1200, codec="deflate")
+    schema["fields"].append({"name": "padding", "type": "bytes"})
+    fastavro.writer(swollen, schema, [{**record, "padding": bytes(60 * 10**6)}], codec="deflate")
+    deployment.send([*[swollen.getvalue()] * 40, many.getvalue()])
+    worker = deployment.start()
+    deployment.await_commit(41)
+    assert deployment.output.count(deployment.packets) == 1240
+    assert worker.peak_bytes() < 10**9
 
 
 def test_a_packet_too_large_to_send_is_a_rejection_with_the_bytes_that_fit(kafka, tmp_path):
@@ -137,7 +154,9 @@ def test_a_message_that_trips_a_fault_of_ours_costs_only_itself(tmp_path, monkey
     )
     enricher = Enricher(settings)
     with enricher.store:
-        parts, reasons = enricher.enrich([*messages, b"junk"])
+        reasons = {}
+        (chunk,) = enricher.chunks([*messages, b"junk"], reasons)
+        parts = enricher.enrich(chunk, reasons)
     assert [origin for part in parts for origin in part.origins] == [*range(7), *range(8, 20)]
     assert sorted(reasons) == [7, 20]
     assert "internal error" in reasons[7]
