@@ -90,6 +90,10 @@ def _read_file(file: Path) -> Values:
         hint = " (put a pattern in 'single quotes')" if "\\" in str(error) else ""
         raise InputError(f"{file} is not valid TOML: {error}{hint}") from None
     _anchor_paths(values, file.parent)
+    if isinstance(filters := values.get("filters"), dict):
+        for topic, spec in filters.items():
+            if isinstance(spec, str) and ".py:" in spec:
+                filters[topic] = str(file.parent / Path(spec).expanduser())
     return values
 
 

@@ -122,6 +122,11 @@ url_file = "url"
     assert check(text, RAINBOW_OUTPUT__PASSWORD="another").exit_code == 0
 
 
+def test_a_filters_file_is_relative_to_the_settings(check, tmp_path):
+    shown = json.loads(check(MINIMAL + "[filters]\na = 'mine.py:bright'\nb = 'rising:5'").output)
+    assert shown["filters"] == {"a": f"{tmp_path}/mine.py:bright", "b": "rising:5"}
+
+
 def test_a_history_named_later_replaces_the_other_kind(check):
     text = MINIMAL + "[history]\nurl = 'postgresql://h/d'"
     assert "url" not in json.loads(check(text, "--history", "here.sqlite").output)["history"]
