@@ -64,6 +64,7 @@ class Enricher:
 
     def warm_up(self) -> None:
         """Load or compile the kernels now, not while holding partitions and database locks."""
+        log.info("connected; loading the kernels, which the first start has to compile")
         decoded = self._decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
         with open_store(None) as scratch:
             Framer().frame(Pipeline(scratch, self._pipeline.model).process(decoded.alerts))
