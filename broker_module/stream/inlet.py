@@ -123,6 +123,9 @@ class Inlet:
 
     def _poll_and_put_back(self, wait: float) -> None:
         message = self._consumer.poll(wait)
+        while message is not None and message.error():  # news of an eviction comes before it
+            self._wanted(message)
+            message = self._consumer.poll(0)
         self._polled = time.monotonic()
         if message is not None and self._wanted(message):
             place = TopicPartition(message.topic(), message.partition(), message.offset())
