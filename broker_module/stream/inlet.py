@@ -30,9 +30,6 @@ _CONFIG = {
     "partition.assignment.strategy": "roundrobin",
     "max.poll.interval.ms": 300_000,
     "heartbeat.interval.ms": 1000,
-    # A broker's restart can leave the client without its coordinator until two requests have
-    # timed out. At the default of 60 s that outlasts the session, and a batch is repeated.
-    "socket.timeout.ms": 12_000,
     "socket.keepalive.enable": True,
     "queued.max.messages.kbytes": 48 * 1024,
     "fetch.max.bytes": 8 * MIB,
