@@ -260,15 +260,21 @@ broker.heartbeat.interval.ms=500
                 "bootstrap.servers": self.servers,
                 "message.max.bytes": MAX_MESSAGE_BYTES,
                 "enable.idempotence": True,
+                "message.timeout.ms": 0,
                 "queue.buffering.max.messages": 10_000_000,
                 "on_delivery": lambda error, _: error and failures.append(error),
                 **QUIET,
             }
         )
-        count = len(producer.list_topics(topic, timeout=30).topics[topic].partitions) or 1
+
+        def metadata():
+            with suppress(KafkaException):  # the broker may be restarting
+                return producer.list_topics(topic, timeout=5).topics.get(topic)
+
+        count = len(wait_for(metadata, topic).partitions) or 1
         for index, value in enumerate(values):
             producer.produce(topic, value, keys[index] if keys else None, index % count)
-        assert producer.flush(120) == 0
+        assert producer.flush(600) == 0
         assert not failures
 
     def _partitions(self, topic):

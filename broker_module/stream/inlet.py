@@ -1,13 +1,12 @@
 """The worker's membership of a consumer group: batches in, offsets committed.
 
 A rebalance repeats nothing, because Kafka's eager protocol lets a member commit until it next
-polls, and also when that poll takes its partitions away.
+polls, and we poll again only once the last batch is committed.
 """
 
 from __future__ import annotations
 
 import logging
-import threading
 import time
 from typing import Any
 
@@ -21,7 +20,6 @@ from broker_module.stream.watch import Partition, Watch
 
 BATCH_BYTES = 32 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
-_SLOW_COMMIT_SECONDS = 1.0
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _CONFIG = {
     "enable.auto.commit": False,
@@ -131,34 +129,20 @@ class Inlet:
             except KafkaException as error:
                 raise ClusterError(f"source {self.name}: {error.args[0].str()}") from None
 
-    def _commit(self, polling: bool = True) -> bool:
+    def _commit(self) -> bool:
         if not self._uncommitted:
             return True
         offsets = [TopicPartition(*each, last + 1) for each, last in self._uncommitted.items()]
-        errors: list[KafkaError] = []
-        done: list[bool] = []
-
-        def attempt() -> None:
-            try:
-                answers = self._consumer.commit(offsets=offsets, asynchronous=False)
-                errors.extend(answer.error for answer in answers if answer.error)
-            except KafkaException as error:
-                errors.append(error.args[0])
-            done.append(not errors)
-
-        thread = threading.Thread(target=attempt, daemon=True)
-        thread.start()
-        thread.join(_SLOW_COMMIT_SECONDS if polling else None)
-        # After a cluster's last broker has shut down, librdkafka does not look for it again
-        # until the messages that it had fetched from there are polled.
-        while thread.is_alive():
-            self._poll_and_put_back(0.05)
-            thread.join(0.01)
+        try:
+            answers = self._consumer.commit(offsets=offsets, asynchronous=False)
+            errors = [answer.error for answer in answers if answer.error]
+        except KafkaException as error:
+            errors = [error.args[0]]
         if errors:
             self._complain(errors[0], "could not commit: ")
-        if any(done):
+        else:
             self._uncommitted = {}
-        return any(done)
+        return not errors
 
     def _wanted(self, message: Any) -> bool:
         error, partition = message.error(), (message.topic(), message.partition())
@@ -204,7 +188,7 @@ class Inlet:
         log.info("source %s: assigned %d partitions", self.name, len(partitions))
 
     def _revoked(self, *_: object) -> None:
-        if not self._commit(polling=False):
+        if self._uncommitted:  # trying again from inside this callback can block for ever
             log.warning("source %s: the last batch will repeat", self.name)
         self._batch.clear()  # not started on: their next owner reads them
         self._uncommitted, self._unfinished, self.revoked = {}, None, True
