@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer, libversion
+from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
 from broker_module.alerts.limits import MAX_MESSAGE_BYTES, MIB
@@ -16,12 +16,6 @@ from broker_module.settings.sections import Cluster
 
 CONNECT_SECONDS = 10.0
 LARGEST_MESSAGE = MAX_MESSAGE_BYTES + MIB  # any alert that we accept, and a packet beside it
-
-_CONFIG: dict[str, Any] = {"client.id": "rainbow-broker", "log_level": 0}
-if libversion()[1] >= 0x020B0000:
-    # A cluster's last broker lists no brokers as it shuts down. librdkafka then forgets it, and by
-    # default goes back to the bootstrap servers only after five minutes, long after our session.
-    _CONFIG["metadata.recovery.rebootstrap.trigger.ms"] = 5000
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +43,9 @@ class Complaints:
 def open_client(kind: Any, cluster: Cluster, config: Mapping[str, Any]) -> Any:
     """A producer, consumer or admin client. The cluster's own settings override `config`."""
     try:
-        return kind({**_CONFIG, **config, **cluster.client_config()})
+        return kind(
+            {"client.id": "rainbow-broker", "log_level": 0, **config, **cluster.client_config()}
+        )
     except KafkaException as error:
         raise InputError(f"settings of {cluster.servers}: {error.args[0].str()}") from None
 

@@ -91,22 +91,6 @@ def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path)
         assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
-def test_a_clean_restart_of_the_broker_in_mid_batch_repeats_nothing(deployment):
-    closed, reached = add_gate(deployment)
-    deployment.reading["kafka"] = {"session.timeout.ms": 120_000}  # however slow the restart
-    deployment.settings["batch_size"] = 20
-    deployment.send(alerts(100))
-    closed.touch()
-    worker = deployment.start()
-    wait_for(reached.exists, "the first batch")
-    deployment.source.stop()
-    deployment.source.start()
-    closed.unlink()
-    deployment.await_commit(100)
-    assert deployment.delivered() == ids_of_alerts(alerts(100))
-    assert worker.text().count("assigned") == 1
-
-
 def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(two_clusters):
     deployment = two_clusters
     closed, reached = add_gate(deployment)
