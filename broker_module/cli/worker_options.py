@@ -33,7 +33,7 @@ _OPTIONS = [
         type=(str, str),
         multiple=True,
         metavar="FILTER TOPIC",
-        help="Also send to TOPIC what passes rising[:DAYS], young[:DAYS], tde-like, module:function "
+        help="Send TOPIC what passes rising[:DAYS], young[:DAYS], tde-like, module:function "
         "or file.py:function. Repeatable.",
     ),
     click.option(
