@@ -8,6 +8,7 @@ lives in a folder named after the source of everything of ours that the module i
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -19,10 +20,13 @@ from typing import Any, Callable
 import numba
 import numba.extending
 import platformdirs
+from numba.core import event
 
 # Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
 VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True}
+
+log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from broker_module\.([\w.]+) import (\w+)?", re.MULTILINE)
@@ -54,12 +58,37 @@ def cached_with(function: Callable[..., Any]) -> Iterator[None]:
         config.CACHE_DIR = previous
 
 
+class _Notice(event.Listener):
+    """Says once, when the first kernel is not in the cache, why nothing seems to happen."""
+
+    def __init__(self) -> None:
+        self.kernels: set[Any] = set()
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"] in self.kernels:
+            _say_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    log.warning("Compiling for this machine. That takes up to half a minute, on first use only.")
+
+
+_NOTICE = _Notice()
+event.register("numba:compile", _NOTICE)
+
+
 def kernel(function: Any = None, **options: Any) -> Any:
     """Compile a function that Python calls: cached on disk, with the GIL released."""
     if function is None:
         return partial(kernel, **options)
     with cached_with(function):
-        return numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+        compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+    _NOTICE.kernels.add(compiled)
+    return compiled
 
 
 def step(function: Any = None, **options: Any) -> Any:
