@@ -97,7 +97,11 @@ def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
         names += [f"{nested}.list.element", f"{nested}.list.item"]  # as new and old pyarrow say
     statistics = [column.name for column in flat]
     with pq.ParquetWriter(
-        file, ARROW_SCHEMA, use_dictionary=names, write_statistics=statistics
+        file,
+        ARROW_SCHEMA,
+        use_dictionary=names,
+        write_statistics=statistics,
+        data_page_version="1.0",  # pyarrow 9 cannot read booleans in the newer pages
     ) as writer:
         yield write
         flush()

@@ -97,7 +97,18 @@ class Framer:
 
 def _full_schema(original: str) -> str:
     """The alert's schema with our field, in place of any that an earlier pass added."""
-    record = json.loads(original)
+    record = json.loads(original, object_hook=_without_doubtful_default)
     theirs = [column for column in record["fields"] if column["name"] != FULL_FIELD]
     ours = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
     return json.dumps({**record, "fields": [*theirs, ours]}, separators=(",", ":"))
+
+
+def _without_doubtful_default(node: dict) -> dict:
+    """ZTF's schemas before 4.02 have defaults of the wrong type, which registries refuse.
+
+    A default never affects the bytes, so only those that are plainly right are kept.
+    """
+    kind = node.get("type")
+    if isinstance(kind, list) and (kind[:1] != ["null"] or node.get("default") is not None):
+        node.pop("default", None)
+    return node
