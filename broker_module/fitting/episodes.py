@@ -135,7 +135,7 @@ def _after_last_valley(nights: np.ndarray, spare: np.ndarray) -> int:
 
 @step
 def _foot(nights: np.ndarray, first: int) -> int:
-    """Follow the rise back from detection `first` for as long as detections keep getting fainter."""
+    """Follow the rise back from detection `first` while detections keep getting fainter."""
     for i in range(first - 1, -1, -1):
         if nights[i].rejected:
             continue
