@@ -4,6 +4,7 @@ uv run python -m benchmarks.speed DATA_FOLDER
 """
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import click
@@ -37,6 +38,7 @@ def _running(data, size):
 @click.option("--only", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--smoke", is_flag=True, help="Tiny inputs, only to see that it runs.")
 def main(data, only, smoke):
+    warnings.filterwarnings("ignore", module="light_curve")
     size, notes = 100 if smoke else 5000, []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

@@ -52,7 +52,7 @@ def command(*arguments, **environment):
     start = time.perf_counter()
     done = subprocess.run(
         [*COMMAND[:2], report + COMMAND[2], *map(str, arguments)],
-        env={**os.environ, **environment},
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "", **environment},
         capture_output=True,
         check=True,
     )

@@ -85,8 +85,8 @@ def merge_nights(exposures: np.ndarray, nights: np.ndarray, spare: np.ndarray, r
         while stop < len(exposures) and exposures[stop].mjd - exposures[start].mjd < NIGHT_DAYS:
             stop += 1
         for i in range(start, stop):
-            merged = False
-            for k in range(first, n):
+            merged = i > start and exposures[i].band == exposures[i - 1].band
+            for k in range(first, first if merged else n):
                 merged |= nights[k].band == exposures[i].band
             if not merged:
                 nights[n] = exposures[i]
@@ -100,7 +100,7 @@ def merge_nights(exposures: np.ndarray, nights: np.ndarray, spare: np.ndarray, r
 @step
 def _merge_band(exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, record: Any) -> int:
     """Merge the first exposure's band into `out[0]`, a copy of it. Return the nights made."""
-    night, n, first, previous = out[0], 0, -1, -1
+    night, n, first, previous, least_error = out[0], 0, -1, -1, np.inf
     for i in range(len(exposures)):
         this = exposures[i]
         if this.band != night.band:
@@ -112,7 +112,7 @@ def _merge_band(exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, recor
             this.rejected = True  # a repeated row
         else:
             spare[n], first, previous = this.flux, first if n else i, i
-            n += 1
+            n, least_error = n + 1, min(least_error, this.flux_err)
 
     made = 1
     if n == 2 and _disagree(exposures[first], exposures[previous]):
@@ -120,7 +120,7 @@ def _merge_band(exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, recor
     elif n == 1:
         out[0] = exposures[first]
     elif n > 1:
-        _clipped_mean(exposures, night, spare, n)
+        _clipped_mean(exposures, night, spare, n, least_error)
     for this in exposures:
         if this.band == night.band:
             this.rejected |= this.kind == LIMIT and this.flux < night.flux and night.detected
@@ -135,10 +135,18 @@ def _disagree(one: Any, other: Any) -> bool:
 
 
 @step
-def _clipped_mean(exposures: np.ndarray, night: Any, fluxes: np.ndarray, n: int) -> None:
+def _clipped_mean(
+    exposures: np.ndarray, night: Any, fluxes: np.ndarray, n: int, least_error: float
+) -> None:
     """Make `night` the mean of its band's `n` measurements, with an error from their scatter."""
-    centre, scatter = centre_and_scatter(fluxes, n)
-    scatter = max(scatter, REPEATABILITY * abs(centre))
+    centre, scatter, furthest = 0.0, np.inf, 0.0
+    for i in range(n):
+        centre += fluxes[i] * (1 / n)
+    for i in range(n):
+        furthest = max(furthest, abs(fluxes[i] - centre))
+    if furthest > 3 * max(least_error, REPEATABILITY * abs(centre)):  # medians are slow
+        centre, scatter = centre_and_scatter(fluxes, n)
+        scatter = max(scatter, REPEATABILITY * abs(centre))
     weight = flux = days = squares = 0.0
     night.count, night.kind, night.detected = 0, FORCED, False
     for this in exposures:

@@ -8,7 +8,9 @@ from typing import Any, Callable
 import numba
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from broker_module.arrow import as_numpy, numbers
 from broker_module.errors import InputError
 from broker_module.fitting.fields import FIELDS, field
 from broker_module.fitting.fits import Fits
@@ -19,7 +21,7 @@ from broker_module.photometry import unknown_context
 
 REQUIRED = ("object_id", "mjd", "band", "flux", "flux_err")
 OPTIONAL = ("kind", "detected", "redshift", "ebv")
-SLICE_POINTS = 60_000  # enough to hide the Python around a slice, and it stays in the cache
+SLICE_POINTS = 150_000  # enough to hide the Python around a slice, and it stays in the cache
 THREAD_POINTS = 8_000  # fewer are not worth a thread
 
 
@@ -47,6 +49,16 @@ def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
 
 
+def _owners(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """As `_encoded`. Ids mostly come in runs, and comparing neighbours is quicker than hashing."""
+    if len(column) < THREAD_POINTS or pa.types.is_dictionary(column.type):
+        return _encoded(column)
+    changes = pc.not_equal(column[1:], column[:-1]).combine_chunks()
+    starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
+    ids, owners = _encoded(column.take(numbers(starts)))
+    return ids, owners.repeat(np.diff(starts, append=len(column)))
+
+
 def _numbered(column: pa.ChunkedArray, number: Callable[[list[Any]], np.ndarray]) -> np.ndarray:
     values, places = _encoded(column)
     return number(values.to_pylist()).take(places)
@@ -61,7 +73,7 @@ def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves
     table = _as_arrow(points)
     if table["object_id"].null_count:
         raise InputError(f"{table['object_id'].null_count} rows have no object_id")
-    ids, owner = _encoded(table["object_id"])
+    ids, owner = _owners(table["object_id"])
     offsets, rows = np.zeros(len(ids) + 1, np.int64), np.empty(len(owner), np.int64)
     group_rows(owner, offsets, rows)
     schema = pa.schema([field("object_id", ids.type, "The object, as given"), *FIELDS])
