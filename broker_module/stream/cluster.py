@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -11,33 +10,12 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
 from broker_module.alerts.limits import MAX_MESSAGE_BYTES, MIB
-from broker_module.errors import InputError, RainbowError
+from broker_module.errors import InputError
 from broker_module.settings.sections import Cluster
+from broker_module.stream.complaints import ClusterError, Complaints
 
 CONNECT_SECONDS = 10.0
 LARGEST_MESSAGE = MAX_MESSAGE_BYTES + MIB  # any alert that we accept, and a packet beside it
-
-log = logging.getLogger(__name__)
-
-
-class ClusterError(RainbowError):
-    """A cluster cannot be reached, or refuses something that trying again will not mend."""
-
-
-class Complaints:
-    """librdkafka's error callback. It keeps the most telling of the latest errors."""
-
-    def __init__(self) -> None:
-        self.latest: KafkaError | None = None
-
-    def __call__(self, error: KafkaError) -> None:
-        log.debug("%s", error.str())
-        vague = error.code() == KafkaError._ALL_BROKERS_DOWN
-        if self.latest is None or not (vague or self.latest.fatal()):
-            self.latest = error
-
-    def __str__(self) -> str:
-        return "no answer" if self.latest is None else self.latest.str()
 
 
 def open_client(kind: Any, cluster: Cluster, config: Mapping[str, Any]) -> Any:
@@ -60,10 +38,9 @@ def reach(cluster: Cluster) -> ClusterMetadata:
             return client.list_topics(timeout=patience)
         except KafkaException:
             client.poll(0)
-        if complaints.latest is not None and complaints.latest.code() == KafkaError._AUTHENTICATION:
-            raise ClusterError(f"{cluster.servers} refused the login: {complaints}")
-        if (left := deadline - time.monotonic()) <= 0:
-            raise ClusterError(f"cannot reach Kafka at {cluster.servers}: {complaints}")
+        left = deadline - time.monotonic()
+        if complaints.login_refused or left <= 0:
+            raise complaints.unreachable(cluster.servers)
         patience = min(2 * patience, left)
 
 

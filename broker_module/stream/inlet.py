@@ -15,12 +15,12 @@ from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.alerts.limits import MIB
 from broker_module.settings.sections import Source
-from broker_module.stream.cluster import ClusterError, Complaints, open_client
+from broker_module.stream.cluster import open_client
+from broker_module.stream.complaints import REFUSALS, ClusterError, Complaints
 from broker_module.stream.watch import Partition, Watch
 
 BATCH_BYTES = 32 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
-_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _CONFIG = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -158,7 +158,7 @@ class Inlet:
 
     def _complain(self, error: KafkaError, doing: str = "") -> None:
         text = f"source {self.name}: {doing}{error.str()}"
-        if error.fatal() or error.code() in _REFUSALS:
+        if error.fatal() or error.code() in REFUSALS:
             raise ClusterError(text)
         log.warning("%s", text)
 

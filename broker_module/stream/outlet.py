@@ -12,13 +12,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from broker_module.alerts.limits import MIB
 from broker_module.settings.sections import Cluster
-from broker_module.stream.cluster import (
-    LARGEST_MESSAGE,
-    ClusterError,
-    Complaints,
-    ensure_topics,
-    open_client,
-)
+from broker_module.stream.cluster import LARGEST_MESSAGE, ensure_topics, open_client
+from broker_module.stream.complaints import ClusterError, Complaints
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _SLOW_SECONDS = 10.0  # without an acknowledgement, before it is called an outage

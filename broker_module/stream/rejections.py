@@ -8,7 +8,7 @@ from typing import Any
 
 from broker_module.alerts.limits import MAX_MESSAGE_BYTES
 from broker_module.settings.sections import Cluster, Settings, Source
-from broker_module.stream.cluster import ClusterError
+from broker_module.stream.complaints import ClusterError
 from broker_module.stream.outlet import Outgoing, Outlet
 
 RETRY_SOURCE = "(rejected)"

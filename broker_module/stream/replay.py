@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Callable
 
 from broker_module.settings.sections import Cluster
-from broker_module.stream.cluster import ClusterError
+from broker_module.stream.complaints import ClusterError
 from broker_module.stream.outlet import Outgoing, Outlet
 
 _CONFIRM_EVERY = 1000

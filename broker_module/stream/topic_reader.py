@@ -17,30 +17,21 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from broker_module.errors import InputError, RainbowError
+from broker_module.errors import InputError
+from broker_module.stream.complaints import REFUSALS, ClusterError, Complaints
 
 log = logging.getLogger(__name__)
 
-_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _PROBE_SECONDS = 1.0
 
 Partition = tuple[str, int]
 
 
-class SubscriptionError(RainbowError):
-    """The cluster cannot be reached, refuses this client, or lacks the topic."""
-
-
-class _Events:
-    """What librdkafka's callbacks report. Kept apart so that they do not keep a reader alive."""
+class _Assignment:
+    """Kept apart from the reader, so that librdkafka's callback does not keep a reader alive."""
 
     def __init__(self) -> None:
-        self.error: KafkaError | None = None
         self.assigned: set[Partition] | None = None  # None until the group has decided
-
-    def failed(self, error: KafkaError) -> None:
-        if self.error is None or error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.error = error
 
     def assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self.assigned = {(each.topic, each.partition) for each in partitions}
@@ -62,7 +53,7 @@ class TopicReader:
     ) -> None:
         self._servers, self._topics, self._group = servers, list(topics), group
         self._follow, self._timeout = follow, timeout
-        self._events = _Events()
+        self._share, self._complaints = _Assignment(), Complaints()
         settings = {
             "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
             "log_level": 0,
@@ -73,7 +64,7 @@ class TopicReader:
             "enable.auto.commit": bool(group),
             "enable.auto.offset.store": False,
             "enable.partition.eof": not follow,
-            "error_cb": self._events.failed,
+            "error_cb": self._complaints,
         }
         try:
             self._consumer = Consumer(settings)
@@ -89,7 +80,7 @@ class TopicReader:
     @property
     def done(self) -> bool:
         """Whether the reader is closed, or has read all that it is going to."""
-        assigned = self._events.assigned
+        assigned = self._share.assigned
         at_end = not self._follow and assigned is not None and assigned <= self._exhausted
         return at_end or not self.close.alive
 
@@ -122,7 +113,7 @@ class TopicReader:
             self._consumer.commit(asynchronous=False)
         except KafkaException as error:
             if error.args[0].code() != KafkaError._NO_OFFSET:
-                raise SubscriptionError(f"could not commit: {error.args[0].str()}") from None
+                raise ClusterError(f"could not commit: {error.args[0].str()}") from None
 
     def _start(self, from_end: bool) -> None:
         partitions = self._await_topics()
@@ -132,7 +123,7 @@ class TopicReader:
             self._ends = {partition: self._end(partition) for partition in partitions}
         self._next_check = time.monotonic() + self._timeout
         if self._group:
-            self._consumer.subscribe(self._topics, on_assign=self._events.assign)
+            self._consumer.subscribe(self._topics, on_assign=self._share.assign)
         else:
             self._take(partitions, self._ends if from_end else {})
 
@@ -140,7 +131,7 @@ class TopicReader:
         self._consumer.incremental_assign(
             [TopicPartition(*each, offsets.get(each, OFFSET_BEGINNING)) for each in partitions]
         )
-        self._events.assigned = partitions | (self._events.assigned or set())
+        self._share.assigned = partitions | (self._share.assigned or set())
 
     def _partitions(self, timeout: float) -> set[Partition] | None:
         """Those of our topics; None if the cluster does not answer."""
@@ -159,15 +150,14 @@ class TopicReader:
             late = time.monotonic() > deadline
             if partitions is None:
                 self._consumer.poll(0)  # runs the error callback
-                error = self._events.error
-                if late or (error is not None and error.code() == KafkaError._AUTHENTICATION):
-                    raise self._unreachable()
+                if late or self._complaints.login_refused:
+                    raise self._complaints.unreachable(self._servers)
                 continue
             absent = ", ".join(sorted(set(self._topics) - {topic for topic, _ in partitions}))
             if not absent:
                 return partitions
             if late or not self._follow:  # a worker started at the same time may yet create it
-                raise SubscriptionError(
+                raise ClusterError(
                     f"{self._servers} has no topic {absent}, or does not let this user read it"
                 )
             time.sleep(_PROBE_SECONDS / 4)
@@ -176,18 +166,11 @@ class TopicReader:
         try:
             marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._timeout)
         except KafkaException as error:
-            self._events.failed(error.args[0])
+            self._complaints(error.args[0])
             marks = None
         if marks is None:
-            raise self._unreachable()
+            raise self._complaints.unreachable(self._servers)
         return marks[1]
-
-    def _unreachable(self) -> SubscriptionError:
-        error = self._events.error
-        if error is not None and error.code() == KafkaError._AUTHENTICATION:
-            return SubscriptionError(f"{self._servers} refused the login: {error.str()}")
-        cause = f"no answer in {self._timeout:g} s" if error is None else error.str()
-        return SubscriptionError(f"cannot reach Kafka at {self._servers}: {cause}")
 
     def _check_cluster(self) -> None:
         """Notice an outage, which librdkafka would wait out in silence, and new partitions."""
@@ -195,12 +178,12 @@ class TopicReader:
         self._next_check = time.monotonic() + self._timeout
         if partitions is None:
             if not self._follow:
-                raise self._unreachable()
-            log.warning("%s; still trying", self._unreachable())
+                raise self._complaints.unreachable(self._servers)
+            log.warning("%s; still trying", self._complaints.unreachable(self._servers))
         elif not self._follow and not self._ends.keys() <= partitions:
-            raise SubscriptionError("the topic was deleted while it was being read")
+            raise ClusterError("the topic was deleted while it was being read")
         elif self._follow and not self._group:
-            self._take(partitions - (self._events.assigned or set()), {})
+            self._take(partitions - (self._share.assigned or set()), {})
 
     def _wanted(self, message: Any) -> bool:
         error, partition = message.error(), (message.topic(), message.partition())
@@ -215,8 +198,8 @@ class TopicReader:
             self._exhausted.add(partition)
         elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
             log.debug("%s", error.str())
-        elif error.fatal() or error.code() in _REFUSALS:
-            raise SubscriptionError(f"{self._servers}: {error.str()}")
+        elif error.fatal() or error.code() in REFUSALS:
+            raise ClusterError(f"{self._servers}: {error.str()}")
         else:
             log.warning("%s: %s", self._servers, error.str())
         return False

@@ -10,7 +10,8 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaExcepti
 from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.settings.sections import Source
-from broker_module.stream.cluster import CONNECT_SECONDS, ClusterError, Complaints, open_client
+from broker_module.stream.cluster import CONNECT_SECONDS, open_client
+from broker_module.stream.complaints import ClusterError, Complaints
 
 Partition = tuple[str, int]
 

@@ -45,6 +45,10 @@ def test_direct_peaks_are_the_models_maxima():
         assert peak["mjd"] == pytest.approx(days[flux.argmax()], abs=0.01)
         assert peak["flux"] == pytest.approx(flux.max(), rel=1e-5)
     assert result.peak_blue_mjd == result.band_peaks[0]["mjd"]
+    bolometric = result.bolometric_at(days)
+    assert days[bolometric.argmax()] == pytest.approx(formula, abs=0.01)
+    at_t0 = result.amplitude * result.flux_norm * 1e-17 / 2  # 1e15 Hz nJy is 1e-17 erg/s/cm^2
+    assert result.bolometric_at(result.t0) / at_t0 == pytest.approx(1)
     now = supernova()["mjd"][-1]
     assert result.temperature == pytest.approx(result.temperature_at(now))
     fall = result.temperature_at(now - 0.05) - result.temperature_at(now + 0.05)

@@ -18,7 +18,7 @@ from broker_module.packets.framing import FRAMINGS, Framer
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
-from broker_module.stream.topic_reader import SubscriptionError
+from broker_module.stream.complaints import ClusterError
 from tests.kafka import PASSWORD, USERNAME, free_ports, wait_for
 from tests.pages import run_examples
 
@@ -219,20 +219,20 @@ def test_a_secured_cluster(kafka, values, ids):
     topic = filled(kafka, values)
     packets = rb.subscribe(kafka.tls_servers, topic, follow=False, config=login(kafka, PASSWORD))
     assert ids_of(packets) == ids
-    with pytest.raises(SubscriptionError, match="refused the login") as raised:
+    with pytest.raises(ClusterError, match="refused the login") as raised:
         rb.subscribe(kafka.tls_servers, topic, config=login(kafka, "wrong-secret"), timeout=60)
     assert "wrong-secret" not in str(raised.value)
 
 
 def test_an_unreachable_broker_is_named(capfd):
     servers = f"127.0.0.1:{free_ports(1)[0]}"
-    with pytest.raises(SubscriptionError, match=f"cannot reach Kafka at {servers}.*refused"):
+    with pytest.raises(ClusterError, match=f"cannot reach Kafka at {servers}.*refused"):
         rb.subscribe(servers, "rainbow", timeout=1)
     assert capfd.readouterr().err == ""
 
 
 def test_a_missing_topic_is_named_and_not_created(kafka):
-    with pytest.raises(SubscriptionError, match="no topic ranibow"):
+    with pytest.raises(ClusterError, match="no topic ranibow"):
         rb.subscribe(kafka.servers, "ranibow", follow=False)
     assert "ranibow" not in kafka.admin.list_topics().topics
 
@@ -259,7 +259,7 @@ def test_an_outage_is_waited_out_only_when_following(kafka, values, ids, caplog)
     seen = []
     kafka.stop()
     try:
-        with pytest.raises(SubscriptionError, match="cannot reach Kafka"):
+        with pytest.raises(ClusterError, match="cannot reach Kafka"):
             list(to_the_end)
         with caplog.at_level(logging.WARNING):
             for batch in following.batches(idle=True):
