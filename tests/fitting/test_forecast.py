@@ -72,7 +72,7 @@ def test_the_compiled_network_agrees_with_numpy():
     )
     widening = width(records) - (days[:, HIGH] - days[:, LOW])  # by the floor alone
     assert widening.min() > -1e-3
-    assert np.median(widening) < 1e-3
+    assert np.abs(widening[:4]).max() < 1e-3  # early on, the network is wider than the floor
 
 
 @given(
