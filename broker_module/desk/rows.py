@@ -15,6 +15,8 @@ from broker_module.errors import InputError
 
 _MISSING = ("", "-", "--", "---", "...", "na", "n/a", "#n/a", "nan", "none", "null", "masked")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_DECIMAL_POINT = r"^ *-?\d+\.\d+ *$"
+_DECIMAL_COMMA = r"^ *-?((\d{4,}|0),\d+|\d+,(\d{1,2}|\d{4,})) *$"  # cannot be marking thousands
 _ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d$")  # as a spreadsheet leaves a long one
 _CONTROL = re.compile(r"[\x00-\x1f]")
 TRUTH = {
@@ -90,10 +92,17 @@ class Rows:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             text = pc.utf8_ltrim(pc.utf8_lower(self.text(name)), prefixes + "+ ")
             text = pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text)
+            if _any_like(text, ",") and self._has_decimal_commas():
+                text = pc.replace_substring(text, ",", ".")
             valid = pc.match_substring_regex(text, _NUMBER).fill_null(True)
             self.refuse(name, ~as_numpy(valid), "is not a plain number such as 59000.25")
             values = text.cast(pa.float64())
         return values.fill_null(np.nan).to_numpy().copy()
+
+    def _has_decimal_commas(self) -> bool:
+        texts = [column for column in self.table.columns if pa.types.is_string(column.type)]
+        commas = any(_any_like(text, _DECIMAL_COMMA) for text in texts)
+        return commas and not any(_any_like(text, _DECIMAL_POINT) for text in texts)
 
     def starts_with(self, name: str, prefixes: str) -> np.ndarray:
         """Which cells begin with one of these characters."""
@@ -118,3 +127,7 @@ class Rows:
 
 def as_numpy(array: pa.Array) -> np.ndarray:
     return array.to_numpy(zero_copy_only=False)
+
+
+def _any_like(text: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())

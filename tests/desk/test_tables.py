@@ -40,6 +40,7 @@ SAVED_AS = {
     "byte-order mark and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old Mac": PLAIN.replace("\n", "\r"),
     "semicolons": "sep=;\n" + PLAIN.replace(",", ";"),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "tabs": PLAIN.replace(",", "\t"),
     "aligned": "  " + PLAIN.replace(",", "   "),
     "padded": PLAIN.replace(",", " , "),
