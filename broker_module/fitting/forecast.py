@@ -13,8 +13,10 @@ from broker_module.fitting.features import (
     DESCRIPTION,
     FIRST,
     LAST,
+    MODEL_BLUE,
     N_ANCHORS,
     N_FEATURES,
+    TOP,
     describe,
 )
 from broker_module.fitting.fits import Fits
@@ -29,7 +31,7 @@ from broker_module.fitting.network import (
     WIDEST,
     run_network,
 )
-from broker_module.fitting.nights import is_bright
+from broker_module.fitting.nights import brightest, ceiling, is_bright
 from broker_module.fitting.observed import magnitude
 from broker_module.fitting.record import OK
 from broker_module.fitting.trends import TRENDS
@@ -119,6 +121,9 @@ def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, reco
     offset = OFFSET_DAYS * (outputs[OFFSET] - 1 / outputs[OFFSET]) / 2
     peak = anchors[LAST] + (mixed / total + offset)
 
+    if peak > anchors[TOP] and anchors[MODEL_BLUE] < _latest_possible(nights) < peak:
+        peak = max(anchors[MODEL_BLUE], anchors[FIRST])
+
     floor = _least_width(peak, row, nights, record)
     days[MIDDLE] = 0.0
     for k in range(MIDDLE):
@@ -137,6 +142,21 @@ def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, reco
     record.p_rising = min(max(rising, LEAST_CHANCE), 1 - LEAST_CHANCE)
     record.peak_mjd, record.peak_mag = peak, magnitude(row.flux) - brightening
     record.peak_mjd_lo, record.peak_mjd_hi = peak + days[LOW], peak + days[HIGH]
+
+
+@step
+def _latest_possible(nights: np.ndarray) -> float:
+    """The peak of a source that has clearly faded lies nearer its brightest point than that night.
+
+    The network has seen no outburst as quick as a dwarf nova's, and would still wait for its peak.
+    """
+    index = brightest(nights)
+    top, faded = nights[index], np.inf
+    for night in nights[index + 1 :]:
+        if night.band == top.band and is_bright(night):
+            fainter = ceiling(night) < 0.75 * (top.flux - top.flux_err)
+            faded = min(faded, night.mjd) if fainter else np.inf
+    return top.mjd + 0.45 * (faded - top.mjd)
 
 
 @step
