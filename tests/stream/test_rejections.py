@@ -65,13 +65,14 @@ def test_bad_messages_are_rejected_with_their_bytes_and_the_rest_go_through(depl
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deployment):
-    """Forty messages of 60 kB that hold 60 MB each, and one that holds 1,200 alerts."""
+    """Forty messages of 700 kB that hold 60 MB each, and one that holds 1,200 alerts."""
     reader = fastavro.reader(io.BytesIO(alerts(100)[0]))
     schema, (record,) = json.loads(reader.metadata["avro.schema"]), reader
     many, swollen = io.BytesIO(), io.BytesIO()
-    fastavro.writer(many, schema, [record] * 1200, codec="deflate")
+    fastavro.writer(many, schema, [record] * 1200, sync_interval=10**7)
     schema["fields"].append({"name": "padding", "type": "bytes"})
-    fastavro.writer(swollen, schema, [{**record, "padding": bytes(60 * 10**6)}], codec="deflate")
+    padding = random.Random(0).randbytes(640_000).ljust(60 * 10**6, b"\0")  # just within the limit
+    fastavro.writer(swollen, schema, [{**record, "padding": padding}], codec="deflate")
     deployment.send([*[swollen.getvalue()] * 40, many.getvalue()])
     worker = deployment.start()
     deployment.await_commit(41)
