@@ -66,7 +66,15 @@ def read_calibration(path: str | Path) -> Calibration:
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("it holds values that are not finite")
         np.linalg.cholesky(covariance)
-    except (OSError, ValueError, KeyError, TypeError, MemoryError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        np.linalg.LinAlgError,
+    ) as error:
         raise InputError(
             f"{path} is not a forecast from `rainbow-broker train`: {error}"
         ) from error
