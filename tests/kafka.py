@@ -274,6 +274,8 @@ broker.heartbeat.interval.ms=500
         count = len(wait_for(metadata, topic).partitions) or 1
         for index, value in enumerate(values):
             producer.produce(topic, value, keys[index] if keys else None, index % count)
+            if index % 2000 == 1999:  # full-size alerts would overflow the queue
+                producer.flush(60)
         assert producer.flush(600) == 0
         assert not failures
 

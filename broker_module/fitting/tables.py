@@ -39,24 +39,35 @@ def _as_arrow(points: Any) -> pa.Table:
         raise InputError(f"cannot read the table: {error}") from error
 
 
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
 def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The distinct values in order of appearance, null among them, and each row's place there."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = _decoded(column)
     chunks = column.dictionary_encode(null_encoding="encode").chunks
     if not chunks:
         return pa.array([], column.type), np.zeros(0, np.int32)
     return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
 
 
-def _owners(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """As `_encoded`. Ids mostly come in runs, and comparing neighbours is quicker than hashing."""
-    if len(column) < THREAD_POINTS or pa.types.is_dictionary(column.type):
-        return _encoded(column)
-    changes = pc.not_equal(column[1:], column[:-1]).combine_chunks()
-    starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
-    ids, owners = _encoded(column.take(numbers(starts)))
-    return ids, owners.repeat(np.diff(starts, append=len(column)))
+def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray | None]:
+    """The ids, where each one's rows start, and the rows in that order; None if they are in it.
+
+    Most tables keep an object's rows together, and comparing neighbours is quicker than hashing.
+    """
+    column = _decoded(column)
+    if len(column) > 1:
+        changes = pc.not_equal(column[1:], column[:-1]).combine_chunks()
+        starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
+        ids, _ = _encoded(column.take(numbers(starts)))
+        if len(ids) == len(starts):
+            return ids, np.append(starts, len(column)), None
+    ids, owner = _encoded(column)
+    offsets, rows = np.zeros(len(ids) + 1, np.int64), np.empty(len(owner), np.int64)
+    group_rows(owner, offsets, rows)
+    return ids, offsets, rows
 
 
 def _numbered(column: pa.ChunkedArray, number: Callable[[list[Any]], np.ndarray]) -> np.ndarray:
@@ -73,19 +84,15 @@ def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves
     table = _as_arrow(points)
     if table["object_id"].null_count:
         raise InputError(f"{table['object_id'].null_count} rows have no object_id")
-    ids, owner = _owners(table["object_id"])
-    offsets, rows = np.zeros(len(ids) + 1, np.int64), np.empty(len(owner), np.int64)
-    group_rows(owner, offsets, rows)
+    ids, offsets, rows = _grouped(table["object_id"])
     schema = pa.schema([field("object_id", ids.type, "The object, as given"), *FIELDS])
 
     def fit_slice(start: int, stop: int) -> pa.RecordBatch:
-        own, ends = rows[offsets[start] : offsets[stop]], offsets[start : stop + 1] - offsets[start]
-        # Most tables keep an object's rows together, and then a slice is read in place.
-        if len(own) and own.max() - own.min() < len(own):
-            part = table.slice(own.min(), len(own))
-            own = own - own.min()
-        else:
-            part, own = table.take(own), np.arange(len(own))
+        span, ends = (
+            slice(offsets[start], offsets[stop]),
+            offsets[start : stop + 1] - offsets[start],
+        )
+        part = table[span] if rows is None else table.take(numbers(rows[span]))
         columns = {name: as_floats(name, part[name]) for name in ("mjd", "flux", "flux_err")}
         columns["band"] = _numbered(part["band"], lambda names: _bands(model, names))
         if "kind" in part.column_names:
@@ -93,18 +100,20 @@ def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves
         if "detected" in part.column_names:
             columns["detected"] = (as_floats("detected", part["detected"]) > 0).view(np.uint8)
         context = unknown_context(stop - start)
-        for name in {"redshift", "ebv"}.intersection(part.column_names) if len(own) else ():
-            context[name] = np.fmax.reduceat(as_floats(name, part[name])[own], ends[:-1])
+        for name in {"redshift", "ebv"}.intersection(part.column_names) if len(part) else ():
+            context[name] = np.fmax.reduceat(as_floats(name, part[name]), ends[:-1])
         check_context(context)
-        fits = fit(pack(own, ends, **columns), context, model)
+        fits = fit(pack(np.arange(len(part)), ends, **columns), context, model)
         arrays = [ids[start:stop], *fits.columns().values()]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
     threads = (
-        min(numba.get_num_threads(), len(rows) // THREAD_POINTS) if len(rows) > THREAD_POINTS else 1
+        min(numba.get_num_threads(), len(table) // THREAD_POINTS)
+        if len(table) > THREAD_POINTS
+        else 1
     )
-    n_slices = threads * max(-(-len(rows) // (threads * SLICE_POINTS)), 1)
-    cuts = np.searchsorted(offsets, np.linspace(0, len(rows), n_slices + 1)).tolist()
+    n_slices = threads * max(-(-len(table) // (threads * SLICE_POINTS)), 1)
+    cuts = np.searchsorted(offsets, np.linspace(0, len(table), n_slices + 1)).tolist()
     if threads == 1:
         return pa.Table.from_batches(list(map(fit_slice, cuts, cuts[1:])), schema)
     with ThreadPoolExecutor(threads) as pool:
