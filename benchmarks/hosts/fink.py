@@ -58,7 +58,7 @@ def measure(spark, path, survey, copies):
 
 if __name__ == "__main__":
     path = Path(sys.argv[1])
-    with local_spark(path.parent, java_options="") as spark:
+    with local_spark(path.parent, java_options="", memory="6g") as spark:
         spark.sparkContext.setLogLevel("ERROR")
         row = measure(spark, path, path.stem, 2 if "--quick" in sys.argv else COPIES[path.stem])
     comparison.print_row(f"Fink, {path.stem}", *row)

@@ -17,13 +17,13 @@ CONNECTORS = (
 )
 
 
-def local_spark(folder, java_options="-XX:TieredStopAtLevel=1"):
+def local_spark(folder, java_options="-XX:TieredStopAtLevel=1", memory="512m"):
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     builder = SparkSession.builder.master("local[1]")
     for key, value in {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "512m",
+        "spark.driver.memory": memory,
         "spark.driver.extraClassPath": os.pathsep.join(str(artifact(jar)) for jar in CONNECTORS),
         "spark.driver.extraJavaOptions": f"-XX:+UseSerialGC {java_options}",
         "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
