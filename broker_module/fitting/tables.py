@@ -85,13 +85,13 @@ def fit_objects(points: Any, model: Model, fit: Callable[..., Fits] = fit_curves
     if table["object_id"].null_count:
         raise InputError(f"{table['object_id'].null_count} rows have no object_id")
     ids, offsets, rows = _grouped(table["object_id"])
+    if rows is not None:
+        table = table.combine_chunks()  # or each slice's `take` would
     schema = pa.schema([field("object_id", ids.type, "The object, as given"), *FIELDS])
 
     def fit_slice(start: int, stop: int) -> pa.RecordBatch:
-        span, ends = (
-            slice(offsets[start], offsets[stop]),
-            offsets[start : stop + 1] - offsets[start],
-        )
+        span = slice(offsets[start], offsets[stop])
+        ends = offsets[start : stop + 1] - span.start
         part = table[span] if rows is None else table.take(numbers(rows[span]))
         columns = {name: as_floats(name, part[name]) for name in ("mjd", "flux", "flux_err")}
         columns["band"] = _numbered(part["band"], lambda names: _bands(model, names))
