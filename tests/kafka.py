@@ -17,7 +17,14 @@ from pathlib import Path
 
 import platformdirs
 import pytest
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.needs import missing
@@ -211,6 +218,10 @@ broker.heartbeat.interval.ms=500
         self.running = True
         self.admin = AdminClient({"bootstrap.servers": self.servers, **QUIET})
         wait_for(self._answers, f"Kafka; see {self.folder}/kafka.log")
+        self._await_writes()
+
+    def _await_writes(self):
+        self.send(self.topic(), [b"ready?"])
 
     def _answers(self):
         try:
@@ -231,6 +242,7 @@ broker.heartbeat.interval.ms=500
             yield
         finally:
             self.host.signal("SIGCONT")
+        self._await_writes()
 
     def __enter__(self):
         try:
@@ -248,7 +260,19 @@ broker.heartbeat.interval.ms=500
         """Create a topic, by default under a new name, and return the name."""
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result()
+        wanted = NewTopic(name, partitions, 1, config=config)
+
+        def created():
+            try:
+                self.admin.create_topics([wanted])[name].result()
+            except KafkaException as error:
+                # After a freeze or a restart, the broker is fenced until its next heartbeat.
+                if error.args[0].code() != KafkaError.INVALID_REPLICATION_FACTOR:
+                    raise
+                return False
+            return True
+
+        wait_for(created, f"a broker to take {name}")
         wait_for(lambda: name in self.admin.list_topics(timeout=30).topics, name)
         return name
 
