@@ -216,18 +216,23 @@ broker.heartbeat.interval.ms=500
             )
         self.host.start(script)
         self.running = True
-        self.admin = AdminClient({"bootstrap.servers": self.servers, **QUIET})
-        wait_for(self._answers, f"Kafka; see {self.folder}/kafka.log")
-        self._await_writes()
+        self._metadata()
 
-    def _await_writes(self):
-        self.send(self.topic(), [b"ready?"])
+    @property
+    def admin(self):
+        """A new client each time: one that saw the broker fenced may never look for it again."""
+        self._admin = AdminClient({"bootstrap.servers": self.servers, **QUIET})
+        return self._admin
 
-    def _answers(self):
-        try:
-            return self.admin.list_topics(timeout=1).brokers
-        except KafkaException:
-            return False
+    def _metadata(self):
+        """The cluster's, once its broker is up and not fenced."""
+
+        def answer():
+            with suppress(KafkaException):
+                metadata = self.admin.list_topics(timeout=2)
+                return metadata.brokers and metadata
+
+        return wait_for(answer, f"Kafka; see {self.folder}/kafka.log")
 
     def stop(self, kill=False):
         if self.running:
@@ -242,7 +247,6 @@ broker.heartbeat.interval.ms=500
             yield
         finally:
             self.host.signal("SIGCONT")
-        self._await_writes()
 
     def __enter__(self):
         try:
@@ -264,16 +268,14 @@ broker.heartbeat.interval.ms=500
 
         def created():
             try:
-                self.admin.create_topics([wanted])[name].result()
+                self.admin.create_topics([wanted], request_timeout=10)[name].result()
             except KafkaException as error:
-                # After a freeze or a restart, the broker is fenced until its next heartbeat.
-                if error.args[0].code() != KafkaError.INVALID_REPLICATION_FACTOR:
-                    raise
-                return False
+                # After a freeze, the broker is fenced until its next heartbeat.
+                return error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS
             return True
 
         wait_for(created, f"a broker to take {name}")
-        wait_for(lambda: name in self.admin.list_topics(timeout=30).topics, name)
+        wait_for(lambda: name in self._metadata().topics, name)
         return name
 
     def send(self, topic, values, keys=None):
@@ -304,7 +306,7 @@ broker.heartbeat.interval.ms=500
         assert not failures
 
     def _partitions(self, topic):
-        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        found = self._metadata().topics.get(topic)
         numbers = sorted(found.partitions) if found else []
         return [TopicPartition(topic, number) for number in numbers]
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import time
+from typing import Any
 
 from confluent_kafka import KafkaError
 
 from broker_module.errors import RainbowError
 
 REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_STATISTICS_MS = 2000
+_FORGOTTEN_SECONDS = 8.0
 
 log = logging.getLogger(__name__)
 
@@ -17,11 +22,36 @@ class ClusterError(RainbowError):
     """A cluster cannot be reached, or refuses something that trying again will not mend."""
 
 
+class ForgottenError(ClusterError):
+    """A client has forgotten every broker's address, and only a new client can reconnect.
+
+    librdkafka can do that when a cluster's last broker says, as it stops, that none is left.
+    """
+
+
 class Complaints:
     """librdkafka's error callback. It keeps the most telling of the latest errors."""
 
     def __init__(self) -> None:
         self.latest: KafkaError | None = None
+        self._addressless_since: float | None = None
+
+    def callbacks(self) -> dict[str, Any]:
+        """Settings for a long-lived client, whose polls may then raise `ForgottenError`."""
+        return {
+            "error_cb": self,
+            "stats_cb": self._survey,
+            "statistics.interval.ms": _STATISTICS_MS,
+        }
+
+    def _survey(self, statistics: str) -> None:
+        if _knows_an_address(json.loads(statistics)):
+            self._addressless_since = None
+        elif self._addressless_since is None:
+            self._addressless_since = time.monotonic()
+        elif time.monotonic() - self._addressless_since > _FORGOTTEN_SECONDS:
+            self._addressless_since = float("inf")  # so that closing the client does not raise
+            raise ForgottenError("the Kafka client has lost its brokers and will not look for them")
 
     def __call__(self, error: KafkaError) -> None:
         log.debug("%s", error.str())
@@ -40,3 +70,8 @@ class Complaints:
         if self.login_refused:
             return ClusterError(f"{servers} refused the login: {self}")
         return ClusterError(f"cannot reach Kafka at {servers}: {self}")
+
+
+def _knows_an_address(statistics: dict[str, Any]) -> bool:
+    sources = {broker["source"] for broker in statistics["brokers"].values()}
+    return not sources.isdisjoint({"configured", "learned"})

@@ -21,6 +21,7 @@ from broker_module.stream.watch import Partition, Watch
 
 BATCH_BYTES = 32 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
+_COMMIT_SECONDS = 2.0  # how long a commit is awaited between two polls
 _CONFIG = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -51,10 +52,11 @@ class Inlet:
         self._batch: list[Any] = []
         self._topics: list[str] | None = None
         self._uncommitted: dict[Partition, int] = {}
+        self._committing = False  # whether those are on their way to the cluster
         self._unfinished: set[Partition] | None = None  # None while the group is rebalancing
         self._complaints = Complaints()
         config = {"group.id": source.group, "enable.partition.eof": to_end}
-        config["error_cb"] = self._complaints
+        config.update(self._complaints.callbacks(), on_commit=self._answered)
         try:
             if source.start == "latest":
                 self.watch.skip_backlog()
@@ -102,6 +104,7 @@ class Inlet:
             log.warning("the group moved on during a delay: %d messages will repeat", len(messages))
             return
         self._uncommitted = {(each.topic(), each.partition()): each.offset() for each in messages}
+        self._committing = False
         self._commit()
 
     def stay_in_group(self, sent: bool) -> None:
@@ -130,19 +133,29 @@ class Inlet:
                 raise ClusterError(f"source {self.name}: {error.args[0].str()}") from None
 
     def _commit(self) -> bool:
+        """Whether the cluster now has all our offsets.
+
+        A synchronous commit cannot be given a timeout, and we must get back to polling: librdkafka
+        does not reconnect to a restarted cluster while messages fetched from it are still queued.
+        """
         if not self._uncommitted:
             return True
         offsets = [TopicPartition(*each, last + 1) for each, last in self._uncommitted.items()]
+        if not self._committing:
+            self._committing = True
+            self._consumer.commit(offsets=offsets, asynchronous=True)
         try:
-            answers = self._consumer.commit(offsets=offsets, asynchronous=False)
-            errors = [answer.error for answer in answers if answer.error]
-        except KafkaException as error:
-            errors = [error.args[0]]
-        if errors:
-            self._complain(errors[0], "could not commit: ")
-        else:
+            answers = self._consumer.committed(offsets, _COMMIT_SECONDS)
+        except KafkaException:
+            return False
+        if all(each.offset > self._uncommitted[each.topic, each.partition] for each in answers):
             self._uncommitted = {}
-        return not errors
+        return not self._uncommitted
+
+    def _answered(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        self._committing = False
+        if error := error or next((each.error for each in partitions if each.error), None):
+            self._complain(error, "could not commit: ")
 
     def _wanted(self, message: Any) -> bool:
         error, partition = message.error(), (message.topic(), message.partition())
@@ -189,6 +202,6 @@ class Inlet:
 
     def _revoked(self, *_: object) -> None:
         if self._uncommitted:  # trying again from inside this callback can block for ever
-            log.warning("source %s: the last batch will repeat", self.name)
+            log.warning("source %s: the last batch may repeat", self.name)
         self._batch.clear()  # not started on: their next owner reads them
         self._uncommitted, self._unfinished, self.revoked = {}, None, True

@@ -59,8 +59,12 @@ class Outlet:
         self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
         self._complaints = Complaints()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
-        config = {"error_cb": self._complaints, "on_delivery": self._report}
+        config = {**self._complaints.callbacks(), "on_delivery": self._report}
         self._producer = open_client(Producer, cluster, {**_CONFIG, **config})
+
+    def close(self) -> None:
+        """Give up whatever is still queued."""
+        self._producer.purge(blocking=False)
 
     def send(
         self,

@@ -64,7 +64,7 @@ class TopicReader:
             "enable.auto.commit": bool(group),
             "enable.auto.offset.store": False,
             "enable.partition.eof": not follow,
-            "error_cb": self._complaints,
+            **self._complaints.callbacks(),
         }
         try:
             self._consumer = Consumer(settings)

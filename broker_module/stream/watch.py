@@ -25,13 +25,16 @@ class Watch:
     def __init__(self, source: Source, metadata: ClusterMetadata) -> None:
         self._source = source
         self._complaints = Complaints()
-        config = {"group.id": source.group, "enable.auto.commit": False}
-        self._client = open_client(Consumer, source, {**config, "error_cb": self._complaints})
+        self._client = self._connect()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._note(metadata)
         self.lag: int | None = None  # messages that the whole group has yet to commit
         self.outage: str | None = None
+
+    def _connect(self) -> Consumer:
+        config = {"group.id": self._source.group, "enable.auto.commit": False}
+        return open_client(Consumer, self._source, {**config, "error_cb": self._complaints})
 
     def start(self) -> None:
         self._thread.start()
@@ -69,6 +72,8 @@ class Watch:
             except KafkaException:
                 self._client.poll(0)
                 self.outage = f"cannot reach Kafka at {self._source.servers}: {self._complaints}"
+                self._client.close()  # it may have forgotten the brokers: see ForgottenError
+                self._client = self._connect()
             else:
                 self._client.poll(0)
                 self.outage = self._complaints.latest = None

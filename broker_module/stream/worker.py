@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from broker_module.history.store import StoreUnavailable
 from broker_module.packets.framing import object_keys
 from broker_module.settings.sections import Settings, Source
 from broker_module.stream.cluster import reach
+from broker_module.stream.complaints import ForgottenError
 from broker_module.stream.enricher import Enriched, Enricher, Item, Reasons
 from broker_module.stream.inlet import Inlet
 from broker_module.stream.outlet import Outlet
@@ -27,6 +29,8 @@ _PULSE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 5.0
 _EXPIRY_SECONDS = 600.0
 _EXPIRY_OBJECTS = 500  # between two batches
+
+log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -45,6 +49,16 @@ class Worker:
         self._expired = 0
 
     def run(self) -> None:
+        while True:
+            try:
+                return self._serve()
+            except ForgottenError as error:
+                if self._stop.is_set():
+                    raise
+                log.warning("%s; connecting afresh", error)
+                self._inlets = []
+
+    def _serve(self) -> None:
         with ExitStack() as stack:
             self._open(stack)
             inlets, busy = self._inlets, False
@@ -72,6 +86,7 @@ class Worker:
         stack.enter_context(self._enricher.store)
         headers = _CONTAINER_HEADERS if settings.output.framing == "container" else None
         self._outlet = Outlet(settings.output, settings.written_topics, self._await_output, headers)
+        stack.callback(self._outlet.close)
         self._enricher.warm_up()
         for name, source in settings.sources.items():
             self._inlets.append(Inlet(name, source, found[name], self._to_end))

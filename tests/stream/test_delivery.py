@@ -3,13 +3,20 @@
 import resource
 import sqlite3
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import psycopg
 import pytest
 
 from broker_module.alerts.decoder import Decoder
 from broker_module.history.store import open_store
+from broker_module.settings.loading import validated
+from broker_module.settings.sections import Settings
+from broker_module.stream import complaints
+from broker_module.stream.worker import Worker
 from tests.kafka import wait_for
 from tests.stream.harness import IMPATIENT, Deployment, alerts, ids_of_alerts
 
@@ -117,6 +124,54 @@ def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(tw
         store.join(Decoder().decode(alerts(100)).alerts)
     twice = histories(deployment.settings["history"]["path"])
     assert twice == histories(deployment.folder / "once.sqlite")
+
+
+def test_a_clean_restart_of_the_only_broker_repeats_nothing(two_clusters):
+    deployment = two_clusters
+    closed, reached = add_gate(deployment)
+    # Asked this often, the broker is caught saying that the cluster has no brokers left.
+    deployment.reading["kafka"] = {"topic.metadata.refresh.interval.ms": 5}
+    deployment.settings["batch_size"] = 20
+    deployment.send(alerts(100))
+    closed.touch()
+    worker = deployment.start()
+    wait_for(reached.exists, "the first batch")
+    deployment.source.stop()
+    closed.unlink()
+    deployment.source.start()
+    deployment.await_commit(100)
+    assert deployment.delivered() == ids_of_alerts(alerts(100))
+    assert worker.text().count("assigned") == 1
+
+
+def test_a_worker_whose_client_has_forgotten_its_brokers_connects_afresh(deployment, monkeypatch):
+    monkeypatch.setattr(complaints, "_STATISTICS_MS", 50)
+    monkeypatch.setattr(complaints, "_FORGOTTEN_SECONDS", 0.2)
+    knows, forgetful = complaints._knows_an_address, set()
+
+    def knows_unless_forgetful(statistics):
+        if statistics["type"] == "consumer" and forgetful == {"the next"}:
+            forgetful.add(statistics["name"])
+        return knows(statistics) and statistics["name"] not in forgetful
+
+    monkeypatch.setattr(complaints, "_knows_an_address", knows_unless_forgetful)
+    stop, reports = threading.Event(), []
+    worker = Worker(validated(Settings, deployment.settings), stop, reports.append)
+    monkeypatch.setattr(worker, "_open", Mock(wraps=worker._open))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(worker.run)
+        try:
+            deployment.send(alerts(100)[:50])
+            wait_for(lambda: deployment.committed() == 50, "the first alerts")
+            assert worker._open.call_count == 1
+            forgetful.add("the next")
+            wait_for(lambda: worker._open.call_count == 2, "new clients")
+            deployment.send(alerts(100)[50:])
+            wait_for(lambda: deployment.committed() == 100, "the rest")
+        finally:
+            stop.set()
+    running.result()
+    assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
 def test_nightly_topics_come_and_go_without_a_restart(deployment):
