@@ -153,7 +153,7 @@ def exp(_: Any, x: Any) -> Any:
     return _LANES(x), _lowering(emit)
 
 
-def _across(instruction: str) -> Callable[..., Any]:
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, vector: Any) -> Any:
         width = WIDTH
         while width > 1:
@@ -163,7 +163,7 @@ def _across(instruction: str) -> Callable[..., Any]:
                 builder.shuffle_vector(vector, vector, mask(list(range(start, start + width))))
                 for start in (0, width)
             )
-            vector = getattr(builder, instruction)(low, high)
+            vector = combine(builder, low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return _lowering(emit)
@@ -172,10 +172,16 @@ def _across(instruction: str) -> Callable[..., Any]:
 @intrinsic
 def total(_: Any, x: Any) -> Any:
     """The sum of the lanes."""
-    return types.float64(x), _across("fadd")
+    return types.float64(x), _across(ir.IRBuilder.fadd)
 
 
 @intrinsic
 def product(_: Any, x: Any) -> Any:
     """The product of the lanes."""
-    return types.float64(x), _across("fmul")
+    return types.float64(x), _across(ir.IRBuilder.fmul)
+
+
+@intrinsic
+def greatest(_: Any, x: Any) -> Any:
+    """The greatest of the lanes."""
+    return types.float64(x), _across(lambda builder, a, b: _if_above(builder, a, b, a, b))

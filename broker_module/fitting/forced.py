@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import MARGINAL_SNR, brightest, ceiling, centre_and_scatter
+from broker_module.fitting.medians import centre_and_scatter
+from broker_module.fitting.nights import MARGINAL_SNR, brightest, ceiling
 from broker_module.photometry import DETECTION_SNR, FORCED
 
 FAINT = 0.35  # of the brightest point: the rise is taken to begin at the last night below this

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.fitting.nights import brightest, in_other_bands, is_bright, median, neighbour
+from broker_module.fitting.medians import MAD_TO_SIGMA, median
+from broker_module.fitting.nights import brightest, in_other_bands, is_bright, neighbour
 from broker_module.fitting.objective import FLUX, MODEL, WEIGHT, measure, pose
 from broker_module.fitting.solver import BEST, CURRENT, HELD, descend, durations, set_start
 from broker_module.fitting.uncertainty import residual
@@ -148,7 +149,7 @@ def _reject_outliers(nights: np.ndarray, data: np.ndarray, spare: np.ndarray) ->
             n += 1
     if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
         return False
-    bar, found = OUTLIER_SIGMA * max(1.0, 1.48 * median(spare, n)), False
+    bar, found = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(spare, n)), False
     for i in range(len(nights)):
         miss, level = abs(residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
         far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level

@@ -7,44 +7,14 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.photometry import FORCED, LIMIT
+from broker_module.fitting.medians import centre_and_scatter
+from broker_module.photometry import DETECTION, FORCED, LIMIT
 
 NIGHT_DAYS = 0.5
 REACH_DAYS = 35.0  # nights further apart than this say nothing of each other
-MAD_TO_SIGMA = 1.4826
 CLIP_SIGMA = 4.0
 REPEATABILITY = 0.03  # two good exposures of a bright source differ by this fraction
 MARGINAL_SNR = 3.0  # a detection whose repaired S/N is below this no longer counts as one
-
-
-@step
-def median(values: np.ndarray, n: int) -> float:
-    """The median of `values[:n]`, which it reorders (Hoare's selection)."""
-    middle, low, high = n // 2, 0, n - 1
-    while low < high:
-        pivot, i, j = values[middle], low, high
-        while i <= j:
-            while values[i] < pivot:
-                i += 1
-            while values[j] > pivot:
-                j -= 1
-            if i <= j:
-                values[i], values[j] = values[j], values[i]
-                i, j = i + 1, j - 1
-        low, high = i if j < middle else low, j if middle < i else high
-    below = values[middle] if n % 2 else values[0]
-    for i in range(middle):
-        below = max(below, values[i])
-    return (below + values[middle]) / 2
-
-
-@step
-def centre_and_scatter(values: np.ndarray, n: int) -> tuple[float, float]:
-    """The median and the robust standard deviation of `values[:n]`, which it overwrites."""
-    centre = median(values, n)
-    for i in range(n):
-        values[i] = abs(values[i] - centre)
-    return centre, MAD_TO_SIGMA * median(values, n)
 
 
 @step(forceinline=True)
@@ -81,51 +51,61 @@ def merge_nights(exposures: np.ndarray, nights: np.ndarray, spare: np.ndarray, r
     """Fill `nights`, and mark the exposures that disagree with their night as rejected."""
     n = start = 0
     while start < len(exposures):
-        stop, first = start + 1, n
-        while stop < len(exposures) and exposures[stop].mjd - exposures[start].mjd < NIGHT_DAYS:
+        stop, first, dawn = start + 1, n, exposures[start].mjd + NIGHT_DAYS
+        while stop < len(exposures) and exposures[stop].mjd < dawn:
             stop += 1
-        for i in range(start, stop):
-            merged = i > start and exposures[i].band == exposures[i - 1].band
-            for k in range(first, first if merged else n):
+        i, left = start, stop - start
+        while left:
+            merged = False
+            for k in range(first, n):
                 merged |= nights[k].band == exposures[i].band
             if not merged:
-                nights[n] = exposures[i]
-                n += (
-                    _merge_band(exposures[i:stop], nights[n:], spare, record) if i + 1 < stop else 1
-                )
+                nights[n], made, used = exposures[i], 1, 1
+                if left > 1:
+                    made, used = _merge_band(exposures[i:stop], nights[n:], spare, record)
+                n, left = n + made, left - used
+            i += 1
         start = stop
     return n
 
 
 @step
-def _merge_band(exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, record: Any) -> int:
-    """Merge the first exposure's band into `out[0]`, a copy of it. Return the nights made."""
-    night, n, first, previous, least_error = out[0], 0, -1, -1, np.inf
+def _merge_band(
+    exposures: np.ndarray, out: np.ndarray, spare: np.ndarray, record: Any
+) -> tuple[int, int]:
+    """Merge the first exposure's band into `out[0]`, a copy of it.
+
+    Returns how many nights that made, and how many exposures the band had.
+    """
+    night, band, n, n_limits, n_repeats = out[0], out[0].band, 0, 0, 0
+    places, fluxes, last_mjd = spare, spare[len(exposures) :], np.nan
     for i in range(len(exposures)):
         this = exposures[i]
-        if this.band != night.band:
-            continue
         if this.kind == LIMIT:
-            if night.kind == LIMIT and this.flux < night.flux:
+            n_limits += this.band == band
+            if this.band == band and night.kind == LIMIT and this.flux < night.flux:
                 out[0] = this
-        elif n and this.mjd == exposures[previous].mjd and this.flux == spare[n - 1]:
-            this.rejected = True  # a repeated row
-        else:
-            spare[n], first, previous = this.flux, first if n else i, i
-            n, least_error = n + 1, min(least_error, this.flux_err)
+        elif this.mjd == last_mjd and this.band == band and this.flux == fluxes[n - 1]:
+            this.rejected, n_repeats = True, n_repeats + 1
+        else:  # bands alternate unpredictably, so write every row and keep only this band's
+            places[n], fluxes[n] = i, this.flux
+            n, last_mjd = n + (this.band == band), this.mjd if this.band == band else last_mjd
 
-    made = 1
-    if n == 2 and _disagree(exposures[first], exposures[previous]):
-        out[0], out[1], made = exposures[first], exposures[previous], 2  # other nights will judge
+    made, first, last = 1, exposures[0], exposures[0]
+    if n:
+        first, last = exposures[int(places[0])], exposures[int(places[n - 1])]
+    if n == 2 and _disagree(first, last):
+        out[0], out[1], made = first, last, 2  # other nights will judge
     elif n == 1:
-        out[0] = exposures[first]
+        out[0] = first
     elif n > 1:
-        _clipped_mean(exposures, night, spare, n, least_error)
-    for this in exposures:
-        if this.band == night.band:
-            this.rejected |= this.kind == LIMIT and this.flux < night.flux and night.detected
-            record.n_rejected += this.rejected
-    return made
+        _clipped_mean(exposures, places[:n], fluxes, night)
+        record.n_rejected += n - night.count
+    record.n_rejected += n_repeats
+    for this in exposures[: len(exposures) if n_limits and night.detected else 0]:
+        if this.band == band and this.kind == LIMIT and this.flux < night.flux:
+            this.rejected, record.n_rejected = True, record.n_rejected + 1
+    return made, n + n_limits + n_repeats
 
 
 @step(forceinline=True)
@@ -136,38 +116,31 @@ def _disagree(one: Any, other: Any) -> bool:
 
 @step
 def _clipped_mean(
-    exposures: np.ndarray, night: Any, fluxes: np.ndarray, n: int, least_error: float
+    exposures: np.ndarray, places: np.ndarray, fluxes: np.ndarray, night: Any
 ) -> None:
-    """Make `night` the mean of its band's `n` measurements, with an error from their scatter."""
-    centre, scatter, furthest = 0.0, np.inf, 0.0
-    for i in range(n):
-        centre += fluxes[i] * (1 / n)
-    for i in range(n):
-        furthest = max(furthest, abs(fluxes[i] - centre))
-    if furthest > 3 * max(least_error, REPEATABILITY * abs(centre)):  # medians are slow
-        centre, scatter = centre_and_scatter(fluxes, n)
-        scatter = max(scatter, REPEATABILITY * abs(centre))
+    """Make `night` the mean of the exposures at `places`, with an error from their scatter."""
+    centre, scatter = centre_and_scatter(fluxes, len(places))
+    scatter, start = max(scatter, REPEATABILITY * abs(centre)), night.mjd
     weight = flux = days = squares = 0.0
-    night.count, night.kind, night.detected = 0, FORCED, False
-    for this in exposures:
-        if this.band != night.band or this.kind == LIMIT or this.rejected:
-            continue
+    count, forced, detected = 0, True, False
+    for place in places:
+        this = exposures[np.uint32(place)]
         excess = this.flux - centre
         if abs(excess) > CLIP_SIGMA * max(scatter, this.flux_err):
             this.rejected = True
             continue
         w = 1 / this.flux_err**2
         weight, flux, squares = weight + w, flux + w * excess, squares + w * excess**2
-        days += w * (this.mjd - night.mjd)
-        night.count, night.kind = night.count + 1, min(night.kind, this.kind)
-        night.detected |= this.detected
+        days += w * (this.mjd - start)
+        count, forced = count + 1, forced & (this.kind == FORCED)
+        detected |= this.detected
     # Scatter within its own uncertainty says nothing against the stated errors.
-    freedom = max(night.count - 1, 1)
+    freedom = max(count - 1, 1)
     misfit = (squares - flux**2 / weight) / freedom - np.sqrt(2 / freedom)
-    night.mjd, night.flux = night.mjd + days / weight, centre + flux / weight
+    night.mjd, night.flux = start + days / weight, centre + flux / weight
     night.flux_err = np.sqrt(max(misfit, 1.0) / weight)
-    if night.count > 2 and abs(night.flux) < MARGINAL_SNR * night.flux_err:
-        night.detected = False
+    night.count, night.kind = count, FORCED if forced else DETECTION
+    night.detected = detected and (count <= 2 or abs(night.flux) >= MARGINAL_SNR * night.flux_err)
 
 
 @step

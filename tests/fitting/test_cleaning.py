@@ -1,11 +1,10 @@
+import numba
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import broker_module as rb
 from broker_module.fitting.fitter import fit_curves
-from broker_module.fitting.nights import median
+from broker_module.fitting.medians import median
 from broker_module.fitting.result import Result
 from broker_module.photometry import Curves, unknown_context
 from tests.fitting.curves import PEAK, TRUTH, as_alerts, joined, plus, shifted, supernova
@@ -18,9 +17,19 @@ def assert_same_peak(result, curve, days=0.3):
     assert result.peak_blue_mjd == pytest.approx(rb.fit(**curve).peak_blue_mjd, abs=days)
 
 
-@given(st.lists(st.integers(-5, 5), min_size=1, max_size=30))
-def test_median(values):
-    assert median(np.array(values, float), len(values)) == np.median(values)
+@numba.njit
+def compiled_median(values, n):
+    return median(values, n)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 10**6])
+@pytest.mark.parametrize("order", [np.copy, np.sort])
+def test_the_median_is_numpys_whatever_lies_past_the_values(levels, order):
+    rng = np.random.default_rng(0)
+    for n in range(1, 300):
+        values = order(rng.integers(levels, size=n))
+        beyond = rng.choice([np.nan, -np.inf, np.inf, 0.5, 1], 8)
+        assert compiled_median(np.r_[values, beyond], n) == np.median(values)
 
 
 @pytest.mark.parametrize("days", [(5.2, 6.2, 7.2), (70, 71, 72), (-1.3, -0.3, 0.7)])
