@@ -19,7 +19,7 @@ def _running(data, size):
     """Per CPU second of the worker's process, so the broker may have the other cores."""
     kinds = (
         ("ZTF", alerts.ztf_messages, 4 * size),
-        ("Rubin deep field", alerts.rubin_messages, size // 2),
+        ("Rubin deep field", alerts.rubin_messages, size),
     )
     notes = []
     with worker.local_kafka() as kafka:

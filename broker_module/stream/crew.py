@@ -112,10 +112,13 @@ def _child(settings: Settings, to_end: bool, pipe: Connection) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each batch's memory back to the system, at up to 30 page faults an alert."""
+    """glibc hands each batch's memory back to the system, at up to 30 page faults an alert.
+
+    A thread's heaps are 64 MiB each, and only a padding that large keeps the empty ones.
+    """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, mebibytes in ((trim_threshold, 256), (top_pad, 16), (mmap_threshold, 32)):
+        for option, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(option, mebibytes << 20)
 
 

@@ -19,7 +19,7 @@ from broker_module.stream.cluster import open_client
 from broker_module.stream.complaints import REFUSALS, ClusterError, Complaints
 from broker_module.stream.watch import Partition, Watch
 
-BATCH_BYTES = 32 * MIB
+_BATCH_BYTES = 46 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
 _COMMIT_SECONDS = 2.0  # how long a commit is awaited between two polls
 _CONFIG = {
@@ -86,7 +86,7 @@ class Inlet:
             if (message.error() is None and self._ends is None) or self._wanted(message):
                 batch.append(message)
                 size += len(message)
-                if len(batch) >= count or size >= BATCH_BYTES:
+                if len(batch) >= count or size >= _BATCH_BYTES:
                     break
             elif self.done:
                 break
