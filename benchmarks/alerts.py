@@ -43,6 +43,22 @@ def first_detections(data: Path, count: int, survey: str = "ztf", seed: int = 0)
     return _first(count, (itertools.islice(make(data, *found), 1) for found in _bts(data, seed)))
 
 
+def scattered_messages(
+    data: Path, numbers: np.ndarray, ra: np.ndarray, dec: np.ndarray
+) -> list[bytes]:
+    """One ZTF alert, a BTS curve's tenth or last, for each of these objects and positions."""
+    curves = (points[:10] for *_, points in _bts(data, 0))
+    objects = (
+        _ztf(data, *place, points, forced=False, skip=len(points) - 1)
+        for place, points in zip(zip(numbers.tolist(), ra.tolist(), dec.tolist()), curves)
+    )
+    return _first(len(numbers), objects)
+
+
+def ztf_name(number: int) -> str:
+    return f"ZTFbts{number:08}"
+
+
 def joined_messages(data: Path, count: int, seed: int = 0) -> list[bytes]:
     """BTS curves whose detections go to ZTF and to Rubin in turn, at one position."""
     objects = (
@@ -160,7 +176,7 @@ def _bts(data: Path, seed: int) -> Iterator[tuple[int, float, float, np.ndarray]
 
 
 def _ztf(
-    data: Path, number: int, ra: float, dec: float, points: np.ndarray, forced: bool
+    data: Path, number: int, ra: float, dec: float, points: np.ndarray, forced: bool, skip: int = 0
 ) -> Iterator[Timed]:
     writer, [template] = _source(data / ZTF_TEMPLATE)
     a_detection = next(row for row in template["prv_candidates"] if row["magpsf"])
@@ -194,13 +210,15 @@ def _ztf(
             "dec": dec,
         }
         observed(mjd, band - BANDS.index("ztf_g") + 1, a_detection | measured, flux, error)
+        if i < skip:
+            continue
         now = history[-1][0]
         recent = [pair for pair in history[:-1] if pair[0]["jd"] > now["jd"] - 30]
         surroundings = _BESIDE_A_GALAXY | {"ndethist": i + 1}
         surroundings["jdstarthist"] = points["mjd"][0] + ztf.JD_OF_MJD_ZERO
         exposure = {"jd": now["jd"], "fid": now["fid"]}
         alert = template | {
-            "objectId": f"ZTFbts{number:07}",
+            "objectId": ztf_name(number),
             "candid": measured["candid"],
             "candidate": template["candidate"] | surroundings | measured | exposure,
             "prv_candidates": [row for row, _ in recent],

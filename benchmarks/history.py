@@ -1,11 +1,12 @@
 """Does an alert cost more in a large history, and does memory stay flat over a long run?
 
-    python benchmarks/history.py [--postgres URL] [--folder DIR]
+    uv run python -m benchmarks.history DATA_FOLDER [--postgres]
 
 Fills one history with 100,000 objects and one with 10 million, scattered over the sky, and times
-the same stream of alerts through both. The alerts fall anywhere on the sky, which is the worst
-case for the indexes: half are of stored objects, and half of new ones. Then a million alerts go
-through the larger history while resident memory is sampled.
+the same kind of alerts through both: in this process, and through the real worker and Kafka. The
+alerts fall anywhere on the sky, which is the worst case for the indexes: half are of stored
+objects, and half of new ones. Then a million alerts go through the larger history while resident
+memory is sampled.
 
 To fill quickly, stored objects hold one point each; the 10 million take about 2 GB of disk.
 """
@@ -13,16 +14,19 @@ To fill quickly, stored objects hold one point each; the 10 million take about 2
 from __future__ import annotations
 
 import resource
-import secrets
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 import numpy as np
 
+from benchmarks.alerts import scattered_messages, ztf_name
+from benchmarks.timing import heading, row
+from benchmarks.worker import local_kafka, worker_speed
 from broker_module.alerts.batch import HEAD, ROW, Alerts
 from broker_module.history.merge import STORED
 from broker_module.history.sky import cell_of
@@ -30,10 +34,12 @@ from broker_module.history.store import Store, open_store
 from broker_module.packets.framing import Framer
 from broker_module.photometry import DETECTION, unknown_context
 from broker_module.pipeline import Pipeline
+from tests.postgres import running_server
 
 BATCH, ROWS, ROUNDS = 1000, 30, 5
 FIRST_MJD = 61000.0
 FILL_STEP = 200_000
+WORKER, PIPELINE, HISTORY = "The worker", "History, fit and encoding", "History alone"
 
 
 def position(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,15 +62,15 @@ def fill(store: Store, count: int, postgres: bool) -> None:
         numbers = 2 * np.arange(start, min(start + FILL_STEP, count))
         ra, dec = position(numbers)
         places = zip(numbers.tolist(), cell_of(ra, dec).tolist(), ra.tolist(), dec.tolist())
-        rows = ((f"ztf:{n:012}", 0, cell, ra, dec, *rest) for n, cell, ra, dec in places)
+        rows = ((f"ztf:{ztf_name(n)}", 0, cell, ra, dec, *rest) for n, cell, ra, dec in places)
         with store.database.transaction():
             if postgres:
                 from broker_module.history.postgres import TYPES
 
                 with connection.cursor().copy("COPY rainbow_objects FROM STDIN BINARY") as copy:
                     copy.set_types(TYPES)
-                    for row in rows:
-                        copy.write_row(row)
+                    for values in rows:
+                        copy.write_row(values)
             else:
                 connection.executemany(f"INSERT INTO rainbow_objects VALUES ({'?,' * 8}?)", rows)
     with store.database.transaction():
@@ -83,34 +89,13 @@ def stream(stored: int, seed: int) -> Iterator[Alerts]:
     while True:
         numbers = rng.integers(2 * stored, size=BATCH)
         heads, rows = np.zeros(BATCH, HEAD), np.zeros((BATCH, ROWS), ROW)
-        heads["object_id"] = [f"{number:012}" for number in numbers]
+        heads["object_id"] = [ztf_name(number) for number in numbers]
         heads["ra"], heads["dec"] = position(numbers)
         rows["mjd"], rows["exposure"] = FIRST_MJD + days, (FIRST_MJD + days) * 1e6
         rows["flux"], rows["flux_err"] = shape + rng.normal(0, 500, rows.shape), 500
         rows["band"], rows["kind"] = np.arange(ROWS) % 2, DETECTION
         heads["mjd"], heads["exposure"] = rows["mjd"][:, -1], rows["exposure"][:, -1]
         yield Alerts(heads, unknown_context(BATCH), rows.ravel(), np.arange(BATCH + 1) * ROWS)
-
-
-@contextmanager
-def empty_history(postgres: str | None, folder: Path | None) -> Iterator[Store]:
-    if postgres is None:
-        with (
-            tempfile.TemporaryDirectory(dir=folder) as home,
-            open_store(Path(home, "history.db")) as store,
-        ):
-            yield store
-        return
-    import psycopg
-
-    name = f"rainbow_benchmark_{secrets.token_hex(4)}"
-    with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            with open_store(f"{postgres}{'&' if '?' in postgres else '?'}dbname={name}") as store:
-                yield store
-        finally:
-            admin.execute(f"DROP DATABASE {name}")
 
 
 def microseconds(work, batches: Iterator[Alerts], count: int) -> float:
@@ -127,45 +112,51 @@ def resident_megabytes() -> float:
 
 
 @click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--small", default=100_000, show_default=True, help="Objects in the first history.")
 @click.option("--large", default=10_000_000, show_default=True, help="Objects in the second.")
 @click.option("--timed", default=25_000, show_default=True, help="Alerts in each measurement.")
 @click.option("--alerts", default=1_000_000, show_default=True, help="Alerts in the long run.")
-@click.option("--postgres", metavar="URL", help="A server on which to create scratch databases.")
-@click.option("--folder", type=Path, help="Where the SQLite files go.  [default: temporary]")
-def main(
-    small: int, large: int, timed: int, alerts: int, postgres: str | None, folder: Path | None
-) -> None:
-    framer = Framer()
+@click.option("--postgres", is_flag=True, help="Start a PostgreSQL server, in place of SQLite.")
+def main(data: Path, small: int, large: int, timed: int, alerts: int, postgres: bool) -> None:
+    framer, rng = Framer(), np.random.default_rng(1)
     with ExitStack() as stack:
-        works, streams = {}, {}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        server = stack.enter_context(running_server()) if postgres else None
+        works, streams, places = {}, {}, {}
         for size in (small, large):
-            store = stack.enter_context(empty_history(postgres, folder))
-            fill(store, size, postgres is not None)
+            places[size] = server.new_database() if server else folder / f"{size}.db"
+            store = stack.enter_context(open_store(places[size]))
+            fill(store, size, postgres)
             pipeline, streams[size] = Pipeline(store), stream(size, seed=0)
-            works["history", size] = store.join
-            works["history, fit and encoding", size] = lambda b, p=pipeline: framer.frame(
-                p.process(b)
-            )
-            works["history, fit and encoding", size](next(streams[size]))  # compiles
+            works[HISTORY, size] = store.join
+            works[PIPELINE, size] = lambda batch, own=pipeline: framer.frame(own.process(batch))
+            works[PIPELINE, size](next(streams[size]))  # compiles
 
         # Taking turns spreads any drift of the machine over all the measurements.
-        costs = dict.fromkeys(works, 0.0)
+        costs: defaultdict[tuple[str, int], float] = defaultdict(float)
         for _ in range(ROUNDS):
             for (name, size), work in works.items():
                 count = max(timed // (ROUNDS * BATCH), 1)
                 costs[name, size] += microseconds(work, streams[size], count) / ROUNDS
-        print(f"| µs an alert | {small:,} objects | {large:,} objects | Ratio |\n|---|---|---|---|")
-        for name in dict.fromkeys(name for name, _ in works):
-            few, many = costs[name, small], costs[name, large]
-            print(f"| {name} | {few:.0f} | {many:.0f} | {many / few:.2f} |")
+        with local_kafka() as kafka:
+            for size in (small, large, large, small):
+                numbers = rng.choice(2 * size, timed // 2, replace=False)
+                messages = scattered_messages(data, numbers, *position(numbers))
+                costs[WORKER, size] += (
+                    1e6 / worker_speed(kafka, messages, places[size]).per_second / 2
+                )
 
-        print("\n| Alerts | Resident MB |\n|---|---|")
+        heading("µs an alert", f"{small:,} objects", f"{large:,} objects", "Ratio")
+        for name in (WORKER, PIPELINE, HISTORY):
+            few, many = costs[name, small], costs[name, large]
+            row(name, f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}")
+        heading("Alerts", "Resident MB")
         count = max(alerts // (10 * BATCH), 1)
         for tenth in range(1, 11):
             for _ in range(count):
-                works["history, fit and encoding", large](next(streams[large]))
-            print(f"| {tenth * count * BATCH:,} | {resident_megabytes():.0f} |", flush=True)
+                works[PIPELINE, large](next(streams[large]))
+            row(f"{tenth * count * BATCH:,}", f"{resident_megabytes():.0f}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 import click
 import numpy as np
@@ -21,11 +21,13 @@ from confluent_kafka import Consumer, Producer
 from benchmarks import alerts, peer
 from broker_module.alerts.decoder import Decoder
 from broker_module.stream.replay import paced
-from tests import postgres
 from tests.kafka import QUIET, Cluster
+from tests.postgres import running_server
 from tests.stream.harness import Deployment, WorkerProcess, ids_of_packets
 
 WARM_UP = 20  # messages that load the kernels and join the group, and are not counted
+
+History = Union[str, Path, None]  # PostgreSQL's URL, a SQLite file, or a new one
 
 
 class WorkerSpeed(NamedTuple):
@@ -51,9 +53,9 @@ def local_kafka() -> Iterator[Cluster]:
         yield kafka
 
 
-def worker_speed(kafka: Cluster, messages: Sequence[bytes], url: str | None = None) -> WorkerSpeed:
-    """One worker at default settings on a backlog; its history is SQLite, or PostgreSQL's `url`."""
-    with _warm_worker(kafka, messages, url) as (deployment, worker):
+def worker_speed(kafka: Cluster, messages: Sequence[bytes], history: History = None) -> WorkerSpeed:
+    """One worker at default settings on a backlog."""
+    with _warm_worker(kafka, messages, history) as (deployment, worker):
         before = worker.metric("process_cpu_seconds_total")
         worker.process.send_signal(signal.SIGSTOP)
         deployment.send(messages[WARM_UP:])
@@ -106,15 +108,17 @@ def latency(kafka: Cluster, messages: Sequence[bytes], rate: float, url: str | N
 
 @contextmanager
 def _warm_worker(
-    kafka: Cluster, messages: Sequence[bytes], url: str | None
+    kafka: Cluster, messages: Sequence[bytes], history: History
 ) -> Iterator[tuple[Deployment, WorkerProcess]]:
     with (
         tempfile.TemporaryDirectory() as folder,
         Deployment(folder, kafka, message_timestamp_type="LogAppendTime") as deployment,
     ):
         del deployment.reading["refresh_seconds"]
-        if url:
-            deployment.settings["history"] = {"url": url}
+        if history:
+            deployment.settings["history"] = {
+                "path" if isinstance(history, Path) else "url": history
+            }
         deployment.send(messages[:WARM_UP])
         worker = deployment.start()
         deployment.await_commit(WARM_UP)
@@ -131,7 +135,7 @@ def _warm_worker(
 def main(data: Path, ztf: int, rubin: int, n_peer: int) -> None:
     with ExitStack() as stack:
         kafka = stack.enter_context(local_kafka())
-        database = stack.enter_context(contextmanager(postgres.postgres.__wrapped__)())
+        database = stack.enter_context(running_server())
         kinds = [("ZTF", alerts.ztf_messages, ztf), ("Rubin", alerts.rubin_messages, rubin)]
         for name, make, count in kinds:
             messages = make(data, count)

@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 
 RISING_DAYS = 10.0
 YOUNG_DAYS = 3.0
-_DICT_ROWS = 200  # packets held as Python objects at once
 _NOT_A_TRANSIENT = ("stellar", "mixed_sign", "likely_bogus")
 
 
@@ -129,13 +128,12 @@ class _UserFilter(Filter):
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
         mask, before = np.zeros(len(packets), bool), self._failures
-        for start in range(0, len(packets), _DICT_ROWS):
-            for row, packet in enumerate(to_dicts(packets.slice(start, _DICT_ROWS)), start):
-                alert = packet["survey"], packet["alert_id"]
-                try:
-                    mask[row] = bool(self._function(packet))
-                except (Exception, SystemExit) as error:
-                    self._report(error, *alert)
+        for row, packet in enumerate(to_dicts(packets)):
+            alert = packet["survey"], packet["alert_id"]
+            try:
+                mask[row] = bool(self._function(packet))
+            except (Exception, SystemExit) as error:
+                self._report(error, *alert)
         return mask, self._failures - before
 
     def _report(self, error: BaseException, survey: str, alert_id: int) -> None:

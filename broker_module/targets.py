@@ -43,7 +43,7 @@ class Targets:
         for select in self.filters:
             mask, errors = select(packets)
             passed, self.n_errors = passed | mask, self.n_errors + errors
-        kept = iter(to_dicts(_select(packets, _KEPT).filter(numbers(passed))))
+        kept = to_dicts(_select(packets, _KEPT).filter(numbers(passed)))
         names = ("survey", "object_id", "mjd", "alert_id", "matched_ids", "status")
         for head, chosen in zip(to_dicts(_select(packets, names)), passed):
             packet = next(kept) if chosen else None

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -107,17 +108,25 @@ def _installed_programs():
     return Path(on_path).resolve().parent if on_path else next(reversed(debian), None)
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    """The server. A test that stops it starts it again."""
+@contextmanager
+def running_server():
     if docker_runs():
         server = ContainerServer()
     elif programs := _installed_programs():
         server = LocalServer(programs)
     else:
         missing("no Docker engine and no PostgreSQL server (pg_ctl) installed")
-    yield server
-    server.remove()
+    try:
+        yield server
+    finally:
+        server.remove()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The server. A test that stops it starts it again."""
+    with running_server() as server:
+        yield server
 
 
 @pytest.fixture

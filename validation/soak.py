@@ -4,14 +4,14 @@ uv run python -m validation.soak
 """
 
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from broker_module.settings.sections import Settings
-from tests import postgres
 from tests.kafka import Cluster
+from tests.postgres import running_server
 from tests.stream.faults import FAULTS, endure, plan
 
 
@@ -27,7 +27,7 @@ def main(alerts, faults, seed, logs):
             logs.resolve() if logs else Path(stack.enter_context(tempfile.TemporaryDirectory()))
         )
         kafka = stack.enter_context(Cluster(folder / "kafka"))
-        database = stack.enter_context(contextmanager(postgres.postgres.__wrapped__)())
+        database = stack.enter_context(running_server())
         chosen = plan(list(FAULTS), faults, seed)
         outcome = endure(
             folder, kafka, database, alerts, chosen, seed=seed, batch_size=batch_size, consumer={}

@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 from broker_module.errors import InputError
 from broker_module.fitting.fitter import fit_curves
-from broker_module.fitting.packing import as_floats, check_context, kind_numbers, pack
+from broker_module.fitting.packing import (
+    as_floats,
+    band_numbers,
+    check_context,
+    kind_numbers,
+    listed,
+    pack,
+)
 from broker_module.fitting.result import Result
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import unknown_context
@@ -41,16 +48,15 @@ def fit(
     """
     model = Model.named(model) if isinstance(model, str) else model
     times = as_floats("mjd", mjd)
-    names = [band] * len(times) if isinstance(band, str) else _listed(band)
     columns = {
         "mjd": times,
         "flux": as_floats("flux", flux),
         "flux_err": as_floats("flux_err", flux_err),
-        "band": model.band_numbers(names),
+        "band": band_numbers(model, [band] * len(times) if isinstance(band, str) else band),
     }
     if kind is not None:
         columns["kind"] = kind_numbers(
-            [kind] * len(times) if isinstance(kind, str) else _listed(kind)
+            [kind] * len(times) if isinstance(kind, str) else listed(kind)
         )
     if detected is not None:
         columns["detected"] = np.array(detected, bool).view(np.uint8)
@@ -64,12 +70,6 @@ def fit(
         check_context(context)
     curves = pack(np.arange(len(times)), np.array((0, len(times))), **columns)
     return Result(fit_curves(curves, context, model), curves.points)
-
-
-def _listed(values: Any) -> Any:
-    if hasattr(values, "to_pylist"):
-        return values.to_pylist()
-    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL) -> pa.Table:

@@ -9,9 +9,11 @@ import numpy as np
 
 from broker_module.compiled import kernel, step
 from broker_module.errors import InputError
+from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.photometry import DETECTION_SNR, FORCED, KINDS, LIMIT, POINT, Curves
 
 _KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
+_MANY_NAMES = 200
 _NOT_GIVEN = np.zeros(0, np.uint8)
 
 
@@ -35,6 +37,55 @@ def kind_numbers(kinds: Iterable[Any]) -> np.ndarray:
         raise InputError(
             f"unknown kind {error.args[0]!r}: choose from {', '.join(KINDS)}"
         ) from None
+
+
+def band_numbers(model: Model, names: Any) -> np.ndarray:
+    """As `model.band_numbers`, without making a string of each name in a long numpy array."""
+    if type(names) is np.ndarray and names.dtype.kind == "U" and names.size > _MANY_NAMES:
+        letters = np.ascontiguousarray(names).view(np.uint32).reshape(names.size, -1)
+        places, firsts = np.empty(names.shape, np.uint8), np.empty(MAX_BANDS, np.int64)
+        if count := _find_distinct(letters, places.ravel(), firsts, np.zeros(256, np.uint8)):
+            return model.band_numbers(names.take(firsts[:count]).tolist()).take(places)
+    return model.band_numbers(listed(names))
+
+
+def listed(values: Any) -> Any:
+    """An array's or a column's values as Python's own."""
+    if hasattr(values, "to_pylist"):
+        return values.to_pylist()
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+@kernel(_nrt=False)
+def _find_distinct(
+    letters: np.ndarray, places: np.ndarray, firsts: np.ndarray, guesses: np.ndarray
+) -> int:
+    """List each distinct row in `firsts` and each row's place there. Count them; 0 if too many."""
+    count, firsts[0] = 1, 0
+    for i in range(len(letters)):
+        checksum = 0
+        for k in range(letters.shape[1]):
+            checksum = 3 * checksum + letters[i, k]
+        place = guesses[checksum & 255]
+        if _differ(letters, i, firsts[place]):
+            place = 0
+            while place < count and _differ(letters, i, firsts[place]):
+                place += 1
+            if place == len(firsts):
+                return 0
+            if place == count:
+                count, firsts[place] = count + 1, i
+            guesses[checksum & 255] = place
+        places[i] = place
+    return count
+
+
+@step(forceinline=True)
+def _differ(letters: np.ndarray, one: int, other: int) -> bool:
+    for k in range(letters.shape[1]):
+        if letters[np.uint64(one), k] != letters[np.uint64(other), k]:
+            return True
+    return False
 
 
 def check_context(context: np.ndarray) -> None:

@@ -15,14 +15,19 @@ from broker_module.alerts import framing
 from broker_module.errors import InputError
 from broker_module.output import replacing
 from broker_module.packets.encoder import encode
-from broker_module.packets.reading import NOT_A_PACKET, read_container, to_batch, to_dicts
+from broker_module.packets.reading import (
+    DICT_ROWS,
+    NOT_A_PACKET,
+    read_container,
+    to_batch,
+    to_dicts,
+)
 from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT, TIME
 
 Write = Callable[[pa.RecordBatch], object]
 
 _ROW_GROUP_BYTES = 32 << 20
 _READ_ROWS = 500
-_DICT_ROWS = 200  # packets held as Python objects at once
 
 
 @contextmanager
@@ -62,9 +67,8 @@ def json_lines(packets: pa.RecordBatch) -> Iterator[bytes]:
     """Each packet as a line of JSON, its `alert_id` an integer with every digit."""
     import orjson
 
-    for start in range(0, len(packets), _DICT_ROWS):
-        for packet in to_dicts(packets.slice(start, _DICT_ROWS)):
-            yield orjson.dumps(packet, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+    for packet in to_dicts(packets):
+        yield orjson.dumps(packet, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
 
 
 @contextmanager
@@ -130,7 +134,7 @@ def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 
 def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
     packets = read_container(file)
-    while some := list(itertools.islice(packets, _DICT_ROWS)):
+    while some := list(itertools.islice(packets, DICT_ROWS)):
         yield to_batch(some)
 
 

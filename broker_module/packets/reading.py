@@ -20,6 +20,7 @@ from broker_module.packets.framing import FULL_FIELD
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
 
 Packet = dict[str, Any]
+DICT_ROWS = 200  # packets held as Python objects at once
 NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
 
 
@@ -96,9 +97,10 @@ def to_batch(packets: Sequence[Packet]) -> pa.RecordBatch:
     return pa.RecordBatch.from_pylist(packets, schema=ARROW_SCHEMA)
 
 
-def to_dicts(batch: pa.RecordBatch) -> list[Packet]:
+def to_dicts(batch: pa.RecordBatch) -> Iterator[Packet]:
     """As `batch.to_pylist()`, but a column at a time, which is far quicker for the photometry."""
-    return _records(batch.schema.names, batch.columns)
+    for start in range(0, len(batch), DICT_ROWS):
+        yield from _records(batch.schema.names, batch.slice(start, DICT_ROWS).columns)
 
 
 def _records(names: list[str], columns: list[pa.Array]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import broker_module as rb
 from broker_module.fitting.fields import FIELDS
+from broker_module.fitting.packing import band_numbers
 from broker_module.fitting.record import PAPER_PARAMETERS, STATUSES
 from broker_module.model.passbands import built_in
 from tests.fitting.curves import PEAK, TRUTH, supernova
@@ -176,3 +177,12 @@ def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, broker_module.cli as c; c.main(['--help'], standalone_mode=False); "
     code += "assert not {'numba', 'pyarrow', 'pydantic', 'pandas'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_a_long_array_of_band_names_means_what_the_list_does():
+    model, rng = rb.Model(), np.random.default_rng(0)
+    names = rng.choice(model.band_names, 2000)[::2]
+    assert band_numbers(model, names).tolist() == model.band_numbers(names.tolist()).tolist()
+    for wrong in (np.append(names, "ztg_f"), np.arange(1000).astype(str)):
+        with pytest.raises(rb.InputError, match="unknown band"):
+            band_numbers(model, wrong)

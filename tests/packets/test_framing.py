@@ -45,7 +45,7 @@ def test_our_reader_gives_the_batch_back(packets, framing):
     reader = PacketReader()
     read = [reader.read(*message) for message in zip(*Framer(framing).frame(packets))]
     assert to_batch(read).equals(packets)
-    assert to_dicts(packets) == read
+    assert list(to_dicts(packets)) == read
 
 
 def test_confluent_framing_through_a_real_registry(packets, registry_url):
