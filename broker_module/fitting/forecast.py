@@ -37,7 +37,7 @@ from broker_module.fitting.record import OK
 from broker_module.fitting.trends import TRENDS
 from broker_module.model.rainbow import Model
 
-FLOOR_DAYS = 0.6  # a smoother and a template fit of one complete curve differ by more than this
+FLOOR_DAYS = 0.3  # a smoother and a template fit of one complete curve differ by about this
 LEAST_CHANCE = 0.001
 BRIGHTENING_RANGE = (-0.3, 5.0)  # the brightest point may be noise, but only by so much
 

@@ -26,6 +26,7 @@ SET_WEIGHTS = {"slsn": 0.4, "plasticc": 0.4, "elasticc": 0.2}
 WORST_PEAK_ERR = 2.0  # days: a published date that is less sure than this teaches little
 WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
 TWIN_SHARE, TWIN_POINTS = 0.3, 10  # cuts with this many points may get a spoiled twin
+OBSERVED_CUTS = 12  # of each object
 _BATCH_VIEWS = 1000
 
 
@@ -49,8 +50,10 @@ def teachers(sample: Sample, peaks: np.ndarray, split: str) -> list[Teacher]:
         known = sample.objects[i]
         if len(alerts_of(view.points, view.peak_mjd)):
             kind = (sample.name, str(known["group"]))
-            doubt = 0.0 if peaks["fitted"][i] else peaks["mjd_err"][i]
-            found.append(Teacher(view, doubt, known["redshift"], known["group"] == "Ia", kind))
+            is_ia = known["group"] == "Ia"
+            # For SNe Ia the smoother is as close to a template fit as the forecast itself gets.
+            doubt = 0.0 if peaks["fitted"][i] or is_ia else peaks["mjd_err"][i]
+            found.append(Teacher(view, doubt, known["redshift"], is_ia, kind))
     return found
 
 
@@ -106,6 +109,20 @@ def fitted_cuts(
                     truths.append((*truth, True))
         yield solve(join(curves), None, model, recipe), np.reshape(truths, (-1, 3))
         advance(len(drawn))
+
+
+def observed_cuts(
+    objects: Sequence[Teacher], model: Model, recipe: np.ndarray, rng: np.random.Generator
+) -> tuple[Fits, np.ndarray]:
+    """Each object as it was observed, fitted at equally many of its alerts, and the true dates."""
+    views = [teacher.view for teacher in objects]
+    curves = [
+        view.points[: alert + 1]
+        for view in views
+        for alert in rng.choice(alerts_of(view.points, view.peak_mjd), OBSERVED_CUTS)
+    ]
+    dates = np.repeat([view.peak_mjd for view in views], OBSERVED_CUTS)
+    return solve(join(curves), None, model, recipe), dates
 
 
 def make_examples(batches: Iterable[tuple[Fits, np.ndarray]]) -> Examples:

@@ -60,7 +60,7 @@ def shared_noise(phase: np.ndarray) -> np.ndarray:
     """How much of the smoother's error a forecast made `phase` days after the peak shares, 0 to 1.
 
     Once both have seen the same points, they agree more closely than either agrees with the truth.
-    That part of the error is added back, in training and in judging the interval.
+    Training adds that part of the error back, for all but SNe Ia.
     """
     return np.minimum(np.maximum(phase / 10, 0), 1)
 

@@ -20,6 +20,7 @@ from broker_module.training.examples import (
     class_weights,
     fitted_cuts,
     make_examples,
+    observed_cuts,
     teachers,
 )
 from broker_module.training.learning import BATCH, learn
@@ -28,9 +29,9 @@ from broker_module.training.sample import Sample, join
 
 # A class counts as its size to a power. The prior serves every class alike; the forecast should
 # still know that most supernovae are of type Ia.
-PRIOR_POWER, FORECAST_POWER = 0.5, 0.75
+PRIOR_POWER, FORECAST_POWER = 0.5, 0.65
 VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 25, 20_000, 400_000
-EPOCHS = 12
+EPOCHS = 24
 FEWEST_OBJECTS = {"train": 30, "tune": 5}
 
 Progress = Callable[[str, int], "AbstractContextManager[Callable[[int], None]]"]
@@ -65,13 +66,14 @@ def train_forecast(
             fitted_cuts(own, class_weights(own, FORECAST_POWER), n, model, recipe, rng, advance)
             for own, n in zip((train, tune), counts)
         )
-        lessons, checks = make_examples(for_learning), list(for_tuning)
+        lessons = make_examples(for_learning)
+        varied = [(fits, truths[:, 0]) for fits, truths in for_tuning]
     if len(lessons.features) < 100:
         raise InputError("too few alerts could be fitted to learn from")
     steps = EPOCHS * len(lessons.features) // BATCH + 500
     with progress("Learning", steps) as advance:
         network = learn(lessons, steps, rng, advance)
-    _set_widths(network, checks)
+    _set_widths(network, varied, [observed_cuts(tune, model, recipe, rng)])
     return Calibration(model.name, *prior, network)
 
 
@@ -85,14 +87,22 @@ def _enough(sets: Sequence[tuple[Sample, np.ndarray]], split: str) -> list[Teach
     return found
 
 
-def _set_widths(network: Network, unseen: list[tuple[Fits, np.ndarray]]) -> None:
-    """Scale the intervals, by bisection, until they cover unseen objects as they claim."""
+def _set_widths(network: Network, *groups: list[tuple[Fits, np.ndarray]]) -> None:
+    """Scale the intervals, by bisection, until they cover unseen objects as they claim.
+
+    Each group of fits and true dates counts the same.
+    """
     log_gaps = network.layers[-1][-1, FIRST_GAP:BRIGHTENING]
     for stride in 0.5 ** np.arange(1, 8):
-        packed, inside, answered = network.packed(), 0, 0
-        for fits, truths in unseen:
-            run_forecast(fits, packed)
-            low, high = fits.records["peak_mjd_lo"], fits.records["peak_mjd_hi"]
-            inside += int(np.sum((low <= truths[:, 0]) & (truths[:, 0] <= high)))
-            answered += int(np.isfinite(low).sum())
-        log_gaps += stride * np.sign((LEVELS[HIGH] - LEVELS[LOW]) * answered - inside)
+        covered = np.mean([_covered(network.packed(), group) for group in groups])
+        log_gaps += stride * np.sign(LEVELS[HIGH] - LEVELS[LOW] - covered)
+
+
+def _covered(packed: np.ndarray, group: list[tuple[Fits, np.ndarray]]) -> float:
+    inside = answered = 0
+    for fits, dates in group:
+        run_forecast(fits, packed)
+        low, high = fits.records["peak_mjd_lo"], fits.records["peak_mjd_hi"]
+        inside += int(np.sum((low <= dates) & (dates <= high)))
+        answered += int(np.isfinite(low).sum())
+    return inside / max(answered, 1)

@@ -35,7 +35,7 @@ def test_rising_type_ia(real):
 
 def test_other_rising_transients(real):
     rising = real[(real["set"] == "bts") & (real["group"] != "Ia") & (real["phase"] < 0)]
-    assert error(rising) < min(5.6, median_error(rising["first_mjd"] + 12, rising["true_mjd"]))
+    assert error(rising) < min(5.2, median_error(rising["first_mjd"] + 12, rising["true_mjd"]))
 
 
 def test_fading_type_ia_against_fitted_maxima(real):
@@ -47,12 +47,16 @@ def test_rising_alerts_get_an_answer(real):
 
 
 @pytest.mark.parametrize("name", ["bts", "yse", "plasticc"])
-def test_the_interval_covers_a_peak_that_is_still_ahead(alerts, name):
-    assert 0.62 < coverage(alerts[(alerts["set"] == name) & (alerts["phase"] < 0)]) < 0.76
+@pytest.mark.parametrize("phases", [(-np.inf, 0), (0, np.inf), (-np.inf, np.inf)])
+def test_the_interval_covers_the_peak_before_and_after_it(alerts, name, phases):
+    chosen = (
+        (alerts["set"] == name) & (phases[0] <= alerts["phase"]) & (alerts["phase"] < phases[1])
+    )
+    assert 0.62 < coverage(alerts[chosen]) < 0.74
 
 
-def test_the_interval_covers_most_fitted_maxima(real):
-    assert coverage(real[real["fitted"]]) > 0.5
+def test_the_interval_covers_about_half_of_the_noisier_published_dates(real):
+    assert coverage(real[real["fitted"]]) > 0.45
 
 
 def test_p_rising_is_calibrated(real):
