@@ -4,7 +4,7 @@ import contextlib
 import io
 
 import pyarrow.csv
-from isal import igzip
+from zlib_ng import gzip_ng
 
 from benchmarks import alerts, fits, peer
 from benchmarks.timing import against, command, duration, each, row, warm
@@ -69,7 +69,7 @@ def floor(data, size, scratch):
     needs = f"{duration(least)} to read its file"
     row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
     tarball = alerts.write_tarball(alerts.ztf_messages(data, size // 5), scratch / "ztf.tar.gz")
-    least = warm(igzip.decompress, tarball.read_bytes()) / (size // 5)
+    least = warm(gzip_ng.decompress, tarball.read_bytes()) / (size // 5)
     row("Inflating it from a tarball", duration(least), "")
 
 

@@ -92,14 +92,14 @@ def _tarball(path: str, decoder: Decoder) -> Iterator[Found]:
     import lzma
     import tarfile
 
-    from isal import igzip, isal_zlib
+    from zlib_ng import gzip_ng, zlib_ng
 
-    inflate_error: Any = isal_zlib.error
+    inflate_error: Any = zlib_ng.error  # its stubs declare an instance
 
     try:
         with open(path, "rb") as file:
-            # Inflating is most of the work, and ISA-L does it faster than tarfile's own zlib.
-            stream: Any = igzip.open(file) if file.peek().startswith(_GZIP_MAGIC) else file
+            # Inflating is most of the work, and zlib-ng does it faster than tarfile's own zlib.
+            stream: Any = gzip_ng.open(file) if file.peek().startswith(_GZIP_MAGIC) else file
             archive: Any = tarfile.open(fileobj=stream, mode="r:*" if stream is file else "r:")  # noqa: SIM115
             while member := archive.next():
                 archive.members.clear()
