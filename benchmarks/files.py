@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+from functools import partial
 
 import pyarrow.csv
 from zlib_ng import gzip_ng
 
 from benchmarks import alerts, fits, peer
-from benchmarks.timing import against, command, duration, each, row, warm
+from benchmarks.timing import against, beside, command, duration, row, warm
 from broker_module.cli.enrich import enrich
 
 
@@ -32,10 +33,14 @@ def _enrich(path, output):
 def enriching(data, size, scratch):
     for name, messages, write, file in cases(data, size):
         path = write(messages, scratch / file)
-        theirs = each(peer.process, messages[:: max(len(messages) * 50 // size, 1)])
-        for suffix in (".avro", ".parquet", ".jsonl") if file == "ztf" else (".avro",):
-            ours = warm(_enrich, path, scratch / f"out{suffix}") / len(messages)
-            against(f"`enrich` to {suffix}", name, ours, theirs, 100)
+        suffixes = (".avro", ".parquet", ".jsonl") if file == "ztf" else (".avro",)
+        theirs, *ours = beside(
+            peer.process,
+            messages[:: max(len(messages) * 50 // size, 1)],
+            *(partial(_enrich, path, scratch / f"out{suffix}") for suffix in suffixes),
+        )
+        for suffix, seconds in zip(suffixes, ours):
+            against(f"`enrich` to {suffix}", name, seconds / len(messages), theirs, 100)
 
 
 def growth(data, size, scratch):

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from light_curve import RainbowFit
 
 import broker_module as rb
 from benchmarks import alerts, peer
-from benchmarks.timing import against, duration, each, on_cores, row, warm
+from benchmarks.timing import against, beside, duration, in_turn, on_cores, row, warm
 from broker_module.alerts.decoder import Decoder
 from broker_module.fitting.fitter import fit_curves
 from broker_module.history.store import without_history
@@ -78,11 +78,6 @@ def table(curves, n_points=0):
     return pa.table({"object_id": ids, **dict(columns)}), len(parts)
 
 
-def per_object(curves, n_points, **options):
-    points, count = table(curves, n_points)
-    return warm(rb.fit_table, points, **options) / count
-
-
 def _for_peer(curves, count, fewest=peer.MIN_POINTS):
     enough = [one for one in map(arrays, curves) if len(one[0]) >= fewest]
     return enough[:: max(len(enough) // count, 1)][:count]
@@ -91,11 +86,15 @@ def _for_peer(curves, count, fewest=peer.MIN_POINTS):
 def default_model(data, size):
     for name, curves in cases(data).items():
         like = [curve[:8] for curve in bts(data)] if name.startswith("5") else curves
-        theirs = each(lambda one: peer.fit(*one), _for_peer(like, size // 50))
-        against("`fit_table`", name, per_object(curves, 30 * size), theirs, 300)
-        singles = [arrays(curve) for curve in curves]
-        ours = warm(lambda singles=singles: [rb.fit(*one).peak_mjd for one in singles])
-        against("one `rb.fit`", name, ours / len(singles), theirs, 100)
+        (points, count), singles = table(curves, 30 * size), [arrays(curve) for curve in curves]
+        theirs, together, singly = beside(
+            lambda one: peer.fit(*one),
+            _for_peer(like, size // 50),
+            partial(rb.fit_table, points),
+            lambda singles=singles: [rb.fit(*one).peak_mjd for one in singles],
+        )
+        against("`fit_table`", name, together / count, theirs, 300)
+        against("one `rb.fit`", name, singly / len(singles), theirs, 100)
 
 
 def other_models(data, size):
@@ -114,24 +113,26 @@ def other_models(data, size):
                 warnings.simplefilter("ignore")
                 twin.fit_and_get_errors(*one)
 
-        times = each(theirs, _for_peer(curves, size // 100, fewest=10))
-        against(
-            "`fit_table`", f"BTS, `{name}`", per_object(curves, 10 * size, model=name), times, 100
-        )
+        points, count = table(curves, 10 * size)
+        inputs = _for_peer(curves, size // 100, fewest=10)
+        times, ours = beside(theirs, inputs, partial(rb.fit_table, points, model=name))
+        against("`fit_table`", f"BTS, `{name}`", ours / count, times, 100)
 
 
 def scaling(data, size):
+    def fit(points, cores=1):
+        with on_cores(cores):
+            rb.fit_table(points)
+
     curves = bts(data)
-    usual, large = (table(curves, 30 * size * factor) for factor in (1, 10))
-    one_thread = warm(rb.fit_table, large[0])
-    with on_cores(2):
-        ratio = one_thread / warm(rb.fit_table, large[0])
+    (usual, few), (large, many) = (table(curves, 30 * size * factor) for factor in (1, 10))
+    short, long = (table([denser(c, count) for c in curves[:200]])[0] for count in (200, 2000))
+    jobs = [partial(fit, points) for points in (usual, large, short, long)]
+    usual, one_thread, short, long, two_threads = in_turn(*jobs, partial(fit, large, 2))
+    ratio, growth = one_thread / two_threads, one_thread / usual * 10 * few / many
     row("`fit_table`, two threads against one", f"{ratio:.2f} times as fast", "1.8")
-    growth = one_thread / warm(rb.fit_table, usual[0]) * 10 * usual[1] / large[1]
     row("`fit_table`, ten times the objects", f"{growth:.1f} times the time", "11")
-    short, long = ([denser(c, count) for c in curves[:200]] for count in (200, 2000))
-    growth = per_object(long, 0) / per_object(short, 0)
-    row("`fit_table`, ten times the points", f"{growth:.1f} times the time", "11")
+    row("`fit_table`, ten times the points", f"{long / short:.1f} times the time", "11")
 
 
 def floor(data, size):
@@ -141,11 +142,12 @@ def floor(data, size):
     curves = bts(data)
     packed = join(curves)
     fits = fit_curves(packed)
-    records, whole = fits.records, per_object(curves, 30 * size)
+    records, (points, n_objects) = fits.records, table(curves, 30 * size)
+    whole, added = in_turn(partial(rb.fit_table, points), partial(forecast, fits))
+    whole, added = whole / n_objects, added / len(curves)
     count = 3 * np.mean(records["n_evaluations"] * records["n_nights"])
     x = np.linspace(-5, 5, 4096)
     least = count * warm(np.exp, x, repeats=101) / len(x)
     needs = f"{duration(least)} for its {count:.0f} exponentials"
     row("`fit_table`, a BTS curve", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
-    added = warm(forecast, fits, repeats=9) / len(curves)
     row("The forecast within it", f"{duration(added)}, adding {added / (whole - added):.0%}", "20%")

@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 
 COMMAND = [sys.executable, "-c", "from broker_module.cli import main; main()"]
+ROUNDS = 7
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -38,11 +39,20 @@ def warm(function, *args, repeats=3, **options):
     return statistics.median(once(function, *args, **options) for _ in range(repeats))
 
 
-def each(function, inputs):
-    """The median and the mean seconds of a call on each of `inputs`."""
-    function(inputs[0])
-    times = [once(function, one) for one in inputs]
-    return statistics.median(times), statistics.mean(times)
+def in_turn(*jobs):
+    """The median seconds of each job. Taking turns spreads the machine's drift over them all."""
+    for job in jobs:
+        job()
+    rounds = [[once(job) for job in jobs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
+def beside(peer, inputs, *jobs):
+    """The peer's median and mean seconds for one of `inputs`, then each job's, all in turn."""
+    shares = iter([inputs[:1], *(inputs[k::ROUNDS] for k in range(ROUNDS))])
+    times = []
+    _, *ours = in_turn(lambda: times.extend(once(peer, one) for one in next(shares)), *jobs)
+    return (statistics.median(times[1:]), statistics.mean(times[1:])), *ours
 
 
 def command(*arguments, **environment):

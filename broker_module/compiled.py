@@ -7,6 +7,7 @@ lives in a folder named after the source of everything of ours that the module i
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import logging
 import os
@@ -58,18 +59,25 @@ def cached_with(function: Callable[..., Any]) -> Iterator[None]:
         config.CACHE_DIR = previous
 
 
-class _Notice(event.Listener):
-    """Says once, when the first kernel is not in the cache, why nothing seems to happen."""
+class _Compiling(event.Listener):
+    """While a kernel compiles: say once why nothing seems to happen, and pause garbage collection.
+
+    The compiler makes so many objects that collecting would take a tenth of its time.
+    """
 
     def __init__(self) -> None:
         self.kernels: set[Any] = set()
+        self._collecting: list[bool] = []
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] in self.kernels:
             _say_compiling()
+            self._collecting.append(gc.isenabled())
+            gc.disable()
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if ended.data["dispatcher"] in self.kernels and self._collecting.pop():
+            gc.enable()
 
 
 @cache
@@ -77,8 +85,8 @@ def _say_compiling() -> None:
     log.warning("Compiling for this machine. That takes up to half a minute, on first use only.")
 
 
-_NOTICE = _Notice()
-event.register("numba:compile", _NOTICE)
+_COMPILING = _Compiling()
+event.register("numba:compile", _COMPILING)
 
 
 def kernel(function: Any = None, **options: Any) -> Any:
@@ -87,7 +95,7 @@ def kernel(function: Any = None, **options: Any) -> Any:
         return partial(kernel, **options)
     with cached_with(function):
         compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
-    _NOTICE.kernels.add(compiled)
+    _COMPILING.kernels.add(compiled)
     return compiled
 
 

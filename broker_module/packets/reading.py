@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import IO, Any
 
@@ -17,11 +18,12 @@ from broker_module.alerts.schemas import Registry
 from broker_module.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
 from broker_module.packets.framing import FULL_FIELD
-from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
+from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, TIME
 
 Packet = dict[str, Any]
 DICT_ROWS = 200  # packets held as Python objects at once
 NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 class PacketReader:
@@ -119,6 +121,11 @@ def _values(column: pa.Array) -> list[Any]:
         if pa.types.is_string(kind):
             coded = column.dictionary_encode()
             return np.array(coded.dictionary.to_pylist(), object)[as_numpy(coded.indices)].tolist()
-        if kind in (pa.float64(), pa.bool_()):
+        if kind in (pa.float64(), pa.int64(), pa.int32(), pa.bool_()):
             return as_numpy(column).tolist()
+    if kind == pa.float64():
+        return [None if value != value else value for value in as_numpy(column).tolist()]
+    if kind == TIME:  # Arrow's own conversion would import pandas
+        milliseconds = _values(column.view(pa.int64()))
+        return [ms if ms is None else _EPOCH + timedelta(milliseconds=ms) for ms in milliseconds]
     return column.to_pylist()
