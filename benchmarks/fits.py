@@ -139,12 +139,11 @@ def floor(data, size):
     """The fit beside numpy's time for the exponentials that it takes, and the forecast's share."""
     from broker_module.fitting.forecast import forecast
 
-    curves = bts(data)
-    packed = join(curves)
-    fits = fit_curves(packed)
-    records, (points, n_objects) = fits.records, table(curves, 30 * size)
+    points, n_objects = table(bts(data), 30 * size)
+    fits = fit_curves(join(bts(data) * (n_objects // len(bts(data)))))
+    records = fits.records
     whole, added = in_turn(partial(rb.fit_table, points), partial(forecast, fits))
-    whole, added = whole / n_objects, added / len(curves)
+    whole, added = whole / n_objects, added / n_objects
     count = 3 * np.mean(records["n_evaluations"] * records["n_nights"])
     x = np.linspace(-5, 5, 4096)
     least = count * warm(np.exp, x, repeats=101) / len(x)

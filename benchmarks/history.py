@@ -139,6 +139,15 @@ def main(data: Path, small: int, large: int, timed: int, alerts: int, postgres: 
             for (name, size), work in works.items():
                 count = max(timed // (ROUNDS * BATCH), 1)
                 costs[name, size] += microseconds(work, streams[size], count) / ROUNDS
+
+        heading("Alerts", "Resident MB")
+        count = max(alerts // (10 * BATCH), 1)
+        for tenth in range(1, 11):
+            for _ in range(count):
+                works[PIPELINE, large](next(streams[large]))
+            row(f"{tenth * count * BATCH:,}", f"{resident_megabytes():.0f}")
+
+        # Last, because its messages swell this process.
         with local_kafka() as kafka:
             for size in (small, large, large, small):
                 numbers = rng.choice(2 * size, timed // 2, replace=False)
@@ -151,12 +160,6 @@ def main(data: Path, small: int, large: int, timed: int, alerts: int, postgres: 
         for name in (WORKER, PIPELINE, HISTORY):
             few, many = costs[name, small], costs[name, large]
             row(name, f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}")
-        heading("Alerts", "Resident MB")
-        count = max(alerts // (10 * BATCH), 1)
-        for tenth in range(1, 11):
-            for _ in range(count):
-                works[PIPELINE, large](next(streams[large]))
-            row(f"{tenth * count * BATCH:,}", f"{resident_megabytes():.0f}")
 
 
 if __name__ == "__main__":

@@ -16,25 +16,11 @@ import click
 from broker_module.errors import RainbowError
 from broker_module.version import __version__
 
-COMMANDS: list[str] = [
-    # The stream
-    "demo", "run", "retry", "replay", "tail",
-
-    # Files of alerts
-    "enrich",
-    "targets",
-
-    # Simulation
-    "simulate",
-
-    # At the desk
-    "fit",
-    "plot",
-
-    # Training
-    "train",
-
-]  # fmt: skip
+COMMANDS = [
+    *("demo", "run", "retry", "replay", "tail"),  # the stream
+    *("enrich", "targets", "simulate"),  # files of alerts
+    *("fit", "plot", "train"),  # light curves
+]
 
 
 class _Commands(click.Group):

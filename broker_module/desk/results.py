@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +14,7 @@ import pyarrow.csv
 
 from broker_module.errors import InputError
 from broker_module.output import spreadsheet_text
+from broker_module.packets.files import json_lines
 
 FORMATS = (".parquet", ".csv", ".jsonl")
 
@@ -34,7 +34,8 @@ def write_results(
         file = stack.enter_context(path.open("wb"))
         for chunk in chunks:
             if suffix == ".jsonl":
-                file.writelines(json.dumps(row).encode() + b"\n" for row in chunk.to_pylist())
+                for batch in chunk.to_batches():
+                    file.writelines(json_lines(batch))
                 continue
             if suffix == ".csv":
                 chunk = _flat(chunk, bands, parameters)

@@ -21,7 +21,7 @@ from broker_module.history.database import (
 
 BUSY_SECONDS = 20.0
 
-_SHARED = ("journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 4096")
+_SHARED = ("journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 16384")
 _TEMPORARY = ("journal_mode = MEMORY", "synchronous = OFF")
 
 _MOVE = f"""
@@ -59,8 +59,6 @@ class SQLite:
 
     def _set_up(self, pragmas: Sequence[str]) -> None:
         execute = self._connection.execute
-        with self._errors():  # for a new file: a long history takes a system call for each page
-            execute("PRAGMA page_size = 16384")
         with self.transaction():
             tables = [name for (name,) in execute("SELECT name FROM sqlite_master")]
             if not tables:

@@ -64,7 +64,7 @@ def holds_only_packets(path: Path) -> bool:
 
 
 def json_lines(packets: pa.RecordBatch) -> Iterator[bytes]:
-    """Each packet as a line of JSON, its `alert_id` an integer with every digit."""
+    """Each row as a line of JSON, an `alert_id` as an integer with every digit."""
     import orjson
 
     for packet in to_dicts(packets):
