@@ -26,6 +26,8 @@ from tests.postgres import running_server
 from tests.stream.harness import Deployment, WorkerProcess, ids_of_packets
 
 WARM_UP = 20  # messages that load the kernels and join the group, and are not counted
+# The sender shares the cores. If it falls behind, that shows in the rate that was really sent.
+LIGHT_SENDER = {"acks": 1, "linger.ms": 20, "batch.size": 8 << 20, "message.max.bytes": 10 << 20}
 
 History = Union[str, Path, None]  # PostgreSQL's URL, a SQLite file, or a new one
 
@@ -89,9 +91,13 @@ def peer_speed(kafka: Cluster, messages: Sequence[bytes]) -> PeerSpeed:
 
 
 def latency(kafka: Cluster, messages: Sequence[bytes], rate: float, url: str | None) -> Latency:
-    """From when each alert is handed to a producer until the broker has logged its packet."""
+    """From when the broker logs each alert until it logs the alert's packet."""
     with _warm_worker(kafka, messages, url) as (deployment, _):
-        deployment.send(paced(((0.0, each) for each in messages[WARM_UP:]), rate))
+        producer = Producer({"bootstrap.servers": kafka.servers, **LIGHT_SENDER, **QUIET})
+        for message in paced(((0.0, each) for each in messages[WARM_UP:]), rate):
+            producer.produce(deployment.alerts, message)
+            producer.poll(0)
+        assert producer.flush(60) == 0
         deployment.await_commit(len(messages), 3000)
         decoder, sent, arrived = Decoder(), {}, {}
         for each in kafka.messages(deployment.alerts):
@@ -115,6 +121,8 @@ def _warm_worker(
         Deployment(folder, kafka, message_timestamp_type="LogAppendTime") as deployment,
     ):
         del deployment.reading["refresh_seconds"]
+        deployment.alerts = kafka.topic(message_timestamp_type="LogAppendTime")
+        deployment.reading["topics"] = [deployment.alerts]
         if history:
             deployment.settings["history"] = {
                 "path" if isinstance(history, Path) else "url": history
