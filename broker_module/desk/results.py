@@ -14,7 +14,6 @@ import pyarrow.csv
 
 from broker_module.errors import InputError
 from broker_module.output import spreadsheet_text
-from broker_module.packets.files import json_lines
 
 FORMATS = (".parquet", ".csv", ".jsonl")
 
@@ -34,6 +33,8 @@ def write_results(
         file = stack.enter_context(path.open("wb"))
         for chunk in chunks:
             if suffix == ".jsonl":
+                from broker_module.packets.files import json_lines  # it brings the Avro kernels
+
                 for batch in chunk.to_batches():
                     file.writelines(json_lines(batch))
                 continue
