@@ -30,11 +30,15 @@ def gate(packet):
 """
 
 
-def add_gate(deployment):
-    """A filter that holds the worker, just before it sends, while the first file is there."""
+def start_held(deployment):
+    """A worker that a filter holds just before it sends its first batch, and what releases it."""
     (deployment.folder / "gate.py").write_text(GATE)
     deployment.settings["filters"] = {"nothing": "gate.py:gate"}
-    return deployment.folder / "closed", deployment.folder / "reached"
+    closed = deployment.folder / "closed"
+    closed.touch()
+    worker = deployment.start()
+    wait_for((deployment.folder / "reached").exists, "the first batch")
+    return worker, closed.unlink
 
 
 def histories(path):
@@ -43,17 +47,14 @@ def histories(path):
 
 
 def test_sigterm_midway_with_a_tiny_producer_queue_loses_and_repeats_nothing(deployment):
-    closed, reached = add_gate(deployment)
     deployment.writing["kafka"] = {"queue.buffering.max.messages": 10}
     deployment.settings["batch_size"] = 30
     deployment.send(alerts(100))
-    closed.touch()
-    worker = deployment.start()
-    wait_for(reached.exists, "the first batch")
+    worker, release = start_held(deployment)
     worker.process.terminate()
     worker.await_log("stopping")
     assert deployment.committed() == 0
-    closed.unlink()
+    release()
     assert worker.process.wait(120) == 0
     assert 0 < deployment.committed() == deployment.output.count(deployment.packets) <= 30
 
@@ -84,32 +85,26 @@ def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clus
 
 def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path):
     with Deployment(tmp_path, kafka) as deployment:
-        closed, reached = add_gate(deployment)
         deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
         deployment.send(alerts(100))
-        closed.touch()
-        slow = deployment.start()
-        wait_for(reached.exists, "the first batch")
+        slow, release = start_held(deployment)
         del deployment.settings["filters"]
         deployment.start()
         deployment.await_commit(100)
-        closed.unlink()
+        release()
         slow.await_log("assigned", times=2)
         assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
 def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(two_clusters):
     deployment = two_clusters
-    closed, reached = add_gate(deployment)
     deployment.reading["kafka"] = IMPATIENT
     deployment.settings["batch_size"] = 40
     deployment.send(alerts(100))
-    closed.touch()
-    worker = deployment.start()
-    wait_for(reached.exists, "the first batch")
+    worker, release = start_held(deployment)
     deployment.source.stop(kill=True)
     try:
-        closed.unlink()
+        release()
         deployment.output.read(deployment.packets, at_least=1)
         worker.kill()
     finally:
@@ -128,16 +123,13 @@ def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(tw
 
 def test_a_clean_restart_of_the_only_broker_repeats_nothing(two_clusters):
     deployment = two_clusters
-    closed, reached = add_gate(deployment)
     # Asked this often, the broker is caught saying that the cluster has no brokers left.
     deployment.reading["kafka"] = {"topic.metadata.refresh.interval.ms": 5}
     deployment.settings["batch_size"] = 20
     deployment.send(alerts(100))
-    closed.touch()
-    worker = deployment.start()
-    wait_for(reached.exists, "the first batch")
+    worker, release = start_held(deployment)
     deployment.source.stop()
-    closed.unlink()
+    release()
     deployment.source.start()
     deployment.await_commit(100)
     assert deployment.delivered() == ids_of_alerts(alerts(100))
