@@ -20,7 +20,7 @@ import numpy as np
 
 from broker_module.alerts import ztf
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.framing import container_block, container_header, encode_long
+from broker_module.avro.containers import container_block, container_header, encode_long
 from broker_module.photometry import AB_ZERO_POINT, BANDS
 from broker_module.training.datasets import load
 

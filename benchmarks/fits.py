@@ -12,10 +12,10 @@ import broker_module as rb
 from benchmarks import alerts, peer
 from benchmarks.timing import against, beside, duration, in_turn, on_cores, row, warm
 from broker_module.alerts.decoder import Decoder
-from broker_module.fitting.fitter import fit_curves
 from broker_module.history.store import without_history
 from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, LIMIT
+from broker_module.results.stages import fit_curves
 from broker_module.training.sample import join
 from validation.dirty import side
 
@@ -137,7 +137,7 @@ def scaling(data, size):
 
 def floor(data, size):
     """The fit beside numpy's time for the exponentials that it takes, and the forecast's share."""
-    from broker_module.fitting.forecast import forecast
+    from broker_module.forecast.peak import forecast
 
     points, n_objects = table(bts(data), 30 * size)
     fits = fit_curves(join(bts(data) * (n_objects // len(bts(data)))))

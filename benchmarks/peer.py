@@ -16,7 +16,7 @@ import numpy as np
 from light_curve import RainbowFit
 
 from broker_module.alerts import ztf
-from broker_module.alerts.schemas import SchemaFinder
+from broker_module.avro.registry import SchemaFinder
 from broker_module.model.passbands import built_in
 from broker_module.packets.schema import AVRO_TEXT
 from broker_module.photometry import AB_ZERO_POINT

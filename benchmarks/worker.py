@@ -20,10 +20,10 @@ from confluent_kafka import Consumer, Producer
 
 from benchmarks import alerts, peer
 from broker_module.alerts.decoder import Decoder
-from broker_module.stream.replay import paced
+from broker_module.kafka.replay import paced
 from tests.kafka import QUIET, Cluster
 from tests.postgres import running_server
-from tests.stream.harness import Deployment, WorkerProcess, ids_of_packets
+from tests.worker.harness import Deployment, WorkerProcess, ids_of_packets
 
 WARM_UP = 20  # messages that load the kernels and join the group, and are not counted
 # The sender shares the cores. If it falls behind, that shows in the rate that was really sent.

@@ -14,13 +14,13 @@ _HOMES = {
     "Passband": "model.passbands",
     "Parameter": "model.terms",
     "Term": "model.terms",
-    "fit": "fitting.api",
-    "fit_table": "fitting.api",
-    "fit_minuit": "fitting.minuit",
+    "fit": "desk.api",
+    "fit_table": "desk.api",
+    "fit_minuit": "desk.minuit",
     "fit_per_band": "fitting.per_band",
     "read_table": "desk.tables",
 
-    "subscribe": "stream.subscription",
+    "subscribe": "kafka.subscription",
 }  # fmt: skip
 
 __all__ = ["InputError", "RainbowError", "__version__"]

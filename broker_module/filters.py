@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 import pyarrow as pa
 
-from broker_module.arrow import as_numpy, list_offsets
+from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError
 from broker_module.packets.reading import to_dicts
 from broker_module.user_code import load_object

@@ -32,6 +32,8 @@ POINT = np.dtype(
         ("band", "u1"),
         ("kind", "u1"),
         ("detected", "?"),
+        ("distrusted", "?"),  # by the survey's own quality flags
+        ("template", "i4"),  # differs between the templates of a band; 0 if unknown
     ],
     align=True,
 )
@@ -48,6 +50,10 @@ CONTEXT = np.dtype(
         ("n_earlier", "f8"),  # how many detections it counts here. ZTF: ndethist
         ("redshift", "f8"),
         ("ebv", "f8"),  # Milky Way E(B-V) to remove
+        ("galactic_longitude", "f8"),  # degrees
+        ("galactic_latitude", "f8"),
+        ("known_class", "S48"),  # UTF-8; empty if none is given
+        ("known_star", "?"),  # the alert's broker found a star here in its catalogues
         ("solar_system", "?"),
         ("artefact", "?"),  # the survey's own flags distrust the triggering detection
     ],
@@ -67,6 +73,5 @@ def unknown_context(count: int) -> np.ndarray:
     return _UNKNOWN.repeat(count)
 
 
-_UNKNOWN = np.array(
-    [tuple(np.nan if CONTEXT[name].kind == "f" else False for name in CONTEXT.names or ())], CONTEXT
-)
+_UNKNOWN = np.zeros(1, CONTEXT)
+_UNKNOWN[[name for name in CONTEXT.names or () if CONTEXT[name].kind == "f"]] = np.nan

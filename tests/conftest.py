@@ -23,6 +23,16 @@ pytest_plugins = [
 collect_ignore = ["hosts"]  # each needs its host's environment: see .ci/hosts
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests too, as CI does")
+
+
+def pytest_runtest_setup(item):
+    wanted = item.config.getoption("--slow") or os.environ.get("CI")
+    if item.get_closest_marker("slow") and not wanted:
+        pytest.skip("slow: give --slow to run it")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public alerts and light curves."""

@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from broker_module import arrow
+from broker_module.compiled import arrow
 
 
 @given(st.lists(st.floats()), st.integers(0, 9))

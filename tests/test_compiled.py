@@ -18,7 +18,7 @@ def answer():
 def test_the_cache_follows_a_change_in_an_imported_module(tmp_path, monkeypatch):
     package = tmp_path / "broker_module"
     package.mkdir()
-    shutil.copy(Path(broker_module.__file__).with_name("compiled.py"), package)
+    shutil.copytree(Path(broker_module.__file__).with_name("compiled"), package / "compiled")
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))

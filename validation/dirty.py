@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from broker_module.fitting import record
-from broker_module.fitting.fits import ERRORS, VALUES
-from broker_module.fitting.fitter import fit_curves
-from broker_module.fitting.priors import prior
+from broker_module import record
+from broker_module.fitting.solutions import ERRORS, VALUES
+from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, FORCED, LIMIT, POINT
+from broker_module.results.stages import fit_curves
 from broker_module.training.datasets import load
 from broker_module.training.sample import join
 
@@ -60,8 +60,10 @@ def with_false_limits(curve, rng):
 def with_stray(curve, rng):
     """A detection of 17 to 20 mag, a year before the first."""
     flux = flux_of(rng.uniform(17, 20))
-    stray = (curve["mjd"][0] - 365, flux, 0.1 * flux, rng.choice(curve["band"]), DETECTION, True)
-    return np.concatenate([np.array([stray], POINT), curve], dtype=POINT)
+    stray = np.zeros(1, POINT)
+    stray["mjd"], stray["flux"], stray["flux_err"] = curve["mjd"][0] - 365, flux, 0.1 * flux
+    stray["band"], stray["kind"], stray["detected"] = rng.choice(curve["band"]), DETECTION, True
+    return np.concatenate([stray, curve], dtype=POINT)
 
 
 def steadiness(bts, spoil, seed=0):

@@ -18,11 +18,12 @@ import pyarrow.parquet as pq
 
 from broker_module import filters
 from broker_module.alerts.files import read_batches
-from broker_module.arrow import numbers
-from broker_module.fitting.fitter import fit_curves
+from broker_module.compiled.arrow import numbers
 from broker_module.history.store import open_store
 from broker_module.photometry import unknown_context
 from broker_module.pipeline import Pipeline
+from broker_module.results.columns import fit_columns
+from broker_module.results.stages import fit_curves
 from broker_module.training.datasets import load
 from broker_module.training.peaks import true_peaks
 from broker_module.training.sample import Sample, join
@@ -53,7 +54,7 @@ def replay(sample: Sample) -> tuple[pa.RecordBatch, pd.DataFrame]:
     context = unknown_context(len(cuts))
     context["nearest_source_arcsec"] = context["star_score"] = 0
     mjd = np.array([cut["mjd"][-1] for cut in cuts])
-    columns = {"mjd": numbers(mjd), **fit_curves(join(cuts), context).columns()}
+    columns = {"mjd": numbers(mjd), **fit_columns(fit_curves(join(cuts), context))}
     known = sample.objects[owners]
     truth = {"name": known["name"], "group": known["group"], "to_peak": peaks[owners] - mjd}
     return pa.RecordBatch.from_pydict(columns), pd.DataFrame(truth)

@@ -10,7 +10,7 @@ import click
 import numpy as np
 import platformdirs
 
-from broker_module.fitting.calibration import built_in
+from broker_module.forecast.weights import built_in
 from broker_module.photometry import LIMIT
 from broker_module.training.datasets import load
 from broker_module.training.peaks import shared_noise, smoothed_peak, true_peaks

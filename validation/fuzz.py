@@ -29,10 +29,10 @@ import click
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts import limits
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.files import read_messages
-from broker_module.alerts.framing import container_block, container_header, encode_long
+from broker_module.avro import limits
+from broker_module.avro.containers import container_block, container_header, encode_long
 from broker_module.history.store import open_store
 from broker_module.packets.framing import Framer
 from broker_module.packets.reading import PacketReader

@@ -12,7 +12,7 @@ import click
 from broker_module.settings.sections import Settings
 from tests.kafka import Cluster
 from tests.postgres import running_server
-from tests.stream.faults import FAULTS, endure, plan
+from tests.worker.faults import FAULTS, endure, plan
 
 
 @click.command(help=__doc__)

@@ -23,10 +23,12 @@ HEAD = np.dtype(
         ("n_bad_rows", "i4"),  # photometry rows that could not be used
         ("survey", "u1"),
         ("band", "u1"),  # NO_BAND if the triggering row has none that we know
+        ("programme", "u1"),  # whose alert it is; PUBLIC if everybody's
     ],
     align=True,
 )
 NO_BAND = 255
+PUBLIC = 0  # the programme of everybody's data. Any other is private: ZTF's programid 2 or 3
 
 # One measurement as an alert reports it. An exposure can have several.
 ROW = np.dtype(
@@ -39,6 +41,9 @@ ROW = np.dtype(
         ("band", "u1"),
         ("kind", "u1"),
         ("withdrawn", "?"),
+        ("programme", "u1"),
+        ("template", "i4"),  # differs between the templates of a band; 0 if unknown
+        ("distrusted", "?"),  # by the survey's own quality flags
     ],
     align=True,
 )

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from broker_module.alerts.batch import Alerts, offsets_of, spans
 from broker_module.alerts.conversion import TYPES, Raw, Survey, convert, nulls
-from broker_module.alerts.limits import ForeignError
 from broker_module.alerts.surveys import KNOWN
-from broker_module.arrow import as_numpy, numbers
+from broker_module.avro.limits import ForeignError
+from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.errors import InputError
 
 

@@ -13,7 +13,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from broker_module.alerts.batch import HEAD, NO_BAND, ROW, SURVEYS, Alerts
-from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
+from broker_module.avro.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.compiled import kernel
 from broker_module.photometry import unknown_context
 

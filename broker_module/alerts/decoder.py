@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts import framing, projection
 from broker_module.alerts.batch import Alerts, concatenate, take
 from broker_module.alerts.conversion import Raw, Survey, convert, faults, nulls
-from broker_module.alerts.framing import Block, Header
-from broker_module.alerts.limits import (
+from broker_module.alerts.plan import WriterSchema, writer_schema
+from broker_module.avro import containers, reader
+from broker_module.avro.containers import Block, Header
+from broker_module.avro.limits import (
     CACHED_SCHEMAS,
     MAX_MESSAGE_BYTES,
     MAX_MESSAGE_ROWS,
@@ -23,13 +24,12 @@ from broker_module.alerts.limits import (
     OVER_MAX_ROWS,
     BadMessageError,
 )
-from broker_module.alerts.plan import WriterSchema, writer_schema
-from broker_module.alerts.schemas import SchemaFinder
+from broker_module.avro.registry import SchemaFinder
 
 _REASONS = {
-    projection.TRUNCATED: "the record is truncated, or does not follow its schema",
-    projection.CORRUPT: "the record does not follow its schema",
-    projection.TOO_MANY_ROWS: OVER_MAX_ROWS,
+    reader.TRUNCATED: "the record is truncated, or does not follow its schema",
+    reader.CORRUPT: "the record does not follow its schema",
+    reader.TOO_MANY_ROWS: OVER_MAX_ROWS,
 }
 _CROWDED = (
     f"the message has over the limit of {MAX_MESSAGE_ROWS:,} photometry rows, "
@@ -112,17 +112,17 @@ class Decoder:
             raise BadMessageError(
                 f"the message is over the limit of {MAX_MESSAGE_BYTES // MIB} MiB"
             )
-        if message.startswith(framing.CONTAINER_MAGIC):
+        if message.startswith(containers.CONTAINER_MAGIC):
             header = self.header(message)
-            return framing.lone_record(message, header) or framing.container_records(
+            return containers.lone_record(message, header) or containers.container_records(
                 message, header
             )
-        if not message.startswith(framing.CONFLUENT_MAGIC):
+        if not message.startswith(containers.CONFLUENT_MAGIC):
             raise BadMessageError("neither an Avro container nor a Confluent-framed message")
-        if len(message) <= framing.CONFLUENT_PREFIX:
-            raise BadMessageError(framing.CUT_SHORT)
-        schema = self._schema_by_id(int.from_bytes(message[1 : framing.CONFLUENT_PREFIX], "big"))
-        return Block(schema, message, framing.CONFLUENT_PREFIX, len(message), 1)
+        if len(message) <= containers.CONFLUENT_PREFIX:
+            raise BadMessageError(containers.CUT_SHORT)
+        schema = self._schema_by_id(int.from_bytes(message[1 : containers.CONFLUENT_PREFIX], "big"))
+        return Block(schema, message, containers.CONFLUENT_PREFIX, len(message), 1)
 
     def header(self, message: bytes) -> Header:
         """The header of a container."""
@@ -133,7 +133,7 @@ class Decoder:
                     self._headers.insert(0, self._headers.pop(age))
                 return header
         stream = io.BytesIO(message)
-        schema, codec = framing.read_metadata(stream)
+        schema, codec = containers.read_metadata(stream)
         header = Header(message[: stream.tell()], self.schema_of(schema), codec)
         if len(header.raw) <= 2 * MIB:
             self._headers = [header, *self._headers[: CACHED_SCHEMAS - 1]]
@@ -166,10 +166,10 @@ class _Tables:
         offsets, before = self._offsets, len(self.origins)
         try:
             while len(self.origins) < before + count:
-                end, free = projection.project(
+                end, free = reader.project(
                     array, at, stop, schema.plan, self._heads, len(offsets), self._rows, offsets[-1]
                 )
-                if end == projection.NO_ROOM:
+                if end == reader.NO_ROOM:
                     self._grow()
                     continue
                 if end < 0:

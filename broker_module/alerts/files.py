@@ -15,13 +15,14 @@ from typing import Callable, NamedTuple, Union
 
 import numpy as np
 
-from broker_module.alerts import framing, minimal
+from broker_module.alerts import minimal
 from broker_module.alerts.batch import HEAD, ROW, Alerts, offsets_of, take
 from broker_module.alerts.conversion import convert, faults
 from broker_module.alerts.decoder import Decoded, Decoder
-from broker_module.alerts.framing import Block
-from broker_module.alerts.limits import MIB
 from broker_module.alerts.scanning import Found, Table, list_files, scan
+from broker_module.avro import containers
+from broker_module.avro.containers import Block
+from broker_module.avro.limits import MIB
 from broker_module.errors import InputError, RainbowError
 from broker_module.photometry import CONTEXT
 
@@ -213,19 +214,21 @@ class Messages(_Ordered):
             message, schema = messages[origin], decoded.schema(i)
             if isinstance(message, Block):
                 if schema not in made:
-                    made[schema] = framing.container_header(schema.text)
-                header, rest = made[schema], framing.container_block(bytes(decoded.record(i)))
+                    made[schema] = containers.container_header(schema.text)
+                header, rest = made[schema], containers.container_block(bytes(decoded.record(i)))
             else:
-                is_container = message.startswith(framing.CONTAINER_MAGIC)
+                is_container = message.startswith(containers.CONTAINER_MAGIC)
                 header = self._decoder.header(message).raw if is_container else b""
                 rest = message[len(header) :]
             sizes.append(self._store(header, rest))
         return np.array(sizes)
 
     def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
-        header = framing.container_header(minimal.schema(table.survey))
+        header = containers.container_header(minimal.schema(table.survey))
         records = minimal.encode(*table)
-        return np.array([self._store(header, framing.container_block(records[i])) for i in usable])
+        return np.array(
+            [self._store(header, containers.container_block(records[i])) for i in usable]
+        )
 
     def _store(self, header: bytes, rest: bytes) -> int:
         self._header_numbers.append(self._headers.setdefault(header, len(self._headers)))

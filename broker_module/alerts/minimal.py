@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, offset_of
-from broker_module.alerts.framing import encode_long
-from broker_module.alerts.varint import write_long
+from broker_module.avro.containers import encode_long
+from broker_module.avro.varint import write_long
 from broker_module.compiled import kernel
 
 _DOUBLE, _LONG, _BOOLEAN, _TEXT = range(4)

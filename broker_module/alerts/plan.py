@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts import projection as p
 from broker_module.alerts.conversion import Survey, offset_of
-from broker_module.alerts.limits import (
+from broker_module.alerts.surveys import KNOWN
+from broker_module.avro import reader as p
+from broker_module.avro.limits import (
     MAX_SCHEMA_BYTES,
     MAX_SCHEMA_DEPTH,
     MAX_SCHEMA_TYPES,
@@ -18,7 +19,6 @@ from broker_module.alerts.limits import (
     BadMessageError,
     ForeignError,
 )
-from broker_module.alerts.surveys import KNOWN
 
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 _VARIABLE = {"int": p.LONG, "long": p.LONG, "enum": p.LONG, "string": p.STRING, "bytes": p.STRING}

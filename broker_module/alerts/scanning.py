@@ -10,11 +10,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
-from broker_module.alerts import framing
 from broker_module.alerts.conversion import Raw, Survey
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.framing import Block
-from broker_module.alerts.limits import MAX_MESSAGE_BYTES, MIB, ForeignError
+from broker_module.avro import containers
+from broker_module.avro.containers import Block
+from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB, ForeignError
 from broker_module.errors import InputError
 
 _TARBALLS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -119,8 +119,8 @@ def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> I
     whole = size <= MAX_MESSAGE_BYTES
     start = stream.read(size) if whole else stream.peek()
     try:
-        if start.startswith(framing.CONTAINER_MAGIC):
-            if whole and framing.lone_record(start, decoder.header(start)):
+        if start.startswith(containers.CONTAINER_MAGIC):
+            if whole and containers.lone_record(start, decoder.header(start)):
                 yield Found(name, start)
             else:
                 yield from _container(name, io.BytesIO(start) if whole else stream, decoder)
@@ -128,7 +128,7 @@ def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> I
             yield from (
                 Found(name, rows) for rows in _parquet(io.BytesIO(start) if whole else stream)
             )
-        elif start.startswith(framing.CONFLUENT_MAGIC) and (expected or _has_schema_id(start)):
+        elif start.startswith(containers.CONFLUENT_MAGIC) and (expected or _has_schema_id(start)):
             yield Found(name, start if whole else stream.read(MAX_MESSAGE_BYTES + 1))
         elif expected:
             yield Found(name, _UNREADABLE if start else "the file is empty")
@@ -138,11 +138,11 @@ def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> I
 
 
 def _container(name: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found]:
-    text, codec = framing.read_metadata(stream)
+    text, codec = containers.read_metadata(stream)
     schema = decoder.schema_of(text)
-    for count, data in framing.read_blocks(stream):
+    for count, data in containers.read_blocks(stream):
         try:
-            records = framing.decompress(data, codec)
+            records = containers.decompress(data, codec)
         except InputError as error:
             yield Found(name, str(error))
         else:
@@ -151,7 +151,7 @@ def _container(name: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found
 
 def _has_schema_id(start: bytes) -> bool:
     """Whether a file without a telling name begins as Rubin's messages do; others may too."""
-    return 700 <= int.from_bytes(start[1 : framing.CONFLUENT_PREFIX], "big") < 3000
+    return 700 <= int.from_bytes(start[1 : containers.CONFLUENT_PREFIX], "big") < 3000
 
 
 def _parquet(stream: IO[bytes]) -> Iterator[Table]:

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from broker_module.alerts.limits import CACHED_SCHEMAS
 from broker_module.alerts.plan import WriterSchema, compile_plan
-from broker_module.alerts.projection import project
+from broker_module.avro.limits import CACHED_SCHEMAS
+from broker_module.avro.reader import project
 
 
 def without_field(schema: WriterSchema, record: memoryview, name: str) -> bytes | memoryview:

@@ -68,12 +68,12 @@ def demo(alerts: int, seconds: float, seed: int) -> None:
 
 def _stream(simulation: Simulation, seconds: float) -> Iterator[list[dict[str, Any]]]:
     """Feed the worker, and yield its packets as they come, until there is one for each alert."""
+    from broker_module.kafka.embedded import embedded_broker
+    from broker_module.kafka.replay import Replay
+    from broker_module.kafka.subscription import subscribe
     from broker_module.settings.sections import Settings
-    from broker_module.stream.crew import Crew
-    from broker_module.stream.embedded import embedded_broker
-    from broker_module.stream.monitor import Monitor
-    from broker_module.stream.replay import Replay
-    from broker_module.stream.subscription import subscribe
+    from broker_module.worker.monitor import Monitor
+    from broker_module.worker.processes import Crew
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -79,8 +79,8 @@ def enrich(
     from broker_module import filters
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_batches
-    from broker_module.arrow import numbers
-    from broker_module.fitting.calibration import calibration_of
+    from broker_module.compiled.arrow import numbers
+    from broker_module.forecast.weights import calibration_of
     from broker_module.history.store import open_store
     from broker_module.model.rainbow import Model
     from broker_module.packets.files import holds_only_packets, packet_writer

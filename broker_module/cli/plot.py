@@ -15,7 +15,7 @@ from broker_module.errors import InputError
 from broker_module.output import replacing
 
 if TYPE_CHECKING:
-    from broker_module.fitting.result import Result
+    from broker_module.desk.result import Result
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg")
 FOR_PACKETS = ("model", "mjd_range")
@@ -45,7 +45,7 @@ def plot(
     `tail`, of which the object's latest (within --mjd-range) is drawn.
     """
     from broker_module.desk.packets import has_packets
-    from broker_module.desk.plots import plot_result
+    from broker_module.plotting.light_curve import plot_result
 
     if output and output.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell the format of {output}: end it with {', '.join(FORMATS)}")

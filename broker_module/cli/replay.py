@@ -40,10 +40,10 @@ def replay(
     """
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_messages
+    from broker_module.kafka.cluster import reach
+    from broker_module.kafka.replay import Replay, paced
     from broker_module.settings.loading import assign_flags, read_values, validated
     from broker_module.settings.sections import Schemas, Source, reveal
-    from broker_module.stream.cluster import reach
-    from broker_module.stream.replay import Replay, paced
 
     values = read_values(config)
     if not (servers or values.get("sources")):

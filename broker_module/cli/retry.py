@@ -18,6 +18,6 @@ def retry(**flags: Any) -> None:
     Give it the settings and flags of `run`, which may keep running. Each rejection is taken once;
     one that fails again goes back to the rejected topic, for the next time.
     """
-    from broker_module.stream.rejections import retry_settings
+    from broker_module.worker.rejections import retry_settings
 
     serve(retry_settings(load_settings(**flags)), to_end=True)

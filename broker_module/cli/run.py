@@ -40,11 +40,11 @@ def run(to_end: bool, check: bool, **flags: Any) -> None:
 
 def serve(settings: Settings, to_end: bool) -> None:
     """Run the workers until they end or a signal comes, and sum up."""
-    from broker_module.stream import logs
-    from broker_module.stream.crew import Crew
-    from broker_module.stream.endpoint import serving
-    from broker_module.stream.monitor import Monitor
-    from broker_module.stream.signals import stop_signals
+    from broker_module.kafka.signals import stop_signals
+    from broker_module.worker import logs
+    from broker_module.worker.endpoint import serving
+    from broker_module.worker.monitor import Monitor
+    from broker_module.worker.processes import Crew
 
     monitor, monitoring = Monitor(settings), settings.monitoring
     logs.configure(monitoring)

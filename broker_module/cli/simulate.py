@@ -44,8 +44,9 @@ def simulate(
     """
     import pyarrow.parquet as pq
 
-    from broker_module.alerts import framing, minimal
+    from broker_module.alerts import minimal
     from broker_module.alerts.surveys import KNOWN
+    from broker_module.avro import containers
     from broker_module.simulation import stream
 
     output.mkdir(parents=True, exist_ok=True)
@@ -55,14 +56,14 @@ def simulate(
         for name in SURVEYS:  # both, so that none is left from an earlier run
             path = stack.enter_context(replacing(output / f"{name}.avro"))
             files[name] = stack.enter_context(path.open("wb"))
-            files[name].write(framing.container_header(minimal.schema(KNOWN[name])))
+            files[name].write(containers.container_header(minimal.schema(KNOWN[name])))
         advance = stack.enter_context(progress("Simulating", alerts))
         simulation = stream.simulate(
             alerts, nights=nights, seed=seed, surveys=surveys, dirty=not clean
         )
         pq.write_table(simulation.truth, truth, data_page_version="1.0")  # as old pyarrow reads
         for _, survey, record in simulation.records():
-            files[survey].write(framing.container_block(record))
+            files[survey].write(containers.container_block(record))
             advance(1)
 
     kinds = Counter(simulation.truth["kind"].to_pylist())

@@ -50,10 +50,10 @@ def tail(
       rainbow-broker tail --servers localhost:9092
       rainbow-broker tail --servers localhost:9092 --to-end -o packets.parquet
     """
+    from broker_module.kafka.signals import stop_signals
+    from broker_module.kafka.subscription import subscribe
     from broker_module.packets.files import json_lines, packet_writer
     from broker_module.settings.sections import reveal
-    from broker_module.stream.signals import stop_signals
-    from broker_module.stream.subscription import subscribe
 
     if output and as_json:
         raise click.UsageError("choose --json or --output; a file ending in .jsonl holds JSON")

@@ -88,7 +88,7 @@ def targets(
     joined make one row.
     """
     from broker_module import filters
-    from broker_module.targets import Targets
+    from broker_module.targets.latest import Targets
 
     if files and (servers or topic):
         raise click.UsageError("give files or a topic, not both")
@@ -147,8 +147,8 @@ def _from_files(files: tuple[Path, ...]) -> Iterator[pa.RecordBatch]:
 def _from_topic(
     config: Path | None, servers: str | None, topic: str | None
 ) -> Iterator[pa.RecordBatch]:
+    from broker_module.kafka.subscription import subscribe
     from broker_module.settings.sections import reveal
-    from broker_module.stream.subscription import subscribe
 
     cluster = output_cluster(config, servers, topic)
     with subscribe(
@@ -188,7 +188,7 @@ def _date(mjd: float) -> str:
 
 
 def _csv(rows: list[dict[str, Any]]) -> str:
-    from broker_module.targets import COLUMNS
+    from broker_module.targets.latest import COLUMNS
 
     def cell(name: str, value: Any) -> Any:
         if isinstance(value, float):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from broker_module.desk.api import fit, fit_table
+from broker_module.desk.result import Result
 from broker_module.desk.tables import TableReader
-from broker_module.fitting.api import fit, fit_table
-from broker_module.fitting.fields import FIELDS, field
-from broker_module.fitting.result import Result
+from broker_module.field_types import FIELDS, field
 from broker_module.model.rainbow import Model
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
@@ -32,7 +32,7 @@ def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: st
         **{role: float(values[0]) for role, values in corrections.items()},
     )
     if engine == "minuit":
-        from broker_module.fitting.minuit import MinuitResult
+        from broker_module.desk.minuit import MinuitResult
 
         return MinuitResult(result)
     return result

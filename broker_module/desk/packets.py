@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from broker_module.desk.api import fit
+from broker_module.desk.result import Result
 from broker_module.errors import InputError
-from broker_module.fitting.api import fit
-from broker_module.fitting.result import Result
 from broker_module.model.rainbow import Model
 
 
@@ -72,10 +72,6 @@ def result_of(packet: dict[str, Any], model: Model) -> Result:
 class _AsPublished(Result):
     def __init__(self, result: Result, packet: dict[str, Any]) -> None:
         super().__init__(result.fits, result.points)
-        self._status = packet["status"]
+        self.status = packet["status"]
         shown = ("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag")
         vars(self).update({name: packet[name] for name in shown})
-
-    @property
-    def status(self) -> str:
-        return self._status

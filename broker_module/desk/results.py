@@ -56,6 +56,7 @@ def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> p
     columns = dict(zip(table.column_names, table.columns))
     columns["object_id"] = [spreadsheet_text(name) for name in table["object_id"].to_pylist()]
     columns["flags"] = pc.binary_join(table["flags"], " ")
+    del columns["class_peaks"], columns["outlook"]
     for source, keys, headings in (
         ("parameters", parameters, ("{}", "{}_err")),
         ("band_peaks", bands, ("peak_mjd_{}", "peak_flux_{}")),

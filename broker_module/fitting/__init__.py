@@ -1,1 +1,1 @@
-"""From light curves to results: cleaning, solver, errors and peak forecast."""
+"""From a curve's nights to the model's parameters, their errors and the model's own peaks."""

@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import VECTOR_MATH, step
-from broker_module.fitting.nights import is_bright
-from broker_module.lanes import WIDTH, filled, if_above, load, product, sqrt, store, total
+from broker_module.compiled.vectors import (
+    WIDTH,
+    filled,
+    if_above,
+    load,
+    product,
+    sqrt,
+    store,
+    total,
+)
 from broker_module.model.flux import (
     AMPLITUDE,
     MAX_BASELINES,

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
 from broker_module.fitting.objective import MAX_STARTS, RECIPE
-from broker_module.fitting.priors import prior, stated_prior
+from broker_module.fitting.priors import stated_prior
 from broker_module.model.flux import AMPLITUDE, FIRST_TERM, T0
 from broker_module.model.rainbow import Model
 
@@ -65,8 +63,3 @@ def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.nd
     recipe["starts"][1, T0] += widths[0] * (model.terms[0].lead < 10)
     recipe["stretch"] = 1 - np.arange(MAX_STARTS) % 2
     return recipes
-
-
-@lru_cache(maxsize=32)
-def recipe_of(model: Model) -> np.ndarray:
-    return make_recipe(model, *prior(model))

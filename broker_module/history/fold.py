@@ -130,6 +130,7 @@ def _light_curve(known: np.ndarray, head: np.record, sorting: np.ndarray, out: n
             point, copy = known[order[k]], out[written]
             copy.mjd, copy.flux, copy.flux_err = point.mjd, point.flux, point.flux_err
             copy.band, copy.kind, copy.detected = point.band, point.kind, point.detected
+            copy.distrusted, copy.template = False, 0
             written += 1
     return count
 

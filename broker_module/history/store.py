@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import SURVEYS, Alerts, take
+from broker_module.alerts.batch import PUBLIC, SURVEYS, Alerts, take
 from broker_module.errors import InputError
 from broker_module.history import sky
 from broker_module.history.database import COLUMNS, Database, Row, StoreError, StoreUnavailable
@@ -30,6 +30,7 @@ class Joined(NamedTuple):
     curves: Curves
     ids: list[str]  # alert i has ids[id_offsets[i]:id_offsets[i + 1]], sorted
     id_offsets: np.ndarray
+    public: np.ndarray  # False for an alert that is private, or whose curve has a private point
 
 
 class Store:
@@ -92,7 +93,9 @@ class Store:
         everyone += names
         present = members != sky.NOBODY
         ids = [everyone[k] for k in members[present].tolist()]
-        return Joined(curves, ids, np.append(0, np.cumsum(present.sum(axis=1))))
+        return Joined(
+            curves, ids, np.append(0, np.cumsum(present.sum(axis=1))), heads["programme"] == PUBLIC
+        )
 
     def expire(self, at_most: int | None = None) -> int:
         """Forget objects last written over `expiry_days` ago by the clock, and count them.
@@ -138,7 +141,9 @@ def without_history(alerts: Alerts) -> Joined:
     count = len(alerts.heads)
     members = np.full((count, 1), sky.NOBODY)
     curves, _ = fold(alerts, np.full(count, sky.NOBODY), members, [])
-    return Joined(curves, _names(alerts.heads), np.arange(count + 1))
+    return Joined(
+        curves, _names(alerts.heads), np.arange(count + 1), alerts.heads["programme"] == PUBLIC
+    )
 
 
 def _names(heads: np.ndarray) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.lanes import WIDTH, load, store
+from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.model.terms import (
     BY_PARAMETER,
     CHUNK,

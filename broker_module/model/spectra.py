@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
-from broker_module.lanes import WIDTH, exp, if_above, load, store
+from broker_module.compiled.vectors import WIDTH, exp, if_above, load, store
 from broker_module.model.passbands import HC_OVER_K, Passband
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 

@@ -23,8 +23,8 @@ from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from broker_module.compiled import cached_with, step
+from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.errors import InputError
-from broker_module.lanes import WIDTH, load, store
 from broker_module.model.passbands import Passband
 
 CHUNK = 64  # points evaluated at a time: their tables stay in the first-level cache

@@ -11,10 +11,11 @@ from typing import Callable
 
 import pyarrow as pa
 
-from broker_module.alerts import framing
+from broker_module.avro import containers
+from broker_module.avro.writer import encode
 from broker_module.errors import InputError
+from broker_module.field_types import TIME
 from broker_module.output import replacing
-from broker_module.packets.encoder import encode
 from broker_module.packets.reading import (
     DICT_ROWS,
     NOT_A_PACKET,
@@ -22,7 +23,7 @@ from broker_module.packets.reading import (
     to_batch,
     to_dicts,
 )
-from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT, TIME
+from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
 
 Write = Callable[[pa.RecordBatch], object]
 
@@ -113,8 +114,10 @@ def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
 
 @contextmanager
 def _write_avro(file: io.BufferedWriter) -> Iterator[Write]:
-    file.write(framing.container_header(AVRO_TEXT))
-    yield lambda packets: file.writelines(map(framing.container_block, encode(packets).records()))
+    file.write(containers.container_header(AVRO_TEXT))
+    yield lambda packets: file.writelines(
+        map(containers.container_block, encode(packets).records())
+    )
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Callable
 
 import pyarrow as pa
 
-from broker_module.alerts.framing import CONFLUENT_MAGIC, container_block, container_header
-from broker_module.alerts.limits import CACHED_SCHEMAS
 from broker_module.alerts.splicing import without_field
+from broker_module.avro.containers import CONFLUENT_MAGIC, container_block, container_header
+from broker_module.avro.limits import CACHED_SCHEMAS
+from broker_module.avro.writer import encode
 from broker_module.errors import InputError
-from broker_module.packets.encoder import encode
 from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT
 
 if TYPE_CHECKING:

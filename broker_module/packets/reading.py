@@ -12,13 +12,14 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts import framing
-from broker_module.alerts.limits import CACHED_SCHEMAS, BadMessageError
-from broker_module.alerts.schemas import Registry
-from broker_module.arrow import as_numpy, list_offsets
+from broker_module.avro import containers
+from broker_module.avro.limits import CACHED_SCHEMAS, BadMessageError
+from broker_module.avro.registry import Registry
+from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
+from broker_module.field_types import TIME
 from broker_module.packets.framing import FULL_FIELD
-from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, TIME
+from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
 
 Packet = dict[str, Any]
 DICT_ROWS = 200  # packets held as Python objects at once
@@ -49,11 +50,14 @@ class PacketReader:
     def _packets(self, key: bytes, value: bytes) -> Iterator[Packet]:
         if key.startswith(b"{"):
             return _read_block(_parse(key), value, 1)
-        if value.startswith(framing.CONTAINER_MAGIC):
+        if value.startswith(containers.CONTAINER_MAGIC):
             return read_container(io.BytesIO(value))
-        if value.startswith(framing.CONFLUENT_MAGIC) and len(value) > framing.CONFLUENT_PREFIX:
-            schema_id = int.from_bytes(value[1 : framing.CONFLUENT_PREFIX], "big")
-            return _read_block(self._by_id(schema_id), value[framing.CONFLUENT_PREFIX :], 1)
+        if (
+            value.startswith(containers.CONFLUENT_MAGIC)
+            and len(value) > containers.CONFLUENT_PREFIX
+        ):
+            schema_id = int.from_bytes(value[1 : containers.CONFLUENT_PREFIX], "big")
+            return _read_block(self._by_id(schema_id), value[containers.CONFLUENT_PREFIX :], 1)
         raise BadMessageError(NOT_A_PACKET)
 
     def _fetch(self, schema_id: int) -> Any:
@@ -64,10 +68,10 @@ class PacketReader:
 
 def read_container(stream: IO[bytes]) -> Iterator[Packet]:
     """The packets of an Avro container. Unlike older fastavro, it notices one that is cut short."""
-    text, codec = framing.read_metadata(stream)
+    text, codec = containers.read_metadata(stream)
     schema = _parse(text)
-    for count, block in framing.read_blocks(stream):
-        yield from _read_block(schema, framing.decompress(block, codec), count)
+    for count, block in containers.read_blocks(stream):
+        yield from _read_block(schema, containers.decompress(block, codec), count)
 
 
 @lru_cache(CACHED_SCHEMAS)

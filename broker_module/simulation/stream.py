@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-from broker_module.alerts import framing, minimal
+from broker_module.alerts import minimal
 from broker_module.alerts.batch import SURVEYS, join
 from broker_module.alerts.surveys import KNOWN
+from broker_module.avro import containers
 from broker_module.errors import InputError
 from broker_module.simulation.observing import EXPOSURE, observe, spoil
 from broker_module.simulation.reporting import ALERT, HISTORY_DAYS, REPORTERS, object_id
@@ -61,10 +62,10 @@ class Simulation:
 
     def __iter__(self) -> Iterator[Message]:
         headers = {
-            name: framing.container_header(minimal.schema(KNOWN[name])) for name in REPORTERS
+            name: containers.container_header(minimal.schema(KNOWN[name])) for name in REPORTERS
         }
         for mjd, survey, record in self.records():
-            yield Message(mjd, survey, headers[survey] + framing.container_block(record))
+            yield Message(mjd, survey, headers[survey] + containers.container_block(record))
 
     def records(self) -> Iterator[tuple[float, str, bytes]]:
         """Each alert's time, survey and bare record under that survey's minimal schema."""

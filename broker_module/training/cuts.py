@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.fitting.nights import NIGHT_DAYS
+from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.training.peaks import SEASON_GAP
 
 

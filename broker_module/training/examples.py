@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.fitting.features import LAST
-from broker_module.fitting.fits import Fits
-from broker_module.fitting.fitter import solve
-from broker_module.fitting.forecast import descriptions
-from broker_module.fitting.record import OK
+from broker_module.fitting.solutions import Fits
+from broker_module.forecast.features import LAST
+from broker_module.forecast.peak import descriptions
 from broker_module.model.rainbow import Model
 from broker_module.photometry import AB_ZERO_POINT
+from broker_module.record import OK
+from broker_module.results.stages import solve
 from broker_module.training.cuts import alerts_of
 from broker_module.training.learning import Examples
 from broker_module.training.peaks import shared_noise

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.fitting.network import (
+from broker_module.forecast.network import (
     BRIGHTENING,
     FIRST_GAP,
     LEVELS,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.fitting.fits import COORDINATES, COVARIANCE
-from broker_module.fitting.fitter import solve
 from broker_module.fitting.priors import stated_prior
 from broker_module.fitting.recipe import make_recipe
-from broker_module.fitting.record import OK, POOR_FIT
+from broker_module.fitting.solutions import COORDINATES, COVARIANCE
 from broker_module.model.flux import FIRST_TERM
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
+from broker_module.record import OK, POOR_FIT
+from broker_module.results.stages import solve
 
 ROUNDS = 4
 STATED_SHARE = 0.25  # of the covariance: room for the transients that no training set holds

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.fitting.fitter import fit_curves
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import AB_ZERO_POINT
+from broker_module.results.stages import fit_curves
 from broker_module.training.cuts import alerts_of, detections_of
 from broker_module.training.sample import Sample, join, records
 

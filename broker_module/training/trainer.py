@@ -9,11 +9,11 @@ from typing import Callable
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.fitting.calibration import Calibration
-from broker_module.fitting.fits import Fits
-from broker_module.fitting.forecast import HIGH, LOW, run_forecast
-from broker_module.fitting.network import BRIGHTENING, FIRST_GAP, LEVELS, Network
 from broker_module.fitting.recipe import make_recipe
+from broker_module.fitting.solutions import Fits
+from broker_module.forecast.network import BRIGHTENING, FIRST_GAP, LEVELS, Network
+from broker_module.forecast.peak import HIGH, LOW, run_forecast
+from broker_module.forecast.weights import Calibration
 from broker_module.model.rainbow import Model
 from broker_module.training.examples import (
     Teacher,

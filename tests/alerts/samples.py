@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.limits import BadMessageError
-from broker_module.alerts.schemas import SchemaFinder
+from broker_module.avro.limits import BadMessageError
+from broker_module.avro.registry import SchemaFinder
 from tests.needs import missing
 
 JD = 2_461_000.5

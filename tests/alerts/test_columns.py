@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from broker_module.alerts import framing, minimal
+from broker_module.alerts import minimal
 from broker_module.alerts.batch import concatenate, take
 from broker_module.alerts.columns import from_arrow, from_columns, raw_from_arrow, recognise
 from broker_module.alerts.conversion import faults
+from broker_module.avro import containers
 from broker_module.errors import InputError
 from tests.alerts.samples import assert_same, container, decode, detection, forced, limit, ztf_alert
 
@@ -96,8 +97,8 @@ def test_fastavro_reads_the_shared_tables_back_from_the_minimal_schemas(data):
         table = next(pq.ParquetFile(path).iter_batches(30))
         survey = recognise(table.schema)
         records = minimal.encode(survey, raw_from_arrow(survey, table))
-        content = framing.container_header(minimal.schema(survey))
-        content += b"".join(map(framing.container_block, records))
+        content = containers.container_header(minimal.schema(survey))
+        content += b"".join(map(containers.container_block, records))
         again = pa.Table.from_pylist(list(fastavro.reader(io.BytesIO(content))))
         assert_same(from_arrow(again), from_arrow(table))
         assert_same(decode(content), from_arrow(table))

@@ -6,9 +6,9 @@ import zlib
 import pyarrow as pa
 import pytest
 
-from broker_module.alerts import framing, limits
 from broker_module.alerts.batch import concatenate
 from broker_module.alerts.decoder import Decoder
+from broker_module.avro import containers, limits
 from tests.alerts.samples import (
     assert_same,
     container,
@@ -28,8 +28,8 @@ ALERT = ztf_alert(previous=[limit(-2), detection(-1)])
 
 
 def wrapped(block, codec="null", count=1, schema=None):
-    header = framing.container_header(json.dumps(schema or ztf_schema()), codec)
-    return header + framing.container_block(block, count)
+    header = containers.container_header(json.dumps(schema or ztf_schema()), codec)
+    return header + containers.container_block(block, count)
 
 
 def test_a_mixed_batch_equals_its_messages_alone():

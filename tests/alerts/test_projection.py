@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from broker_module.alerts import projection
 from broker_module.alerts.conversion import Survey, nulls, word
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.framing import encode_long
 from broker_module.alerts.plan import compile_plan
+from broker_module.avro import reader
+from broker_module.avro.containers import encode_long
 from tests.alerts.samples import rubin_schema, schemaless
 
 FIELDS = {"x": "double", "n": "long", "w": "word"}
@@ -35,7 +35,7 @@ def project(plan, survey, record, room=20_000):
     heads, rows = nulls(survey.head_dtype, 2), nulls(survey.row_dtype, room)
     tables = [table.view(np.int64).reshape(len(table), -1) for table in (heads, rows)]
     data = np.frombuffer(record, np.uint8)
-    end, free = projection.project(data, 0, len(data), plan, tables[0], 1, tables[1], 1)
+    end, free = reader.project(data, 0, len(data), plan, tables[0], 1, tables[1], 1)
     return end, heads[1], rows[1:free]
 
 
@@ -192,7 +192,7 @@ def test_generated_schemas_and_records(case):
     assert end == len(record)
     assert_matches(TOY, fastavro.schemaless_reader(io.BytesIO(record), schema), head, rows)
     for size in range(len(record)):
-        assert project(plan, TOY, record[:size], 10)[0] == projection.TRUNCATED
+        assert project(plan, TOY, record[:size], 10)[0] == reader.TRUNCATED
 
 
 def toy(*fields):
@@ -222,7 +222,7 @@ def test_arrays_in_several_blocks_and_with_their_sizes():
 
 
 @pytest.mark.parametrize(
-    ("items", "outcome"), [("null", 10), (toy(), 10), ("double", projection.TRUNCATED)]
+    ("items", "outcome"), [("null", 10), (toy(), 10), ("double", reader.TRUNCATED)]
 )
 def test_a_huge_count_is_not_counted_out(items, outcome):
     plan, _ = compile_plan(toy(("junk", {"type": "array", "items": items})), TOY)
@@ -241,4 +241,4 @@ def test_a_huge_count_is_not_counted_out(items, outcome):
     ],
 )
 def test_impossible_lengths_and_branches(kind, record):
-    assert project(compile_plan(toy(("junk", kind)), TOY)[0], TOY, record)[0] == projection.CORRUPT
+    assert project(compile_plan(toy(("junk", kind)), TOY)[0], TOY, record)[0] == reader.CORRUPT

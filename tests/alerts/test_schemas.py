@@ -3,14 +3,14 @@
 import base64
 import json
 import threading
+import time
 import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from broker_module.alerts import schemas
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.schemas import Registry, RegistryUnavailable
+from broker_module.avro.registry import RETRY_MISSING_SECONDS, Registry, RegistryUnavailable
 from broker_module.errors import InputError
 from tests.alerts.samples import assert_same, decode, rubin, rubin_schema, ztf
 
@@ -74,8 +74,8 @@ def test_an_absent_schema_is_a_rejection_and_is_asked_for_again_later(registry, 
     assert "s3cr" not in rejections[0][1]
 
     registry.answers["/api/schemas/ids/1198"] = registry.answers["/api/schemas/ids/1199"]
-    later = schemas.time.monotonic() + schemas.RETRY_MISSING_SECONDS
-    monkeypatch.setattr(schemas.time, "monotonic", lambda: later)
+    later = time.monotonic() + RETRY_MISSING_SECONDS
+    monkeypatch.setattr(time, "monotonic", lambda: later)
     assert decoder.decode([rubin(label=1198)]).rejections == []
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import broker_module as rb
-from broker_module.fitting.minuit import Objective
+from broker_module.desk.minuit import Objective
 from tests.desk.photometry import TRUTH, supernova
 
 

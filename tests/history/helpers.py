@@ -14,7 +14,7 @@ def row(day, flux=1000.0, kind=DETECTION, *, source_id=0, band="ztf_g", withdraw
     """The exposure is named by `day`; `late` shifts its time as reported."""
     exposure = round(day * 1e6)
     mjd = DAY_ZERO + day + late
-    return (mjd, flux, 50.0, exposure, source_id, BANDS.index(band), kind, withdrawn)
+    return (mjd, flux, 50.0, exposure, source_id, BANDS.index(band), kind, withdrawn, 0, 0, False)
 
 
 def alert(name, day, rows=None, *, ra=150.0, dec=2.0, solar_system=False, alert_id=0):
@@ -47,7 +47,7 @@ def join(store, alerts, size=None):
     results = []
     size = size or len(alerts)
     for start in range(0, len(alerts), size):
-        curves, ids, at = store.join(batch(alerts[start : start + size]))
+        curves, ids, at, _ = store.join(batch(alerts[start : start + size]))
         for i in range(len(at) - 1):
             points = curves.points[curves.offsets[i] : curves.offsets[i + 1]]
             listed = points[["mjd", "flux", "kind", "detected"]].tolist()

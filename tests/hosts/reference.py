@@ -13,7 +13,7 @@ from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.files import read_messages
 from broker_module.history.store import open_store
 from broker_module.pipeline import Pipeline
-from tests.stream.harness import command
+from tests.worker.harness import command
 
 CHECKOUT = Path(__file__).parents[2]
 

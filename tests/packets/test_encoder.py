@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from broker_module.alerts.files import read_batches
-from broker_module.fitting.fields import field
+from broker_module.avro.writer import encode
+from broker_module.field_types import field
 from broker_module.history.store import open_store
 from broker_module.model.rainbow import Model
-from broker_module.packets.encoder import encode
 from broker_module.packets.schema import ARROW_SCHEMA, avro_type
 from broker_module.pipeline import Pipeline
 from tests.alerts.samples import schemaless

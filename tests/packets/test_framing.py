@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.limits import BadMessageError
-from broker_module.alerts.schemas import Registry, RegistryUnavailable
+from broker_module.avro.limits import BadMessageError
+from broker_module.avro.registry import Registry, RegistryUnavailable
 from broker_module.errors import InputError
 from broker_module.packets.framing import Framer
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts

@@ -6,7 +6,7 @@ from pathlib import Path
 import fastavro
 import pytest
 
-from broker_module.packets.encoder import encode
+from broker_module.avro.writer import encode
 from broker_module.packets.schema import AVRO_SCHEMA
 from tests.alerts.samples import schemaless
 from tests.packets.samples import simulated

@@ -8,10 +8,10 @@ from click.testing import CliRunner
 
 from broker_module.cli import main
 from broker_module.desk.conventions import Conventions
-from broker_module.fitting.calibration import built_in, read_calibration
-from broker_module.fitting.fitter import fit_curves
+from broker_module.forecast.weights import built_in, read_calibration
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS
+from broker_module.results.stages import fit_curves
 from broker_module.training.peaks import true_peaks
 from broker_module.training.sample import join
 from broker_module.training.surveys import load_folders

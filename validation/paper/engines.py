@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import broker_module as rb
-from broker_module.fitting.minuit import Objective
+from broker_module.desk.minuit import Objective
 from validation.paper import samples
 from validation.paper.page import Claim, Section, prose, table
 from validation.paper.peers import BAND_NAMES

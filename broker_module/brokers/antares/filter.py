@@ -11,7 +11,7 @@ from antares_devkit.models import ES_FLOAT_MAX_VALUE, BaseFilter, DevKitLocus
 
 from broker_module import filters
 from broker_module.brokers.antares.locus import read_locus
-from broker_module.fitting.fields import FIELDS
+from broker_module.field_types import FIELDS
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline

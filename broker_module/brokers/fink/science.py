@@ -14,8 +14,9 @@ from broker_module import filters
 from broker_module.alerts.surveys import KNOWN
 from broker_module.brokers.fink import inputs
 from broker_module.brokers.fink.arrow_frame import arrow_frame
+from broker_module.field_types import TIME
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
-from broker_module.packets.schema import ARROW_SCHEMA, TIME
+from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
 
 # Fink finds a filter's arguments by leaf name, so a second `ra`, `dec` or `band` would break the

@@ -1,0 +1,1 @@
+"""Avro without astronomy: containers, framings, the registry, the compiled reader and writer."""

@@ -1,0 +1,92 @@
+"""What an observer reads off the photometry, with no fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, is_bright
+from broker_module.compiled import step
+from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION_SNR, LIMIT
+
+COLOR_DAYS = 3.0  # g and r must lie this close
+RECENT_DAYS = 30.0  # a rate or colour older than this is not the current one
+
+G_BANDS = tuple(BANDS.index(name) for name in ("ztf_g", "lsst_g", "ps1_g"))
+R_BANDS = tuple(BANDS.index(name) for name in ("ztf_r", "lsst_r", "ps1_r"))
+
+
+@step(forceinline=True)
+def magnitude(flux: float) -> float:
+    return AB_ZERO_POINT - 2.5 * np.log10(flux)
+
+
+@step(forceinline=True)
+def _depth(point: Any) -> float:
+    """The 5-sigma limit that a point sets, or NaN if it is no non-detection."""
+    if point.rejected or point.detected:
+        return np.nan
+    if point.kind == LIMIT:
+        return point.flux
+    return DETECTION_SNR * point.flux_err if point.flux < MARGINAL_SNR * point.flux_err else np.nan
+
+
+@step
+def read_off(exposures: np.ndarray, nights: np.ndarray, first: int, record: Any) -> None:
+    """Fill the record for the episode that begins at `nights[first]`; -1 if there is none."""
+    start = nights[first].mjd - NIGHT_DAYS if first >= 0 else -np.inf
+    for i in range(len(exposures) - 1, -1, -1):
+        point = exposures[i]
+        if point.detected and point.mjd > start and (point.flux > 0 or first < 0):
+            record.first_detection_mjd = point.mjd
+    for i in range(len(exposures) - 1, -1, -1):
+        if exposures[i].detected:
+            record.mag = magnitude(exposures[i].flux) if exposures[i].flux > 0 else np.nan
+            break
+    for night in nights:
+        if night.mjd < record.first_detection_mjd and _depth(night) > 0:
+            record.last_limit_mjd, record.last_limit_mag = night.mjd, _depth(night)
+    record.last_limit_mag = magnitude(record.last_limit_mag)
+    if first >= 0:
+        record.rise_rate, record.color = _rise_rate(nights, first), _color(nights[first:])
+
+
+@step
+def _rise_rate(nights: np.ndarray, first: int) -> float:
+    """Magnitudes a day over the latest pair of nights in one band, else since the last limit."""
+    latest = -1
+    for i in range(len(nights) - 1, first - 1, -1):
+        new = nights[i]
+        if not is_bright(new):
+            continue
+        latest = max(latest, i)
+        if nights[latest].mjd - new.mjd > RECENT_DAYS:
+            break
+        for k in range(i - 1, first - 1, -1):
+            old = nights[k]
+            if is_bright(old) and old.band == new.band and new.mjd - old.mjd > NIGHT_DAYS:
+                return 2.5 * np.log10(new.flux / old.flux) / (new.mjd - old.mjd)
+    new, rate = nights[latest], np.nan
+    for old in nights[:first]:
+        days = new.mjd - old.mjd
+        if NIGHT_DAYS < days < RECENT_DAYS and _depth(old) < new.flux:
+            least = 2.5 * np.log10(new.flux / _depth(old)) / days
+            rate = rate if rate > least else least
+    return rate
+
+
+@step
+def _color(nights: np.ndarray) -> float:
+    """g - r from the latest detections that lie close together."""
+    g = r = -1
+    for i in range(len(nights) - 1, -1, -1):
+        if nights[-1].mjd - nights[i].mjd > RECENT_DAYS:
+            break
+        if is_bright(nights[i]):
+            for k in range(len(G_BANDS)):
+                g = i if nights[i].band == G_BANDS[k] else g
+                r = i if nights[i].band == R_BANDS[k] else r
+            if g >= 0 and r >= 0 and abs(nights[g].mjd - nights[r].mjd) <= COLOR_DAYS:
+                return 2.5 * np.log10(nights[r].flux / nights[g].flux)
+    return np.nan

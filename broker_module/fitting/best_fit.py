@@ -1,0 +1,175 @@
+"""The search for a curve's best fit: over the starts, and without the points that are wrong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.medians import MAD_TO_SIGMA, median
+from broker_module.cleaning.nights import brightest, in_other_bands, is_bright, neighbour
+from broker_module.compiled import step
+from broker_module.fitting.covariance import residual
+from broker_module.fitting.levenberg_marquardt import (
+    BEST,
+    CURRENT,
+    HELD,
+    descend,
+    durations,
+    set_start,
+)
+from broker_module.fitting.objective import FLUX, MODEL, WEIGHT, measure, pose
+from broker_module.model.flux import AMPLITUDE
+from broker_module.photometry import LIMIT
+
+FEWEST_TO_JUDGE = 6  # with fewer detections nobody can tell which one is wrong
+OUTLIER_SIGMA = 4.0  # in units of the error with its floor, widened by the curve's own misfit
+OUTLIER_FRACTION = 0.3  # of the brighter of model and point: less is the model's fault
+WILD_COST = 14.0  # a point that alone adds this much to the cost is wild
+
+
+@step
+def minimise(
+    layout: Any,
+    recipe: Any,
+    tables: np.ndarray,
+    work: Any,
+    problem: Any,
+    data: np.ndarray,
+    states: np.ndarray,
+    nights: np.ndarray,
+    spare: np.ndarray,
+) -> None:
+    """Leave the minimum, measured, in `states[BEST]`, and mark outliers as rejected.
+
+    A recipe with no starts takes `states[BEST].x` as it stands: another engine has found it.
+    """
+    best, held = states[BEST], states[HELD]
+    afresh, judging, suspect = True, recipe.clean and recipe.n_starts > 0, -1
+    may_suspect = judging
+    while True:
+        anchor = brightest(nights)
+        if anchor < 0:
+            best.cost = np.inf
+            return
+        afresh |= anchor != problem.anchor
+        problem.anchor = anchor
+        pose(layout, recipe, nights, problem, data)
+        if recipe.n_starts:
+            _search(layout, recipe, tables, work, problem, data, states, nights, afresh)
+        problem.anchored = afresh = False
+
+        # The fit bends to a wild point where nothing else holds it, so try without the suspect.
+        if suspect >= 0 and not best.cost < held.cost - WILD_COST - 0.3 * best.cost:
+            nights[suspect].rejected, suspect = False, -1
+            problem.anchor = brightest(nights)
+            _copy(held, best, problem.size)
+            continue
+        suspect = -1
+        if may_suspect and best.cost > WILD_COST + 0.5 * len(nights):
+            suspect, may_suspect = _most_out_of_line(nights), False
+            if suspect >= 0:
+                _copy(best, held, problem.size)
+                nights[suspect].rejected = afresh = True
+                continue
+
+        measure(layout, recipe, tables, work, problem, data, best)
+        if not (judging and best.cost < np.inf and _reject_outliers(nights, data, spare)):
+            return
+        judging = may_suspect = False
+
+
+@step(forceinline=True)
+def _copy(source: Any, target: Any, size: int) -> None:
+    target.cost = source.cost
+    for j in range(size):
+        target.x[j] = source.x[j]
+
+
+@step
+def _search(
+    layout: Any,
+    recipe: Any,
+    tables: np.ndarray,
+    work: Any,
+    problem: Any,
+    data: np.ndarray,
+    states: np.ndarray,
+    nights: np.ndarray,
+    afresh: bool,
+) -> None:
+    """Descend from the recipe's starts, or else from where `states[BEST]` is."""
+    current, best = states[CURRENT], states[BEST]
+    rise, fall = durations(nights, problem.anchor)
+    _copy(best, current, problem.size)
+    best.cost = np.inf
+    for start in range(recipe.n_starts if afresh else 1):
+        if afresh:
+            set_start(layout, recipe, start, rise, fall, current.x)
+        problem.anchored = afresh
+        while True:  # bounds on the amplitude hold only in plain coordinates
+            descend(layout, recipe, tables, work, problem, data, states)
+            reached = np.log(current.amplitude)
+            current.x[AMPLITUDE] = min(max(reached, problem.low_amplitude), problem.high_amplitude)
+            if not problem.anchored or current.x[AMPLITUDE] == reached:
+                break
+            problem.anchored = False
+        if current.cost < best.cost:
+            _copy(current, best, problem.size)
+        if best.cost < recipe.good_enough * len(nights):
+            break
+
+
+@step
+def _most_out_of_line(nights: np.ndarray) -> int:
+    """The detection that stands furthest above or below its neighbours, or -1 if none does."""
+    suspect, most, n = -1, 1.5, 0
+    for i in range(len(nights)):
+        night = nights[i]
+        if not is_bright(night):
+            continue
+        n, above, below, sides = n + 1, 0.0, np.inf, 0
+        for direction in (-1, 1):
+            k = neighbour(nights, i, direction)
+            if k >= 0 and is_bright(nights[k]):
+                above = max(above, nights[k].flux + nights[k].flux_err)
+                below, sides = min(below, nights[k].flux - nights[k].flux_err), sides + 1
+        company = in_other_bands(nights, i)
+        if company > 0:
+            below, sides = min(below, 0.7 * company), sides + 1
+        high = (night.flux - night.flux_err) / above if above > 0 else 0.0
+        low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
+        if max(high, low) > most:
+            suspect, most = i, max(high, low)
+    return suspect if n >= FEWEST_TO_JUDGE else -1
+
+
+@step
+def _reject_outliers(nights: np.ndarray, data: np.ndarray, spare: np.ndarray) -> bool:
+    """Set aside the nights that lie far off an otherwise good fit; say whether there were any."""
+    n, worst = 0, 0.0
+    for i in range(len(nights)):
+        size = abs(residual(data, i + 1)) * data[WEIGHT, i + 1]
+        worst = max(worst, size)
+        if is_bright(nights[i]):
+            spare[n] = size
+            n += 1
+    if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
+        return False
+    bar, found = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(spare, n)), False
+    for i in range(len(nights)):
+        miss, level = abs(residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
+        far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
+        if far and (nights[i].kind == LIMIT or _stands_alone(nights, data, i)):
+            nights[i].rejected = found = True
+    return found
+
+
+@step
+def _stands_alone(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
+    """If a neighbour in the band is off the same way, the model is at fault and not the point."""
+    for direction in (-1, 1):
+        k = neighbour(nights, i, direction)
+        if k >= 0 and residual(data, k + 1) / residual(data, i + 1) > 0.4:
+            return False
+    return True

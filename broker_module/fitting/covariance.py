@@ -1,0 +1,93 @@
+"""After the descent: the misfit, the covariance, and errors on the paper's parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.compiled import VECTOR_MATH, step
+from broker_module.fitting.levenberg_marquardt import eliminate
+from broker_module.fitting.objective import FLUX, LOWEST, MODEL, SHARE, WEIGHT
+from broker_module.model.flux import T0
+from broker_module.photometry import LIMIT
+
+
+@step(forceinline=True)
+def residual(data: np.ndarray, column: int) -> float:
+    return max(data[MODEL, column] - data[FLUX, column], data[LOWEST, column])
+
+
+@step
+def score(recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray, record: Any) -> None:
+    """Set the chi-squares, and in the SHARE row how much of each weighted residual is real error.
+
+    The floor decides how much a point counts, but it is not an error that the point has: that is
+    its stated one, and as much more as the curve's misfit shows.
+    """
+    chi2 = misfit = expected = noise = 0.0
+    n = 0
+    for i in range(len(nights)):
+        night, weight = nights[i], data[WEIGHT, i + 1]
+        miss, error = residual(data, i + 1), night.flux_err / problem.flux
+        if night.rejected or night.kind == LIMIT:
+            chi2 += (miss * weight) ** 2
+            continue
+        chi2 += (miss / error) ** 2
+        share = data[SHARE, i + 1] = (error * weight) ** 2
+        if night.detected or data[MODEL, i + 1] > 2 * error or not recipe.clean:
+            square = (miss * weight) ** 2
+            misfit += min(square, 25.0) if recipe.softness > 0 else square
+            n, expected, noise = n + 1, expected + share, noise + 2 * share**2
+    freedom = max(n - problem.size, n / 2) if recipe.clean else max(n - problem.size, 1)
+    record.chi2, record.reduced_chi2 = chi2, misfit / max(freedom, 0.5)
+    excess = (misfit - np.sqrt(noise)) / freedom - expected / n if recipe.clean and n else 0.0
+    for i in range(len(nights)):
+        data[SHARE, i + 1] = np.sqrt(data[SHARE, i + 1] + max(excess, 0.0))
+
+
+@step(fastmath=VECTOR_MATH)
+def sandwich(recipe: Any, size: int, curvature: np.ndarray, scatter: np.ndarray) -> None:
+    """Leave the covariance, inv(curvature) scatter inv(curvature), in `scatter`."""
+    for j in range(size):
+        for k in range(size):
+            curvature[j, size + k] = j == k
+        # A direction that the data leave free gets a huge error and not a division by zero.
+        ridge = 1e-12 * curvature[j, j] + 1e-8 * recipe.stiffness[j]
+        curvature[j, j], scatter[j, j] = curvature[j, j] + ridge, scatter[j, j] + ridge
+    eliminate(curvature, size, 2 * size)
+    for j in range(size):
+        for k in range(size):
+            entry = 0.0
+            for m in range(size):
+                entry += curvature[j, size + m] * scatter[k, m]
+            curvature[j, k] = entry
+    for j in range(size):
+        for k in range(j + 1):
+            entry = 0.0
+            for m in range(size):
+                entry += curvature[j, m] * curvature[k, size + m]
+            scatter[j, k] = scatter[k, j] = entry
+
+
+@step
+def report(
+    layout: Any, recipe: Any, work: Any, x: np.ndarray, covariance: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out[0]` with the parameters as the paper has them, and `out[1]` with their errors."""
+    for j in range(layout.size):
+        value, slope = (work.values[j], work.chain[j]) if j > T0 else (x[j], 1.0)
+        other, other_slope = j, 0.0
+        if j < T0:
+            value = slope = np.exp(x[j])
+        elif recipe.harmonic[j]:
+            other, own = j + 1, value
+            value = 1 / (1 / own + 1 / work.values[other])
+            slope *= (value / own) ** 2
+            other_slope = work.chain[other] * (value / work.values[other]) ** 2
+        elif recipe.excess[j]:
+            other = j - 1
+            value, other_slope = value - work.values[other], -work.chain[other]
+        variance = slope**2 * covariance[j, j] + other_slope**2 * covariance[other, other]
+        out[0, j] = value
+        out[1, j] = np.sqrt(abs(variance + 2 * slope * other_slope * covariance[j, other]))

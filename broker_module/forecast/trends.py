@@ -1,0 +1,77 @@
+"""Local trends of a light curve, several at once: how bright, how steep, how curved, how red.
+
+A trend is ln(flux) = level + slope u + bend u^2 + (color + reddening u) c, with u in tens of days
+from its centre and c in 0.3 of ln(wavelength). It may miss a point by `wander` u^3, so it forgets
+distant ones, and loose priors make it defined for any curve.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.nights import is_bright
+from broker_module.compiled import step
+from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.photometry import LIMIT
+
+SLOPE, BEND, TERMS = 1, 2, 5
+_MEAN = np.array([0.0, 0.0, -0.2, 0.0, 0.0])
+_PRECISION = np.array([2.0, 1.5, 0.6, 0.5, 0.25]) ** -2
+
+# One trend a lane
+TRENDS = np.dtype(
+    [
+        ("centre", "f8", WIDTH),  # in: MJD
+        ("wander", "f8", WIDTH),  # in
+        ("normal", "f8", (TERMS, TERMS + 1, WIDTH)),  # out: the covariance, then the terms
+        ("terms", "f8", (TERMS + 1, WIDTH)),
+    ]
+)
+
+
+@step
+def fit_trends(
+    nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Any
+) -> None:
+    """Fit each lane's trend, with fluxes over `unit` and ln(wavelength) from `color`."""
+    normal, terms = trends.normal, trends.terms
+    for j in range(TERMS):
+        for k in range(TERMS):
+            store(normal, (j, k, 0), (j == k) * _PRECISION[j])
+        store(normal, (j, TERMS, 0), _PRECISION[j] * _MEAN[j])
+    store(terms, (0, 0), 1.0)
+    for night in nights:
+        marginal = night.kind != LIMIT and night.flux > 2 * night.flux_err and not night.rejected
+        if not (marginal or is_bright(night)):
+            continue
+        u, c = (night.mjd - load(trends.centre, 0)) * 0.1, (colors[night.band] - color) * (1 / 0.3)
+        miss = load(trends.wander, 0) * u * u * u
+        noise = (night.flux_err / night.flux) ** 2 + 0.04**2 + (0.08 * c * c) ** 2
+        weight = 1 / (noise + miss * miss)
+        store(terms, (1, 0), u)
+        store(terms, (2, 0), u * u)
+        store(terms, (3, 0), c)
+        store(terms, (4, 0), c * u)
+        store(terms, (TERMS, 0), np.log(night.flux / unit))
+        for j in range(TERMS):
+            weighted = weight * load(terms, (j, 0))
+            for k in range(j, TERMS + 1):
+                store(normal, (j, k, 0), load(normal, (j, k, 0)) + weighted * load(terms, (k, 0)))
+    for j in range(TERMS):
+        for k in range(j):
+            store(normal, (j, k, 0), load(normal, (k, j, 0)))
+
+    for pivot in range(TERMS):  # Gauss-Jordan in place
+        inverse = 1 / load(normal, (pivot, pivot, 0))
+        store(normal, (pivot, pivot, 0), 1.0)
+        for k in range(TERMS + 1):
+            store(normal, (pivot, k, 0), load(normal, (pivot, k, 0)) * inverse)
+        for j in range(TERMS):
+            if j != pivot:
+                ratio = load(normal, (j, pivot, 0))
+                store(normal, (j, pivot, 0), 0.0)
+                for k in range(TERMS + 1):
+                    entry = load(normal, (j, k, 0)) - ratio * load(normal, (pivot, k, 0))
+                    store(normal, (j, k, 0), entry)

@@ -1,0 +1,1 @@
+"""What the worker, replay and subscribers share of Kafka."""

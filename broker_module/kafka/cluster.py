@@ -1,0 +1,68 @@
+"""Opening clients of a Kafka cluster, and finding out at start-up whether it will have us."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
+
+from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
+from broker_module.errors import InputError
+from broker_module.kafka.errors import ClusterError, Complaints
+from broker_module.settings.sections import Cluster
+
+CONNECT_SECONDS = 10.0
+LARGEST_MESSAGE = MAX_MESSAGE_BYTES + MIB  # any alert that we accept, and a packet beside it
+
+
+def open_client(kind: Any, cluster: Cluster, config: Mapping[str, Any]) -> Any:
+    """A producer, consumer or admin client. The cluster's own settings override `config`."""
+    try:
+        return kind(
+            {"client.id": "rainbow-broker", "log_level": 0, **config, **cluster.client_config()}
+        )
+    except KafkaException as error:
+        raise InputError(f"settings of {cluster.servers}: {error.args[0].str()}") from None
+
+
+def reach(cluster: Cluster) -> ClusterMetadata:
+    """The cluster's topics, or an error that says why they cannot be had."""
+    complaints = Complaints()
+    client = open_client(Producer, cluster, {"error_cb": complaints})
+    deadline, patience = time.monotonic() + CONNECT_SECONDS, 0.5
+    while True:
+        try:
+            return client.list_topics(timeout=patience)
+        except KafkaException:
+            client.poll(0)
+        left = deadline - time.monotonic()
+        if complaints.login_refused or left <= 0:
+            raise complaints.unreachable(cluster.servers)
+        patience = min(2 * patience, left)
+
+
+def ensure_topics(cluster: Cluster, topics: list[str]) -> ClusterMetadata:
+    """Create the topics that are missing, with the cluster's defaults but room for any alert."""
+    found = reach(cluster)
+    if absent := [name for name in topics if name not in found.topics]:
+        admin = open_client(AdminClient, cluster, {})
+        config = {"max.message.bytes": str(LARGEST_MESSAGE)}
+        asked = [NewTopic(name, -1, -1, config=config) for name in absent]
+        for name, answer in admin.create_topics(asked, request_timeout=CONNECT_SECONDS).items():
+            try:
+                answer.result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise ClusterError(
+                        f"{cluster.servers} has no topic {name} and would not create it: "
+                        f"{error.args[0].str()}"
+                    ) from None
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while not set(absent) <= (found := reach(cluster)).topics.keys():
+            if time.monotonic() > deadline:
+                raise ClusterError(f"{cluster.servers} does not show {', '.join(absent)}")
+            time.sleep(0.1)
+    return found

@@ -1,0 +1,140 @@
+"""Writing to a cluster, idempotently, and knowing when it has everything."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, Callable, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from broker_module.avro.limits import MIB
+from broker_module.kafka.cluster import LARGEST_MESSAGE, ensure_topics, open_client
+from broker_module.kafka.errors import ClusterError, Complaints
+from broker_module.settings.sections import Cluster
+
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_SLOW_SECONDS = 10.0  # without an acknowledgement, before it is called an outage
+_CONFIG = {
+    "enable.idempotence": True,
+    "message.timeout.ms": 0,  # an outage is waited out, however long
+    "delivery.report.only.error": True,  # so no Python runs for a message that arrives
+    "compression.type": "lz4",  # every container repeats the schema
+    "partitioner": "murmur2_random",  # as Java's producer
+    "linger.ms": 20,
+    "message.max.bytes": LARGEST_MESSAGE,
+    "queue.buffering.max.kbytes": 64 * MIB // 1024,
+    "socket.keepalive.enable": True,
+}
+
+Headers = list[tuple[str, bytes]]
+ANY = -1  # as a partition: the key decides
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes
+    partition: int = ANY
+    headers: Headers | None = None  # None: the outlet's
+
+
+class Outlet:
+    """`waiting` is called now and then while the cluster holds us up, with the outage if it is one.
+
+    It may raise, to give up.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: list[str],
+        waiting: Callable[[str | None], None],
+        headers: Headers | None = None,
+    ) -> None:
+        metadata = ensure_topics(cluster, topics)
+        self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
+        self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
+        self._complaints = Complaints()
+        self._failed: list[tuple[KafkaError, Outgoing]] = []
+        config = {**self._complaints.callbacks(), "on_delivery": self._report}
+        self._producer = open_client(Producer, cluster, {**_CONFIG, **config})
+
+    def close(self) -> None:
+        """Give up whatever is still queued."""
+        self._producer.purge(blocking=False)
+
+    def send(
+        self,
+        topic: str,
+        keys: Iterable[bytes | None],
+        values: Iterable[bytes],
+        partitions: Iterable[int] | None = None,
+    ) -> None:
+        """Queue messages, waiting for room if need be. Only `confirm` says that they arrived."""
+        produce, headers = self._producer.produce, self._headers
+        for key, value, partition in zip(keys, values, partitions or itertools.repeat(ANY)):
+            try:
+                produce(topic, value, key, partition, headers=headers)
+            except (BufferError, KafkaException):
+                self.queue(Outgoing(topic, key, value, partition))
+
+    def spread(self, topic: str, names: Sequence[bytes]) -> list[int]:
+        """A partition for each name, for messages whose key says nothing of their object."""
+        return [zlib.crc32(name) % self._sizes[topic] for name in names]
+
+    def queue(self, message: Outgoing) -> None:
+        """The same for one message."""
+        topic, key, value, partition, headers = message
+        while True:
+            try:
+                self._producer.produce(
+                    topic, value, key, partition, headers=headers or self._headers
+                )
+            except BufferError:
+                if len(self._producer):
+                    self._drain()
+                    continue
+                self._failed.append((KafkaError(KafkaError.MSG_SIZE_TOO_LARGE), message))
+            except KafkaException as error:
+                self._failed.append((error.args[0], message))
+            return
+
+    def confirm(self) -> list[Outgoing]:
+        """Wait until all is delivered, but for the messages returned, which are too large."""
+        # The broker refuses a whole request, so each of its messages gets a second chance alone.
+        return [message for message in self.flush() if not self.deliver(message)]
+
+    def deliver(self, message: Outgoing) -> bool:
+        """Send one message, with nothing else queued; False if it is too large."""
+        self.queue(message)
+        return not self.flush()
+
+    def flush(self) -> list[Outgoing]:
+        """Wait for the queue to empty. Returns, without headers, what was refused for its size."""
+        self._drain()
+        failed, self._failed, self._complaints.latest = self._failed, [], None
+        for error, message in failed:
+            if error.code() not in _TOO_LARGE:
+                raise ClusterError(
+                    f"cannot write to {message.topic} at {self._servers}: {error.str()}"
+                )
+        return [message for _, message in failed]
+
+    def _report(self, error: KafkaError | None, sent: Any) -> None:
+        if error is not None:
+            partition = ANY if sent.partition() is None else sent.partition()
+            message = Outgoing(sent.topic(), sent.key(), sent.value() or b"", partition)
+            self._failed.append((error, message))
+
+    def _drain(self) -> None:
+        since = time.monotonic()
+        try:
+            while self._producer.flush(0.25):
+                slow = time.monotonic() - since > _SLOW_SECONDS
+                outage = f"cannot deliver to Kafka at {self._servers}: {self._complaints}"
+                self._waiting(outage if slow else None)
+        except KafkaException as error:  # one that the producer cannot survive
+            raise ClusterError(f"{self._servers}: {error.args[0].str()}") from None

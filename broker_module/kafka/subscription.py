@@ -1,0 +1,171 @@
+"""`rb.subscribe`: the packets of a topic, one by one or as Arrow batches."""
+
+from __future__ import annotations
+
+import logging
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from broker_module.avro.limits import BadMessageError
+from broker_module.errors import InputError
+from broker_module.kafka.topic_reader import TopicReader
+from broker_module.packets.packet import Packet
+from broker_module.packets.reading import PacketReader, to_batch
+
+log = logging.getLogger(__name__)
+
+REMEMBERED = 200_000  # alerts among which a repeat is recognised; a crash repeats one batch
+# Without a registry, a stray message that starts as Confluent's do is corrupt; a run is not.
+_CONFLUENT_RUN = 10
+_WAIT_SECONDS = 0.5  # short enough for Ctrl-C to answer
+
+
+def subscribe(
+    servers: str,
+    topic: str | Sequence[str],
+    *,
+    group: str | None = None,
+    start: str = "earliest",
+    follow: bool = True,
+    registry: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    timeout: float = 15.0,
+) -> Subscription:
+    """Connect to Kafka at `servers` ("host:port,...") and read packets of any framing.
+
+    group: share the topic with the group's other members, and resume where it left off. Without
+        one, nothing is committed.
+    start: "earliest" or "latest"; where to begin if there is nothing to resume.
+    follow: wait for new packets; if False, stop at what is now the end of the topic.
+    registry: the URL of the schema registry, for Confluent's framing.
+    config: further librdkafka settings, such as those of SASL and TLS.
+    timeout: seconds to wait for the cluster to answer.
+    """
+    topics = [topic] if isinstance(topic, str) else list(topic)
+    if not (servers and topics and all(topics)):
+        raise InputError("a subscription needs servers and a topic")
+    if start not in ("earliest", "latest"):
+        raise InputError(f"start must be 'earliest' or 'latest', not {start!r}")
+    packets = PacketReader(registry)
+    config = config or {}
+    messages = TopicReader(
+        servers,
+        topics,
+        group=group or config.get("group.id"),
+        start=start,
+        follow=follow,
+        config=config,
+        timeout=timeout,
+    )
+    return Subscription(messages, packets)
+
+
+class Subscription:
+    """An iterator of `Packet`s, and a context manager.
+
+    A packet or batch counts as finished, and may be committed, when the caller asks for the next
+    or calls `commit`. So the one in hand at an exception or a `break` comes again next time.
+    `n_repeats` and `n_corrupt` count the messages that were passed over.
+    """
+
+    def __init__(self, messages: TopicReader, packets: PacketReader) -> None:
+        self.n_repeats = self.n_corrupt = 0
+        self._messages, self._packets = messages, packets
+        self._unread: list[Any] = []  # fetched, and kept while a registry is out of reach
+        self._in_hand: list[Any] = []
+        self._seen: OrderedDict[tuple[str, int], None] = OrderedDict()
+        self._confluent: list[InputError] = []  # one for each such message since the last packet
+
+    def __iter__(self) -> Subscription:
+        return self
+
+    def __next__(self) -> Packet:
+        # One at a time, so that a slow caller still polls often enough to stay in its group.
+        while (packets := self._advance(1, _WAIT_SECONDS)) is not None:
+            if packets:
+                return Packet.from_dict(packets[0])
+        raise StopIteration
+
+    def batches(
+        self, size: int = 1000, wait: float = _WAIT_SECONDS, idle: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Up to `size` packets at a time, as soon as any have come, without original alerts.
+
+        With `idle`, an empty batch is yielded whenever none has come for `wait` seconds.
+        """
+        if size < 1:
+            raise InputError(f"a batch needs a size of at least 1, not {size}")
+        while (packets := self._advance(size, wait)) is not None:
+            if packets or idle:
+                yield to_batch(packets)
+
+    def commit(self) -> None:
+        """Count what is in hand as finished too, and commit now."""
+        self._finish()
+        self._messages.commit()
+
+    def close(self) -> None:
+        """Commit what is finished, and leave the group."""
+        self._messages.close()
+
+    def __enter__(self) -> Subscription:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _finish(self) -> None:
+        if not self._confluent:
+            self._messages.finish(self._in_hand)
+            self._in_hand = []
+
+    def _advance(self, count: int, wait: float) -> list[dict[str, Any]] | None:
+        """The next packets, perhaps none; None at the end."""
+        self._finish()
+        ended = self._messages.done and not self._unread
+        if len(self._confluent) >= _CONFLUENT_RUN or (ended and self._confluent and not self._seen):
+            self.close()
+            raise self._confluent[0]
+        if ended:
+            self.close()
+            return None
+        self._unread = self._unread or self._messages.read(count, wait)
+        packets = [self._read(message) for message in self._unread[:count]]
+        self._in_hand += self._unread[:count]
+        del self._unread[:count]
+        return [packet for packet in packets if packet is not None and self._is_new(packet)]
+
+    def _read(self, message: Any) -> dict[str, Any] | None:
+        try:
+            packet = self._packets.read(message.key(), message.value())
+        except BadMessageError as error:
+            self._pass_over(message, error)
+        except InputError as error:
+            self._confluent.append(error)
+            self._pass_over(message, error)
+        else:
+            if len(self._confluent) < _CONFLUENT_RUN:
+                self._confluent.clear()
+                return packet
+        return None
+
+    def _pass_over(self, message: Any, error: Exception) -> None:
+        self.n_corrupt += 1
+        if self.n_corrupt < 4 or self.n_corrupt % 1000 == 0:
+            log.warning(
+                "passed over %s [%d] offset %d (%d so far): %s",
+                *(message.topic(), message.partition(), message.offset(), self.n_corrupt, error),
+            )
+
+    def _is_new(self, packet: dict[str, Any]) -> bool:
+        key = packet["survey"], packet["alert_id"]
+        if key in self._seen:
+            self.n_repeats += 1
+            return False
+        self._seen[key] = None
+        if len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+        return True

@@ -1,0 +1,205 @@
+"""A subscriber's side of Kafka: messages from topics, and the offsets of those it is done with."""
+
+from __future__ import annotations
+
+import logging
+import time
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from broker_module.errors import InputError
+from broker_module.kafka.errors import REFUSALS, ClusterError, Complaints
+
+log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 1.0
+
+Partition = tuple[str, int]
+
+
+class _Assignment:
+    """Kept apart from the reader, so that librdkafka's callback does not keep a reader alive."""
+
+    def __init__(self) -> None:
+        self.assigned: set[Partition] | None = None  # None until the group has decided
+
+    def assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self.assigned = {(each.topic, each.partition) for each in partitions}
+
+
+class TopicReader:
+    """The arguments are those of `subscribe`. Dropping the reader closes it."""
+
+    def __init__(
+        self,
+        servers: str,
+        topics: Sequence[str],
+        *,
+        group: str | None,
+        start: str,
+        follow: bool,
+        config: Mapping[str, Any],
+        timeout: float,
+    ) -> None:
+        self._servers, self._topics, self._group = servers, list(topics), group
+        self._follow, self._timeout = follow, timeout
+        self._share, self._complaints = _Assignment(), Complaints()
+        settings = {
+            "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
+            "log_level": 0,
+            **config,
+            **({"group.id": group} if group else {}),
+            "bootstrap.servers": servers,
+            "auto.offset.reset": start,
+            "enable.auto.commit": bool(group),
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": not follow,
+            **self._complaints.callbacks(),
+        }
+        try:
+            self._consumer = Consumer(settings)
+        except KafkaException as error:
+            raise InputError(f"Kafka settings: {error.args[0].str()}") from None
+        self.close = weakref.finalize(self, self._consumer.close)
+        try:
+            self._start(from_end=start == "latest")
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def done(self) -> bool:
+        """Whether the reader is closed, or has read all that it is going to."""
+        assigned = self._share.assigned
+        at_end = not self._follow and assigned is not None and assigned <= self._exhausted
+        return at_end or not self.close.alive
+
+    def read(self, count: int, wait: float) -> list[Message]:
+        """Up to `count` messages; waits at most `wait` seconds, and only for the first."""
+        if time.monotonic() > self._next_check:
+            self._check_cluster()
+        first = self._consumer.poll(wait)
+        if first is None:
+            return []
+        rest = self._consumer.consume(count - 1, 0) if count > 1 else []
+        return [message for message in (first, *rest) if self._wanted(message)]
+
+    def finish(self, messages: Sequence[Any]) -> None:
+        """Let the group's offsets pass these messages at the next commit."""
+        if not (self._group and self.close.alive):
+            return
+        offsets = {(each.topic(), each.partition()): each.offset() + 1 for each in messages}
+        for partition, offset in offsets.items():
+            try:
+                self._consumer.store_offsets(offsets=[TopicPartition(*partition, offset)])
+            except KafkaException as error:  # it has gone to another member, who reads them again
+                log.info("%s [%d] is no longer ours: %s", *partition, error.args[0].str())
+
+    def commit(self) -> None:
+        """Commit the finished messages now."""
+        if not self._group:
+            raise InputError("only a subscription with a group can commit")
+        try:
+            self._consumer.commit(asynchronous=False)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._NO_OFFSET:
+                raise ClusterError(f"could not commit: {error.args[0].str()}") from None
+
+    def _start(self, from_end: bool) -> None:
+        partitions = self._await_topics()
+        self._ends: dict[Partition, int] = {}
+        self._exhausted: set[Partition] = set()
+        if from_end or not self._follow:
+            self._ends = {partition: self._end(partition) for partition in partitions}
+        self._next_check = time.monotonic() + self._timeout
+        if self._group:
+            self._consumer.subscribe(self._topics, on_assign=self._share.assign)
+        else:
+            self._take(partitions, self._ends if from_end else {})
+
+    def _take(self, partitions: set[Partition], offsets: Mapping[Partition, int]) -> None:
+        self._consumer.incremental_assign(
+            [TopicPartition(*each, offsets.get(each, OFFSET_BEGINNING)) for each in partitions]
+        )
+        self._share.assigned = partitions | (self._share.assigned or set())
+
+    def _partitions(self, timeout: float) -> set[Partition] | None:
+        """Those of our topics; None if the cluster does not answer."""
+        try:
+            # Asking for one topic by name can create it.
+            found = self._consumer.list_topics(timeout=timeout).topics
+        except KafkaException:
+            return None
+        topics = [name for name in self._topics if name in found]
+        return {(name, number) for name in topics for number in found[name].partitions}
+
+    def _await_topics(self) -> set[Partition]:
+        deadline = time.monotonic() + self._timeout
+        while True:
+            partitions = self._partitions(_PROBE_SECONDS)
+            late = time.monotonic() > deadline
+            if partitions is None:
+                self._consumer.poll(0)  # runs the error callback
+                if late or self._complaints.login_refused:
+                    raise self._complaints.unreachable(self._servers)
+                continue
+            absent = ", ".join(sorted(set(self._topics) - {topic for topic, _ in partitions}))
+            if not absent:
+                return partitions
+            if late or not self._follow:  # a worker started at the same time may yet create it
+                raise ClusterError(
+                    f"{self._servers} has no topic {absent}, or does not let this user read it"
+                )
+            time.sleep(_PROBE_SECONDS / 4)
+
+    def _end(self, partition: Partition) -> int:
+        try:
+            marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._timeout)
+        except KafkaException as error:
+            self._complaints(error.args[0])
+            marks = None
+        if marks is None:
+            raise self._complaints.unreachable(self._servers)
+        return marks[1]
+
+    def _check_cluster(self) -> None:
+        """Notice an outage, which librdkafka would wait out in silence, and new partitions."""
+        partitions = self._partitions(_PROBE_SECONDS if self._follow else self._timeout)
+        self._next_check = time.monotonic() + self._timeout
+        if partitions is None:
+            if not self._follow:
+                raise self._complaints.unreachable(self._servers)
+            log.warning("%s; still trying", self._complaints.unreachable(self._servers))
+        elif not self._follow and not self._ends.keys() <= partitions:
+            raise ClusterError("the topic was deleted while it was being read")
+        elif self._follow and not self._group:
+            self._take(partitions - (self._share.assigned or set()), {})
+
+    def _wanted(self, message: Any) -> bool:
+        error, partition = message.error(), (message.topic(), message.partition())
+        if error is None:
+            if self._follow:
+                return True
+            end = self._ends.get(partition, 0)
+            if message.offset() + 1 >= end:
+                self._exhausted.add(partition)
+            return message.offset() < end
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._exhausted.add(partition)
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
+            log.debug("%s", error.str())
+        elif error.fatal() or error.code() in REFUSALS:
+            raise ClusterError(f"{self._servers}: {error.str()}")
+        else:
+            log.warning("%s: %s", self._servers, error.str())
+        return False

@@ -1,0 +1,1 @@
+"""Pictures of fits and forecasts. They need the `plot` extra."""

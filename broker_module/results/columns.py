@@ -1,0 +1,97 @@
+"""A batch of fits as Arrow columns."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.compiled.arrow import lists, numbers, strings
+from broker_module.field_types import FIELDS, TYPES
+from broker_module.fields import FLAGS, STATUSES
+from broker_module.fitting.solutions import Fits
+from broker_module.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
+
+_STATUSES, _FLAGS = strings(STATUSES), strings(FLAGS)
+_FLAG_BITS = 1 << np.arange(len(FLAGS))
+_FLOAT = pa.float64()
+
+
+def _floats(rows: np.ndarray) -> list[pa.Array]:
+    """Each row of a matrix as an array, null where it is not finite."""
+    rows = np.ascontiguousarray(rows)
+    valid = np.packbits(np.isfinite(rows), axis=1, bitorder="little")
+    return [
+        pa.Array.from_buffers(_FLOAT, rows.shape[1], [pa.py_buffer(mask), pa.py_buffer(row)])
+        for mask, row in zip(valid, rows)
+    ]
+
+
+def _lists(counts: np.ndarray, items: pa.Array) -> pa.Array:
+    return lists(np.concatenate([[0], counts.cumsum()]), items)
+
+
+def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, pair: np.ndarray) -> pa.Array:
+    children = [names, *_floats(pair)]
+    items = pa.Array.from_buffers(kind.value_type, len(names), [None], children=children)
+    return _lists(counts, items)
+
+
+def _repeated(text: str | None, count: int) -> pa.Array:
+    return pa.nulls(count, pa.string()) if text is None else pa.repeat(strings([text])[0], count)
+
+
+def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
+    model, records = fits.model, fits.records
+    listed = np.flatnonzero((records["status"] == OK) & (not model.is_default))
+    size = len(model.parameter_names)
+    owner, name = listed.repeat(size), np.tile(np.arange(size), len(listed))
+    pairs = fits.solutions[listed, :2].transpose(1, 0, 2).reshape(2, -1)
+    names = list(model.parameter_names)
+    if model.baselines:
+        names += [f"baseline_{band}" for band in model.band_names]
+        owner = np.r_[owner, np.arange(len(records)).repeat(records["n_bands"])]
+        order = np.argsort(owner, kind="stable")
+        name = np.r_[name, size + bands["band"]][order]
+        pairs = np.hstack([pairs, [bands["baseline"], bands["baseline_err"]]])[:, order]
+    counts = np.bincount(owner, minlength=len(records))
+    return _structs(TYPES["parameters"], counts, strings(names).take(numbers(name)), pairs)
+
+
+def _known_classes(names: np.ndarray) -> pa.Array:
+    given = names != b""
+    texts = strings([name.decode(errors="ignore") for name in names[given].tolist()])
+    return texts.take(numbers(given.cumsum() - 1, given))
+
+
+def fit_columns(fits: Fits) -> dict[str, pa.Array]:
+    """The fields of `FitFields`, in order."""
+    model, records, count = fits.model, fits.records, len(fits.records)
+    floats = records.view(np.float64).reshape(count, records.itemsize // 8)[:, : len(NUMBERS)]
+    made = dict(zip(NUMBERS, _floats(floats.T)))
+    for row, suffix in enumerate(("", "_err")):
+        names = [name + suffix for name in model.parameter_names]
+        arrays = dict(zip(names, _floats(fits.solutions[:, row].T)))
+        for name in (name + suffix for name in PAPER_PARAMETERS):
+            made[name] = arrays[name] if name in arrays else pa.nulls(count, _FLOAT)
+    for name in ("n_points", "n_detections", "n_rejected"):
+        made[name] = numbers(records[name])
+
+    made.update(zip(GIVEN, _floats(np.array([fits.context[name] for name in GIVEN]))))
+
+    raised = (records["flags"][:, None] & _FLAG_BITS) > 0
+    bands = fits.band_fits[: records["n_bands"].sum()]
+    band_names = strings(model.band_names).take(numbers(bands["band"]))
+    peaks = np.array([bands["mjd"], bands["flux"]])
+    made.update(
+        status=_STATUSES.take(numbers(records["status"])),
+        flags=_lists(raised.sum(axis=1), _FLAGS.take(numbers(raised.nonzero()[1]))),
+        model=_repeated(model.name, count),
+        dereddened=numbers(records["dereddened"] > 0),
+        parameters=_parameters(fits, bands),
+        class_peaks=pa.nulls(count, TYPES["class_peaks"]),
+        outlook=pa.nulls(count, TYPES["outlook"]),
+        known_class=_known_classes(fits.context["known_class"]),
+        forecast_version=_repeated(fits.forecast_version, count),
+        band_peaks=_structs(TYPES["band_peaks"], records["n_bands"], band_names, peaks),
+    )
+    return {field.name: made[field.name] for field in FIELDS}

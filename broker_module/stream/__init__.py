@@ -1,1 +1,0 @@
-"""Kafka: the worker, replay, subscriptions and the embedded broker."""

@@ -1,0 +1,1 @@
+"""The worker: alerts from Kafka, packets to Kafka."""

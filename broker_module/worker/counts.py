@@ -1,0 +1,60 @@
+"""Counting what became of a batch, for the metrics and the log."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from broker_module.compiled.arrow import as_numpy
+from broker_module.worker.enricher import Enriched
+from broker_module.worker.rejections import place_of
+from broker_module.worker.reports import LATENCY_EDGES, Delivered
+
+_NAMING = ("survey", "alert_id", "object_id", "status")
+
+log = logging.getLogger(__name__)
+
+
+class Tally:
+    def __init__(self, source: str, messages: list[Any]) -> None:
+        self._source, self._messages, self._started = source, messages, time.monotonic()
+        self._statuses, self._routed, self._errors = Counter[str](), Counter[str](), Counter[str]()
+        self._bad_rows, self._last = 0, place_of(source, messages[-1])
+
+    def add(self, part: Enriched, unsent: list[int]) -> None:
+        statuses = part.packets.column("status").to_pylist()
+        self._statuses.update(statuses)
+        self._statuses.subtract(statuses[row] for row in unsent)
+        self._bad_rows += int(as_numpy(part.packets.column("n_bad_rows")).sum())
+        for topic, rows in part.routes.items():
+            self._routed[topic] += len(set(rows).difference(unsent))
+        self._errors.update(part.filter_errors)
+        self._last = self._about(part, -1)
+        if log.isEnabledFor(logging.DEBUG):
+            for row in range(len(statuses)):
+                log.debug("enriched", extra={"about": self._about(part, row)})
+
+    def finish(self, rejected: int) -> Delivered:
+        stamps = np.array([message.timestamp()[1] for message in self._messages])
+        latencies = np.maximum(time.time() - stamps[stamps > 0] / 1000, 0)
+        bins = np.searchsorted(LATENCY_EDGES, latencies)
+        return Delivered(
+            source=self._source,
+            statuses=self._statuses,
+            rejected=rejected,
+            bad_rows=self._bad_rows,
+            routed=self._routed,
+            filter_errors=self._errors,
+            latency_counts=np.bincount(bins, minlength=len(LATENCY_EDGES)).tolist(),
+            latency_sum=float(latencies.sum()),
+            seconds=time.monotonic() - self._started,
+            last=self._last,
+        )
+
+    def _about(self, part: Enriched, row: int) -> dict[str, Any]:
+        names = {name: part.packets.column(name)[row].as_py() for name in _NAMING}
+        return {**place_of(self._source, self._messages[part.origins[row]]), **names}

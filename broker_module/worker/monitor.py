@@ -1,0 +1,152 @@
+"""The workers' reports added up: Prometheus metrics, health, and the log's lines of progress."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import core
+from prometheus_client.utils import floatToGoString
+
+from broker_module.settings.sections import Settings
+from broker_module.version import __version__
+from broker_module.worker.reports import LATENCY_EDGES, Delivered, Pulse
+
+STUCK_SECONDS = 600.0  # longer than Kafka lets any one call block
+_PROGRESS_SECONDS = 10.0
+_COUNTERS = {
+    "packets": ("Packets delivered to the output topic.", "source", "status"),
+    "rejections": ("Messages delivered to the rejected topic.", "source"),
+    "bad_rows": ("Photometry rows that could not be used.", "source"),
+    "routed": ("Packets that passed a filter.", "topic"),
+    "filter_errors": ("Packets on which a filter raised.", "topic"),
+    "expired_objects": ("Objects that the history has forgotten.",),
+    "busy_seconds": ("Time spent on batches, from decoding to confirmed delivery.",),
+    "batches": ("Batches delivered.",),
+}
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    """A Prometheus collector. One thread gives it reports; others may read it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._workers, self._sources = settings.workers, list(settings.sources)
+        self._lock = threading.Lock()
+        self._counts: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _COUNTERS}
+        self._latency = {name: [0.0] * (len(LATENCY_EDGES) + 1) for name in self._sources}
+        self._pulses: dict[int, tuple[float, Pulse]] = {}
+        self._outages: dict[str, str] = {}
+        self._born = self._logged_at = time.monotonic()
+        self._unlogged, self._last = 0, dict[str, object]()
+        self.statuses = Counter[str]()
+        # A series that appears with its first event would hide that event from `increase`.
+        for source in self._sources:
+            self._add("rejections", 0, source)
+            for status in ("ok", "failed"):
+                self._add("packets", 0, source, status)
+        for topic in settings.filters:
+            self._add("filter_errors", 0, topic)
+
+    def counts(self, name: str) -> dict[str, int]:
+        """A counter with one label, by that label."""
+        return {label: int(count) for (label,), count in self._counts[name].items()}
+
+    def note(self, worker: int, report: Delivered | Pulse) -> None:
+        with self._lock:
+            if isinstance(report, Delivered):
+                self._note_batch(report)
+            else:
+                self._note_pulse(worker, report)
+        if self._unlogged and (seconds := time.monotonic() - self._logged_at) > _PROGRESS_SECONDS:
+            lag = sum(self._lags().values())
+            text = f"{self._unlogged:,} messages in {seconds:.0f} s, {lag:,} waiting"
+            log.info("%s", text, extra={"about": self._last})
+            self._unlogged = 0
+        if not self._unlogged:
+            self._logged_at = time.monotonic()
+
+    def faults(self) -> list[str]:
+        """Why the process should be restarted. An outage is no reason."""
+        with self._lock:
+            heard = {worker: when for worker, (when, _) in self._pulses.items()}
+        silent = time.monotonic() - STUCK_SECONDS
+        stuck = [each for each in range(self._workers) if heard.get(each, self._born) < silent]
+        return [f"worker {worker} is stuck" for worker in stuck]
+
+    def obstacles(self) -> list[str]:
+        """Why alerts are not getting through, if they are not."""
+        starting = ["starting"] if len(self._pulses) < self._workers else []
+        return [*starting, *(f"waiting for {name}" for name in self._outages), *self.faults()]
+
+    def collect(self) -> Iterable[core.Metric]:
+        with self._lock:
+            return list(self._metrics())
+
+    def _add(self, name: str, amount: float, *labels: str) -> None:
+        self._counts[name][labels] = self._counts[name].get(labels, 0) + amount
+
+    def _note_batch(self, batch: Delivered) -> None:
+        self.statuses.update(batch.statuses)
+        for status, count in batch.statuses.items():
+            self._add("packets", count, batch.source, status)
+        for topic, count in batch.routed.items():
+            self._add("routed", count, topic)
+            self._add("filter_errors", batch.filter_errors[topic], topic)
+        self._add("rejections", batch.rejected, batch.source)
+        self._add("bad_rows", batch.bad_rows, batch.source)
+        self._add("busy_seconds", batch.seconds)
+        self._add("batches", 1)
+        for index, amount in enumerate((*batch.latency_counts, batch.latency_sum)):
+            self._latency[batch.source][index] += amount
+        self._unlogged += sum(batch.statuses.values()) + batch.rejected
+        self._last = batch.last
+
+    def _note_pulse(self, worker: int, pulse: Pulse) -> None:
+        self._pulses[worker] = time.monotonic(), pulse
+        self._add("expired_objects", pulse.expired)
+        outages = {k: why for _, each in self._pulses.values() for k, why in each.outages.items()}
+        for name in outages.keys() - self._outages.keys():
+            log.warning("%s; still trying", outages[name], extra={"about": {"outage": name}})
+        for name in self._outages.keys() - outages.keys():
+            log.info("no longer waiting for %s", name)
+        self._outages = outages
+
+    def _lags(self) -> dict[str, int]:
+        """Each worker measures the whole group's; take the latest word."""
+        pulses = sorted(self._pulses.values(), key=lambda each: each[0])
+        return {source: lag for _, pulse in pulses for source, lag in pulse.lags.items()}
+
+    def _metrics(self) -> Iterator[core.Metric]:
+        for name, (text, *labels) in _COUNTERS.items():
+            counter = core.CounterMetricFamily(f"rainbow_{name}", text, labels=labels)
+            for values, count in self._counts[name].items():
+                counter.add_metric(values, count)
+            yield counter
+
+        text = "Time from a message's Kafka timestamp to the confirmed delivery of its packet."
+        latency = core.HistogramMetricFamily("rainbow_latency_seconds", text, labels=["source"])
+        for source, (*counts, total) in self._latency.items():
+            buckets = zip(map(floatToGoString, LATENCY_EDGES), itertools.accumulate(counts))
+            latency.add_metric([source], list(buckets), total)
+        yield latency
+
+        text = "Messages that the whole consumer group has yet to commit."
+        lag = core.GaugeMetricFamily("rainbow_lag_messages", text, labels=["source"])
+        for source, count in self._lags().items():
+            lag.add_metric([source], count)
+        yield lag
+
+        text = "1 while a worker is waiting for this service."
+        outage = core.GaugeMetricFamily("rainbow_outage", text, labels=["service"])
+        for name in ("output", "history", "registry", *(f"source {s}" for s in self._sources)):
+            outage.add_metric([name], name in self._outages)
+        yield outage
+
+        yield core.GaugeMetricFamily("rainbow_workers", "Workers running.", len(self._pulses))
+        yield core.InfoMetricFamily("rainbow_build", "The software.", {"version": __version__})

@@ -1,0 +1,168 @@
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from broker_module.cli import main
+from broker_module.errors import InputError
+from broker_module.forecast.features import LAST
+from broker_module.forecast.network import BRIGHTENING, MIDDLE
+from broker_module.forecast.peak import FLOOR_DAYS, HIGH, LOW, descriptions
+from broker_module.forecast.weights import BUILT_IN, built_in, read_calibration
+from broker_module.model.rainbow import Model
+from broker_module.photometry import BANDS, FORCED
+from broker_module.record import OK
+from broker_module.results.stages import fit_curves
+from broker_module.training.learning import forward, quantiles_of
+from broker_module.training.sample import join
+from broker_module.training.scores import FORECAST_FIELDS
+from tests.training.supernovae import PEAK_MJD, supernova
+
+CUTS = [supernova(np.arange(-13, last, 2.0), seed=last + 20) for last in range(-9, 60, 3)]
+
+
+def forecasts(*curves):
+    return fit_curves(join(curves)).records
+
+
+def width(record):
+    return record["peak_mjd_hi"] - record["peak_mjd_lo"]
+
+
+def test_the_forecast_closes_in_on_the_peak():
+    records = forecasts(*CUTS)
+    assert np.abs(records["peak_mjd"] - PEAK_MJD).max() < 3
+    assert np.abs(records["peak_mag"] - 17.71).max() < 0.3
+    assert records["p_rising"][0] > 0.9
+    assert records["p_rising"][-1] < 0.01
+    assert width(records[-1]) < width(records[0])
+
+
+@given(st.floats(-59_000, 2_400_001))
+def test_shifting_all_times_shifts_the_forecast_by_just_that_much(shift):
+    moved = join(CUTS)
+    moved.points["mjd"] += shift
+    before, after = forecasts(*CUTS), fit_curves(moved).records
+    for name in FORECAST_FIELDS:
+        expected = before[name] + shift * ("mjd" in name)
+        np.testing.assert_allclose(after[name], expected, rtol=0, atol=1e-4)
+
+
+def test_a_forecast_does_not_depend_on_its_batch():
+    curves = [curve for cut in CUTS for curve in (cut, cut[:1])]
+    together = forecasts(*curves)
+    alone = np.concatenate([forecasts(curve) for curve in curves])
+    for name in FORECAST_FIELDS:
+        np.testing.assert_array_equal(together[name], alone[name])
+    assert np.isnan(together["peak_mjd"][1::2]).all()
+
+
+def test_the_compiled_network_agrees_with_numpy():
+    fits = fit_curves(join(CUTS))
+    rows, records = descriptions(fits), fits.records
+    now = rows["anchors"][:, LAST : LAST + 1]
+    low, high, layers = built_in().network
+    outputs = forward(layers, rows["features"].clip(low, high))[-1]
+    days, brightening = quantiles_of(outputs, rows["anchors"] - now)[0], outputs[:, BRIGHTENING]
+    np.testing.assert_allclose(records["peak_mjd"], (now + days)[:, MIDDLE], rtol=0, atol=1e-3)
+    np.testing.assert_allclose(
+        records["peak_mag"], 31.4 - 2.5 * np.log10(rows["flux"]) - brightening, atol=1e-4
+    )
+    widening = width(records) - (days[:, HIGH] - days[:, LOW])  # by the floor alone
+    assert widening.min() > -1e-3
+    assert np.abs(widening[:4]).max() < 1e-3  # early on, the network is wider than the floor
+
+
+@given(
+    seed=st.integers(0, 999),
+    log_pace=st.floats(-1.5, 2),
+    log_gain=st.floats(-8, 8),
+    scatter=st.sampled_from([0, 0.2, 1]),
+    bands=st.lists(st.integers(0, len(BANDS) - 1), min_size=1, max_size=4),
+)
+def test_the_fields_agree_with_each_other_however_strange_the_curve(
+    seed, log_pace, log_gain, scatter, bands
+):
+    rng = np.random.default_rng(seed)
+    points = CUTS[seed % len(CUTS)].copy()
+    points["mjd"] = PEAK_MJD + (points["mjd"] - PEAK_MJD) * 10**log_pace
+    points["flux"] *= 10**log_gain * rng.lognormal(0, scatter, len(points))
+    points["flux_err"] *= 10**log_gain
+    points["band"] = rng.choice(bands, len(points))
+    (record,) = forecasts(points)
+    peak, low, high, rising, mag = (record[name] for name in FORECAST_FIELDS)
+    assert np.isfinite([peak, low, high, rising, mag]).tolist() == [record["status"] == OK] * 5
+    if record["status"] == OK:
+        assert min(peak - low, high - peak) > FLOOR_DAYS - 1e-6
+        assert points["mjd"][0] - 320 < peak < points["mjd"][-1] + 320
+        for date, chance in ((low, 0.84), (peak, 0.5), (high, 0.16)):
+            assert (rising > chance) == (date > points["mjd"][-1])
+
+
+@pytest.mark.parametrize("start", [8, 20, 35])
+def test_a_source_first_seen_fading_gets_a_wide_interval(start):
+    (record,) = forecasts(supernova(np.arange(start, start + 25, 2.0), flux=1e6))
+    assert width(record) > 5
+    assert record["peak_mjd"] < PEAK_MJD + start
+    assert record["p_rising"] < 0.1
+
+
+def test_a_seasons_gap_over_the_peak_gives_a_wide_interval():
+    days = np.r_[-52:-36:3, 55:100:3]
+    gapped, whole = forecasts(*(supernova(d, 60, 50, 6e5) for d in (days, np.r_[-52:100:3])))
+    assert width(gapped) > max(15, 3 * width(whole))
+    assert abs(gapped["peak_mjd"] - PEAK_MJD) < width(gapped)
+
+
+def test_a_source_that_hardly_changes_gets_a_wide_interval():
+    (record,) = forecasts(supernova(np.arange(-90, -30, 2.0), rise=330))
+    assert width(record) > 25
+
+
+def test_non_detections_after_the_last_detection_count_as_now():
+    points = supernova(np.r_[-13:-6:2, 0])
+    points["mjd"][-2:] += 60
+    points["flux"][-2:], points["kind"][-2:], points["detected"][-2:] = 0, FORCED, False
+    assert forecasts(points)["p_rising"][0] < 0.05
+
+
+@pytest.mark.parametrize("name", ["sigmoid+constant", "paper", "baselines", "linexp"])
+def test_a_model_without_a_trained_forecast_says_so(name):
+    fits = fit_curves(join(CUTS[-1:]), None, Model.named(name))
+    assert fits.records["status"][0] == OK
+    assert fits.forecast_version is None
+    assert all(np.isnan(fits.records[field][0]) for field in FORECAST_FIELDS)
+
+
+def test_a_forecast_is_refused_for_another_model():
+    with pytest.raises(InputError, match=r"trained for bazin\+logistic\+planck, not for linexp"):
+        fit_curves(join(CUTS), None, Model("linexp", calibration=BUILT_IN))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 0}, "train it again"),
+        ({"arr_1": np.zeros((3, 3))}, "wrong shapes"),
+        ({"prior_mean": np.full(6, np.nan)}, "not finite"),
+        ({"prior_covariance": -np.eye(6)}, "positive definite"),
+        ({"model": np.array([{}], object)}, "allow_pickle"),
+        ({"low": np.zeros(10**6)}, "too large"),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, change, message):
+    with np.load(BUILT_IN) as arrays:
+        np.savez(tmp_path / "bad.npz", **{**arrays, **change})
+    with pytest.raises(InputError, match=message):
+        read_calibration(tmp_path / "bad.npz")
+
+
+def test_sn_2021rhu_through_enrich(data, tmp_path):
+    alerts, output = data / "ztf_alerts" / "sequence_ZTF21abiuvdk", tmp_path / "packets.parquet"
+    assert CliRunner().invoke(main, ["enrich", str(alerts), "-o", str(output)]).exit_code == 0
+    packets = [row for row in pq.read_table(output).to_pylist() if row["mjd"] > 59411.4 + 7]
+    assert len(packets) > 10
+    assert max(abs(row["peak_mjd"] - 59411.4) for row in packets) < 4
+    assert {row["forecast_version"] for row in packets} == {built_in().version()}
