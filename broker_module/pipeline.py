@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +12,17 @@ import pyarrow as pa
 from broker_module.alerts.batch import NO_BAND, SURVEYS, Alerts
 from broker_module.alerts.ztf import TAI_MINUS_UTC
 from broker_module.compiled.arrow import lists, numbers, strings
+from broker_module.desk.dust import chosen_dust
 from broker_module.field_types import TIME
-from broker_module.history.store import Store, without_history
+from broker_module.forecast.weights import calibration_of
+from broker_module.history.store import Store, open_store, without_history
+from broker_module.model.dust import Dust, coarse_ebv, locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
 from broker_module.photometry import BANDS, KINDS, Curves
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 from broker_module.version import __version__
-
-Dust = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from ra and dec to E(B-V)
 
 _NAMES = {"survey": strings(SURVEYS), "band": strings(BANDS), "kind": strings(KINDS)}
 _VERSION = strings([__version__])
@@ -29,20 +31,18 @@ _UNIX_EPOCH_MJD = 40587.0
 
 
 class Pipeline:
-    """With no `store`, each alert is fitted on its own rows."""
+    """With no `store`, each alert is fitted on its own rows; with no `dust`, as observed."""
 
     def __init__(
-        self, store: Store | None, model: Model = DEFAULT_MODEL, dust: Dust | None = None
+        self, store: Store | None, model: Model = DEFAULT_MODEL, dust: Dust | None = coarse_ebv
     ) -> None:
         self.store, self.model, self.dust = store, model, dust
 
     def process(self, alerts: Alerts) -> pa.RecordBatch:
         """The packets, in the alerts' order. Offering a batch again after an error is safe."""
-        heads, context = alerts.heads, alerts.context
+        heads, context = alerts.heads, alerts.context.copy()
         joined = without_history(alerts) if self.store is None else self.store.join(alerts)
-        if self.dust is not None:
-            context = context.copy()
-            context["ebv"] = self.dust(heads["ra"], heads["dec"])
+        locate(context, heads["ra"], heads["dec"], self.dust)
 
         columns = fit_columns(fit_curves(joined.curves, context, self.model))
         columns.update(_from_heads(heads))
@@ -52,6 +52,26 @@ class Pipeline:
         columns["photometry"] = _photometry(joined.curves)
         ordered = [columns[name] for name in ARROW_SCHEMA.names]
         return pa.RecordBatch.from_arrays(ordered, schema=ARROW_SCHEMA)
+
+    def __enter__(self) -> Pipeline:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.store is not None:
+            self.store.close()
+
+
+def open_pipeline(
+    history: str | Path | None, model: str | None, dust_map: str | Path | None, **store: Any
+) -> Pipeline:
+    """The pipeline that a user's settings describe. `store` holds options for `open_store`.
+
+    A bad model, forecast file or dust map is refused here, before the history is touched.
+    """
+    chosen = Model.named(model or "default")
+    calibration_of(chosen)
+    dust = chosen_dust(dust_map)
+    return Pipeline(open_store(history, **store), chosen, dust)
 
 
 def _from_heads(heads: np.ndarray) -> dict[str, pa.Array]:

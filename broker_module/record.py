@@ -37,6 +37,7 @@ NUMBERS = (
         and entry.name.removesuffix("_err") not in PAPER_PARAMETERS + GIVEN
     ),
     "latest_mjd",  # "now": the last exposure
+    "peak_g_mjd_err",  # as peak_blue_mjd_err, but never moved by a redshift
 )
 COUNTS = ("n_points", "n_detections", "n_rejected", "n_nights", "n_bands", "n_evaluations")
 

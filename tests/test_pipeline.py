@@ -10,6 +10,7 @@ from broker_module.alerts.batch import take
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.files import read_batches
 from broker_module.history.store import open_store
+from broker_module.model.dust import coarse_ebv
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
 from tests.alerts.samples import MJD, decode, detection, forced, rubin, source, ztf
@@ -128,14 +129,15 @@ def test_a_packet_describes_its_alert():
     assert (packet["alert_id"], packet["survey"], packet["band"]) == (10**18, "ztf", "ztf_g")
     assert packet["observed_at"] == datetime(2025, 11, 21, 0, 0, 15, tzinfo=timezone.utc)
     names = ("real_bogus", "star_score", "nearest_source_arcsec", "n_bad_rows", "ebv")
-    assert [packet[name] for name in names] == [0.75, 0.25, 3.5, 1, None]
+    ebv = coarse_ebv(packet["ra"], packet["dec"])
+    assert [packet[name] for name in names] == [0.75, 0.25, 3.5, 1, ebv]
     assert packet["software_version"] == rb.__version__
     assert process(ztf(fid=9))[0]["band"] is None
 
 
 def test_the_photometry_of_a_packet_fits_to_the_same_numbers():
     packet = process(*(ztf(detection(d, magnitude(d), fid=1 + d % 2)) for d in range(0, 40, 3)))[-1]
-    again = rb.fit(**packet["photometry"])
+    again = rb.fit(**packet["photometry"], ebv=packet["ebv"])
     assert packet["status"] == "ok"
     assert (again.t_rise, again.peak_mjd) == (packet["t_rise"], packet["peak_mjd"])
 
@@ -143,7 +145,7 @@ def test_the_photometry_of_a_packet_fits_to_the_same_numbers():
 def test_dust_makes_the_fit_hotter_and_leaves_the_photometry():
     history = [detection(day, magnitude(day), fid=1 + day % 2) for day in range(0, 30, 3)]
     alerts = decode(ztf(detection(30, magnitude(30)), history))
-    [plain] = rows(Pipeline(None).process(alerts))
+    [plain] = rows(Pipeline(None, dust=None).process(alerts))
     [corrected] = rows(Pipeline(None, dust=lambda ra, dec: 0.2 + 0 * ra).process(alerts))
     assert (corrected["ebv"], corrected["dereddened"], plain["dereddened"]) == (0.2, True, False)
     assert corrected["temperature"] > 1.1 * plain["temperature"]

@@ -1,4 +1,4 @@
-"""Milky Way reddening from the map of Schlegel, Finkbeiner and Davis (1998), through dustmaps."""
+"""The choice of a dust map, and the full one of Schlegel, Finkbeiner and Davis (1998)."""
 
 from __future__ import annotations
 
@@ -8,9 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from broker_module.errors import InputError
+from broker_module.model.dust import RECALIBRATION, Dust, coarse_ebv
 
-RECALIBRATION = 0.86  # Schlafly & Finkbeiner (2011)
 FILES = ("SFD_dust_4096_ngp.fits", "SFD_dust_4096_sgp.fits")
+
+
+def chosen_dust(choice: str | Path | None) -> Dust | None:
+    """The map that a user names: the coarse one by default, `none`, or the full map's folder."""
+    if not choice:
+        return coarse_ebv
+    return None if str(choice).lower() == "none" else DustMap(choice)
 
 
 class DustMap:

@@ -108,6 +108,7 @@ def solve_curves(
         record.peak_blue_mjd_err = blue_peak_error(
             layout, tables, work, redshift, searches, covariance
         )
+        record.peak_g_mjd_err = record.peak_blue_mjd_err
         record.n_bands = min(problem.n_bands, MAX_PEAKS)
         for k in range(record.n_bands):
             fit, band, j = band_fits[n_band_fits + k], problem.bands[k], layout.size + k

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from broker_module.errors import InputError
 from broker_module.model.bolometric import BOLOMETRIC, PAPER_BAZIN
+from broker_module.model.extinction import band_extinction
 from broker_module.model.flux import CHUNK_WORK, FIRST_TERM, LAYOUT, evaluate_all
 from broker_module.model.passbands import Passband, built_in
 from broker_module.model.spectra import SPECTRA
@@ -52,7 +53,7 @@ class Model:
     spectrum: str | Term = "planck"
     baselines: bool = False
     integrate: bool = True
-    passbands: Mapping[str, Passband] = dataclasses.field(default_factory=dict)
+    passbands: Mapping[str, Passband | float] = dataclasses.field(default_factory=dict)
     preset: str = "default"
     calibration: str | Path | None = None
 
@@ -122,7 +123,7 @@ class Model:
     @cached_property
     def bands(self) -> dict[str, Passband]:
         """Every band that the model knows; its position here is its number."""
-        bands = {**built_in(), **self.passbands}
+        bands = {**built_in(), **{name: _passband(name, b) for name, b in self.passbands.items()}}
         return bands if self.integrate else {k: band.monochromatic() for k, band in bands.items()}
 
     @cached_property
@@ -143,7 +144,7 @@ class Model:
     @cached_property
     def extinction(self) -> np.ndarray:
         """Each band's optical depth per unit E(B-V)."""
-        return np.array([band.extinction for band in self.bands.values()]) * 0.4 * np.log(10)
+        return np.array([band_extinction(band) for band in self.bands.values()]) * 0.4 * np.log(10)
 
     @cached_property
     def tables(self) -> np.ndarray:
@@ -189,6 +190,17 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the choices alone: compiled addresses mean nothing in another process."""
         return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+
+def _passband(name: str, given: Any) -> Passband:
+    """A passband as it is, or one for a wavelength in Angstrom or with a unit of its own."""
+    if isinstance(given, Passband):
+        return given
+    try:
+        wavelength = float(given.to_value("Angstrom") if hasattr(given, "unit") else given)
+    except (TypeError, ValueError):
+        raise InputError(f"passband {name}: give a Passband or one wavelength") from None
+    return Passband(np.array([wavelength]), np.ones(1))
 
 
 def _term(role: str, choice: str | Term) -> Term:

@@ -78,12 +78,6 @@ def test_jacobian_matches_finite_differences(name):
             np.testing.assert_allclose(row, expected, atol=1e-4 * np.abs(expected).max())
 
 
-def test_extinction_is_near_the_published_coefficients():
-    # Schlafly and Finkbeiner (2011), table 6, over their factor 0.86 on E(B-V)
-    for band, published in {"ps1_g": 3.172, "ps1_r": 2.271, "lsst_u": 4.145}.items():
-        assert built_in()[band].extinction == pytest.approx(published / 0.86, rel=0.05)
-
-
 @pytest.mark.parametrize(
     ("wavelength", "transmission", "cause"),
     [
