@@ -81,20 +81,35 @@ class Passband:
         """Magnitudes of Milky Way extinction per unit E(B-V), for a 10,000 K source."""
         wavelength, weight = self.samples
         light = weight / wavelength**3 / np.expm1(HC_OVER_K / wavelength / 10_000)
-        return float(np.average(_cardelli(1e4 / wavelength), weights=light))
+        return float(np.average(_fitzpatrick(1e4 / wavelength), weights=light))
 
 
-def _cardelli(x: np.ndarray) -> np.ndarray:
-    """A / E(B-V) at `x` inverse microns: Cardelli, Clayton and Mathis (1989), equations 2 to 4."""
-    infrared = (0.574 * R_V - 0.527) * x**1.61
-    a = np.polyval([0.32999, -0.7753, 0.01979, 0.72085, -0.02427, -0.50447, 0.17699, 1], x - 1.82)
-    b = np.polyval([-2.09002, 5.3026, -0.62251, -5.38434, 1.07233, 2.28305, 1.41338, 0], x - 1.82)
+def _fitzpatrick(x: np.ndarray) -> np.ndarray:
+    """A / E(B-V) at `x` inverse microns, by Fitzpatrick (1999) for R_V = 3.1.
+
+    Schlafly and Finkbeiner (2011) calibrated the dust map's scale with this law.
+    """
+    knots = 1e4 / np.array([np.inf, 26500, 12200, 6000, 5470, 4670, 4110, 2700, 2600])
+    values = np.r_[0, 0.265, 0.829, 2.688, 3.055, 3.806, 4.315, _ultraviolet(knots[-2:])]
+    return np.where(x < knots[-2], _natural_spline(x, knots, values), _ultraviolet(x))
+
+
+def _ultraviolet(x: np.ndarray) -> np.ndarray:
+    """The law below 2700 Angstrom: a line, the bump at 2175 Angstrom and the far-UV rise."""
+    slope = -0.824 + 4.717 / R_V
+    bump = 3.23 * x**2 / ((x**2 - 4.596**2) ** 2 + (0.99 * x) ** 2)
     far = (x - 5.9).clip(0)
-    a_uv = 1.752 - 0.316 * x - 0.104 / ((x - 4.67) ** 2 + 0.341)
-    b_uv = -3.090 + 1.825 * x + 1.206 / ((x - 4.62) ** 2 + 0.263)
-    a_uv -= 0.04473 * far**2 + 0.009779 * far**3
-    b_uv += 0.2130 * far**2 + 0.1207 * far**3
-    return np.select([x < 1.1, x < 3.3], [infrared, a * R_V + b], a_uv * R_V + b_uv)
+    return R_V + 2.030 + slope * (x - 3.007) + bump + 0.41 * (0.5392 * far**2 + 0.05644 * far**3)
+
+
+def _natural_spline(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The cubic spline through the knots, as a line plus a sum of |x - knot|^3."""
+
+    def basis(at: np.ndarray) -> np.ndarray:
+        return np.column_stack([abs(at[:, None] - knots) ** 3, np.ones(len(at)), at])
+
+    straight_ends = np.pad([np.ones(len(knots)), knots], ((0, 0), (0, 2)))
+    return basis(x) @ np.linalg.solve(np.vstack([basis(knots), straight_ends]), np.r_[values, 0, 0])
 
 
 @cache
