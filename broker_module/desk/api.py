@@ -62,6 +62,9 @@ def fit(
         )
     if detected is not None:
         columns["detected"] = np.array(detected, bool).view(np.uint8)
+    for name, values in (("distrusted", distrusted), ("template", template)):
+        if values is not None:
+            columns[name] = np.nan_to_num(as_floats(name, values))
     for name, column in columns.items():
         if column.shape != times.shape:
             raise InputError(f"{name} has {column.size} values, but mjd has {times.size}")

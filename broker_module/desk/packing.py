@@ -105,10 +105,13 @@ def pack(
     band: np.ndarray,
     kind: np.ndarray = _NOT_GIVEN,
     detected: np.ndarray = _NOT_GIVEN,
+    **passed_on: np.ndarray,
 ) -> Curves:
     """The curves whose points are `rows[offsets[i]:offsets[i + 1]]` of the columns."""
     points = np.zeros(len(rows), POINT)
     _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points)
+    for name, column in passed_on.items():
+        points[name] = column[rows]
     return Curves(points, offsets)
 
 
