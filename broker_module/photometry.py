@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ BANDS = (
     *(f"ps1_{name}" for name in "grizyw"),
     *(f"atlas_{name}" for name in "co"),
     *(f"bessell_{name}" for name in "ubvri"),
+    *(f"sdss_{name}" for name in "ugriz"),
+    *(f"des_{name}" for name in "ugrizy"),
+    *(f"megacam_{name}" for name in "ugriz"),
+    *(f"uvot_{name}" for name in ("uvw2", "uvm2", "uvw1", "u", "b", "v")),
+    *(f"2mass_{name}" for name in ("j", "h", "ks")),
 )
 
 # In order of preference, where one exposure was measured in several ways.
@@ -20,6 +26,7 @@ KINDS = ("limit", "detection", "forced")
 LIMIT, DETECTION, FORCED = range(len(KINDS))
 
 AB_ZERO_POINT = 31.4  # the magnitude of 1 nJy
+FLUX_PER_MAG = 0.4 * math.log(10)  # a small error in magnitudes, times this, is the flux's fraction
 DETECTION_SNR = 5.0
 
 # A limit has no measured flux: `flux` is the 5-sigma limit itself and `flux_err` a fifth of it.
@@ -66,6 +73,16 @@ class Curves(NamedTuple):
 
     points: np.ndarray  # POINT
     offsets: np.ndarray  # int64
+
+
+def flux_of(mag: Any) -> Any:
+    """AB magnitudes as nJy, for a number or an array. Kernels call it after `step(flux_of)`."""
+    return np.exp(FLUX_PER_MAG * (AB_ZERO_POINT - mag))
+
+
+def mag_of(flux: Any) -> Any:
+    """nJy as AB magnitudes, the inverse of `flux_of`; NaN for a negative flux."""
+    return AB_ZERO_POINT - 2.5 * np.log10(flux)
 
 
 def unknown_context(count: int) -> np.ndarray:

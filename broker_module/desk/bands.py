@@ -35,7 +35,7 @@ _FULL_NAMES = {
     for name, survey in _SURVEY_NAMES.items()
     for band in BANDS
     if band.startswith(survey)
-    for spelling in (name + band[-1], band[-1] + name)
+    for spelling in (name + band.split("_")[1], band.split("_")[1] + name)
 }
 _FULL_NAMES.update(zg="ztf_g", zr="ztf_r", zi="ztf_i", cyan="atlas_c", orange="atlas_o")
 _FULL_NAMES.update(atlascyan="atlas_c", atlasorange="atlas_o", cyanatlas="atlas_c")
