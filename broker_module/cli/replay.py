@@ -40,7 +40,7 @@ def replay(
     """
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_messages
-    from broker_module.kafka.cluster import reach
+    from broker_module.kafka.cluster import fetch_metadata
     from broker_module.kafka.replay import Replay, paced
     from broker_module.settings.loading import assign_flags, read_values, validated
     from broker_module.settings.sections import Schemas, Source, reveal
@@ -58,7 +58,7 @@ def replay(
 
     for path in paths:
         path.stat()  # so that neither a missing file nor a missing cluster waits for the other
-    reach(cluster)
+    fetch_metadata(cluster)
     with progress("Reading alerts") as advance:
         messages = read_messages(paths, Decoder(known.folder, reveal(known.registry_url)), advance)
     for where, reason in messages.problems:

@@ -44,7 +44,7 @@ def serve(settings: Settings, to_end: bool) -> None:
     from broker_module.worker import logs
     from broker_module.worker.endpoint import serving
     from broker_module.worker.monitor import Monitor
-    from broker_module.worker.processes import Crew
+    from broker_module.worker.processes import WorkerPool
 
     monitor, monitoring = Monitor(settings), settings.monitoring
     logs.configure(monitoring)
@@ -52,8 +52,8 @@ def serve(settings: Settings, to_end: bool) -> None:
         stop = stack.enter_context(stop_signals())
         if monitoring.port:
             stack.enter_context(serving(monitor, monitoring.host, monitoring.port))
-        crew = stack.enter_context(Crew(settings, monitor, to_end))
-        while crew.attend(0.2):
+        pool = stack.enter_context(WorkerPool(settings, monitor, to_end))
+        while pool.take_reports(0.2):
             if stop.is_set():
                 log.info("stopping after the batch in hand")
                 break

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
 from broker_module.errors import InputError
-from broker_module.kafka.errors import ClusterError, Complaints
+from broker_module.kafka.errors import ClientErrors, ClusterError
 from broker_module.settings.sections import Cluster
 
 CONNECT_SECONDS = 10.0
@@ -28,10 +28,10 @@ def open_client(kind: Any, cluster: Cluster, config: Mapping[str, Any]) -> Any:
         raise InputError(f"settings of {cluster.servers}: {error.args[0].str()}") from None
 
 
-def reach(cluster: Cluster) -> ClusterMetadata:
+def fetch_metadata(cluster: Cluster) -> ClusterMetadata:
     """The cluster's topics, or an error that says why they cannot be had."""
-    complaints = Complaints()
-    client = open_client(Producer, cluster, {"error_cb": complaints})
+    errors = ClientErrors()
+    client = open_client(Producer, cluster, {"error_cb": errors})
     deadline, patience = time.monotonic() + CONNECT_SECONDS, 0.5
     while True:
         try:
@@ -39,14 +39,14 @@ def reach(cluster: Cluster) -> ClusterMetadata:
         except KafkaException:
             client.poll(0)
         left = deadline - time.monotonic()
-        if complaints.login_refused or left <= 0:
-            raise complaints.unreachable(cluster.servers)
+        if errors.login_refused or left <= 0:
+            raise errors.unreachable(cluster.servers)
         patience = min(2 * patience, left)
 
 
 def ensure_topics(cluster: Cluster, topics: list[str]) -> ClusterMetadata:
     """Create the topics that are missing, with the cluster's defaults but room for any alert."""
-    found = reach(cluster)
+    found = fetch_metadata(cluster)
     if absent := [name for name in topics if name not in found.topics]:
         admin = open_client(AdminClient, cluster, {})
         config = {"max.message.bytes": str(LARGEST_MESSAGE)}
@@ -61,7 +61,7 @@ def ensure_topics(cluster: Cluster, topics: list[str]) -> ClusterMetadata:
                         f"{error.args[0].str()}"
                     ) from None
         deadline = time.monotonic() + CONNECT_SECONDS
-        while not set(absent) <= (found := reach(cluster)).topics.keys():
+        while not set(absent) <= (found := fetch_metadata(cluster)).topics.keys():
             if time.monotonic() > deadline:
                 raise ClusterError(f"{cluster.servers} does not show {', '.join(absent)}")
             time.sleep(0.1)

@@ -13,7 +13,7 @@ from broker_module.errors import RainbowError
 
 REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _STATISTICS_MS = 2000
-_FORGOTTEN_SECONDS = 8.0
+_LOST_SECONDS = 8.0
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +22,14 @@ class ClusterError(RainbowError):
     """A cluster cannot be reached, or refuses something that trying again will not mend."""
 
 
-class ForgottenError(ClusterError):
+class LostBrokersError(ClusterError):
     """A client has forgotten every broker's address, and only a new client can reconnect.
 
     librdkafka can do that when a cluster's last broker says, as it stops, that none is left.
     """
 
 
-class Complaints:
+class ClientErrors:
     """librdkafka's error callback. It keeps the most telling of the latest errors."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Complaints:
         self._addressless_since: float | None = None
 
     def callbacks(self) -> dict[str, Any]:
-        """Settings for a long-lived client, whose polls may then raise `ForgottenError`."""
+        """Settings for a long-lived client, whose polls may then raise `LostBrokersError`."""
         return {
             "error_cb": self,
             "stats_cb": self._survey,
@@ -49,9 +49,9 @@ class Complaints:
             self._addressless_since = None
         elif self._addressless_since is None:
             self._addressless_since = time.monotonic()
-        elif time.monotonic() - self._addressless_since > _FORGOTTEN_SECONDS:
+        elif time.monotonic() - self._addressless_since > _LOST_SECONDS:
             self._addressless_since = float("inf")  # so that closing the client does not raise
-            raise ForgottenError("the Kafka client has lost its brokers and will not look for them")
+            raise LostBrokersError("the Kafka client has lost the addresses of its brokers")
 
     def __call__(self, error: KafkaError) -> None:
         log.debug("%s", error.str())

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from broker_module.avro.limits import MIB
 from broker_module.kafka.cluster import LARGEST_MESSAGE, ensure_topics, open_client
-from broker_module.kafka.errors import ClusterError, Complaints
+from broker_module.kafka.errors import ClientErrors, ClusterError
 from broker_module.settings.sections import Cluster
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
@@ -38,10 +38,10 @@ class Outgoing(NamedTuple):
     key: bytes | None
     value: bytes
     partition: int = ANY
-    headers: Headers | None = None  # None: the outlet's
+    headers: Headers | None = None  # None: the publisher's
 
 
-class Outlet:
+class Publisher:
     """`waiting` is called now and then while the cluster holds us up, with the outage if it is one.
 
     It may raise, to give up.
@@ -57,9 +57,9 @@ class Outlet:
         metadata = ensure_topics(cluster, topics)
         self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
         self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
-        self._complaints = Complaints()
+        self._errors = ClientErrors()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
-        config = {**self._complaints.callbacks(), "on_delivery": self._report}
+        config = {**self._errors.callbacks(), "on_delivery": self._report}
         self._producer = open_client(Producer, cluster, {**_CONFIG, **config})
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class Outlet:
     def flush(self) -> list[Outgoing]:
         """Wait for the queue to empty. Returns, without headers, what was refused for its size."""
         self._drain()
-        failed, self._failed, self._complaints.latest = self._failed, [], None
+        failed, self._failed, self._errors.latest = self._failed, [], None
         for error, message in failed:
             if error.code() not in _TOO_LARGE:
                 raise ClusterError(
@@ -134,7 +134,7 @@ class Outlet:
         try:
             while self._producer.flush(0.25):
                 slow = time.monotonic() - since > _SLOW_SECONDS
-                outage = f"cannot deliver to Kafka at {self._servers}: {self._complaints}"
+                outage = f"cannot deliver to Kafka at {self._servers}: {self._errors}"
                 self._waiting(outage if slow else None)
         except KafkaException as error:  # one that the producer cannot survive
             raise ClusterError(f"{self._servers}: {error.args[0].str()}") from None

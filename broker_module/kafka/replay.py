@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Callable
 
 from broker_module.kafka.errors import ClusterError
-from broker_module.kafka.producer import Outgoing, Outlet
+from broker_module.kafka.producer import Outgoing, Publisher
 from broker_module.settings.sections import Cluster
 
 _CONFIRM_EVERY = 1000
@@ -36,7 +36,7 @@ class Replay:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._topic = topic
-        self._outlet = Outlet(cluster, [topic], _give_up)
+        self._publisher = Publisher(cluster, [topic], _give_up)
 
     def send(
         self, messages: Iterable[bytes], progress: Callable[[int], object] | None = None
@@ -44,7 +44,7 @@ class Replay:
         """Returns once the cluster has them all, with their number."""
         count = 0
         for count, message in enumerate(messages, 1):
-            self._outlet.queue(Outgoing(self._topic, None, message))
+            self._publisher.queue(Outgoing(self._topic, None, message))
             if progress:
                 progress(1)
             if count % _CONFIRM_EVERY == 0:
@@ -53,7 +53,7 @@ class Replay:
         return count
 
     def _confirm(self) -> None:
-        for message in self._outlet.confirm():
+        for message in self._publisher.confirm():
             raise ClusterError(
                 f"an alert of {len(message.value):,} bytes is too large for the topic "
                 f"{self._topic}: raise its max.message.bytes"

@@ -18,7 +18,7 @@ from confluent_kafka import (
 )
 
 from broker_module.errors import InputError
-from broker_module.kafka.errors import REFUSALS, ClusterError, Complaints
+from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class TopicReader:
     ) -> None:
         self._servers, self._topics, self._group = servers, list(topics), group
         self._follow, self._timeout = follow, timeout
-        self._share, self._complaints = _Assignment(), Complaints()
+        self._share, self._errors = _Assignment(), ClientErrors()
         settings = {
             "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
             "log_level": 0,
@@ -64,7 +64,7 @@ class TopicReader:
             "enable.auto.commit": bool(group),
             "enable.auto.offset.store": False,
             "enable.partition.eof": not follow,
-            **self._complaints.callbacks(),
+            **self._errors.callbacks(),
         }
         try:
             self._consumer = Consumer(settings)
@@ -150,8 +150,8 @@ class TopicReader:
             late = time.monotonic() > deadline
             if partitions is None:
                 self._consumer.poll(0)  # runs the error callback
-                if late or self._complaints.login_refused:
-                    raise self._complaints.unreachable(self._servers)
+                if late or self._errors.login_refused:
+                    raise self._errors.unreachable(self._servers)
                 continue
             absent = ", ".join(sorted(set(self._topics) - {topic for topic, _ in partitions}))
             if not absent:
@@ -166,10 +166,10 @@ class TopicReader:
         try:
             marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._timeout)
         except KafkaException as error:
-            self._complaints(error.args[0])
+            self._errors(error.args[0])
             marks = None
         if marks is None:
-            raise self._complaints.unreachable(self._servers)
+            raise self._errors.unreachable(self._servers)
         return marks[1]
 
     def _check_cluster(self) -> None:
@@ -178,8 +178,8 @@ class TopicReader:
         self._next_check = time.monotonic() + self._timeout
         if partitions is None:
             if not self._follow:
-                raise self._complaints.unreachable(self._servers)
-            log.warning("%s; still trying", self._complaints.unreachable(self._servers))
+                raise self._errors.unreachable(self._servers)
+            log.warning("%s; still trying", self._errors.unreachable(self._servers))
         elif not self._follow and not self._ends.keys() <= partitions:
             raise ClusterError("the topic was deleted while it was being read")
         elif self._follow and not self._group:

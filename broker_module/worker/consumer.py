@@ -15,9 +15,9 @@ from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.avro.limits import MIB
 from broker_module.kafka.cluster import open_client
-from broker_module.kafka.errors import REFUSALS, ClusterError, Complaints
+from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
 from broker_module.settings.sections import Source
-from broker_module.worker.topic_watch import Partition, Watch
+from broker_module.worker.topic_watch import Partition, TopicWatcher
 
 _BATCH_BYTES = 46 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
@@ -42,21 +42,21 @@ _CONFIG = {
 log = logging.getLogger(__name__)
 
 
-class Inlet:
+class SourceConsumer:
     """One source. With `to_end`, it is `done` after what its topics held at the start."""
 
     def __init__(self, name: str, source: Source, metadata: ClusterMetadata, to_end: bool) -> None:
         self.name, self._source = name, source
-        self.watch = Watch(source, metadata)
+        self.watch = TopicWatcher(source, metadata)
         self.revoked = False  # whether the last batch's partitions have since been taken from us
         self._batch: list[Any] = []
         self._topics: list[str] | None = None
         self._uncommitted: dict[Partition, int] = {}
         self._committing = False  # whether those are on their way to the cluster
         self._unfinished: set[Partition] | None = None  # None while the group is rebalancing
-        self._complaints = Complaints()
+        self._errors = ClientErrors()
         config = {"group.id": source.group, "enable.partition.eof": to_end}
-        config.update(self._complaints.callbacks(), on_commit=self._answered)
+        config.update(self._errors.callbacks(), on_commit=self._answered)
         try:
             if source.start == "latest":
                 self.watch.skip_backlog()
@@ -176,8 +176,8 @@ class Inlet:
         log.warning("%s", text)
 
     def _follow_topics(self) -> None:
-        if self._complaints.latest is not None and self._complaints.latest.fatal():
-            self._complain(self._complaints.latest)
+        if self._errors.latest is not None and self._errors.latest.fatal():
+            self._complain(self._errors.latest)
         topics = self.watch.topics
         if topics == self._topics:
             return

@@ -19,7 +19,7 @@ _NAMING = ("survey", "alert_id", "object_id", "status")
 log = logging.getLogger(__name__)
 
 
-class Tally:
+class BatchCounts:
     def __init__(self, source: str, messages: list[Any]) -> None:
         self._source, self._messages, self._started = source, messages, time.monotonic()
         self._statuses, self._routed, self._errors = Counter[str](), Counter[str](), Counter[str]()

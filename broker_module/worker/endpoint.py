@@ -20,7 +20,7 @@ def serving(monitor: Monitor, host: str, port: int) -> Iterator[None]:
     registry = CollectorRegistry()
     registry.register(monitor)
     ProcessCollector(registry=registry)
-    checks = {"/health": monitor.faults, "/ready": monitor.obstacles}
+    checks = {"/health": monitor.health_problems, "/ready": monitor.readiness_problems}
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10

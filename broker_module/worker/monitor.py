@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 
 from broker_module.settings.sections import Settings
 from broker_module.version import __version__
-from broker_module.worker.reports import LATENCY_EDGES, Delivered, Pulse
+from broker_module.worker.reports import LATENCY_EDGES, Delivered, Heartbeat
 
 STUCK_SECONDS = 600.0  # longer than Kafka lets any one call block
 _PROGRESS_SECONDS = 10.0
@@ -40,7 +40,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._counts: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _COUNTERS}
         self._latency = {name: [0.0] * (len(LATENCY_EDGES) + 1) for name in self._sources}
-        self._pulses: dict[int, tuple[float, Pulse]] = {}
+        self._heartbeats: dict[int, tuple[float, Heartbeat]] = {}
         self._outages: dict[str, str] = {}
         self._born = self._logged_at = time.monotonic()
         self._unlogged, self._last = 0, dict[str, object]()
@@ -57,12 +57,12 @@ class Monitor:
         """A counter with one label, by that label."""
         return {label: int(count) for (label,), count in self._counts[name].items()}
 
-    def note(self, worker: int, report: Delivered | Pulse) -> None:
+    def note(self, worker: int, report: Delivered | Heartbeat) -> None:
         with self._lock:
             if isinstance(report, Delivered):
                 self._note_batch(report)
             else:
-                self._note_pulse(worker, report)
+                self._note_heartbeat(worker, report)
         if self._unlogged and (seconds := time.monotonic() - self._logged_at) > _PROGRESS_SECONDS:
             lag = sum(self._lags().values())
             text = f"{self._unlogged:,} messages in {seconds:.0f} s, {lag:,} waiting"
@@ -71,18 +71,22 @@ class Monitor:
         if not self._unlogged:
             self._logged_at = time.monotonic()
 
-    def faults(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         """Why the process should be restarted. An outage is no reason."""
         with self._lock:
-            heard = {worker: when for worker, (when, _) in self._pulses.items()}
+            heard = {worker: when for worker, (when, _) in self._heartbeats.items()}
         silent = time.monotonic() - STUCK_SECONDS
         stuck = [each for each in range(self._workers) if heard.get(each, self._born) < silent]
         return [f"worker {worker} is stuck" for worker in stuck]
 
-    def obstacles(self) -> list[str]:
+    def readiness_problems(self) -> list[str]:
         """Why alerts are not getting through, if they are not."""
-        starting = ["starting"] if len(self._pulses) < self._workers else []
-        return [*starting, *(f"waiting for {name}" for name in self._outages), *self.faults()]
+        starting = ["starting"] if len(self._heartbeats) < self._workers else []
+        return [
+            *starting,
+            *(f"waiting for {name}" for name in self._outages),
+            *self.health_problems(),
+        ]
 
     def collect(self) -> Iterable[core.Metric]:
         with self._lock:
@@ -107,10 +111,12 @@ class Monitor:
         self._unlogged += sum(batch.statuses.values()) + batch.rejected
         self._last = batch.last
 
-    def _note_pulse(self, worker: int, pulse: Pulse) -> None:
-        self._pulses[worker] = time.monotonic(), pulse
-        self._add("expired_objects", pulse.expired)
-        outages = {k: why for _, each in self._pulses.values() for k, why in each.outages.items()}
+    def _note_heartbeat(self, worker: int, heartbeat: Heartbeat) -> None:
+        self._heartbeats[worker] = time.monotonic(), heartbeat
+        self._add("expired_objects", heartbeat.expired)
+        outages = {
+            k: why for _, each in self._heartbeats.values() for k, why in each.outages.items()
+        }
         for name in outages.keys() - self._outages.keys():
             log.warning("%s; still trying", outages[name], extra={"about": {"outage": name}})
         for name in self._outages.keys() - outages.keys():
@@ -119,8 +125,10 @@ class Monitor:
 
     def _lags(self) -> dict[str, int]:
         """Each worker measures the whole group's; take the latest word."""
-        pulses = sorted(self._pulses.values(), key=lambda each: each[0])
-        return {source: lag for _, pulse in pulses for source, lag in pulse.lags.items()}
+        heartbeats = sorted(self._heartbeats.values(), key=lambda each: each[0])
+        return {
+            source: lag for _, heartbeat in heartbeats for source, lag in heartbeat.lags.items()
+        }
 
     def _metrics(self) -> Iterator[core.Metric]:
         for name, (text, *labels) in _COUNTERS.items():
@@ -148,5 +156,5 @@ class Monitor:
             outage.add_metric([name], name in self._outages)
         yield outage
 
-        yield core.GaugeMetricFamily("rainbow_workers", "Workers running.", len(self._pulses))
+        yield core.GaugeMetricFamily("rainbow_workers", "Workers running.", len(self._heartbeats))
         yield core.InfoMetricFamily("rainbow_build", "The software.", {"version": __version__})

@@ -26,7 +26,7 @@ _LEAVING_SECONDS = 5.0  # a cluster that is down will notice by itself that a wo
 log = logging.getLogger(__name__)
 
 
-class Crew:
+class WorkerPool:
     """A context manager. If one worker fails, all stop, and leaving the block raises its reason."""
 
     def __init__(self, settings: Settings, monitor: Monitor, to_end: bool = False) -> None:
@@ -51,7 +51,7 @@ class Crew:
             signal.signal(signal.SIGINT, handler)
             theirs.close()
 
-    def attend(self, seconds: float) -> bool:
+    def take_reports(self, seconds: float) -> bool:
         """Take the reports that come within `seconds`. False once it is time to leave."""
         pipe: Any
         for pipe in wait(list(self._pipes), seconds):
@@ -71,7 +71,7 @@ class Crew:
                 self._monitor.note(self._pipes[pipe], report)
         return bool(self._pipes) and not self._failure
 
-    def __enter__(self) -> Crew:
+    def __enter__(self) -> WorkerPool:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -79,9 +79,9 @@ class Crew:
         for process in self._processes:
             process.terminate()
         deadline = time.monotonic() + self._patience
-        self.attend(0)
+        self.take_reports(0)
         while self._pipes and time.monotonic() < (deadline if self._busy else self._leaving_until):
-            self.attend(0.1)
+            self.take_reports(0.1)
         for process in self._processes:
             process.kill()
             process.join()

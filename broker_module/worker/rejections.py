@@ -8,7 +8,7 @@ from typing import Any
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES
 from broker_module.kafka.errors import ClusterError
-from broker_module.kafka.producer import Outgoing, Outlet
+from broker_module.kafka.producer import Outgoing, Publisher
 from broker_module.settings.sections import Cluster, Settings, Source
 
 RETRY_SOURCE = "(rejected)"
@@ -37,7 +37,9 @@ def place_of(source: str, message: Any) -> dict[str, Any]:
     return {"source": source, "topic": topic, "partition": partition, "offset": offset}
 
 
-def reject(outlet: Outlet, topic: str, source: str, rejected: Iterable[tuple[Any, str]]) -> None:
+def reject(
+    publisher: Publisher, topic: str, source: str, rejected: Iterable[tuple[Any, str]]
+) -> None:
     """Deliver each message with its reason, and as many of its bytes as the topic takes."""
     waiting = {}
     for message, reason in rejected:
@@ -49,10 +51,10 @@ def reject(outlet: Outlet, topic: str, source: str, rejected: Iterable[tuple[Any
             headers.update(message.headers() or ())
         headers["reason"] = reason[:_LONGEST_REASON].encode(errors="replace")
         waiting[key] = Outgoing(topic, key, value[:MAX_MESSAGE_BYTES], headers=[*headers.items()])
-        outlet.queue(waiting[key])
-    for refused in outlet.flush():
+        publisher.queue(waiting[key])
+    for refused in publisher.flush():
         rejection = waiting[refused.key or b""]
-        while not outlet.deliver(rejection):
+        while not publisher.deliver(rejection):
             if not (size := len(rejection.value)):
                 raise ClusterError(f"{topic} refuses even an empty message as too large")
             size = _USUAL_LIMIT if size > _USUAL_LIMIT else size * 3 // 4

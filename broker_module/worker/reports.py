@@ -24,12 +24,12 @@ class Delivered(NamedTuple):
     last: dict[str, object]  # the place of its last message, and its last alert
 
 
-class Pulse(NamedTuple):
+class Heartbeat(NamedTuple):
     """The worker's loop is turning."""
 
     outages: dict[str, str]  # what it is waiting for, and why
     lags: dict[str, int]  # by source
-    expired: int  # objects, since the last pulse
+    expired: int  # objects, since the last heartbeat
 
 
 class Leaving(NamedTuple):
@@ -42,4 +42,4 @@ class Failed(NamedTuple):
     reason: str
 
 
-Report = Union[Delivered, Pulse, Leaving, Failed]
+Report = Union[Delivered, Heartbeat, Leaving, Failed]

@@ -10,13 +10,13 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaExcepti
 from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.kafka.cluster import CONNECT_SECONDS, open_client
-from broker_module.kafka.errors import ClusterError, Complaints
+from broker_module.kafka.errors import ClientErrors, ClusterError
 from broker_module.settings.sections import Source
 
 Partition = tuple[str, int]
 
 
-class Watch:
+class TopicWatcher:
     """Patterns are matched here, not by librdkafka, whose syntax depends on how it was built.
 
     The group is then subscribed only to topics that exist, so an expired night stalls nothing.
@@ -24,7 +24,7 @@ class Watch:
 
     def __init__(self, source: Source, metadata: ClusterMetadata) -> None:
         self._source = source
-        self._complaints = Complaints()
+        self._errors = ClientErrors()
         self._client = self._connect()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -34,7 +34,7 @@ class Watch:
 
     def _connect(self) -> Consumer:
         config = {"group.id": self._source.group, "enable.auto.commit": False}
-        return open_client(Consumer, self._source, {**config, "error_cb": self._complaints})
+        return open_client(Consumer, self._source, {**config, "error_cb": self._errors})
 
     def start(self) -> None:
         self._thread.start()
@@ -71,12 +71,12 @@ class Watch:
                 self._note(self._client.list_topics(timeout=CONNECT_SECONDS))
             except KafkaException:
                 self._client.poll(0)
-                self.outage = f"cannot reach Kafka at {self._source.servers}: {self._complaints}"
-                self._client.close()  # it may have forgotten the brokers: see ForgottenError
+                self.outage = f"cannot reach Kafka at {self._source.servers}: {self._errors}"
+                self._client.close()  # it may have forgotten the brokers: see LostBrokersError
                 self._client = self._connect()
             else:
                 self._client.poll(0)
-                self.outage = self._complaints.latest = None
+                self.outage = self._errors.latest = None
                 with suppress(KafkaException):
                     self.lag = self._measure_lag(self._partitions) if self._partitions else 0
             self._closed.wait(self._source.refresh_seconds)

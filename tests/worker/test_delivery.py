@@ -138,7 +138,7 @@ def test_a_clean_restart_of_the_only_broker_repeats_nothing(two_clusters):
 
 def test_a_worker_whose_client_has_forgotten_its_brokers_connects_afresh(deployment, monkeypatch):
     monkeypatch.setattr(errors, "_STATISTICS_MS", 50)
-    monkeypatch.setattr(errors, "_FORGOTTEN_SECONDS", 0.2)
+    monkeypatch.setattr(errors, "_LOST_SECONDS", 0.2)
     knows, forgetful = errors._knows_an_address, set()
 
     def knows_unless_forgetful(statistics):

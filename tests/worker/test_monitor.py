@@ -2,7 +2,7 @@ import psycopg
 
 from broker_module.settings.sections import Settings
 from broker_module.worker import monitor
-from broker_module.worker.reports import Pulse
+from broker_module.worker.reports import Heartbeat
 from tests.kafka import wait_for
 from tests.worker.harness import alerts
 
@@ -13,13 +13,16 @@ def test_health_fails_only_for_a_worker_that_has_gone_silent(monkeypatch):
     watcher = monitor.Monitor(
         Settings(sources={"a": {**cluster, "topics": "a"}}, output=cluster, workers=2)
     )
-    watcher.note(0, Pulse({}, {}, 0))
-    assert (watcher.faults(), watcher.obstacles()) == ([], ["starting"])
-    watcher.note(1, Pulse({"history": "it is down"}, {}, 0))
-    assert (watcher.faults(), watcher.obstacles()) == ([], ["waiting for history"])
+    watcher.note(0, Heartbeat({}, {}, 0))
+    assert (watcher.health_problems(), watcher.readiness_problems()) == ([], ["starting"])
+    watcher.note(1, Heartbeat({"history": "it is down"}, {}, 0))
+    assert (watcher.health_problems(), watcher.readiness_problems()) == (
+        [],
+        ["waiting for history"],
+    )
     now[0] += monitor.STUCK_SECONDS + 1
-    watcher.note(1, Pulse({}, {}, 0))
-    assert watcher.faults() == watcher.obstacles() == ["worker 0 is stuck"]
+    watcher.note(1, Heartbeat({}, {}, 0))
+    assert watcher.health_problems() == watcher.readiness_problems() == ["worker 0 is stuck"]
 
 
 def test_an_idle_worker_expires_old_objects(deployment, postgres_url):
