@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.model.passbands import built_in
 from broker_module.photometry import AB_ZERO_POINT, BANDS, LIMIT
 from broker_module.training.sample import Sample
 
@@ -23,9 +24,7 @@ PEAK = np.dtype(
 )
 
 B_WAVELENGTH = 4400.0  # Å
-_WAVELENGTHS = {"u": 3650, "b": 4400, "g": 4800, "c": 5330, "v": 5500, "w": 6280, "r": 6300}
-_WAVELENGTHS.update(o=6790, i=7650, z=8680, y=9650)
-LOG_WAVELENGTH = np.log([_WAVELENGTHS[name[-1]] for name in BANDS])
+LOG_WAVELENGTH = np.log([band.effective_wavelength for band in built_in().values()])
 
 _FARTHEST_BAND = 0.22  # in ln wavelength: ZTF r does not stand in for B below redshift 0.15
 _COLOR_LENGTH = 0.5  # in ln wavelength
