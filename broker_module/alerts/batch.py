@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from broker_module.compiled import step
 from broker_module.photometry import CONTEXT
 
 # Stored histories hold a survey as its position here: append only.
@@ -16,6 +17,7 @@ HEAD = np.dtype(
     [
         ("alert_id", "i8"),
         ("object_id", "S32"),  # ASCII
+        ("matched_id", "S40"),  # `survey:object_id` of another survey's rows in it, if it has any
         ("ra", "f8"),  # degrees
         ("dec", "f8"),
         ("mjd", "f8"),  # mid-exposure, TAI
@@ -36,7 +38,7 @@ ROW = np.dtype(
         ("mjd", "f8"),
         ("flux", "f8"),
         ("flux_err", "f8"),
-        ("exposure", "i8"),  # within its survey. ZTF: the raw jd in 1e-6 days. Rubin: the visit
+        ("exposure", "i8"),  # the same in every report of it: see `exposure_at`
         ("source_id", "i8"),  # 0 if it has none
         ("band", "u1"),
         ("kind", "u1"),
@@ -56,6 +58,19 @@ class Alerts(NamedTuple):
     context: np.ndarray  # photometry.CONTEXT
     rows: np.ndarray  # ROW
     offsets: np.ndarray  # int64
+
+
+FIRST_MJD, LAST_MJD = 15_020.0, 124_593.0  # the years 1900 and 2200
+
+
+@step
+def exposure_at(mjd: float, band: int) -> int:
+    """The number that stands for an exposure: its time to the second, and its band.
+
+    Brokers drop the surveys' own exposure ids, but keep these two. `mjd` is the time as the survey
+    states it: the start for ZTF, the middle for Rubin. An impossible time gives 0.
+    """
+    return 256 * int(86_400 * mjd + 0.5) + int(band) if FIRST_MJD < mjd < LAST_MJD else 0
 
 
 def take(alerts: Alerts, which: np.ndarray) -> Alerts:

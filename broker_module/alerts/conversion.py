@@ -12,7 +12,7 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import HEAD, NO_BAND, ROW, SURVEYS, Alerts
+from broker_module.alerts.batch import FIRST_MJD, HEAD, LAST_MJD, NO_BAND, ROW, SURVEYS, Alerts
 from broker_module.avro.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.compiled import kernel
 from broker_module.photometry import unknown_context
@@ -27,7 +27,6 @@ TYPES = {
 }
 TRIGGER = 0  # the `table` of the row that made the alert
 
-FIRST_MJD, LAST_MJD = 15_020.0, 124_593.0  # the years 1900 and 2200
 LEAST_ERROR, GREATEST_FLUX = 1e-6, 1e15  # nJy; the latter is magnitude -6
 
 
@@ -155,7 +154,7 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
         head.alert_id = trigger.source_id
         head.mjd = trigger.mjd if FIRST_MJD < trigger.mjd < LAST_MJD else np.nan
         head.exposure = trigger.exposure
-        head.band = trigger.band
+        head.band, head.programme = trigger.band, trigger.programme
         for j in range(start, stop):
             row = rows[j]
             if (

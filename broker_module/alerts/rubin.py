@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from broker_module.alerts.batch import NO_BAND
-from broker_module.alerts.conversion import FIRST_MJD, LAST_MJD, Survey, within, word
+from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
+from broker_module.alerts.conversion import Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
 
@@ -42,19 +42,13 @@ def lsst_band(letter: int) -> int:
     return NO_BAND
 
 
-@step
-def exposure_at(mjd: float, band: int) -> int:
-    """What names an exposure that has no visit number. It is negative, unlike any of those."""
-    return -(int(mjd * 1e6 + 0.5) * 256 + band) if FIRST_MJD < mjd < LAST_MJD else 0
-
-
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(raw)):
         source, row = raw[i], rows[i]
         band = lsst_band(source.band)
         row.mjd, row.band = source.midpointMjdTai, band
-        row.exposure = source.visit if source.visit > 0 else exposure_at(row.mjd, band)
+        row.exposure = exposure_at(row.mjd, band)
         row.source_id = source.diaSourceId
         row.withdrawn = not math.isnan(source.timeWithdrawnMjdTai)
         if source.table == LIMITS:
@@ -99,7 +93,6 @@ def _describe(
 _EXPOSURE = {"midpointMjdTai": "double", "band": "word"}
 _FORCED = {
     **_EXPOSURE,
-    "visit": "long",
     "psfFlux": "double",
     "psfFluxErr": "double",
     "timeWithdrawnMjdTai": "double",

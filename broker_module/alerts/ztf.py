@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from broker_module.alerts.batch import NO_BAND
-from broker_module.alerts.conversion import FIRST_MJD, LAST_MJD, TRIGGER, Survey, within, word
+from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, PUBLIC, exposure_at
+from broker_module.alerts.conversion import TRIGGER, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
 
@@ -24,6 +24,7 @@ _NEGATIVE = word("f"), word("0"), word("false")
 _LOWER_CASE = word(" " * 8)
 _CLEAN = word("0")
 _NO_FLUX = -99_999.0
+_PUBLIC_PROGRAMID = 1
 
 
 @step
@@ -47,12 +48,18 @@ def _sign(isdiffpos: int) -> float:
 
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
+    own_programme = 0
     for i in range(len(raw)):
         source, row = raw[i], rows[i]
         exptime = source.exptime if 0 < source.exptime < 3600 else USUAL_EXPTIME
         row.mjd = source.jd - JD_OF_MJD_ZERO + (exptime / 2 + TAI_MINUS_UTC) / 86_400
-        row.exposure = int(source.jd * 1e6 + 0.5) if FIRST_MJD < row.mjd < LAST_MJD else 0
         row.band = _G + source.fid - 1 if 1 <= source.fid <= 3 else NO_BAND
+        row.exposure = exposure_at(source.jd - JD_OF_MJD_ZERO, row.band)
+        if source.table == TRIGGER:
+            own_programme = source.programid
+        # A row that does not say whose it is counts as private as its alert.
+        programme = source.programid if source.programid else own_programme
+        row.programme = min(programme, 255) if programme > _PUBLIC_PROGRAMID else PUBLIC
         sign = _sign(source.isdiffpos)
         if source.table == FORCED_HISTORY:
             row.kind = FORCED
@@ -91,7 +98,7 @@ def _describe(
     return raw["objectId"]
 
 
-_EXPOSURE = {"jd": "double", "fid": "long"}
+_EXPOSURE = {"jd": "double", "fid": "long", "programid": "long"}
 _DETECTION = {"candid": "long", "isdiffpos": "word", "magpsf": "double", "sigmapsf": "double"}
 
 ZTF = Survey(

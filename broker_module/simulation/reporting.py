@@ -8,7 +8,6 @@ from broker_module.alerts import rubin, ztf
 from broker_module.alerts.batch import offsets_of, spans
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, nulls, word
 from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION_SNR
-from broker_module.simulation.observing import SLOT_DAYS
 from broker_module.simulation.sources import njy
 
 # One alert. Its history is the exposures from `first` up to its own, which is `last`.
@@ -115,7 +114,6 @@ def as_rubin(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     is_forced = rows["table"] == rubin.FORCED_HISTORY
     rows["diaSourceId"] = first_id + which
     rows["midpointMjdTai"], rows["band"] = seen["mjd"], _LETTERS[seen["band"]]
-    rows["visit"] = np.rint(seen["mjd"] / SLOT_DAYS)
     rows["psfFlux"] = np.where(is_forced, seen["forced_flux"], seen["flux"])
     rows["psfFluxErr"] = np.where(is_forced, seen["forced_err"], seen["flux_err"])
 

@@ -32,7 +32,13 @@ def ztf_schema(null_first=True):
             "fields": [{"name": "jd", "type": "double"}, *fields],
         }
 
-    exposure = {"fid": "int", "pid": "long", "diffmaglim": "float", "seeratio": "float"}
+    exposure = {
+        "fid": "int",
+        "programid": "int",
+        "pid": "long",
+        "diffmaglim": "float",
+        "seeratio": "float",
+    }
     detection = {"candid": "long", "isdiffpos": "string", "magpsf": "float", "sigmapsf": "float"}
     scores = ["rb", "drb", "sgscore1", "distpsnr1", "magnr", "distnr", "ssdistnr", "exptime"]
     candidate = record(

@@ -217,3 +217,12 @@ def test_elasticc_rows_are_told_apart_though_they_share_a_visit_number(data):
     bands = [f"lsst_{row['filterName'].lower()}" for row in sources]
     assert [BANDS[band] for band in alerts.rows["band"]] == bands
     assert len(set(alerts.rows["exposure"])) == len(sources)
+
+
+def test_each_ztf_row_has_its_own_programme():
+    previous = [detection(-1, programid=2), limit(-2, programid=3), limit(-3, programid=1)]
+    public = ztf(previous=previous, forced=[forced(-1, programid=2)], programid=1)
+    private = ztf(previous=[limit(-1, programid=1), limit(-2)], programid=3)
+    alerts = decode(public, private, ztf(), rubin())
+    assert alerts.heads["programme"].tolist() == [0, 3, 0, 0]
+    assert alerts.rows["programme"].tolist() == [0, 2, 3, 0, 2, 3, 0, 3, 0, 0]
