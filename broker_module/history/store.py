@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,11 @@ class Store:
         self.database = database
         self.expiry_days = expiry_days
         self._compiled = False
+
+    def pieces(self, alerts: Alerts) -> Iterator[tuple[slice, Joined]]:
+        """`join`, for consecutive slices of the batch."""
+        if len(alerts.heads):
+            yield slice(0, len(alerts.heads)), self.join(alerts)
 
     def join(self, alerts: Alerts) -> Joined:
         """Remember the alerts, and join each to what was known when it was issued."""
