@@ -1,0 +1,56 @@
+"""`rainbow-broker data`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from broker_module.cli.report import progress
+
+PARTS = (
+    "alerts",
+    *("ztf_supernovae", "ztf_non_ia", "tde_alerts", "tde_forced", "deep_snia"),
+    *("mallorn", "plasticc"),
+)
+
+
+def _web_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not value.startswith(("http://", "https://")):
+        raise click.BadParameter("it must start with http:// or https://")
+    return value
+
+
+@click.command()
+@click.argument("folder", default="data", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--only",
+    "parts",
+    multiple=True,
+    default=PARTS,
+    type=click.Choice(PARTS, case_sensitive=False),
+    metavar="PART",
+    help=f"Only this part; may be repeated. One of {', '.join(PARTS)}.",
+)
+@click.option(
+    "--mirror", metavar="URL", callback=_web_address, help="A server to ask in place of GitHub's."
+)
+def data(folder: Path, parts: tuple[str, ...], mirror: str | None) -> None:
+    """Fetch real alerts, and labelled light curves to train on.
+
+    They go into FOLDER, by default `data`. Every download is checked. If the command is
+    interrupted, run it again: it fetches only what is missing.
+    """
+    from broker_module.public_data import catalogue
+    from broker_module.public_data.folder import add_part, missing, size_of
+
+    everything = catalogue.catalogue()
+    for part in (part for part in PARTS if part in parts):
+        downloads = missing(folder, [download for download in everything if download.part == part])
+        if not downloads:
+            click.echo(f"{part}: already in {folder}", err=True)
+            continue
+        size = size_of(downloads)
+        click.echo(f"{part}: fetching {size / 1e6:.1f} MB into {folder}", err=True)
+        with progress(f"{part}, bytes", size) as advance:
+            add_part(folder, downloads, mirror, advance)
