@@ -137,7 +137,7 @@ def scaling(data, size):
 
 def floor(data, size):
     """The fit beside numpy's time for the exponentials that it takes, and the forecast's share."""
-    from broker_module.forecast.peak import forecast
+    from broker_module.results.stages import forecast
 
     points, n_objects = table(bts(data), 30 * size)
     fits = fit_curves(join(bts(data) * (n_objects // len(bts(data)))))

@@ -127,13 +127,13 @@ class FitFields:
     flux_norm: Annotated[Number, "Largest r flux fitted (any band without r), nJy"]
     reduced_chi2: Annotated[Number, "Chi-square per degree of freedom, floored and capped"]
     temperature: Annotated[
-        Number, "Fitted temperature when the colour was last measured, K, observer frame"
+        Number, "Fitted temperature when a colour was last measured, K, observer frame"
     ]
     temperature_err: Annotated[Number, "1-sigma error of temperature, K"]
     temperature_mjd: Annotated[Number, "The date that temperature is for, MJD"]
     cooling_rate: Annotated[Number, "How fast the temperature is falling then, K/day"]
     peak_temperature: Annotated[
-        Number, "Fitted temperature at the peak, or as near it as colours reach, K, observer frame"
+        Number, "Fitted temperature at the model's own maximum in g, K, observer frame"
     ]
     peak_temperature_err: Annotated[Number, "1-sigma error of peak_temperature, K"]
     dereddened: Annotated[bool, "Whether the fit allowed for Milky Way extinction"]
@@ -175,7 +175,7 @@ class FitFields:
     peak_abs_mag: Annotated[
         Number, "Given a redshift: the model's maximum in rest-frame B, absolute AB mag"
     ]
-    peak_luminosity: Annotated[Number, "Given a redshift: the model's bolometric maximum, erg/s"]
+    peak_luminosity: Annotated[Number, "Given a redshift: all the light at the g maximum, erg/s"]
     peak_radius: Annotated[Number, "Given a redshift: the black body's radius then, cm"]
 
     # What was known beforehand

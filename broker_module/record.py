@@ -38,6 +38,8 @@ NUMBERS = (
     ),
     "latest_mjd",  # "now": the last exposure
     "peak_g_mjd_err",  # as peak_blue_mjd_err, but never moved by a redshift
+    "latest_temperature",  # the model's at latest_mjd, whether or not a colour was measured then
+    "latest_cooling_rate",
 )
 COUNTS = ("n_points", "n_detections", "n_rejected", "n_nights", "n_bands", "n_evaluations")
 

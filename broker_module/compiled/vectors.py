@@ -3,6 +3,9 @@
 A light curve has a few dozen points. LLVM's own vectoriser spends more on the set-up and the
 remainder of so short a loop than on its body, and cannot vectorise a call to `exp` at all. With
 this type a kernel says `exp(-dt / t_fall)` and gets straight vector code on any processor.
+
+Each function is written twice: as plain numpy, which says what it does and runs when the compiler
+is off, and above that as the instructions that numba emits.
 """
 
 from __future__ import annotations
@@ -11,14 +14,18 @@ import math
 import operator
 from typing import Any, Callable
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from broker_module.compiled import lowered_by
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+_EXP_BOUND = 300.0
 _FUSE = ("contract",)
 
 
@@ -82,6 +89,10 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1]) if kind.ndim > 1 else [values[1]]
+    if context.enable_boundscheck:
+        last = [*index[:-1], builder.add(index[-1], index[-1].type(WIDTH - 1))]
+        for lane in (index, last):
+            cgutils.get_item_pointer(context, builder, kind, array, lane, boundscheck=True)
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
     return builder.bitcast(first, _VECTOR.as_pointer())
 
@@ -90,18 +101,24 @@ def _index_type(array: Any) -> Any:
     return types.UniTuple(types.intp, array.ndim) if array.ndim > 1 else types.intp
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The eight float64 from `array[index]` on. The array must be padded to hold them."""
+def _lanes_at(index: Any) -> tuple[Any, ...]:
+    *rows, first = index if isinstance(index, tuple) else (index,)
+    return *rows, first + np.arange(WIDTH)
+
+
+def _typed_load(_: Any, array: Any, index: Any) -> Any:
     return _LANES(array, _index_type(array)), lambda context, builder, *call: builder.load(
         _pointer(context, builder, *call), align=8
     )
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write eight float64 from `array[index]` on."""
+@lowered_by(_typed_load)
+def load(array: np.ndarray, index: Any) -> Any:
+    """The eight float64 from `array[index]` on. The array must be padded to hold them."""
+    return array[_lanes_at(index)]
 
+
+def _typed_store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (vector,) = _vectors(context, builder, types.void(value), values[2:])
         builder.store(vector, _pointer(context, builder, signature, values), align=8)
@@ -110,37 +127,52 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, _index_type(array), value), lower
 
 
-@intrinsic
-def filled(_: Any, number: Any) -> Any:
-    """One number in every lane."""
+@lowered_by(_typed_store)
+def store(array: np.ndarray, index: Any, value: Any) -> Any:
+    """Write eight float64 from `array[index]` on."""
+    array[_lanes_at(index)] = value
+
+
+def _typed_filled(_: Any, number: Any) -> Any:
     return _LANES(number), _lowering(lambda builder, vector: vector)
+
+
+@lowered_by(_typed_filled)
+def filled(number: float) -> Any:
+    """One number in every lane."""
+    return np.full(WIDTH, number, float)
 
 
 def _if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
-@intrinsic
-def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where `a > b`, else `otherwise`."""
+def _typed_if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _LANES(a, b, then, otherwise), _lowering(_if_above)
 
 
-@intrinsic
-def sqrt(_: Any, x: Any) -> Any:
+@lowered_by(_typed_if_above)
+def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a > b`, else `otherwise`."""
+    return np.where(a > b, then, otherwise)
+
+
+def _typed_sqrt(_: Any, x: Any) -> Any:
     return _LANES(x), _lowering(lambda builder, vector: _llvm(builder, "sqrt", vector))
 
 
-@intrinsic
-def exp(_: Any, x: Any) -> Any:
-    """exp(x) = 2^k exp(r) with |r| < 0.35, good to 1e-12. It saturates at e^300 and e^-300."""
+@lowered_by(_typed_sqrt)
+def sqrt(x: Any) -> Any:
+    return np.sqrt(x)
 
+
+def _typed_exp(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         def times_plus(a: Any, b: Any, c: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
-        x = _if_above(builder, x, _constant(300.0), _constant(300.0), x)
-        x = _if_above(builder, _constant(-300.0), x, _constant(-300.0), x)
+        x = _if_above(builder, x, _constant(_EXP_BOUND), _constant(_EXP_BOUND), x)
+        x = _if_above(builder, _constant(-_EXP_BOUND), x, _constant(-_EXP_BOUND), x)
         k = _llvm(builder, "rint", builder.fmul(x, _constant(1 / math.log(2))))
         r = times_plus(k, _constant(-math.log(2)), x)
         series = _constant(1 / math.factorial(10))
@@ -151,6 +183,12 @@ def exp(_: Any, x: Any) -> Any:
         return builder.fmul(series, power)
 
     return _LANES(x), _lowering(emit)
+
+
+@lowered_by(_typed_exp)
+def exp(x: Any) -> Any:
+    """exp(x) = 2^k exp(r) with |r| < 0.35, good to 1e-12. It saturates at e^300 and e^-300."""
+    return np.exp(np.clip(x, -_EXP_BOUND, _EXP_BOUND))
 
 
 def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -169,19 +207,31 @@ def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     return _lowering(emit)
 
 
-@intrinsic
-def total(_: Any, x: Any) -> Any:
-    """The sum of the lanes."""
+def _typed_total(_: Any, x: Any) -> Any:
     return types.float64(x), _across(ir.IRBuilder.fadd)
 
 
-@intrinsic
-def product(_: Any, x: Any) -> Any:
-    """The product of the lanes."""
+@lowered_by(_typed_total)
+def total(x: Any) -> Any:
+    """The sum of the lanes."""
+    return x.sum()
+
+
+def _typed_product(_: Any, x: Any) -> Any:
     return types.float64(x), _across(ir.IRBuilder.fmul)
 
 
-@intrinsic
-def greatest(_: Any, x: Any) -> Any:
-    """The greatest of the lanes."""
+@lowered_by(_typed_product)
+def product(x: Any) -> Any:
+    """The product of the lanes."""
+    return x.prod()
+
+
+def _typed_greatest(_: Any, x: Any) -> Any:
     return types.float64(x), _across(lambda builder, a, b: _if_above(builder, a, b, a, b))
+
+
+@lowered_by(_typed_greatest)
+def greatest(x: Any) -> Any:
+    """The greatest of the lanes."""
+    return x.max()

@@ -10,15 +10,9 @@ from broker_module.cleaning.medians import MAD_TO_SIGMA, median
 from broker_module.cleaning.nights import brightest, in_other_bands, is_bright, neighbour
 from broker_module.compiled import step
 from broker_module.fitting.covariance import residual
-from broker_module.fitting.levenberg_marquardt import (
-    BEST,
-    CURRENT,
-    HELD,
-    descend,
-    durations,
-    set_start,
-)
-from broker_module.fitting.objective import FLUX, MODEL, WEIGHT, measure, pose
+from broker_module.fitting.levenberg_marquardt import descend, durations, set_start
+from broker_module.fitting.objective import measure, pose
+from broker_module.fitting.workspace import FLUX, MODEL, WEIGHT, Solver
 from broker_module.model.flux import AMPLITUDE
 from broker_module.photometry import LIMIT
 
@@ -29,22 +23,13 @@ WILD_COST = 14.0  # a point that alone adds this much to the cost is wild
 
 
 @step
-def minimise(
-    layout: Any,
-    recipe: Any,
-    tables: np.ndarray,
-    work: Any,
-    problem: Any,
-    data: np.ndarray,
-    states: np.ndarray,
-    nights: np.ndarray,
-    spare: np.ndarray,
-) -> None:
-    """Leave the minimum, measured, in `states[BEST]`, and mark outliers as rejected.
+def minimise(solver: Solver, nights: np.ndarray) -> None:
+    """Leave the minimum, measured, in the `best` state, and mark outliers as rejected.
 
-    A recipe with no starts takes `states[BEST].x` as it stands: another engine has found it.
+    A recipe with no starts takes that state's x as it stands: another engine has found it.
     """
-    best, held = states[BEST], states[HELD]
+    recipe, problem = solver.recipe, solver.problem
+    best, held = solver.states.best, solver.states.held
     afresh, judging, suspect = True, recipe.clean and recipe.n_starts > 0, -1
     may_suspect = judging
     while True:
@@ -54,9 +39,9 @@ def minimise(
             return
         afresh |= anchor != problem.anchor
         problem.anchor = anchor
-        pose(layout, recipe, nights, problem, data)
+        pose(solver, nights)
         if recipe.n_starts:
-            _search(layout, recipe, tables, work, problem, data, states, nights, afresh)
+            _search(solver, nights, afresh)
         problem.anchored = afresh = False
 
         # The fit bends to a wild point where nothing else holds it, so try without the suspect.
@@ -73,8 +58,8 @@ def minimise(
                 nights[suspect].rejected = afresh = True
                 continue
 
-        measure(layout, recipe, tables, work, problem, data, best)
-        if not (judging and best.cost < np.inf and _reject_outliers(nights, data, spare)):
+        measure(solver, best)
+        if not (judging and best.cost < np.inf and _reject_outliers(solver, nights)):
             return
         judging = may_suspect = False
 
@@ -87,19 +72,10 @@ def _copy(source: Any, target: Any, size: int) -> None:
 
 
 @step
-def _search(
-    layout: Any,
-    recipe: Any,
-    tables: np.ndarray,
-    work: Any,
-    problem: Any,
-    data: np.ndarray,
-    states: np.ndarray,
-    nights: np.ndarray,
-    afresh: bool,
-) -> None:
-    """Descend from the recipe's starts, or else from where `states[BEST]` is."""
-    current, best = states[CURRENT], states[BEST]
+def _search(solver: Solver, nights: np.ndarray, afresh: bool) -> None:
+    """Descend from the recipe's starts if `afresh`, or else from the `best` state."""
+    layout, recipe, problem = solver.layout, solver.recipe, solver.problem
+    current, best = solver.states.current, solver.states.best
     rise, fall = durations(nights, problem.anchor)
     _copy(best, current, problem.size)
     best.cost = np.inf
@@ -108,7 +84,7 @@ def _search(
             set_start(layout, recipe, start, rise, fall, current.x)
         problem.anchored = afresh
         while True:  # bounds on the amplitude hold only in plain coordinates
-            descend(layout, recipe, tables, work, problem, data, states)
+            descend(solver)
             reached = np.log(current.amplitude)
             current.x[AMPLITUDE] = min(max(reached, problem.low_amplitude), problem.high_amplitude)
             if not problem.anchored or current.x[AMPLITUDE] == reached:
@@ -145,18 +121,18 @@ def _most_out_of_line(nights: np.ndarray) -> int:
 
 
 @step
-def _reject_outliers(nights: np.ndarray, data: np.ndarray, spare: np.ndarray) -> bool:
+def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
     """Set aside the nights that lie far off an otherwise good fit; say whether there were any."""
-    n, worst = 0, 0.0
+    data, misses, n, worst = solver.data, solver.scratch, 0, 0.0
     for i in range(len(nights)):
         size = abs(residual(data, i + 1)) * data[WEIGHT, i + 1]
         worst = max(worst, size)
         if is_bright(nights[i]):
-            spare[n] = size
+            misses[n] = size
             n += 1
     if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
         return False
-    bar, found = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(spare, n)), False
+    bar, found = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(misses, n)), False
     for i in range(len(nights)):
         miss, level = abs(residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
         far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level

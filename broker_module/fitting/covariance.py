@@ -1,4 +1,4 @@
-"""After the descent: the misfit, the covariance, and errors on the paper's parameters."""
+"""After the descent: the misfit, and the covariance of the coordinates."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
 from broker_module.fitting.levenberg_marquardt import eliminate
-from broker_module.fitting.objective import FLUX, LOWEST, MODEL, SHARE, WEIGHT
-from broker_module.model.flux import T0
+from broker_module.fitting.workspace import FLUX, LOWEST, MODEL, SHARE, WEIGHT, Solver
 from broker_module.photometry import LIMIT
 
 
@@ -19,12 +18,13 @@ def residual(data: np.ndarray, column: int) -> float:
 
 
 @step
-def score(recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray, record: Any) -> None:
+def score(solver: Solver, nights: np.ndarray, record: Any) -> None:
     """Set the chi-squares, and in the SHARE row how much of each weighted residual is real error.
 
     The floor decides how much a point counts, but it is not an error that the point has: that is
     its stated one, and as much more as the curve's misfit shows.
     """
+    recipe, problem, data = solver.recipe, solver.problem, solver.data
     chi2 = misfit = expected = noise = 0.0
     n = 0
     for i in range(len(nights)):
@@ -71,23 +71,10 @@ def sandwich(recipe: Any, size: int, curvature: np.ndarray, scatter: np.ndarray)
 
 
 @step
-def report(
-    layout: Any, recipe: Any, work: Any, x: np.ndarray, covariance: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill `out[0]` with the parameters as the paper has them, and `out[1]` with their errors."""
-    for j in range(layout.size):
-        value, slope = (work.values[j], work.chain[j]) if j > T0 else (x[j], 1.0)
-        other, other_slope = j, 0.0
-        if j < T0:
-            value = slope = np.exp(x[j])
-        elif recipe.harmonic[j]:
-            other, own = j + 1, value
-            value = 1 / (1 / own + 1 / work.values[other])
-            slope *= (value / own) ** 2
-            other_slope = work.chain[other] * (value / work.values[other]) ** 2
-        elif recipe.excess[j]:
-            other = j - 1
-            value, other_slope = value - work.values[other], -work.chain[other]
-        variance = slope**2 * covariance[j, j] + other_slope**2 * covariance[other, other]
-        out[0, j] = value
-        out[1, j] = np.sqrt(abs(variance + 2 * slope * other_slope * covariance[j, other]))
+def error_along(gradient: np.ndarray, covariance: np.ndarray, size: int) -> float:
+    """The error of a quantity with this gradient by the first `size` coordinates."""
+    variance = 0.0
+    for j in range(size):
+        for k in range(size):
+            variance += gradient[j] * covariance[j, k] * gradient[k]
+    return np.sqrt(variance)

@@ -2,124 +2,147 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from broker_module.cleaning.observed import R_BANDS
 from broker_module.compiled import kernel, step
-from broker_module.compiled.vectors import WIDTH
 from broker_module.fitting.best_fit import minimise
-from broker_module.fitting.covariance import report, sandwich, score
-from broker_module.fitting.levenberg_marquardt import BEST, N_STATES, TRIAL
+from broker_module.fitting.black_body import read_distance, read_temperatures
+from broker_module.fitting.covariance import sandwich, score
 from broker_module.fitting.model_peaks import (
     BLUE,
     BOLOMETRIC,
-    DT,
     FIRST_BAND,
-    LEVEL,
     MAX_PEAKS,
-    SEARCHES_SHAPE,
     blue_peak_error,
     find_peaks,
 )
-from broker_module.fitting.objective import PROBLEM, STATE, measure
-from broker_module.model.flux import AMPLITUDE, CHUNK_WORK, T0, evaluate_in_time
-from broker_module.model.terms import SLOPE, VALUE
+from broker_module.fitting.objective import measure
+from broker_module.fitting.solutions import COORDINATES, COVARIANCE, ERRORS, VALUES, Fits
+from broker_module.fitting.workspace import Memory, Solver, SolverArrays, solver_of
+from broker_module.model.coordinates import to_parameter
+from broker_module.model.flux import AMPLITUDE, T0
 from broker_module.photometry import LIMIT
 from broker_module.record import AT_LIMIT, FAILED, OK, POOR_FIT
 
 POOR_REDUCED_CHI2 = 4.0
 POOR_REJECTED_FRACTION = 0.3
 
-WORKSPACE = np.dtype(
-    [("chunk", CHUNK_WORK), ("problem", PROBLEM), ("searches", "f8", SEARCHES_SHAPE)]
-)
+_MEMORY = Memory()
 
 
-def workspaces() -> tuple[np.ndarray, np.ndarray]:
-    """The scratch memory that one thread needs."""
-    return np.zeros(1, WORKSPACE), np.zeros(N_STATES, STATE)
+class _Batch(NamedTuple):
+    """The arrays of `Fits`, as a kernel can take them."""
+
+    nights: np.ndarray
+    offsets: np.ndarray
+    context: np.ndarray
+    records: np.ndarray
+    solutions: np.ndarray
+    band_fits: np.ndarray
+
+
+def solve_curves(fits: Fits, recipes: np.ndarray, memory: Memory = _MEMORY) -> None:
+    """Fit each cleaned curve whose status is OK, and fill the rest of `fits`."""
+    records = fits.records
+    longest = len(fits.nights) if len(records) < 2 else int(records["n_nights"].max())
+    batch = _Batch(fits.nights, fits.offsets, fits.context, records, fits.solutions, fits.band_fits)
+    _solve(batch, memory.arrays(fits.model, recipes, longest))
 
 
 @kernel(_nrt=False)
-def solve_curves(
-    all_nights: np.ndarray,
-    offsets: np.ndarray,
-    context: np.ndarray,
-    layouts: np.ndarray,
-    recipes: np.ndarray,
-    tables: np.ndarray,
-    spaces: np.ndarray,
-    states: np.ndarray,
-    data: np.ndarray,
-    spare: np.ndarray,
-    records: np.ndarray,
-    solutions: np.ndarray,
-    band_fits: np.ndarray,
-) -> None:
-    """Fit each curve whose status is OK. `Fits` describes the outputs."""
-    layout, recipe, space, n_band_fits = layouts[0], recipes[0], spaces[0], 0
-    work, problem, searches = space.chunk, space.problem, space.searches
-    for c in range(len(records)):
-        record, solution = records[c], solutions[c]
-        if record.status != OK:
-            continue
-        nights = all_nights[offsets[c] : offsets[c] + record.n_nights]
-        ebv, redshift = context[c].ebv, context[c].redshift
-        record.flux_norm = _flux_norm(nights)
-        n_rejected, problem.n_evaluations = record.n_rejected, 0
-        problem.ebv, problem.flux_norm = ebv, record.flux_norm
-        minimise(layout, recipe, tables, work, problem, data, states, nights, spare)
-        state = states[BEST]
-        for night in nights:
-            record.n_rejected += night.count if night.rejected else 0
-        record.n_evaluations = problem.n_evaluations
-        if not state.cost < np.inf:
-            record.status, record.flux_norm = FAILED, np.nan
-            continue
+def _solve(batch: _Batch, arrays: SolverArrays) -> None:
+    solver, n_band_fits = solver_of(arrays), 0
+    for c in range(len(batch.records)):
+        record, context, start = batch.records[c], batch.context[c], batch.offsets[c]
+        nights = batch.nights[start : start + record.n_nights]
+        if record.status == OK and _fit(solver, nights, context.ebv, record):
+            _store_solution(solver, batch.solutions[c])
+            _read_model(solver, nights, context.redshift, record)
+            _store_bands(solver, record, batch.band_fits[n_band_fits:])
+            n_band_fits += record.n_bands
 
-        record.flux_norm = _flux_norm(nights)
-        score(recipe, nights, problem, data, record)
-        x, covariance = states[TRIAL].x, states[TRIAL].normal
-        for j in range(problem.size):
-            x[j] = state.x[j]
-        measure(layout, recipe, tables, work, problem, data, states[TRIAL])
-        sandwich(recipe, problem.size, state.normal, covariance)
-        poor = record.n_rejected - n_rejected > POOR_REJECTED_FRACTION * record.n_detections
-        record.flags |= POOR_FIT * (poor or record.reduced_chi2 > POOR_REDUCED_CHI2)
-        for j in range(T0, layout.size):
-            record.flags |= AT_LIMIT * (not recipe.low[j] < x[j] < recipe.high[j])
-        record.dereddened = ebv >= 0
 
-        amplitude = state.amplitude * problem.flux
-        x[AMPLITUDE], x[T0] = np.log(amplitude / record.flux_norm), x[T0] + problem.mjd
-        report(layout, recipe, work, x, covariance, solution)
-        for j in range(layout.size):
-            solution[2, j] = x[j]
-            for k in range(layout.size):
-                solution[3 + j, k] = covariance[j, k]
+@step
+def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: Any) -> bool:
+    """Leave the coordinates and their covariance in the `trial` state, unless the fit fails."""
+    recipe, problem = solver.recipe, solver.problem
+    best, answer = solver.states.best, solver.states.trial
+    problem.ebv, problem.flux_norm, problem.n_evaluations = ebv, _flux_norm(nights), 0
+    minimise(solver, nights)
+    n_rejected = 0
+    for night in nights:
+        n_rejected += night.count if night.rejected else 0
+    record.n_rejected += n_rejected
+    record.n_evaluations = problem.n_evaluations
+    if not best.cost < np.inf:
+        record.status = FAILED
+        return False
 
-        work.dt[0] = record.latest_mjd - x[T0]
-        evaluate_in_time(layout, tables, work, WIDTH)
-        record.temperature = work.temperature[VALUE, 0]
-        record.cooling_rate = 0.0 - work.temperature[SLOPE, 0]
-        find_peaks(layout, tables, work, problem, redshift, searches)
-        record.peak_bolometric_mjd = x[T0] + searches[DT, BOLOMETRIC]
-        record.peak_blue_mjd = x[T0] + searches[DT, BLUE]
-        record.peak_blue_mjd_err = blue_peak_error(
-            layout, tables, work, redshift, searches, covariance
-        )
-        record.peak_g_mjd_err = record.peak_blue_mjd_err
-        record.n_bands = min(problem.n_bands, MAX_PEAKS)
-        for k in range(record.n_bands):
-            fit, band, j = band_fits[n_band_fits + k], problem.bands[k], layout.size + k
-            dimming = np.exp(-ebv * recipe.extinction[band]) if ebv > 0 else 1.0
-            fit.band, fit.mjd = band, x[T0] + searches[DT, FIRST_BAND + k]
-            fit.flux = amplitude * dimming * searches[LEVEL, FIRST_BAND + k] + 0 * fit.mjd
-            fit.baseline = fit.baseline_err = np.nan
-            if j < problem.size:
-                fit.baseline = x[j] * problem.flux
-                fit.baseline_err = np.sqrt(covariance[j, j]) * problem.flux
-        n_band_fits += record.n_bands
+    record.flux_norm, record.dereddened = _flux_norm(nights), ebv >= 0
+    score(solver, nights, record)
+    for j in range(problem.size):
+        answer.x[j] = best.x[j]
+    measure(solver, answer)  # again, now that `score` has said how much of each residual is error
+    sandwich(recipe, problem.size, best.normal, answer.normal)
+    poor = n_rejected > POOR_REJECTED_FRACTION * record.n_detections
+    record.flags |= POOR_FIT * (poor or record.reduced_chi2 > POOR_REDUCED_CHI2)
+    for j in range(T0, solver.layout.size):
+        record.flags |= AT_LIMIT * (not recipe.low[j] < answer.x[j] < recipe.high[j])
+
+    # From here on, the amplitude is in nJy or relative to flux_norm, and t0 is an MJD.
+    answer.amplitude = best.amplitude * problem.flux
+    answer.x[AMPLITUDE] = np.log(answer.amplitude / record.flux_norm)
+    answer.x[T0] += problem.mjd
+    return True
+
+
+@step
+def _store_solution(solver: Solver, solution: np.ndarray) -> None:
+    layout, x, covariance = solver.layout, solver.states.trial.x, solver.states.trial.normal
+    for j in range(layout.size):
+        solution[VALUES, j], solution[ERRORS, j] = to_parameter(layout, x, covariance, j)
+        solution[COORDINATES, j] = x[j]
+        for k in range(layout.size):
+            solution[COVARIANCE + j, k] = covariance[j, k]
+
+
+@step
+def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: Any) -> None:
+    """Set the model's own peaks and temperatures, and leave each band's peak in the searches."""
+    answer, blue = solver.states.trial, solver.searches[BLUE]
+    t0, rest_b = answer.x[T0], np.nan
+    if redshift >= 0:  # a search of its own, so that a redshift changes nothing else
+        find_peaks(solver, np.int64(0), redshift)
+        record.peak_blue_mjd, rest_b = t0 + blue.dt, answer.amplitude * blue.level
+        record.peak_blue_mjd_err = blue_peak_error(solver, redshift, answer.normal)
+
+    record.n_bands = min(solver.problem.n_bands, MAX_PEAKS)
+    find_peaks(solver, np.int64(record.n_bands), np.nan)
+    record.peak_bolometric_mjd = t0 + solver.searches[BOLOMETRIC].dt
+    record.peak_g_mjd_err = blue_peak_error(solver, np.nan, answer.normal)
+    if not redshift >= 0:
+        record.peak_blue_mjd, record.peak_blue_mjd_err = t0 + blue.dt, record.peak_g_mjd_err
+
+    bolometric = answer.amplitude * read_temperatures(solver, nights, answer, blue.dt, record)
+    if redshift > 0:
+        read_distance(redshift, rest_b, bolometric, record)
+
+
+@step
+def _store_bands(solver: Solver, record: Any, band_fits: np.ndarray) -> None:
+    problem, answer = solver.problem, solver.states.trial
+    for k in range(record.n_bands):
+        fit, search, j = band_fits[k], solver.searches[FIRST_BAND + k], solver.layout.size + k
+        depth = problem.ebv * solver.recipe.extinction[search.band] if problem.ebv > 0 else 0.0
+        fit.band, fit.mjd = search.band, answer.x[T0] + search.dt
+        fit.flux = answer.amplitude * np.exp(-depth) * search.level
+        fit.baseline = fit.baseline_err = np.nan
+        if j < problem.size:
+            fit.baseline = answer.x[j] * problem.flux
+            fit.baseline_err = np.sqrt(answer.normal[j, j]) * problem.flux
 
 
 @step

@@ -10,10 +10,9 @@ from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.fitting.objective import measure
+from broker_module.fitting.workspace import Solver
 from broker_module.model.flux import AMPLITUDE, T0
 
-N_STATES = 5
-CURRENT, TRIAL, SYSTEM, BEST, HELD = range(N_STATES)  # the states of a workspace
 TYPICAL_RISE_DAYS, TYPICAL_FALL_DAYS = 10.0, 25.0  # what the terms' typical values amount to
 
 
@@ -62,23 +61,16 @@ def set_start(
 
 
 @step
-def descend(
-    layout: Any,
-    recipe: Any,
-    tables: np.ndarray,
-    work: Any,
-    problem: Any,
-    data: np.ndarray,
-    states: np.ndarray,
-) -> None:
-    """Walk downhill from `states[CURRENT].x`, and leave there the place, cost and amplitude."""
-    size, system = problem.size, states[SYSTEM].normal
-    here, there = states[TRIAL], states[CURRENT]
+def descend(solver: Solver) -> None:
+    """Walk downhill from the `current` state's x, and leave there the place, cost and amplitude."""
+    recipe, problem, states = solver.recipe, solver.problem, solver.states
+    size, system = problem.size, states.system.normal
+    here, there = states.trial, states.current
     here.cost, damping, predicted = np.inf, -1.0, 0.0
     for _ in range(recipe.max_iterations):
-        measure(layout, recipe, tables, work, problem, data, there)
+        measure(solver, there)
         gained = here.cost - there.cost
-        if damping < 0:
+        if damping < 0:  # the first place measured
             here, there, damping = there, here, 0.3 * there.cost + 1e-3
         elif gained > 0:
             here, there = there, here
@@ -97,7 +89,7 @@ def descend(
         if not predicted > recipe.tolerance:
             break
 
-    result = states[CURRENT]
+    result = states.current
     result.cost, result.amplitude = here.cost, here.amplitude
     for j in range(size):
         result.x[j] = here.x[j]

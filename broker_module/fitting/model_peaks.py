@@ -8,6 +8,8 @@ import numpy as np
 
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH
+from broker_module.fitting.covariance import error_along
+from broker_module.fitting.workspace import Solver
 from broker_module.model.flux import (
     AMPLITUDE,
     T0,
@@ -22,23 +24,118 @@ from broker_module.photometry import BANDS
 BOLOMETRIC, BLUE, FIRST_BAND = 0, 1, 2  # the searches, which run side by side
 MAX_PEAKS = CHUNK - FIRST_BAND
 _B, _G = BANDS.index("bessell_b"), BANDS.index("ztf_g")
-_GRID = 4 * np.sinh(np.linspace(-4.6, 6.2, 24))  # days from t0: -200 to 1000
 _PRECISION_DAYS = 0.003
-
-# Each search keeps a bracket: its ends, the logarithmic slope at each, and which end moved last.
-LEFT, RIGHT, LEFT_SLOPE, RIGHT_SLOPE, MOVED, BAND, DT, LEVEL = range(8)
-SEARCHES_SHAPE = (8, CHUNK)
+_MOST_STEPS = 20
+_SLOPE_DAYS = 0.1  # to each side of a peak, where the slopes that fix it are taken
 
 
 @step
-def _spectrum(
-    layout: Any, tables: np.ndarray, work: Any, n: int, start: int, stop: int, stretch: float
-) -> None:
+def find_peaks(solver: Solver, n_bands: int, redshift: float) -> None:
+    """Fill the `dt` and `level` of the bolometric and blue searches, and those of `n_bands` bands.
+
+    Blue is rest-frame B where the redshift is known, and ZTF g otherwise.
+    """
+    searches = solver.searches[: FIRST_BAND + n_bands]
+    searches[BOLOMETRIC].band = searches[BLUE].band = _B if redshift >= 0 else _G
+    for k in range(n_bands):
+        searches[FIRST_BAND + k].band = solver.problem.bands[k]
+    _bracket(solver, searches, _stretch(redshift))
+    _close_in(solver, searches, _stretch(redshift))
+
+
+@step
+def blue_peak_error(solver: Solver, redshift: float, covariance: np.ndarray) -> float:
+    """The peak is where d ln F / dt = 0, so it moves by how much a coordinate tilts that slope."""
+    layout, work, blue = solver.layout, solver.work, solver.searches[BLUE]
+    before, after = 0, 1
+    work.dt[before], work.dt[after] = blue.dt - _SLOPE_DAYS, blue.dt + _SLOPE_DAYS
+    work.band[before] = work.band[after] = blue.band
+    evaluate_in_time(layout, solver.tables, work, WIDTH)
+    _spectrum(solver, WIDTH, before, after + 1, _stretch(redshift))
+    combine(layout, work, WIDTH)
+    flux, tilt = work.flux, solver.scratch
+    for j in range(layout.size):
+        tilt[j] = (
+            flux[j, after] / flux[AMPLITUDE, after] - flux[j, before] / flux[AMPLITUDE, before]
+        )
+    return error_along(tilt, covariance, layout.size) / abs(tilt[T0])
+
+
+@step(forceinline=True)
+def _stretch(redshift: float) -> float:
+    return 1.0 + redshift if redshift > 0 else 1.0
+
+
+@step
+def _bracket(solver: Solver, searches: np.ndarray, stretch: float) -> None:
+    """Put each search's bracket around the highest point of the recipe's grid."""
+    work, grid = solver.work, solver.recipe.grid[: solver.recipe.n_grid]
+    for search in searches:
+        search.level, search.dt, search.moved = -np.inf, np.nan, 0
+    # Chunks overlap by two points, so that the highest has both its neighbours in one of them.
+    for start in range(0, len(grid) - 2, CHUNK - 2):
+        n = min(CHUNK, len(grid) - start)
+        for i in range(n):
+            work.dt[i] = grid[start + i]
+        evaluate_in_time(solver.layout, solver.tables, work, padded(n))
+        # The blue search alters the temperatures, so the bands go first.
+        for s in range(len(searches) - 1, -1, -1):
+            search, best = searches[s], -1
+            if s != BOLOMETRIC:
+                for i in range(padded(n)):
+                    work.band[i] = search.band
+                _spectrum(solver, padded(n), 0, n if s == BLUE else 0, stretch)
+            for i in range(1 if start else 0, n - 1):
+                if _level(work, i, s) > search.level:
+                    best, search.level = i, _level(work, i, s)
+            if best >= 0:
+                left = best if best == 0 or _slope(work, best, s) > 0 else best - 1
+                search.left, search.left_slope = work.dt[left], _slope(work, left, s)
+                search.right, search.right_slope = work.dt[left + 1], _slope(work, left + 1, s)
+                search.dt = np.inf if best > 0 else np.nan
+            # A curve that levels off, as the sigmoid does, has no peak either.
+            if start + n == len(grid) and not _level(work, n - 1, s) < 0.999 * search.level:
+                search.dt = np.nan
+
+
+@step
+def _close_in(solver: Solver, searches: np.ndarray, stretch: float) -> None:
+    """Find where each slope is zero by false position, in its Illinois variant."""
+    work, n = solver.work, padded(len(searches))
+    for _ in range(_MOST_STEPS):
+        moving = False
+        for s in range(len(searches)):
+            search = searches[s]
+            part = search.left_slope / (search.left_slope - search.right_slope)
+            dt = search.left + (search.right - search.left) * (part if 0 <= part <= 1 else 0.5)
+            if abs(dt - search.dt) > _PRECISION_DAYS:
+                search.dt, moving = dt, True
+            work.dt[s], work.band[s] = search.dt, search.band
+        if not moving:
+            break
+        evaluate_in_time(solver.layout, solver.tables, work, n)
+        _spectrum(solver, n, BLUE, BLUE + 1, stretch)
+        for s in range(len(searches)):
+            search, slope = searches[s], _slope(work, s, s)
+            search.level = _level(work, s, s)
+            if slope < 0:
+                search.left_slope /= 2 if search.moved > 0 else 1
+                search.right, search.right_slope, search.moved = search.dt, slope, 1
+            else:
+                search.right_slope /= 2 if search.moved < 0 else 1
+                search.left, search.left_slope, search.moved = search.dt, slope, -1
+    for search in searches:
+        search.level = np.nan if np.isnan(search.dt) else search.level
+
+
+@step
+def _spectrum(solver: Solver, n: int, start: int, stop: int, stretch: float) -> None:
     """The spectrum, with points `start:stop` seen as a black body is in its own frame."""
+    work = solver.work
     for i in range(start, stop if stretch != 1 else start):
         for row in range(len(work.temperature)):
             work.temperature[row, i] *= stretch
-    evaluate_spectrum(layout, tables, work, n, work.temperature)
+    evaluate_spectrum(solver.layout, solver.tables, work, n, work.temperature)
 
 
 @step(forceinline=True)
@@ -51,82 +148,3 @@ def _slope(work: Any, i: int, search: int) -> float:
     cooling = work.spectrum[SLOPE, i] * work.temperature[SLOPE, i] / work.spectrum[VALUE, i]
     fading = work.bolometric[SLOPE, i] / work.bolometric[VALUE, i]
     return fading if search == BOLOMETRIC else fading + cooling
-
-
-@step
-def find_peaks(
-    layout: Any, tables: np.ndarray, work: Any, problem: Any, redshift: float, searches: np.ndarray
-) -> None:
-    """Fill each search's DT and LEVEL (per unit amplitude), or NaN where there is no peak.
-
-    Blue is rest-frame B where the redshift is known, and ZTF g otherwise.
-    """
-    count, stretch = FIRST_BAND + min(problem.n_bands, MAX_PEAKS), 1 + max(0.0, redshift)
-    searches[BAND, BOLOMETRIC] = searches[BAND, BLUE] = _B if redshift >= 0 else _G
-    for s in range(FIRST_BAND, count):
-        searches[BAND, s] = problem.bands[s - FIRST_BAND]
-
-    n = len(_GRID)
-    for i in range(n):
-        work.dt[i] = _GRID[i]
-    evaluate_in_time(layout, tables, work, n)
-    for s in range(count - 1, -1, -1):  # blue comes after the bands, as it alters the temperatures
-        if s != BOLOMETRIC:
-            for i in range(n):
-                work.band[i] = searches[BAND, s]
-            _spectrum(layout, tables, work, n, 0, n if s == BLUE else 0, stretch)
-        best = 0
-        for i in range(n):
-            best = i if _level(work, i, s) > _level(work, best, s) else best
-        left = best if _slope(work, best, s) > 0 else best - 1
-        # A curve that levels off, as the sigmoid does, has no peak either.
-        peaked = best > 0 and _level(work, n - 1, s) < 0.999 * _level(work, best, s)
-        left = min(max(left, 0), n - 2)
-        searches[LEFT, s], searches[LEFT_SLOPE, s] = _GRID[left], _slope(work, left, s)
-        searches[RIGHT, s], searches[RIGHT_SLOPE, s] = _GRID[left + 1], _slope(work, left + 1, s)
-        searches[MOVED, s], searches[DT, s] = -1.0, np.inf if peaked else np.nan
-
-    for _ in range(20):  # false position, Illinois variant
-        moving = False
-        for s in range(count):
-            left, right = searches[LEFT, s], searches[RIGHT, s]
-            part = searches[LEFT_SLOPE, s] / (searches[LEFT_SLOPE, s] - searches[RIGHT_SLOPE, s])
-            dt = left + (right - left) * (part if 0 <= part <= 1 else 0.5)
-            if abs(dt - searches[DT, s]) > _PRECISION_DAYS:
-                searches[DT, s], moving = dt, True
-            work.dt[s], work.band[s] = searches[DT, s], searches[BAND, s]
-        if not moving:
-            break
-        evaluate_in_time(layout, tables, work, padded(count))
-        _spectrum(layout, tables, work, padded(count), BLUE, BLUE + 1, stretch)
-        for s in range(count):
-            slope = _slope(work, s, s)
-            end = RIGHT if slope < 0 else LEFT
-            if searches[MOVED, s] == end:
-                searches[RIGHT_SLOPE - end, s] /= 2
-            searches[end, s], searches[LEFT_SLOPE + end, s] = work.dt[s], slope
-            searches[MOVED, s], searches[LEVEL, s] = end, _level(work, s, s)
-
-
-@step
-def blue_peak_error(
-    layout: Any,
-    tables: np.ndarray,
-    work: Any,
-    redshift: float,
-    searches: np.ndarray,
-    covariance: np.ndarray,
-) -> float:
-    """The peak is where d ln F / dt = 0, so it moves by how much a coordinate tilts that slope."""
-    for i in range(2):
-        work.dt[i], work.band[i] = searches[DT, BLUE] + 0.2 * i - 0.1, searches[BAND, BLUE]
-    evaluate_in_time(layout, tables, work, WIDTH)
-    _spectrum(layout, tables, work, WIDTH, 0, 2, 1 + max(0.0, redshift))
-    combine(layout, work, WIDTH)
-    flux, variance = work.flux, 0.0
-    for j in range(T0, layout.size):
-        flux[j, 2] = flux[j, 1] / flux[AMPLITUDE, 1] - flux[j, 0] / flux[AMPLITUDE, 0]
-    for j in range(T0, layout.size):
-        for k in range(T0, layout.size):
-            variance += flux[j, 2] * covariance[j, k] * flux[k, 2]
-    return np.sqrt(variance) / abs(flux[T0, 2])

@@ -18,11 +18,21 @@ from broker_module.compiled.vectors import (
     store,
     total,
 )
+from broker_module.fitting.workspace import (
+    BAND,
+    DAYS,
+    FLUX,
+    GAIN,
+    IN_BASELINE,
+    LOWEST,
+    MODEL,
+    SHARE,
+    WEIGHT,
+    Solver,
+)
 from broker_module.model.flux import (
     AMPLITUDE,
     MAX_BASELINES,
-    MAX_PARAMETERS,
-    MAX_SHAPE,
     T0,
     evaluate,
     padded,
@@ -31,99 +41,32 @@ from broker_module.model.flux import (
 from broker_module.model.terms import CHUNK
 from broker_module.photometry import LIMIT
 
-MAX_STARTS = 24
-
-# How to fit one model. Coordinates are those of `model.flux`, t0 counted from the anchor.
-RECIPE = np.dtype(
-    [
-        ("mean", "f8", MAX_SHAPE),  # of the Gaussian prior
-        ("precision", "f8", (MAX_SHAPE, MAX_SHAPE)),
-        ("baseline_precision", "f8"),
-        ("low", "f8", MAX_PARAMETERS),
-        ("high", "f8", MAX_PARAMETERS),
-        ("stiffness", "f8", MAX_PARAMETERS),  # 1 / (a large step)^2
-        ("starts", "f8", (MAX_STARTS, MAX_SHAPE)),
-        ("stretch", "f8", MAX_STARTS),  # how far each start follows the curve's own durations
-        ("follows_rise", "f8", MAX_SHAPE),
-        ("follows_fall", "f8", MAX_SHAPE),
-        ("harmonic", "u1", MAX_PARAMETERS + 1),
-        ("excess", "u1", MAX_PARAMETERS + 1),
-        ("extinction", "f8", 128),  # each band's optical depth per unit E(B-V)
-        ("floor", "f8"),  # added to each error in quadrature, as a fraction of the flux
-        ("peak_floor", "f8"),  # the same, as a fraction of the brightest flux
-        ("softness", "f8"),  # the loss is ln(1 + softness r^2) / softness; 0 for least squares
-        ("tolerance", "f8"),
-        ("good_enough", "f8"),  # cost a point below which no further start is tried
-        ("n_starts", "i8"),
-        ("max_iterations", "i8"),
-        ("n_bands", "i8"),
-        ("clean", "?"),
-        ("baselines", "?"),
-    ],
-    align=True,
-)
-
-# One curve's problem. Times count from the anchor, its brightest detection, and fluxes are in
-# units of the anchor's.
-PROBLEM = np.dtype(
-    [
-        ("mjd", "f8"),
-        ("flux", "f8"),
-        ("ebv", "f8"),
-        ("flux_norm", "f8"),
-        ("low_amplitude", "f8"),  # bounds on ln(amplitude)
-        ("high_amplitude", "f8"),
-        ("pull", "f8", MAX_PARAMETERS),
-        ("bands", "i8", 128),
-        ("n_bands", "i8"),
-        ("anchor", "i8"),
-        ("n", "i8"),  # columns of the data, padded
-        ("size", "i8"),  # coordinates
-        ("n_evaluations", "i8"),
-        # While set, coordinate 0 is ln(model at the anchor) and not ln(amplitude). That is almost
-        # independent of the others, which straightens the valley that the solver walks along.
-        ("anchored", "i8"),
-    ]
-)
-
-STATE = np.dtype(
-    [
-        ("x", "f8", MAX_PARAMETERS + 1),
-        # J'J, with half the cost's gradient in column `size`; room for a unit matrix beside it
-        ("normal", "f8", (MAX_PARAMETERS + 1, 2 * (MAX_PARAMETERS + 1))),
-        ("cost", "f8"),
-        ("amplitude", "f8"),
-    ]
-)
-
-# Rows of the data. Column 0 repeats the anchor with no weight, and night i is column i + 1.
-DAYS, BAND, FLUX, WEIGHT, LOWEST, GAIN, SHARE, MODEL, IN_BASELINE = range(9)
-DATA_ROWS = IN_BASELINE + MAX_BASELINES
-
 # A limit L is the one-sided residual max(0, model - 0.6 L) / 0.3 L, which follows -2 ln P(the
 # source measures below L) to within 0.5 up to a model of 1.2 L.
 LIMIT_LEVEL, LIMIT_ERROR = 0.6, 0.3
 
 
 @step
-def pose(layout: Any, recipe: Any, nights: np.ndarray, problem: Any, data: np.ndarray) -> None:
-    """Fill the rest from the nights, given the problem's `anchor`, `ebv` and `flux_norm`."""
+def pose(solver: Solver, nights: np.ndarray) -> None:
+    """Fill the data and the problem from the nights, given its `anchor`, `ebv` and `flux_norm`."""
+    layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
     anchor, ebv = nights[problem.anchor], problem.ebv
     shift = np.log(problem.flux_norm / anchor.flux)
     problem.low_amplitude = recipe.low[AMPLITUDE] + shift
     problem.high_amplitude = recipe.high[AMPLITUDE] + shift
     problem.mjd, problem.flux, problem.n = anchor.mjd, anchor.flux, padded(len(nights) + 1)
-    problem.n_bands, unit, neighbour = 0, 1 / anchor.flux, 0.0
+    problem.n_bands, unit, next_detection = 0, 1 / anchor.flux, 0.0
     for i in range(problem.n):
         data[DAYS, i], data[BAND, i], data[FLUX, i], data[WEIGHT, i] = 0.0, anchor.band, 0.0, 0.0
         data[LOWEST, i], data[GAIN, i], data[SHARE, i] = -np.inf, 1.0, 1.0
     for i in range(len(nights), 0, -1):
         night = nights[i - 1]
         flux, error = night.flux * unit, night.flux_err * unit
-        neighbour = flux if is_bright(night) else neighbour
+        next_detection = flux if is_bright(night) else next_detection
         floor = recipe.floor * flux
         if night.kind == LIMIT:
-            flux, error, floor = LIMIT_LEVEL * flux, LIMIT_ERROR * flux, recipe.floor * neighbour
+            flux, error = LIMIT_LEVEL * flux, LIMIT_ERROR * flux
+            floor = recipe.floor * next_detection
             data[LOWEST, i] = 0.0
         data[DAYS, i], data[BAND, i], data[FLUX, i] = night.mjd - anchor.mjd, night.band, flux
         if not night.rejected:
@@ -146,16 +89,10 @@ def pose(layout: Any, recipe: Any, nights: np.ndarray, problem: Any, data: np.nd
 
 
 @step(fastmath=VECTOR_MATH - {"reassoc"})
-def measure(
-    layout: Any,
-    recipe: Any,
-    tables: np.ndarray,
-    work: Any,
-    problem: Any,
-    data: np.ndarray,
-    state: Any,
-) -> None:
+def measure(solver: Solver, state: Any) -> None:
     """Set the state's cost and normal equations at `state.x`, and the data's MODEL row."""
+    layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
+    tables, work = solver.tables, solver.work
     x, normal, rows, pull = state.x, state.normal, work.flux, problem.pull
     shape, size, scale, cost = layout.size, problem.size, np.exp(x[AMPLITUDE]), 0.0
     problem.n_evaluations += 1
@@ -176,6 +113,7 @@ def measure(
                 pull[j] = rows[j, 0] * per_anchor if j > 0 else 0.0
             scale *= per_anchor if problem.anchored else 1.0
 
+        # Turn the model's derivatives into weighted rows of the Jacobian, then the residuals.
         squares, losses = filled(0.0), filled(1.0)
         for i in range(0, n, WIDTH):
             at = start + i
@@ -209,6 +147,7 @@ def measure(
                     sums += load(rows, (j, i)) * load(rows, (k, i))
                 normal[j, k] += total(sums)
 
+    # The priors: Gaussian on the terms' coordinates, and centred on zero for each baseline.
     for j in range(size):
         slope = recipe.baseline_precision * x[j] if j >= shape else 0.0
         normal[j, j] += recipe.baseline_precision if j >= shape else recipe.precision[j, j]

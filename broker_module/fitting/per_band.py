@@ -65,7 +65,19 @@ def fit_per_band(
 ) -> PerBandFit:
     """Fit each of `bands` (by default all) alone, as the paper does: one Migrad call on chi-square.
 
-    Band names are only labels here. Every usable point counts as a measured flux.
+    Parameters
+    ----------
+    mjd, flux, flux_err : array_like
+        Days, and fluxes in any one unit. Every usable point counts as a measured flux.
+    band : array_like of str
+        Each point's band. The names are only labels here.
+    bands : sequence of str, optional
+        Those to fit, in the order of the features.
+
+    Returns
+    -------
+    PerBandFit
+        Its `features` are the paper's 5n + 1, and `flux(mjd, band)` is the fitted curve.
     """
     times, fluxes, errors = (np.asarray(column, float) for column in (mjd, flux, flux_err))
     names = np.asarray(band, str)

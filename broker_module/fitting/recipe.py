@@ -4,10 +4,46 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.fitting.objective import MAX_STARTS, RECIPE
 from broker_module.fitting.priors import stated_prior
-from broker_module.model.flux import AMPLITUDE, FIRST_TERM, T0
-from broker_module.model.rainbow import Model
+from broker_module.model.flux import AMPLITUDE, FIRST_TERM, MAX_PARAMETERS, MAX_SHAPE, T0
+from broker_module.model.rainbow import MAX_BANDS, Model
+
+MAX_STARTS = 24
+
+# The model's maxima are first sought on a grid from 200 days before t0 to 1000 after. The built-in
+# terms are smooth, but a user's may have several narrow bumps.
+COARSE_GRID, FINE_GRID = 24, 512
+
+# How to fit one model. Coordinates are those of `model.flux`, t0 counted from the anchor.
+RECIPE = np.dtype(
+    [
+        ("mean", "f8", MAX_SHAPE),  # of the Gaussian prior
+        ("precision", "f8", (MAX_SHAPE, MAX_SHAPE)),
+        ("baseline_precision", "f8"),
+        ("low", "f8", MAX_PARAMETERS),
+        ("high", "f8", MAX_PARAMETERS),
+        ("stiffness", "f8", MAX_PARAMETERS),  # 1 / (a large step)^2
+        ("starts", "f8", (MAX_STARTS, MAX_SHAPE)),
+        ("stretch", "f8", MAX_STARTS),  # how far each start follows the curve's own durations
+        ("follows_rise", "f8", MAX_SHAPE),  # 1 for the durations that do so
+        ("follows_fall", "f8", MAX_SHAPE),
+        ("extinction", "f8", MAX_BANDS),  # each band's optical depth per unit E(B-V)
+        ("wavelength", "f8", MAX_BANDS),  # effective, Angstrom
+        ("grid", "f8", FINE_GRID),  # days from t0
+        ("n_grid", "i8"),
+        ("floor", "f8"),  # added to each error in quadrature, as a fraction of the flux
+        ("peak_floor", "f8"),  # the same, as a fraction of the brightest flux
+        ("softness", "f8"),  # the loss is ln(1 + softness r^2) / softness; 0 for least squares
+        ("tolerance", "f8"),  # a step that promises a smaller fall in cost ends the descent
+        ("good_enough", "f8"),  # the cost for each point below which no further start is tried
+        ("n_starts", "i8"),
+        ("max_iterations", "i8"),
+        ("n_bands", "i8"),
+        ("clean", "?"),
+        ("baselines", "?"),
+    ],
+    align=True,
+)
 
 DEFAULT = {
     "floor": 0.04,
@@ -35,6 +71,11 @@ def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.nd
         recipe[name] = value
     recipe["baselines"], recipe["n_bands"] = model.baselines, len(model.bands)
     recipe["extinction"][: len(model.bands)] = model.extinction
+    recipe["wavelength"][: len(model.bands)] = [
+        b.effective_wavelength for b in model.bands.values()
+    ]
+    n_grid = FINE_GRID if any(term.form == "scalar" for term in model.terms) else COARSE_GRID
+    recipe["n_grid"], recipe["grid"][:n_grid] = n_grid, 4 * np.sinh(np.linspace(-4.6, 6.2, n_grid))
     recipe["mean"][free] = mean
     if not paper:
         recipe["precision"][free, free] = np.linalg.inv(covariance)
@@ -47,8 +88,6 @@ def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.nd
         recipe["low"][j], recipe["high"][j] = parameter.limits
         if parameter.follows and parameter.factor:
             recipe[f"follows_{parameter.follows}"][j] = 1
-        if parameter.reported_as:
-            recipe[parameter.reported_as][j] = 1
 
     widths = np.sqrt(stated_prior(model)[1].diagonal())
     widths[0] /= 3

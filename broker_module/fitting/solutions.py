@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,3 +32,4 @@ class Fits:
     offsets: np.ndarray
     context: np.ndarray  # CONTEXT
     forecast_version: str | None = None  # None if no forecast was trained for this model
+    outlooks: Any = None  # forecast.outlook.Outlooks: the class peaks and the magnitudes ahead

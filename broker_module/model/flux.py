@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
+from broker_module.compiled.pointers import call_address
 from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.model.coordinates import term_value
 from broker_module.model.terms import (
     BY_PARAMETER,
     CHUNK,
@@ -15,7 +17,6 @@ from broker_module.model.terms import (
     SLOPE,
     TABLE_SHAPE,
     VALUE,
-    call_term,
 )
 
 # The solver's coordinates are ln(amplitude), t0, each term's parameters, then any baselines.
@@ -23,6 +24,8 @@ AMPLITUDE, T0, FIRST_TERM = 0, 1, 2
 MAX_BASELINES = 19
 MAX_SHAPE = FIRST_TERM + 3 * MAX_TERM_PARAMETERS
 MAX_PARAMETERS = MAX_SHAPE + MAX_BASELINES
+
+BOLOMETRIC_UNIT = 1e-32 * 1e15  # erg/s/cm^2 in the model's unit of amplitude, nJy times 1e15 Hz
 
 # A model as kernels see it.
 LAYOUT = np.dtype(
@@ -33,7 +36,9 @@ LAYOUT = np.dtype(
         ("first_temperature", "i8"),  # where each term's parameters start, and where all end
         ("first_spectrum", "i8"),
         ("size", "i8"),
-        ("logarithmic", "u1", MAX_PARAMETERS),
+        ("logarithmic", "u1", MAX_PARAMETERS),  # these three are explained in coordinates.py
+        ("harmonic", "u1", MAX_PARAMETERS),
+        ("excess", "u1", MAX_PARAMETERS),
     ],
     align=True,
 )
@@ -55,30 +60,30 @@ CHUNK_WORK = np.dtype(
 
 @step(forceinline=True)
 def padded(n: int) -> int:
+    """The next multiple of WIDTH."""
     return (n + WIDTH - 1) & -WIDTH
 
 
 @step
 def set_parameters(layout: Any, work: Any, x: np.ndarray) -> None:
     for j in range(FIRST_TERM, layout.size):
-        work.values[j] = np.exp(x[j]) if layout.logarithmic[j] else x[j]
-        work.chain[j] = work.values[j] if layout.logarithmic[j] else 1.0
+        work.values[j], work.chain[j] = term_value(layout, x, j)
 
 
 @step
 def evaluate_in_time(layout: Any, tables: np.ndarray, work: Any, n: int) -> None:
     """Fill the bolometric and temperature tables at `work.dt[:n]`."""
     dt, values, band = work.dt, work.values, work.band
-    call_term(layout.bolometric, n, dt, values[FIRST_TERM:], work.bolometric, band, tables)
+    call_address(layout.bolometric, n, dt, values[FIRST_TERM:], work.bolometric, band, tables)
     values = values[layout.first_temperature :]
-    call_term(layout.temperature, n, dt, values, work.temperature, band, tables)
+    call_address(layout.temperature, n, dt, values, work.temperature, band, tables)
 
 
 @step
 def evaluate_spectrum(layout: Any, tables: np.ndarray, work: Any, n: int, kelvin: Any) -> None:
     """Fill the spectrum's table for `work.band[:n]`."""
     values = work.values[layout.first_spectrum :]
-    call_term(layout.spectrum, n, kelvin, values, work.spectrum, work.band, tables)
+    call_address(layout.spectrum, n, kelvin, values, work.spectrum, work.band, tables)
 
 
 @step

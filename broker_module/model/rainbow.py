@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from broker_module.errors import InputError
 from broker_module.model.bolometric import BOLOMETRIC, PAPER_BAZIN
+from broker_module.model.coordinates import fill_coordinates
 from broker_module.model.extinction import band_extinction
-from broker_module.model.flux import CHUNK_WORK, FIRST_TERM, LAYOUT, evaluate_all
+from broker_module.model.flux import AMPLITUDE, CHUNK_WORK, FIRST_TERM, LAYOUT, evaluate_all
 from broker_module.model.passbands import Passband, built_in
 from broker_module.model.spectra import SPECTRA
 from broker_module.model.temperature import PAPER_LOGISTIC, TEMPERATURE
@@ -40,12 +41,23 @@ class Evaluation(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
-    """What to fit. Each term is a built-in name, a `Term`, or `module:name` or `file.py:name`.
+    """What to fit: the three terms of the Rainbow model, and the passbands.
 
-    `integrate=False` takes each band at its effective wavelength. `passbands` adds bands, or
-    replaces built-in ones, by name. `preset="paper"` is plain least squares in the paper's own
-    parameters and bounds, with no priors, cleaning or error floor. `calibration` is a file made by
-    `rainbow-broker train`.
+    Parameters
+    ----------
+    bolometric, temperature, spectrum : str or Term
+        A built-in name, a `Term`, or where to find one: `module:name` or `file.py:name`.
+    baselines : bool
+        Also fit a constant flux for each band.
+    integrate : bool
+        Average the spectrum over each band; if false, take it at the effective wavelength.
+    passbands : mapping of str to Passband or float
+        Bands to add or replace, by name. A number is a wavelength in Angstrom.
+    preset : {"default", "paper"}
+        `paper` is plain least squares in the paper's own parameters and bounds, with no priors,
+        cleaning or error floor.
+    calibration : path, optional
+        A forecast made by `rainbow-broker train`.
     """
 
     bolometric: str | Term = "bazin"
@@ -94,8 +106,8 @@ class Model:
     def terms(self) -> tuple[Term, ...]:
         chosen = [_term(role, getattr(self, role)) for role in _TERMS]
         if self.preset == "paper":
-            twins = {BOLOMETRIC["bazin"]: PAPER_BAZIN, TEMPERATURE["logistic"]: PAPER_LOGISTIC}
-            chosen = [twins.get(term, term) for term in chosen]
+            as_printed = {BOLOMETRIC["bazin"]: PAPER_BAZIN, TEMPERATURE["logistic"]: PAPER_LOGISTIC}
+            chosen = [as_printed.get(term, term) for term in chosen]
         return tuple(chosen)
 
     @cached_property
@@ -148,28 +160,28 @@ class Model:
 
     @cached_property
     def tables(self) -> np.ndarray:
-        return self.terms[2].band_tables(list(self.bands.values()))
+        return self.terms[-1].band_tables(list(self.bands.values()))
 
     @cached_property
     def layout(self) -> np.ndarray:
         layout = np.zeros(1, LAYOUT)
         ends = FIRST_TERM + np.cumsum([len(term.parameters) for term in self.terms])
-        layout[0] = (*(term.compiled.address for term in self.terms), *ends, False)
-        layout["logarithmic"][0, FIRST_TERM : ends[-1]] = [bool(p.factor) for p in self.parameters]
+        for role, term in zip(_TERMS, self.terms):
+            layout[role] = term.compiled.address
+        layout["first_temperature"], layout["first_spectrum"], layout["size"] = ends
+        layout["logarithmic"][0, AMPLITUDE] = True
+        for j, parameter in enumerate(self.parameters, FIRST_TERM):
+            layout["logarithmic"][0, j] = bool(parameter.factor)
+            if parameter.reported_as:
+                layout[parameter.reported_as][0, j] = True
         return layout
 
     def coordinates(self, parameters: Mapping[str, float]) -> np.ndarray:
         """The solver's coordinates for parameters as results report them."""
-        values = [parameters[name] for name in self.parameter_names]
-        x = [np.log(values[0]), values[1]]
-        for j, parameter in enumerate(self.parameters, FIRST_TERM):
-            value = values[j]
-            if parameter.reported_as == "harmonic":
-                value = 1 / (1 / value - 1 / values[j + 1])
-            elif parameter.reported_as == "excess":
-                value += values[j - 1]
-            x.append(np.log(value) if parameter.factor else value)
-        return np.array(x)
+        values = np.array([parameters[name] for name in self.parameter_names], float)
+        x = np.empty_like(values)
+        fill_coordinates(self.layout, values, x)
+        return x
 
     def evaluate(self, coordinates: np.ndarray, mjd: ArrayLike, band: ArrayLike) -> Evaluation:
         """The model at times and band names, which broadcast against each other."""

@@ -16,13 +16,10 @@ from typing import Any, Callable, Literal
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import carray, types
 from numba.core.errors import NumbaError
-from numba.extending import intrinsic
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from broker_module.compiled import cached_with, step
+from broker_module.compiled import step
+from broker_module.compiled.pointers import addressable, as_array, as_tuple
 from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.errors import InputError
 from broker_module.model.passbands import Passband
@@ -34,26 +31,35 @@ TABLE_SHAPE = (BY_PARAMETER + MAX_TERM_PARAMETERS, CHUNK)
 GAUSS_ORDER = 6  # wavelengths a band, for a spectrum given as a function
 _DIFFERENCE = 1e-6
 
-_NUMBERS = types.CPointer(types.float64)
-_SIGNATURE = types.void(types.intp, _NUMBERS, _NUMBERS, _NUMBERS, _NUMBERS, _NUMBERS)
-
 
 @dataclass(frozen=True)
 class Parameter:
-    """A parameter of a term, with its prior and bounds.
+    """A parameter of a term, with its prior and bounds, in the term's own unit.
 
-    Give `factor` for a positive parameter, whose logarithm then has the Gaussian prior
-    `ln(typical) ± ln(factor)`, or `spread` for one of either sign: `typical ± spread`.
-    `follows` marks a duration whose first guess stretches with the curve's rise or fall.
+    Parameters
+    ----------
+    name : str
+        What results call it.
+    typical : float
+        The centre of its prior.
+    factor : float, optional
+        For a positive parameter: its logarithm has the Gaussian prior `ln(typical) ± ln(factor)`.
+    spread : float, optional
+        For one of either sign: the prior is `typical ± spread`. Give this or `factor`.
+    bounds : (float, float), optional
+        By default, five widths of the prior each way.
+    follows : {"rise", "fall"}, optional
+        Marks a duration whose first guess stretches with the curve's rise or fall.
     """
 
     name: str
     typical: float
     factor: float | None = None
     spread: float | None = None
-    bounds: tuple[float, float] | None = None  # five prior widths each way, unless given
+    bounds: tuple[float, float] | None = None
     follows: Literal["rise", "fall"] | None = None
-    # The paper's parameter is 1/(1/this + 1/next) or this - previous, and `name` is the paper's.
+    # Results give the paper's parameter in place of this one, under `name`. It is
+    # 1 / (1/this + 1/next) if "harmonic", and this - previous if "excess".
     reported_as: Literal["harmonic", "excess"] | None = None
 
     def __post_init__(self) -> None:
@@ -89,15 +95,22 @@ class Parameter:
 class Term:
     """One factor of the model: a small function that numba can compile, and its parameters.
 
-    A bolometric term is `function(dt, *parameters)`, the flux per unit amplitude at `dt` days from
-    `t0`. A temperature term has the same form and gives K. A spectrum is
-    `function(temperature, wavelength, *parameters)`, in K and Angstrom, and gives the flux density
-    per unit bolometric flux, in units of 1e-15/Hz. Derivatives are taken numerically.
+    Parameters
+    ----------
+    function : callable
+        A bolometric term is `function(dt, *parameters)`, the flux per unit amplitude at `dt` days
+        from `t0`. A temperature term has the same form and gives K. A spectrum is
+        `function(temperature, wavelength, *parameters)`, in K and Angstrom, and gives the flux
+        density per unit bolometric flux, in units of 1e-15/Hz. Derivatives are taken numerically.
+    parameters : sequence of Parameter
+        At most six, in the function's order.
+    lead : float
+        For a bolometric term: the days by which `t0` typically comes before the peak.
     """
 
     function: Callable[..., Any]
     parameters: Sequence[Parameter]
-    lead: float = 5.0  # of a bolometric term: the days by which t0 typically precedes the peak
+    lead: float = 5.0
     # Built-in terms work on eight points at once ("lanes") or fill their whole table ("table").
     form: Literal["scalar", "lanes", "table"] = "scalar"
     tabulate: Callable[[Sequence[Passband]], np.ndarray] | None = None
@@ -131,10 +144,7 @@ class Term:
         entry.__qualname__ = self.name  # names its cache file
         try:
             # A user's function is not cached, as we cannot tell when what it calls has changed.
-            with cached_with(entry if self.form == "scalar" else self.function):
-                return numba.cfunc(_SIGNATURE, cache=self.form != "scalar", error_model="numpy")(
-                    entry
-                )
+            return addressable(entry, cache=self.form != "scalar")
         except NumbaError as error:
             cause = " ".join(str(error).splitlines()[1:3])
             raise InputError(f"numba cannot compile the term {self.name}: {cause}") from error
@@ -146,11 +156,11 @@ def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[
     width, read, write = (1, _read, _write) if form == "scalar" else (WIDTH, _load, _store)
 
     def whole_table(n: int, x: Any, values: Any, out: Any, band: Any, tables: Any) -> None:
-        function(n, carray(x, CHUNK), values, carray(out, TABLE_SHAPE), band, tables)
+        function(n, as_array(x, CHUNK), values, as_array(out, TABLE_SHAPE), band, tables)
 
     def by_differences(n: int, x: Any, values: Any, out: Any, band: Any, tables: Any) -> None:
-        inputs, table = carray(x, (1, CHUNK)), carray(out, TABLE_SHAPE)
-        spare = TABLE_SHAPE[0] - 1
+        inputs, table = as_array(x, (1, CHUNK)), as_array(out, TABLE_SHAPE)
+        scratch = TABLE_SHAPE[0] - 1
         for row in range(BY_PARAMETER + count):
             j, nudge, held = row - BY_PARAMETER, _DIFFERENCE, 0.0
             if j >= 0:
@@ -160,7 +170,7 @@ def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[
             elif is_spectrum:
                 nudge *= 1e4
             if has_parameters:  # noqa: SIM108 (numba prunes only a statement)
-                parameters = to_fixed_tuple(carray(values, count), count)
+                parameters = as_tuple(as_array(values, count), count)
             else:
                 parameters = ()
             for i in range(0, n, width):
@@ -168,10 +178,10 @@ def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[
                 if is_spectrum:
                     value = at * 0.0
                     for node in range(GAUSS_ORDER):
-                        _gather(band, tables, node, i, width, table[spare])
-                        sample = function(at, read(table, spare, i), *parameters)
-                        _gather(band, tables, GAUSS_ORDER + node, i, width, table[spare])
-                        value += sample * read(table, spare, i)
+                        _gather(band, tables, node, i, width, table[scratch])
+                        sample = function(at, read(table, scratch, i), *parameters)
+                        _gather(band, tables, GAUSS_ORDER + node, i, width, table[scratch])
+                        value += sample * read(table, scratch, i)
                 else:
                     value = function(at, *parameters) + at * 0.0
                 if row != VALUE:
@@ -207,21 +217,3 @@ def _load(table: np.ndarray, row: int, i: int) -> Any:
 @step(forceinline=True)
 def _store(table: np.ndarray, row: int, i: int, value: Any) -> None:
     store(table, (row, i), value)
-
-
-@intrinsic
-def call_term(
-    _: Any, address: Any, n: Any, x: Any, values: Any, out: Any, band: Any, tables: Any
-) -> Any:
-    """Call the compiled term at `address` on the first `n` inputs, `n` a multiple of WIDTH."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        arrays = [
-            context.make_array(kind)(context, builder, array).data
-            for kind, array in zip(signature.args[2:], args[2:])
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (args[1], *arrays)])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [args[1], *arrays])
-        return context.get_dummy_value()
-
-    return types.void(types.intp, types.intp, x, values, out, band, tables), lower

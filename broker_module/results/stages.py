@@ -9,8 +9,7 @@ import numpy as np
 
 from broker_module.cleaning.curves import clean_curves
 from broker_module.cleaning.nights import NIGHT
-from broker_module.fitting.curves import solve_curves, workspaces
-from broker_module.fitting.objective import DATA_ROWS
+from broker_module.fitting.curves import solve_curves
 from broker_module.fitting.recipe import make_recipe
 from broker_module.fitting.solutions import BAND_FIT, COVARIANCE, Fits
 from broker_module.forecast.peak import forecast
@@ -24,14 +23,12 @@ class _Scratch(threading.local):
     """Each thread's working memory, grown to its longest curve."""
 
     def __init__(self) -> None:
-        self.spaces, self.states = workspaces()
         self.longest = 0
 
     def reserve(self, longest: int) -> _Scratch:
         if longest >= self.longest:
             self.longest = longest = longest + 64
             self.exposures, self.spare = np.empty(longest, NIGHT), np.empty(2 * longest + 256)
-            self.data = np.empty((DATA_ROWS, (longest + 15) // 8 * 8))
         return self
 
 
@@ -62,12 +59,9 @@ def solve(
     spare = scratch.spare
 
     clean_curves(points, offsets, context, recipe, scratch.exposures, spare, nights, records)
-    solve_curves(
-        *(nights, offsets, context, model.layout, recipe, model.tables),
-        *(scratch.spaces, scratch.states, scratch.data, spare),
-        *(records, solutions, band_fits),
-    )
-    return Fits(model, records, solutions, band_fits, nights, offsets, context)
+    fits = Fits(model, records, solutions, band_fits, nights, offsets, context)
+    solve_curves(fits, recipe)
+    return fits
 
 
 def fit_curves(

@@ -2,21 +2,22 @@ import numpy as np
 import pytest
 
 import broker_module as rb
-from broker_module.desk.minuit import Objective
+from broker_module.fitting.minuit import Objective
+from broker_module.results.stages import recipe_of
 from tests.desk.photometry import TRUTH, supernova
 
 
 @pytest.mark.parametrize("model", ["default", "paper", "bazin+constant+baselines"])
 def test_migrad_confirms_the_solvers_minimum(model):
     result = rb.fit(*supernova(), model=model, ebv=0.1)
-    objective = Objective(result)
+    objective = Objective(result.fits, recipe_of(result.fits.model))
     assert -1e-3 < objective(objective.solved) - objective.migrad().fval < 0.5
 
 
 def test_under_the_paper_preset_the_objective_is_the_plain_chi_square():
     mjd, flux, error, band = supernova()
     result = rb.fit(mjd, flux, error, band, model="paper")
-    objective = Objective(result)
+    objective = Objective(result.fits, recipe_of(result.fits.model))
     values = np.array([TRUTH[name] for name in objective.names])
     values[:2] = values[0] * TRUTH["flux_norm"] / result.flux_norm, values[1] - objective.origin_mjd
     expected = np.sum(((rb.Model().flux(TRUTH, mjd, band) - flux) / error) ** 2)

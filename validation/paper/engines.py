@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 import broker_module as rb
-from broker_module.desk.minuit import Objective
+from broker_module.fitting.minuit import Objective
+from broker_module.results.stages import recipe_of
 from validation.paper import samples
 from validation.paper.page import Claim, Section, prose, table
 from validation.paper.peers import BAND_NAMES
@@ -21,7 +22,10 @@ def chi_squares(curve: np.ndarray) -> tuple[float, float, float]:
     result = rb.fit(*columns, detected=curve["detected"], model="paper")
     if result.status != "ok":
         return np.nan, np.nan, np.nan
-    objective, top = Objective(result), curve[curve["flux"].argmax()]
+    objective, top = (
+        Objective(result.fits, recipe_of(result.fits.model)),
+        curve[curve["flux"].argmax()],
+    )
     start = {"amplitude": top["flux"] / result.flux_norm, "t0": top["mjd"], **FIRST_GUESS}
     return result.chi2, objective.migrad(start).fval, objective.migrad().fval
 

@@ -1,0 +1,108 @@
+"""What the fitted black body says: temperatures and, given a redshift, luminosity and radius."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.compiled import step
+from broker_module.compiled.vectors import WIDTH
+from broker_module.fitting.covariance import error_along
+from broker_module.fitting.workspace import MODEL, WEIGHT, Solver
+from broker_module.model.flux import BOLOMETRIC_UNIT, T0, evaluate_in_time
+from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE
+from broker_module.photometry import LIMIT, mag_of
+
+# A night tells of the temperature if both it and the model stand this many errors above zero. Two
+# of them give a colour if their wavelengths differ by this ratio, and it holds for these days.
+TELLING_SIGMA = 2.0
+COLOUR_RATIO = 1.08
+COLOUR_DAYS = 7.0
+
+STEFAN_BOLTZMANN = 5.670374e-5  # erg / s / cm^2 / K^4
+TEN_PARSECS = 3.0856776e19  # cm
+# A flat universe, with the parameters of Planck Collaboration (2020).
+HUBBLE_DISTANCE = 299_792.458 / 67.66 * 1e5 * TEN_PARSECS
+MATTER_DENSITY = 0.3111
+_SIMPSON_STEPS = 16
+
+step(mag_of)
+
+_COLOURED, _PEAK, _LATEST = range(3)  # the dates at which the model is evaluated
+
+
+@step
+def read_temperatures(
+    solver: Solver, nights: np.ndarray, state: Any, peak_days: float, record: Any
+) -> float:
+    """Set the record's temperatures, and return the bolometric flux per unit amplitude at the peak.
+
+    `state` holds the coordinates and their covariance, and the peak is `peak_days` from t0.
+    """
+    work, t0, coloured = solver.work, state.x[T0], _last_colour(solver, nights)
+    work.dt[_COLOURED], work.dt[_PEAK] = coloured - t0, peak_days
+    work.dt[_LATEST] = record.latest_mjd - t0
+    evaluate_in_time(solver.layout, solver.tables, work, WIDTH)
+    kelvin, slope = work.temperature[VALUE], work.temperature[SLOPE]
+    record.latest_temperature, record.latest_cooling_rate = kelvin[_LATEST], 0.0 - slope[_LATEST]
+    if not np.isnan(coloured):
+        record.temperature_mjd, record.cooling_rate = coloured, 0.0 - slope[_COLOURED]
+        record.temperature = kelvin[_COLOURED]
+        record.temperature_err = _temperature_error(solver, _COLOURED, state.normal)
+        if not np.isnan(peak_days):
+            record.peak_temperature = kelvin[_PEAK]
+            record.peak_temperature_err = _temperature_error(solver, _PEAK, state.normal)
+    return work.bolometric[VALUE, _PEAK]
+
+
+@step
+def _last_colour(solver: Solver, nights: np.ndarray) -> float:
+    """The last date on which the nights give a colour; NaN if they never do."""
+    wavelength, data, last = solver.recipe.wavelength, solver.data, -1
+    for i in range(len(nights) - 1, -1, -1):
+        night = nights[i]
+        measured = night.kind != LIMIT and night.flux > TELLING_SIGMA * night.flux_err
+        if measured and data[MODEL, i + 1] * data[WEIGHT, i + 1] > TELLING_SIGMA:
+            last = max(last, i)
+            ratio = wavelength[night.band] / wavelength[nights[last].band]
+            if not 1 / COLOUR_RATIO < ratio < COLOUR_RATIO:
+                return min(nights[last].mjd, night.mjd + COLOUR_DAYS)
+    return np.nan
+
+
+@step
+def _temperature_error(solver: Solver, i: int, covariance: np.ndarray) -> float:
+    layout, work, gradient = solver.layout, solver.work, solver.scratch
+    for j in range(layout.first_spectrum):
+        row = BY_PARAMETER + j - layout.first_temperature
+        gradient[j] = work.temperature[row, i] * work.chain[j] if row >= BY_PARAMETER else 0.0
+    gradient[T0] = -work.temperature[SLOPE, i]
+    return error_along(gradient, covariance, layout.first_spectrum)
+
+
+@step
+def read_distance(redshift: float, rest_b: float, bolometric: float, record: Any) -> None:
+    """Set what needs a distance, from the peak's flux in rest-frame B and in all light.
+
+    `rest_b` is in nJy, for the black body at its rest-frame temperature, so it needs no further
+    K-correction. `bolometric` is in nJy times 1e15 Hz.
+    """
+    distance = _luminosity_distance(redshift)
+    record.peak_abs_mag = mag_of(rest_b * (distance / TEN_PARSECS) ** 2)
+    kelvin = record.peak_temperature * (1 + redshift)
+    if kelvin > 0:  # without a colour, how much light lies outside the band is unknown
+        luminosity = 4 * np.pi * distance**2 * bolometric * BOLOMETRIC_UNIT
+        record.peak_luminosity = luminosity
+        record.peak_radius = np.sqrt(luminosity / (4 * np.pi * STEFAN_BOLTZMANN)) / kelvin**2
+
+
+@step
+def _luminosity_distance(redshift: float) -> float:
+    """In cm, by Simpson's rule in ln(1 + z)."""
+    width, total = np.log(1 + redshift) / _SIMPSON_STEPS, 0.0
+    for k in range(_SIMPSON_STEPS + 1):
+        weight = 1 if k % _SIMPSON_STEPS == 0 else 4 if k % 2 else 2
+        expansion = np.exp(k * width)
+        total += weight * expansion / np.sqrt(MATTER_DENSITY * (expansion**3 - 1) + 1)
+    return (1 + redshift) * HUBBLE_DISTANCE * total * width / 3

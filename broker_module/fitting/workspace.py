@@ -1,0 +1,148 @@
+"""The solver's working memory, with a name for each part."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from broker_module.compiled import step
+from broker_module.model.flux import CHUNK_WORK, MAX_BASELINES, MAX_PARAMETERS, padded
+from broker_module.model.rainbow import MAX_BANDS, Model
+from broker_module.model.terms import CHUNK
+
+# One curve's problem. Times count from the anchor, its brightest detection, and fluxes are in
+# units of the anchor's.
+PROBLEM = np.dtype(
+    [
+        ("mjd", "f8"),  # of the anchor
+        ("flux", "f8"),
+        ("ebv", "f8"),
+        ("flux_norm", "f8"),
+        ("low_amplitude", "f8"),  # bounds on ln(amplitude)
+        ("high_amplitude", "f8"),
+        ("pull", "f8", MAX_PARAMETERS),  # d ln(model at the anchor) / d(coordinate), if anchored
+        ("bands", "i8", MAX_BANDS),  # those with a measured flux, ascending
+        ("n_bands", "i8"),
+        ("anchor", "i8"),  # its place among the nights
+        ("n", "i8"),  # columns of the data, padded
+        ("size", "i8"),  # coordinates
+        ("n_evaluations", "i8"),
+        # While set, coordinate 0 is ln(model at the anchor) and not ln(amplitude). That is almost
+        # independent of the others, which straightens the valley that the solver walks along.
+        ("anchored", "i8"),
+    ]
+)
+
+# A place in the coordinates, and what the objective is there.
+STATE = np.dtype(
+    [
+        ("x", "f8", MAX_PARAMETERS + 1),
+        # J'J, with half the cost's gradient in column `size`; room for a unit matrix beside it
+        ("normal", "f8", (MAX_PARAMETERS + 1, 2 * (MAX_PARAMETERS + 1))),
+        ("cost", "f8"),
+        ("amplitude", "f8"),
+    ]
+)
+
+# The search for one of the model's maxima, which lies in a bracket of days from t0.
+PEAK_SEARCH = np.dtype(
+    [
+        ("left", "f8"),
+        ("right", "f8"),
+        ("left_slope", "f8"),  # d ln(flux) / dt at each end
+        ("right_slope", "f8"),
+        ("moved", "i8"),  # which end moved last: -1 the left, 1 the right, 0 neither
+        ("band", "i8"),
+        ("dt", "f8"),  # the answer, NaN if there is no maximum
+        ("level", "f8"),  # the flux then, per unit amplitude
+    ]
+)
+
+WORKSPACE = np.dtype(
+    [
+        ("work", CHUNK_WORK),
+        ("problem", PROBLEM),
+        ("current", STATE),  # where a descent starts and ends
+        ("trial", STATE),  # the step that it is trying
+        ("system", STATE),  # the damped equations for that step
+        ("best", STATE),  # the lowest of the descents
+        ("held", STATE),  # the best so far, while a fit without a suspect point is tried
+    ]
+)
+
+# Rows of the data. Column 0 repeats the anchor with no weight, and night i is column i + 1.
+(
+    DAYS,  # from the anchor
+    BAND,
+    FLUX,
+    WEIGHT,  # 1 / (the error with its floor); 0 for a rejected night
+    LOWEST,  # the least residual that counts: 0 for a limit, else minus infinity
+    GAIN,  # the part of the light that the Milky Way's dust lets through
+    SHARE,  # how much of a weighted residual is real error
+    MODEL,  # the model's flux at the last place measured
+    IN_BASELINE,  # from here, a row for each baseline: 1 in the columns of its band
+) = range(9)
+DATA_ROWS = IN_BASELINE + MAX_BASELINES
+
+
+class SolverArrays(NamedTuple):
+    """What Python hands to a kernel, which makes a `Solver` of it."""
+
+    layouts: np.ndarray  # one LAYOUT
+    recipes: np.ndarray  # one RECIPE
+    tables: np.ndarray
+    spaces: np.ndarray  # one WORKSPACE
+    searches: np.ndarray
+    data: np.ndarray
+    scratch: np.ndarray
+
+
+class Solver(NamedTuple):
+    """A model, how to fit it, and the memory in which one curve at a time is fitted."""
+
+    layout: Any  # model.flux.LAYOUT
+    recipe: Any  # recipe.RECIPE
+    tables: np.ndarray  # what the spectrum knows of each band
+    work: Any  # model.flux.CHUNK_WORK
+    problem: Any  # PROBLEM
+    states: Any  # the STATEs of a WORKSPACE
+    searches: np.ndarray  # PEAK_SEARCH
+    data: np.ndarray  # [row, column], as above
+    scratch: np.ndarray  # a number for each night
+
+
+@step(inline="always")  # numba cannot return records in a tuple
+def solver_of(arrays: SolverArrays) -> Solver:
+    space = arrays.spaces[0]
+    return Solver(
+        layout=arrays.layouts[0],
+        recipe=arrays.recipes[0],
+        tables=arrays.tables,
+        work=space.work,
+        problem=space.problem,
+        states=space,
+        searches=arrays.searches,
+        data=arrays.data,
+        scratch=arrays.scratch,
+    )
+
+
+class Memory(threading.local):
+    """Working memory for each thread that uses it, grown to its longest curve."""
+
+    def __init__(self) -> None:
+        self.spaces, self._searches = np.zeros(1, WORKSPACE), np.zeros(CHUNK, PEAK_SEARCH)
+        self._longest = -1
+
+    def arrays(self, model: Model, recipes: np.ndarray, n_nights: int) -> SolverArrays:
+        """The solver's arrays, with room for a curve of this many nights."""
+        if n_nights > self._longest:
+            self._longest = n_nights + CHUNK
+            self._data = np.empty((DATA_ROWS, padded(self._longest + 1)))
+            self._scratch = np.empty(2 * self._longest + 256)
+        return SolverArrays(
+            model.layout, recipes, model.tables, self.spaces, self._searches, self._data,
+            self._scratch,
+        )  # fmt: skip
