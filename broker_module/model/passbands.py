@@ -13,7 +13,6 @@ from broker_module.photometry import BANDS
 
 SHORTEST_ANGSTROM, LONGEST_ANGSTROM = 1000.0, 60_000.0
 HC_OVER_K = 1.438776877e8  # Angstrom K
-R_V = 3.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,41 +74,6 @@ class Passband:
         basis, _ = np.linalg.qr(np.sqrt(weight)[:, None] * polynomials)
         nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
         return centre + reach * nodes, vectors[0] ** 2
-
-    @property
-    def extinction(self) -> float:
-        """Magnitudes of Milky Way extinction per unit E(B-V), for a 10,000 K source."""
-        wavelength, weight = self.samples
-        light = weight / wavelength**3 / np.expm1(HC_OVER_K / wavelength / 10_000)
-        return float(np.average(_fitzpatrick(1e4 / wavelength), weights=light))
-
-
-def _fitzpatrick(x: np.ndarray) -> np.ndarray:
-    """A / E(B-V) at `x` inverse microns, by Fitzpatrick (1999) for R_V = 3.1.
-
-    Schlafly and Finkbeiner (2011) calibrated the dust map's scale with this law.
-    """
-    knots = 1e4 / np.array([np.inf, 26500, 12200, 6000, 5470, 4670, 4110, 2700, 2600])
-    values = np.r_[0, 0.265, 0.829, 2.688, 3.055, 3.806, 4.315, _ultraviolet(knots[-2:])]
-    return np.where(x < knots[-2], _natural_spline(x, knots, values), _ultraviolet(x))
-
-
-def _ultraviolet(x: np.ndarray) -> np.ndarray:
-    """The law below 2700 Angstrom: a line, the bump at 2175 Angstrom and the far-UV rise."""
-    slope = -0.824 + 4.717 / R_V
-    bump = 3.23 * x**2 / ((x**2 - 4.596**2) ** 2 + (0.99 * x) ** 2)
-    far = (x - 5.9).clip(0)
-    return R_V + 2.030 + slope * (x - 3.007) + bump + 0.41 * (0.5392 * far**2 + 0.05644 * far**3)
-
-
-def _natural_spline(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The cubic spline through the knots, as a line plus a sum of |x - knot|^3."""
-
-    def basis(at: np.ndarray) -> np.ndarray:
-        return np.column_stack([abs(at[:, None] - knots) ** 3, np.ones(len(at)), at])
-
-    straight_ends = np.pad([np.ones(len(knots)), knots], ((0, 0), (0, 2)))
-    return basis(x) @ np.linalg.solve(np.vstack([basis(knots), straight_ends]), np.r_[values, 0, 0])
 
 
 @cache

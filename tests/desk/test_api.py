@@ -12,6 +12,7 @@ import broker_module as rb
 from broker_module.desk.packing import band_numbers
 from broker_module.field_types import FIELDS
 from broker_module.fields import STATUSES
+from broker_module.model.extinction import band_extinction
 from broker_module.model.passbands import built_in
 from broker_module.record import PAPER_PARAMETERS
 from tests.fitting.curves import PEAK, TRUTH, supernova
@@ -68,7 +69,8 @@ def test_a_redshift_moves_the_blue_peak_to_rest_frame_b():
 
 def test_dereddening_restores_the_temperature_and_keeps_fluxes_as_observed():
     curve = supernova(noise=0.003)
-    dimming = np.array([10 ** (-0.4 * 0.3 * built_in()[b].extinction) for b in curve["band"]])
+    dimming = np.array([band_extinction(built_in()[b]) for b in curve["band"]])
+    dimming = 10 ** (-0.4 * 0.3 * dimming)
     dusty = {**curve, "flux": curve["flux"] * dimming, "flux_err": curve["flux_err"] * dimming}
     plain, corrected = rb.fit(**dusty), rb.fit(**dusty, ebv=0.3)
     assert (plain.dereddened, corrected.dereddened) == (False, True)
