@@ -1,34 +1,73 @@
-"""Rainbow black-body fits and peak forecasts for astronomical alerts."""
+"""Rainbow black-body fits, classes and forecasts for astronomical alerts."""
 
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from broker_module.errors import InputError, RainbowError
 from broker_module.version import __version__
 
-# Public names load on first use, so that `--help` does not wait for numba.
-_HOMES = {
-    "Model": "model.rainbow",
-    "Passband": "model.passbands",
-    "Parameter": "model.terms",
-    "Term": "model.terms",
-    "fit": "desk.api",
-    "fit_table": "desk.api",
-    "fit_minuit": "desk.minuit",
-    "fit_per_band": "fitting.per_band",
-    "read_table": "desk.tables",
+if TYPE_CHECKING:
+    from broker_module.desk.api import fit, fit_table
+    from broker_module.desk.minuit import fit_minuit
+    from broker_module.desk.result import Result
+    from broker_module.desk.tables import read_table
+    from broker_module.fitting.per_band import fit_per_band
+    from broker_module.history.reading import read_history
+    from broker_module.kafka.subscription import subscribe
+    from broker_module.model.passbands import Passband
+    from broker_module.model.rainbow import Model
+    from broker_module.model.terms import Parameter, Term
+    from broker_module.packets.packet import Packet
+    from broker_module.targets.planning import plan
+else:
+    # The same names, loaded on first use so that `--help` does not wait for numba.
+    _HOMES = {
+        "fit": "desk.api",
+        "fit_table": "desk.api",
+        "fit_minuit": "desk.minuit",
+        "Result": "desk.result",
+        "read_table": "desk.tables",
+        "fit_per_band": "fitting.per_band",
+        "read_history": "history.reading",
+        "subscribe": "kafka.subscription",
+        "Passband": "model.passbands",
+        "Model": "model.rainbow",
+        "Parameter": "model.terms",
+        "Term": "model.terms",
+        "Packet": "packets.packet",
+        "plan": "targets.planning",
+    }
 
-    "subscribe": "kafka.subscription",
-}  # fmt: skip
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+        globals()[name] = getattr(home, name)
+        return globals()[name]
 
-__all__ = ["InputError", "RainbowError", "__version__"]
-__all__ += list(_HOMES)
+
+def __dir__() -> list[str]:
+    return __all__
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
+__all__ = [
+    "InputError",
+    "Model",
+    "Packet",
+    "Parameter",
+    "Passband",
+    "RainbowError",
+    "Result",
+    "Term",
+    "__version__",
+    "fit",
+    "fit_minuit",
+    "fit_per_band",
+    "fit_table",
+    "plan",
+    "read_history",
+    "read_table",
+    "subscribe",
+]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.desk.dust import chosen_dust
 from broker_module.field_types import TIME
 from broker_module.forecast.weights import calibration_of
-from broker_module.history.store import Store, open_store, without_history
+from broker_module.history.store import Joined, Store, open_store, without_history
 from broker_module.model.dust import Dust, coarse_ebv, locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
@@ -40,8 +41,19 @@ class Pipeline:
 
     def process(self, alerts: Alerts) -> pa.RecordBatch:
         """The packets, in the alerts' order. Offering a batch again after an error is safe."""
-        heads, context = alerts.heads, alerts.context.copy()
         joined = without_history(alerts) if self.store is None else self.store.join(alerts)
+        return self._packets(alerts.heads, alerts.context, joined)
+
+    def stream(self, alerts: Alerts) -> Iterator[pa.RecordBatch]:
+        """The same packets a few at a time, so that long histories never fill the memory."""
+        if self.store is None:
+            yield self.process(alerts)
+            return
+        for piece, joined in self.store.pieces(alerts):
+            yield self._packets(alerts.heads[piece], alerts.context[piece], joined)
+
+    def _packets(self, heads: np.ndarray, context: np.ndarray, joined: Joined) -> pa.RecordBatch:
+        context = context.copy()
         locate(context, heads["ra"], heads["dec"], self.dust)
 
         columns = fit_columns(fit_curves(joined.curves, context, self.model))

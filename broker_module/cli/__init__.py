@@ -18,7 +18,7 @@ from broker_module.version import __version__
 
 COMMANDS = [
     *("demo", "run", "retry", "replay", "tail"),  # the stream
-    *("enrich", "targets", "simulate"),  # files of alerts
+    *("enrich", "targets", "simulate", "data"),  # files of alerts
     *("fit", "plot", "train"),  # light curves
 ]
 
