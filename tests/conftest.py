@@ -34,10 +34,19 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def data():
-    """The folder of public alerts and light curves."""
-    default = Path(__file__).parents[2] / "shared" / "data"
+def fetched_data():
+    """The folder of public alerts and light curves, with at least what `rainbow-broker data` gets."""
+    root = Path(__file__).parents[1]
+    default = root / "data" if (root / "data").is_dir() else root.parent / "shared" / "data"
     folder = Path(os.environ.get("TEST_DATA", default))
     if not folder.is_dir():
-        missing(f"no public data in {folder}; set TEST_DATA")
+        missing(f"no public data in {folder}; run `rainbow-broker data`, or set TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def data(fetched_data):
+    """That folder, with the sets that the command leaves out too (docs/data.md)."""
+    if not (fetched_data / "real_sne").is_dir():
+        missing(f"{fetched_data} lacks the sets that `rainbow-broker data` leaves out")
+    return fetched_data

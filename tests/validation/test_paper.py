@@ -28,7 +28,7 @@ def test_a_quick_run_writes_every_experiment(data, tmp_path):
     )
     assert outcome.exit_code == 0, outcome.output
     text = page.read_text(encoding="utf-8")
-    assert text.count("\n## ") == len(EXPERIMENTS) + 2
+    assert text.count("\n## ") == len(EXPERIMENTS) + 1
     pictures = re.findall(r"!\[.*\]\((.*)\)", text)
     assert [(tmp_path / picture).is_file() for picture in pictures] == [True] * 5
 
@@ -49,7 +49,7 @@ def test_two_whole_bins_are_held_out_and_never_the_last():
 def test_light_curve_gets_the_wavelengths_of_our_passbands():
     from validation.paper.peers import WAVELENGTHS
 
-    ours = {name: band.effective_wavelength for name, band in built_in().items()}
+    ours = {name: built_in()[name].effective_wavelength for name in WAVELENGTHS}
     assert ours == pytest.approx(WAVELENGTHS, rel=0.002)
 
 

@@ -12,7 +12,7 @@ import click
 from broker_module.errors import RainbowError
 from broker_module.output import replacing
 from validation.paper import classification, engines, held_out, peak_times, temperatures, yse
-from validation.paper.page import Claim, Section, prose, table
+from validation.paper.page import Section, prose, table
 from validation.paper.peers import Cache
 from validation.paper.setting import Setting
 
@@ -53,24 +53,22 @@ def main(
     click.echo(f"Wrote {page}", err=True)
 
 
-def _verdicts(claims: list[Claim], heading: str) -> str:
-    rows = [[c.statement, c.found, "yes" if c.holds else "**no**"] for c in claims]
-    return table(["", "Found", heading], rows)
-
-
 def _page(sections: list[Section], setting: Setting) -> str:
-    claims = [claim for section in sections for claim in section.claims]
+    claims = [
+        [claim.statement, claim.found, "yes" if claim.holds else "no"]
+        for section in sections
+        for claim in section.claims
+    ]
     scored = (
         "**This run scores the objects that were trained and tuned on.**"
         if setting.tuning
         else "Every score is on test objects, which neither the prior nor any setting was tuned on."
     )
     blocks = [
-        "# Validation",
+        "# The paper, reproduced",
         prose("""The experiments of Russeil et al. (2024, arXiv:2310.02916), rerun beside the
-        paper's numbers. This command writes the page, from the data folder that
-        [forecast.md](forecast.md) describes; with the cache filled, only our own fits and their
-        forests are redone."""),
+        paper's numbers. This command writes the page. It needs PLAsTiCC, YSE DR1, ZTF's Bright
+        Transient Survey and the superluminous supernovae of [data.md](data.md)."""),
         "```sh\nuv run python -m validation.paper DATA --cache .validation_cache\n```",
         *(["**This is a quick run on a few objects: its numbers mean nothing.**"] * setting.quick),
         prose(f"""Four methods get the same points: Rainbow with default settings; its `paper`
@@ -78,12 +76,11 @@ def _page(sections: list[Section], setting: Setting) -> str:
         band; and the Rainbow of light-curve {version("light-curve")} (Bazin, sigmoid temperature,
         `least_squares`). {scored} The paper drew on the full PLAsTiCC test set, and our samples are
         several times smaller, so figures in round brackets are 95% intervals from resampling the
-        objects. A yes or no goes by the value, even where its interval allows either."""),
-        "Where a statement compares two methods, Found is the first's figure minus the second's.",
-        "## Our targets, with default settings",
-        _verdicts([claim for claim in claims if not claim.of_paper], "Met"),
-        "## The paper's claims, with its own method",
-        _verdicts([claim for claim in claims if claim.of_paper], "Reproduced"),
+        objects."""),
+        "## The paper's claims",
+        prose("""These use the `paper` preset, and a yes or no goes by the value, even where its
+        interval allows either. nRMSEo is the error on held-out points, explained below."""),
+        table(["The paper says", "We find", "Reproduced"], claims),
     ]
     for section in sections:
         blocks += [f"## {section.title}", *section.blocks]

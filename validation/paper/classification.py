@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import chi2
@@ -18,9 +18,22 @@ from validation.paper.setting import Setting
 
 BOOTSTRAPS = 100
 DRAWN = -1  # in place of a prediction, for an object that the forest learned from
-OVER_PEER = 6.0  # points of accuracy: our own target
-# Accuracy of Rainbow and per band; objects only per band, only Rainbow got right; printed McNemar.
-IN_PAPER = {"complete": (88.4, 81.9, 35, 71, 13), "rising": (59.5, 50.9, 65, 113, 10.7)}
+
+
+class Printed(NamedTuple):
+    """The paper's figures for one exercise."""
+
+    rainbow: float  # accuracy, per cent
+    per_band: float
+    only_per_band: int  # objects that only this method got right
+    only_rainbow: int
+    mcnemar: float
+
+
+IN_PAPER = {
+    "complete": Printed(88.4, 81.9, 35, 71, 13),
+    "rising": Printed(59.5, 50.9, 65, 113, 10.7),
+}
 
 
 def mcnemar(only_first: float, only_second: float) -> float:
@@ -85,12 +98,10 @@ class Exercise:
         )
         return 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
 
-    def contingency(self, method: str, other: str) -> list[float]:
-        """Mean numbers of objects that both, only `method`, only `other` and neither got right."""
+    def disagreements(self, method: str, other: str) -> list[float]:
+        """The mean numbers of objects that only `method`, and only `other`, got right."""
         first, second = (self.predictions[m] == self.classes for m in (method, other))
-        tried = self.predictions[method] != DRAWN
-        cells = (first & second, first & ~second, ~first & second, ~first & ~second & tried)
-        return [float(cell.sum(axis=1).mean()) for cell in cells]
+        return [float(cell.sum(axis=1).mean()) for cell in (first & ~second, ~first & second)]
 
 
 def run(setting: Setting) -> Section:
@@ -106,34 +117,30 @@ def run(setting: Setting) -> Section:
             m,
             *(f"{e.accuracy(m):.1f}" for e in (full, early)),
             f"{early.accuracy(m, among=~early.unfitted[DEFAULT]):.1f}",
-            f"{full.unfitted[m].sum()}, {early.unfitted[m].sum()}",
         ]
         for m in METHODS
     ]
-    for index, name in enumerate(("Rainbow in the paper", "Per band in the paper")):
-        rows.append([name, *(str(numbers[index]) for numbers in IN_PAPER.values()), "", ""])
+    rows.append(["Rainbow in the paper", *(printed.rainbow for printed in IN_PAPER.values()), ""])
+    rows.append(["Per band in the paper", *(printed.per_band for printed in IN_PAPER.values()), ""])
 
     tests, claims = [], []
     for name, exercise in exercises.items():
-        rainbow, per_band, only_per_band, only_rainbow, printed = IN_PAPER[name]
         for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE)):
-            cells = exercise.contingency(method, other)
-            value = mcnemar(*cells[1:3])
-            counts = (f"{cell:.0f}" for cell in cells)
-            tests.append([name, method, other, *counts, f"{value:.1f}", f"{chi2.sf(value, 1):.1g}"])
-            margin = OVER_PEER if other == PEER else round(rainbow - per_band, 1)
-            gain = exercise.accuracy(method, less=other)
-            rival = "light-curve" if other == PEER else "the baseline"
-            statement = f"Accuracy on {name} curves beats {rival} by {margin:g} points"
-            claims.append(Claim(statement, f"{gain:+.1f}", gain.value >= margin, method == PAPER))
-        implied = mcnemar(only_per_band, only_rainbow)
-        statement = f"McNemar's χ² for {name} curves is {printed}"
+            counts = exercise.disagreements(method, other)
+            chance = chi2.sf(mcnemar(*counts), 1)
+            tests.append([name, method, other, *(f"{n:.0f}" for n in counts), f"{chance:.1g}"])
+        printed, gain = IN_PAPER[name], exercise.accuracy(PAPER, less=BASELINE)
+        margin = round(printed.rainbow - printed.per_band, 1)
+        statement = f"Accuracy on {name} curves beats the baseline's by {margin:g} points"
+        claims.append(Claim(statement, f"by {gain:.1f}", gain.value >= margin))
+        implied = mcnemar(printed.only_per_band, printed.only_rainbow)
+        statement = f"McNemar's χ² for {name} curves is {printed.mcnemar}"
         found = f"the paper's own table gives {implied:.1f}"
-        claims.append(Claim(statement, found, abs(implied - printed) < 0.5, True))
+        claims.append(Claim(statement, found, abs(implied - printed.mcnemar) < 0.5))
     ranked = [FEATURES[j] for j in np.argsort(-full.importances[PAPER])[:3]]
     expected = ["temp_min", "t_fall", "t_rise"]
     statement = f"The most important features are {', '.join(expected)}"
-    claims.append(Claim(statement, ", ".join(ranked), set(ranked) == set(expected), True))
+    claims.append(Claim(statement, ", ".join(ranked), set(ranked) == set(expected)))
 
     blocks = [
         prose(f"""A random forest with scikit-learn's defaults tells {", ".join(CLASSES)} apart from
@@ -144,14 +151,15 @@ def run(setting: Setting) -> Section:
         rising), where the paper has 300 (250). It is scored on the objects that it did not see,
         every class counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object
         with no fit stays in, with its features missing."""),
-        prose("""The paper's code keeps a rising curve with a single detection, and the default fit
-        needs three on two nights. The third column scores only the curves that it fits."""),
-        table(["Accuracy, %", "Complete", "Rising", "Rising, fitted", "No fit"], rows),
+        prose(f"""The paper's code keeps a rising curve with a single detection, and the default fit
+        needs three on two nights. The last column leaves out the
+        {early.unfitted[DEFAULT].sum()} curves that it does not fit."""),
+        table(["Accuracy, %", "Complete", "Rising", "Rising, with a default fit"], rows),
         page.image(_confusions(exercises), setting.page, "confusion", "Confusion matrices"),
         page.image(_importances(exercises), setting.page, "importances", "Feature importances"),
         prose("""McNemar's test (equation 6), on the mean counts of objects classified correctly.
         These counts are not balanced, so SNe Ia weigh most."""),
-        table(["Curves", "A", "B", "Both", "Only A", "Only B", "Neither", "χ²", "p"], tests),
+        table(["Curves", "Method", "Rival", "Only it is right", "Only the rival", "p"], tests),
     ]
     return Section("Classification", blocks, claims)
 

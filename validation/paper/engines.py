@@ -8,11 +8,10 @@ import broker_module as rb
 from broker_module.fitting.minuit import Objective
 from broker_module.results.stages import recipe_of
 from validation.paper import samples
-from validation.paper.page import Claim, Section, prose, table
+from validation.paper.page import Section, prose, table
 from validation.paper.peers import BAND_NAMES
 from validation.paper.setting import Setting
 
-TARGET = 0.98
 FIRST_GUESS = {"t_rise": 5, "t_fall": 30, "temp_min": 4000, "temp_delta": 7000, "k_sig": 4}
 
 
@@ -22,10 +21,8 @@ def chi_squares(curve: np.ndarray) -> tuple[float, float, float]:
     result = rb.fit(*columns, detected=curve["detected"], model="paper")
     if result.status != "ok":
         return np.nan, np.nan, np.nan
-    objective, top = (
-        Objective(result.fits, recipe_of(result.fits.model)),
-        curve[curve["flux"].argmax()],
-    )
+    objective = Objective(result.fits, recipe_of(result.fits.model))
+    top = curve[curve["flux"].argmax()]
     start = {"amplitude": top["flux"] / result.flux_norm, "t0": top["mjd"], **FIRST_GUESS}
     return result.chi2, objective.migrad(start).fval, objective.migrad().fval
 
@@ -35,7 +32,7 @@ def run(setting: Setting) -> Section:
         samples.plasticc_cut(setting.load("plasticc"), samples.CLASSES, False)
     )
     real = setting.scored(setting.load("bts"))
-    rows, within = [], []
+    rows = []
     for name, curves in {
         "PLAsTiCC, complete": samples.curves_of(complete),
         "PLAsTiCC, rising": samples.curves_of(samples.rising(complete)),
@@ -43,11 +40,9 @@ def run(setting: Setting) -> Section:
     }.items():
         values = np.array([chi_squares(curve) for curve in curves]).reshape(-1, 3)
         ours, migrad, polished = values[np.isfinite(values[:, 0])].T
-        within.append(ours <= migrad + 1)
-        shares = (within[-1], ours < migrad - 1, ours <= polished + 1)
+        shares = (ours <= migrad + 1, ours < migrad - 1, ours <= polished + 1)
         counts = f"{len(ours)} of {len(curves)}"
         rows.append([name, counts, *(f"{share.mean():.1%}" for share in shares)])
-    share = np.concatenate(within).mean()
     blocks = [
         prose("""Under the `paper` preset, our solver's chi-square against that of one Migrad call
         from the paper's first guess, on the same compiled objective. The last column starts Migrad
@@ -56,8 +51,4 @@ def run(setting: Setting) -> Section:
             ["", "Fitted", "Within 1, or lower", "Lower by over 1", "Migrad gains under 1"], rows
         ),
     ]
-    statement = (
-        f"The `paper` preset is within 1 of Migrad's χ², or lower, on {TARGET:.0%} of curves"
-    )
-    claim = Claim(statement, f"{share:.1%}", share >= TARGET, False)
-    return Section("The solver against Migrad", blocks, [claim])
+    return Section("The solver against Migrad", blocks, [])

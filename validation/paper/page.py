@@ -1,4 +1,4 @@
-"""The parts of the page: tables, intervals, figures and verdicts."""
+"""The parts of the page: tables, intervals and figures."""
 
 from __future__ import annotations
 
@@ -17,12 +17,11 @@ COLOURS = dict(zip(METHODS, ("#d55e00", "#e69f00", "#0072b2", "#009e73")))
 
 
 class Claim(NamedTuple):
-    """A statement, of the paper's or a target of ours, and how it fared."""
+    """A statement of the paper's, and how it fared under the paper's own method."""
 
     statement: str
     found: str
     holds: bool
-    of_paper: bool
 
 
 class Section(NamedTuple):

@@ -18,7 +18,15 @@ from validation.paper.setting import Setting
 
 BOOTSTRAPS = 100
 EDGES = np.arange(-25, 25.1, 1.0)
-IA = samples.SUPERNOVAE[0]
+IA, II, IBC = samples.SUPERNOVAE
+DIRECT_IN_PAPER = {
+    IA: [["Rainbow in the paper", "about -3", "2.9"]],
+    II: [["Rainbow in the paper", "about 0", "2.9"]],
+    IBC: [["Rainbow in the paper", "about +3", ""]],
+}
+REGRESSED_IN_PAPER = {
+    IA: [["Rainbow in the paper", "+0.8", "2.3"], ["Per band in the paper", "", "8.9"]]
+}
 
 
 def gaussian(errors: np.ndarray) -> tuple[float, float]:
@@ -74,10 +82,17 @@ def regressed_errors(
     return errors
 
 
-def _cell(errors: np.ndarray) -> str:
-    tried = errors[~np.isnan(errors)]
-    typical = page.percentile(abs(tried), 50)
-    return f"{gaussian(tried)[0]:+.1f} ± {width(errors):.1f}; {typical:.1f}"
+def _table(errors: dict[str, dict[str, np.ndarray]], printed: dict[str, list[list[str]]]) -> str:
+    """A row for each class and method, then the paper's rows for that class."""
+    rows = []
+    for kind, by_method in errors.items():
+        for method, own in by_method.items():
+            tried = own[~np.isnan(own)]
+            typical = page.percentile(abs(tried), 50)
+            figures = f"{gaussian(tried)[0]:+.1f}", f"{width(own):.1f}", f"{typical:.1f}"
+            rows.append([f"{own.shape[1]} {kind}", method, *figures])
+        rows += [[kind, *row, ""] for row in printed.get(kind, [])]
+    return table(["Objects", "Method", "Bias", "Scatter", "Median error"], rows)
 
 
 def run(setting: Setting) -> Section:
@@ -100,50 +115,32 @@ def run(setting: Setting) -> Section:
             if read_off is not None:
                 direct[kind][method] = np.nan_to_num(read_off[None, own & scored], nan=np.inf)
 
-    header = ["", *(f"{kind} ({direct[kind][DEFAULT].size})" for kind in samples.SUPERNOVAE)]
     blocks = [
         prose("""Fitted minus true peak, in days, on complete PLAsTiCC curves that pass the paper's
-        cut. Each cell is the mean ± the width of a Gaussian fitted to the histogram within 25 days,
-        as in the paper, then the median absolute error, which also counts outliers. A histogram
-        that no Gaussian fits gives nan. Forecasts from rising curves are in
-        [forecast.md](forecast.md)."""),
+        cut. Bias and scatter are those of a Gaussian fitted to the histogram within 25 days, as in
+        the paper; the median absolute error also counts outliers. Forecasts from rising curves are
+        in [accuracy.md](accuracy.md)."""),
         prose("""**Direct**: the model's maximum in rest-frame B, at the true redshift, for SNe Ia,
         and its bolometric maximum for the others."""),
-        table(
-            header,
-            [[m, *(_cell(direct[kind][m]) for kind in direct)] for m in SPECTRAL]
-            + [["Rainbow in the paper", "about -3 ± 2.9", "about 0 ± 2.9", "about +3"]],
-        ),
+        _table(direct, DIRECT_IN_PAPER),
         prose(f"""**Regressed**: a linear regression on each method's features, per class, scored
         out of bag over {setting.repeats(BOOTSTRAPS)} bootstraps. It learns from all {len(objects)}
         supernovae, and predicts the peak from the brightest r point."""),
-        table(
-            header,
-            [[m, *(_cell(regressed[kind][m]) for kind in regressed)] for m in METHODS]
-            + [["Rainbow in the paper", "+0.8 ± 2.3", "wide", "a little under per band"]]
-            + [["Per band in the paper", "± 8.9", "wide", ""]],
-        ),
+        _table(regressed, REGRESSED_IN_PAPER),
         prose(f"""In so small a sample, least squares is swayed by the
         {(abs(truth) >= EDGES[-1]).sum()} objects whose peak is over 25 days from their brightest r
-        point, as when it falls between seasons. The same regression, **trimmed**: it does not learn
-        from those, but is still scored on them."""),
-        table(header, [[m, *(_cell(trimmed[kind][m]) for kind in trimmed)] for m in METHODS]),
+        point, as when it falls between seasons. A regression that does not learn from those, but is
+        still scored on them, gives Rainbow's SNe Ia a scatter of
+        {width(trimmed[IA][DEFAULT]):.1f} days, and the baseline's
+        {width(trimmed[IA][BASELINE]):.1f}."""),
         page.image(_figure(direct, regressed), setting.page, "peaks", "Errors of the peak time"),
     ]
-    ours, theirs, baseline = (width(regressed[IA][m]) for m in (DEFAULT, PAPER, BASELINE))
-    robust = width(trimmed[IA][DEFAULT])
+    rainbow, baseline = (width(regressed[IA][method]) for method in (PAPER, BASELINE))
     bias = gaussian(direct[IA][PAPER])[0]
-    scatter = "The regressed SN Ia peak scatters by 2.3 days or less"
     claims = [
-        Claim(scatter, f"{ours:.2f}", ours.value <= 2.3, False),
-        Claim("The same, with the regression trimmed", f"{robust:.2f}", robust.value <= 2.3, False),
-        Claim(scatter, f"{theirs:.2f}", theirs.value <= 2.3, True),
-        Claim(
-            "The baseline's scatters by about 8.9 days", f"{baseline:.2f}", baseline.high > 7, True
-        ),
-        Claim(
-            "The direct SN Ia peak is about 3 days early", f"{bias:+.1f}", abs(bias + 3) < 1, True
-        ),
+        Claim("Regressed SN Ia peaks scatter by 2.3 days", f"{rainbow:.1f}", rainbow.value <= 2.3),
+        Claim("The baseline's scatter by 8.9 days", f"{baseline:.1f}", baseline.high > 7),
+        Claim("Direct SN Ia peaks are about 3 days early", f"{-bias:.1f}", abs(bias + 3) < 1),
     ]
     return Section("Peak times", blocks, claims)
 

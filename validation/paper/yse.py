@@ -13,6 +13,7 @@ from validation.paper.page import Claim, Section, prose, table
 from validation.paper.setting import Setting
 
 PERCENTS = tuple(range(30, 101, 10))
+TABULATED = (30, 50, 100)  # the figure has them all
 SEEDS = 10
 WITH_I = "Rainbow with PS1 i"
 
@@ -42,6 +43,7 @@ def run(setting: Setting) -> Section:
             for values in medians.values()
         ]
         for row, percent in enumerate(percents)
+        if percent in TABULATED
     ]
     blocks = [
         prose(f"""Held-out nRMSEo in g and r on spectroscopic SNe Ia, II and Ibc of YSE DR1, after
@@ -55,11 +57,13 @@ def run(setting: Setting) -> Section:
         page.image(_figure(percents, medians), setting.page, "yse", "nRMSEo against sampling"),
     ]
     gap = medians[PAPER] - medians[BASELINE]
-    sparse, full = (f"{g.mean():+.2f} ± {g.std(ddof=1):.2f} in nRMSEo" for g in gap[[0, -1]])
+    sparse, full = (
+        f"nRMSEo differs by {g.mean():+.2f} ± {g.std(ddof=1):.2f}" for g in gap[[0, -1]]
+    )
     alike = abs(gap[-1].mean()) < medians[BASELINE][-1].std(ddof=1)
     claims = [
-        Claim("On YSE with 30% of points it beats the baseline", sparse, gap[0].mean() < 0, True),
-        Claim("With all points the two are equivalent", full, alike, True),
+        Claim("On YSE with 30% of points it beats the baseline", sparse, gap[0].mean() < 0),
+        Claim("With all points the two are equivalent", full, alike),
     ]
     return Section("Real supernovae, subsampled", blocks, claims)
 
