@@ -35,7 +35,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def fetched_data():
-    """The folder of public alerts and light curves, with at least what `rainbow-broker data` gets."""
+    """The folder of public alerts and light curves: at least what `rainbow-broker data` gets."""
     root = Path(__file__).parents[1]
     default = root / "data" if (root / "data").is_dir() else root.parent / "shared" / "data"
     folder = Path(os.environ.get("TEST_DATA", default))

@@ -97,9 +97,11 @@ def run(setting: Setting) -> Section:
     header = ["", "Median nRMSEo", "75th percentile", "No fit"]
     blocks = [
         prose("""Two five-day bins that hold a detection are taken out of each gri curve, and the
-        fit to the rest is scored on them by equation 5: nRMSEo, the root mean of residual² / 2σ².
+        fit to the rest is scored on them by equation 5: nRMSEo, the root mean of half the
+        squared residuals, in units of their errors.
         Lower is better, and noise alone gives 0.71. The code that the paper cites omits the 2; if
-        that made its table 1, multiply our figures by 1.41 to compare. A curve with no fit counts as the
+        that made its table 1, multiply our figures by 1.41 to compare.
+        A curve with no fit counts as the
         worst."""),
         prose(f"""**The paper's cut** (four detections in each band, the peak between detections)
         leaves {cut.count} PLAsTiCC supernovae, each drawn {draws} times. Most are in the deep
