@@ -40,6 +40,8 @@ NUMBERS = (
     "peak_g_mjd_err",  # as peak_blue_mjd_err, but never moved by a redshift
     "latest_temperature",  # the model's at latest_mjd, whether or not a colour was measured then
     "latest_cooling_rate",
+    "mag_mjd",  # the date of the detection that `mag` is of
+    "mag_band",  # the number of its band
 )
 COUNTS = ("n_points", "n_detections", "n_rejected", "n_nights", "n_bands", "n_evaluations")
 
