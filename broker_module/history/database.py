@@ -1,37 +1,50 @@
-"""What the store asks of a database, and how a database fails."""
+"""The history's tables, what the store asks of a database, and how a database fails."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from broker_module.errors import RainbowError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# One row per survey object. `name` is survey:object_id; the next six are sky.OBJECT;
-# `written` is the day of the last write, counted from 1970; `points` are merge.STORED bytes.
-COLUMNS = ("name", "survey", "cell", "ra", "dec", "first_mjd", "last_mjd", "written", "points")
 Row = tuple[Any, ...]
 
-_TABLES = """
-CREATE TABLE rainbow_objects (
-    name {text} PRIMARY KEY,
-    survey SMALLINT NOT NULL,
-    cell BIGINT NOT NULL,
-    ra FLOAT8 NOT NULL,
-    dec FLOAT8 NOT NULL,
-    first_mjd FLOAT8 NOT NULL,
-    last_mjd FLOAT8 NOT NULL,
-    written INTEGER NOT NULL,
-    points {bytes} NOT NULL
-);
-CREATE INDEX rainbow_objects_cell ON rainbow_objects (cell);
-CREATE INDEX rainbow_objects_written ON rainbow_objects (written);
-CREATE TABLE rainbow_format (version INTEGER NOT NULL);
-INSERT INTO rainbow_format VALUES ({version})
-"""
+
+class Table(NamedTuple):
+    name: str
+    columns: dict[str, str]  # with their types, as PostgreSQL names them
+    key: tuple[str, ...]
+
+
+# A `name` is survey:object_id. `journal` explains the first two tables, and `sky` the third.
+_CONTENTS = {"checksum": "bigint", "sightings": "bytea", "reports": "bytea"}
+OBJECTS = Table(
+    "rainbow_journals",
+    {
+        "name": "text",
+        "written": "integer",
+        "alerted": "integer",
+        "next_part": "integer",
+        "cells": "bytea",
+        **_CONTENTS,
+    },
+    ("name",),
+)
+PARTS = Table(
+    "rainbow_parts",
+    {"name": "text", "needed_until": "float8", "number": "integer", "size": "integer", **_CONTENTS},
+    ("name", "needed_until", "number"),
+)
+PLACES = Table(
+    "rainbow_places",
+    {"cell": "bigint", "name": "text", "mjd": "float8", "ra": "float8", "dec": "float8"},
+    ("cell", "name", "mjd", "ra", "dec"),
+)
+NOTES = Table("rainbow_notes", {"name": "text", "value": "text"}, ("name",))
+FORMAT = Table("rainbow_format", {"version": "integer"}, ("version",))
 
 
 class StoreError(RainbowError):
@@ -42,33 +55,56 @@ class StoreUnavailable(RainbowError):  # noqa: N818
     """The history cannot be reached just now. The same batch can safely be offered again."""
 
 
+class StoreBusy(StoreUnavailable):
+    """Another process has held a lock for long."""
+
+
 class Database(Protocol):
-    def transaction(self) -> AbstractContextManager[None]:
+    """The little that differs between SQLite and PostgreSQL. Use it inside a transaction."""
+
+    where: str  # for messages; it holds no password
+
+    def transaction(self, write: bool = True) -> AbstractContextManager[None]:
         """Commit the block or undo it, and turn the driver's errors into ours."""
 
-    def lock(self, names: Sequence[str], cells: Sequence[int], today: int) -> None:
-        """Keep other writers from these sorted names, present or not, until the commit."""
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """Run SQL that both databases understand, with `?` for each parameter."""
 
-    def select(self, columns: Sequence[str], key: str, values: Sequence[Any]) -> list[Row]:
-        """These columns of the rows whose column `key` is among `values`."""
+    def has_table(self, name: str) -> bool: ...
 
-    def write(self, moved: list[Row], unmoved: list[Row]) -> None:
-        """Replace locked rows. The `unmoved` exist, and keep their `cell` and `written`."""
+    def create(self, table: Table) -> None: ...
 
-    def delete_written_before(self, day: int, at_most: int) -> int:
-        """Delete rows that nobody is writing, and count them."""
+    def lock_format(self) -> None:
+        """Keep others from setting up or upgrading the tables, until the commit."""
+
+    def lock(self, names: Sequence[str]) -> None:
+        """Keep other writers from these objects until the commit. New ones may get empty rows."""
+
+    def select(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        key: str,
+        values: Sequence[Any],
+        at_least: tuple[str, float] | None = None,
+    ) -> list[Row]:
+        """Rows whose `key` is among `values`, and which reach a bound in another column."""
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        """Add whole rows, but for those whose key is there already."""
+
+    def update(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        """Set `columns` in rows that exist. The first of them is the key."""
+
+    def delete(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        """Remove the rows that have these values in `columns`."""
 
     def close(self) -> None: ...
 
 
-def table_statements(text: str, binary: str) -> list[str]:
-    """The statements that set up an empty database, given its names for two column types."""
-    return _TABLES.format(text=text, bytes=binary, version=FORMAT_VERSION).split(";")
-
-
-def check_format(version: int, where: str) -> None:
-    if version != FORMAT_VERSION:
-        raise StoreError(
-            f"the history in {where} has format {version}, and this release reads only "
-            f"format {FORMAT_VERSION}"
-        )
+def create_statement(table: Table, spellings: dict[str, str]) -> str:
+    """CREATE TABLE, with a database's own spellings of some types."""
+    columns = (
+        f"{name} {spellings.get(kind, kind)} NOT NULL" for name, kind in table.columns.items()
+    )
+    return f"CREATE TABLE {table.name} ({', '.join(columns)}, PRIMARY KEY ({', '.join(table.key)}))"

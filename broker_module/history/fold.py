@@ -1,169 +1,182 @@
-"""Fold a batch into the histories alert by alert, giving each the light curve of its day."""
+"""Fold alerts into their objects' reports one by one, giving each the light curve of its day."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import Alerts
+from broker_module.alerts.batch import Alerts, offsets_of
 from broker_module.compiled import kernel, step
-from broker_module.history.merge import STORED, merge, reduce_rows
-from broker_module.history.sky import NOBODY
+from broker_module.history import merge
+from broker_module.history.curves import (
+    MAX_POINTS,
+    NO_SURVEY,
+    copy_rows,
+    light_curve,
+    one_per_exposure,
+)
+from broker_module.history.merge import REPEAT, REPORT
+from broker_module.history.sky import MATCHED, NOBODY, OWN
 from broker_module.photometry import POINT, Curves
 
-# For a stored history and for a joined light curve; the oldest points go first. Rubin's deep
-# fields give a few thousand a year, and a packet with this many still fits Kafka's default 1 MB.
-MAX_POINTS = 20_000
+# An object's reports are those at the positions `order[start : start + count]` of the pool.
+_OBJECT = np.dtype([("survey", "i8"), ("start", "i8"), ("count", "i8"), ("in_order", "i8")])
+
+
+class _Pool(NamedTuple):
+    reports: np.ndarray  # the stored ones, then room for the new
+    owners: np.ndarray  # for each new report, its object
+    used: np.ndarray  # one number: how many reports there are so far
+    order: np.ndarray
+    objects: np.ndarray  # _OBJECT
+
+
+class _Scratch(NamedTuple):
+    rows: np.ndarray  # REPORT: the alert's rows, as they come
+    own: np.ndarray  # REPORT: the same, one per exposure
+    member: np.ndarray  # REPORT: the points of one member
+    curve: np.ndarray  # REPORT: the points of all the members so far
+    orders: np.ndarray  # two rows of positions
+
+
+class Folded(NamedTuple):
+    curves: Curves  # of the first alerts: one at least, and all if their points fit the limit
+    news: np.ndarray  # REPORT: what those alerts added to the history, object by object
+    news_offsets: np.ndarray
 
 
 def fold(
-    alerts: Alerts, owners: np.ndarray, members: np.ndarray, histories: list[bytes]
-) -> tuple[Curves, list[memoryview]]:
-    """The light curve of each alert, and `histories` once they hold the batch.
+    alerts: Alerts,
+    members: np.ndarray,
+    surveys: np.ndarray,
+    stored: Sequence[Sequence[bytes]],
+    point_limit: int,
+) -> Folded:
+    """Join alerts to their members' reports, until their light curves pass `point_limit`.
 
-    `histories` are STORED bytes; `owners` and `members` index them, as in `sky.match`.
+    For each object, `surveys` has its survey and `stored` its reports, as runs of bytes.
     """
     rows = np.diff(alerts.offsets)
-    sizes = np.array([len(points) for points in histories], np.int64) // STORED.itemsize
-    added = np.bincount(owners - NOBODY, rows, len(sizes) + 1)[1:].astype(np.int64)
-    room = np.maximum(np.minimum(sizes + added, MAX_POINTS), sizes)
+    sizes = np.array([sum(map(len, runs)) for runs in stored], np.int64) // REPORT.itemsize
+    reporting = members[:, : MATCHED + 1].ravel() - NOBODY
+    room = sizes + np.bincount(reporting, rows.repeat(2), len(sizes) + 1)[1:].astype(np.int64)
+    n_stored, starts = int(sizes.sum()), offsets_of(room)
 
-    # A history is read where it lies, in the first part of the pool, until it is first written.
-    # It then moves to its own room in the second, so that nothing is copied just to be replaced.
-    starts, homes = np.cumsum(sizes) - sizes, np.cumsum(room) - room + sizes.sum()
-    pool = np.empty(sizes.sum() + room.sum(), STORED)
-    pool_bytes = pool.view(np.uint8).data
-    position = 0
-    for points in histories:
-        pool_bytes[position : position + len(points)] = points
-        position += len(points)
+    objects = np.zeros(len(sizes), _OBJECT)
+    objects["survey"], objects["start"], objects["count"] = surveys, starts[:-1], sizes
+    reports = np.empty(n_stored + rows.sum(), REPORT)
+    memory, position = reports.view(np.uint8).data, 0
+    for runs in stored:
+        for run in runs:
+            memory[position : position + len(run)] = run
+            position += len(run)
+    owners, order = np.empty(len(reports), np.int32), np.empty(starts[-1], np.int32)
+    pool = _Pool(reports, owners, np.zeros(1, np.int64), order, objects)
 
-    joined = np.append(room, 0)[members].sum(axis=1)
-    longest = int((rows + joined).max(initial=0))
-    scratch = np.empty((3, longest), STORED)
-    sorting = np.empty((3, longest), np.int64)
-    curves = np.empty(int(np.minimum(rows + joined, rows + 1000).sum()) + longest, POINT)
+    most_points = rows + np.append(room, 0)[members].sum(axis=1)
+    longest = most_points.max(initial=0)
+    scratch = _Scratch._make([*np.empty((4, longest), REPORT), np.empty((2, longest), np.int32)])
+    points = np.empty(min(most_points.sum(), point_limit + MAX_POINTS), POINT)
     offsets = np.zeros(len(rows) + 1, np.int64)
-    done = 0
-    while True:
-        done = _fold(
-            done, alerts.heads, alerts.rows, alerts.offsets, owners, members,
-            pool, starts, sizes, homes, scratch, sorting, curves, offsets,
-        )  # fmt: skip
-        if done == len(rows):
-            break
-        curves = np.resize(curves, 2 * len(curves))
+    batch = alerts.heads, alerts.rows, alerts.offsets
+    done = _fold(*batch, members, pool, scratch, Curves(points, offsets), point_limit)
 
-    spans = (np.stack([starts, starts + sizes]) * STORED.itemsize).tolist()
-    return Curves(curves[: offsets[-1]], offsets), [pool_bytes[a:b] for a, b in zip(*spans)]
+    new = slice(n_stored, pool.used[0])
+    by_owner = np.argsort(owners[new], kind="stable")
+    return Folded(
+        Curves(points[: offsets[done]], offsets[: done + 1]),
+        reports[new].take(by_owner),
+        offsets_of(np.bincount(owners[new], minlength=len(sizes))),
+    )
 
 
 @kernel(_nrt=False)
 def _fold(
-    first: int,
     heads: np.ndarray,
     rows: np.ndarray,
     row_offsets: np.ndarray,
-    owners: np.ndarray,
     members: np.ndarray,
-    pool: np.ndarray,
-    starts: np.ndarray,
-    sizes: np.ndarray,
-    homes: np.ndarray,
-    scratch: np.ndarray,
-    sorting: np.ndarray,
-    curves: np.ndarray,
-    offsets: np.ndarray,
+    pool: _Pool,
+    scratch: _Scratch,
+    curves: Curves,
+    point_limit: int,
 ) -> int:
-    """Fold alerts from `first` on, and return the index of the first that `curves` cannot hold."""
-    for i in range(first, len(heads)):
-        if len(curves) - offsets[i] < scratch.shape[1]:
+    """Returns how many of the alerts it has folded."""
+    for index in range(len(pool.objects)):
+        start = pool.objects[index].start
+        for k in range(pool.objects[index].count):
+            pool.order[start + k] = pool.used[0] + k
+        pool.used[0] += pool.objects[index].count
+
+    offsets, roles = curves.offsets, scratch.orders[0]
+    for i in range(len(heads)):
+        if offsets[i] > point_limit:
             return i
-        head, reported = heads[i], rows[row_offsets[i] : row_offsets[i + 1]]
-        for k in range(len(reported)):
-            sorting[0, k] = reported[k].exposure
-        order = sorting[_argsort(sorting, len(reported))]
-        own = scratch[0][: reduce_rows(reported, order, head, scratch[0])]
-
-        known, into, spare = own, scratch[1], scratch[2]
+        head, matched, total = heads[i], members[i, MATCHED], 0
+        matched_survey = NO_SURVEY if matched == NOBODY else pool.objects[matched].survey
         for slot in range(members.shape[1]):
-            member = members[i, slot]
-            if member == NOBODY:
-                break
-            history = pool[starts[member] : starts[member] + sizes[member]]
-            known = into[: merge(known, history, head.mjd, into)]
-            into, spare = spare, into
-        offsets[i + 1] = offsets[i] + _light_curve(known, head, sorting, curves[offsets[i] :])
-
-        owner = owners[i]
-        if owner != NOBODY:
-            for k in range(len(own)):
-                own[k].reported = head.mjd
-            history = pool[starts[owner] : starts[owner] + sizes[owner]]
-            count = merge(own, history, math.inf, into)
-            kept = count if count < MAX_POINTS else MAX_POINTS
-            starts[owner], sizes[owner] = homes[owner], kept
-            for k in range(kept):
-                pool[homes[owner] + k] = into[count - kept + k]
+            member, count = members[i, slot], 0
+            if member == NOBODY and slot != OWN:
+                continue
+            points = scratch.curve if slot == OWN else scratch.member
+            if member != NOBODY:
+                count = _points_before(head.mjd, pool, member, scratch.orders[1], points)
+            if slot <= MATCHED:
+                given = rows[row_offsets[i] : row_offsets[i + 1]]
+                copied = copy_rows(given, head, matched_survey, slot == MATCHED, scratch.rows)
+                distinct = one_per_exposure(scratch.rows[:copied], scratch.orders, scratch.own)
+                own = scratch.own[:distinct]
+                count = merge.unite(points, count, own, roles)
+                if member != NOBODY:
+                    _keep_news(own, roles, pool, member)
+            if slot == OWN:
+                total = count
+            else:
+                total = merge.unite(scratch.curve, total, points[:count], roles)
+        written = light_curve(scratch.curve[:total], head, curves.points[offsets[i] :])
+        offsets[i + 1] = offsets[i] + written
     return len(heads)
 
 
 @step
-def _light_curve(known: np.ndarray, head: np.record, sorting: np.ndarray, out: np.ndarray) -> int:
-    """Write in time order the valid points that were observed by the time of the alert."""
-    for k in range(len(known)):
-        sorting[0, k] = np.float64(known[k].mjd).view(np.int64)  # positive floats sort as bits
-    order = sorting[_argsort(sorting, len(known))]
-    count = 0
-    for k in range(len(known) - 1, -1, -1):
-        point = known[order[k]]
-        # Two reports of the triggering exposure can disagree on its middle by seconds.
-        trigger = point.exposure == head.exposure and point.survey == head.survey
-        if count < MAX_POINTS and not point.withdrawn and (point.mjd <= head.mjd or trigger):
-            count += 1
-        else:
-            order[k] = NOBODY
-    written = 0
-    for k in range(len(known)):
-        if order[k] != NOBODY:
-            point, copy = known[order[k]], out[written]
-            copy.mjd, copy.flux, copy.flux_err = point.mjd, point.flux, point.flux_err
-            copy.band, copy.kind, copy.detected = point.band, point.kind, point.detected
-            copy.distrusted, copy.template = False, 0
-            written += 1
+def _points_before(mjd: float, pool: _Pool, index: int, spare: np.ndarray, out: np.ndarray) -> int:
+    """Merge what alerts earlier than `mjd` reported of an object, and count the points."""
+    source, count = pool.objects[index], 0
+    order = pool.order[source.start : source.start + source.count]
+    if source.in_order < source.count:
+        merge.sort(pool.reports, order, spare)
+        source.in_order = source.count
+    for k in range(len(order)):
+        report = pool.reports[order[k]]
+        if report.reported < mjd:
+            count = merge.append(out, count, report)
+    # Repeats are not stored, so which of two ids reported an exposure last is not known.
+    for k in range(count):
+        out[k].reported = 0.0
     return count
 
 
 @step
-def _argsort(sorting: np.ndarray, count: int) -> int:
-    """Sort the first `count` keys in `sorting[0]`, and say which other row holds their order.
-
-    Photometry comes as a few ascending runs, so merging neighbouring runs takes a few passes.
-    """
-    keys, current = sorting[0], 1
-    for k in range(count):
-        sorting[current, k] = k
-    while _end_of_run(keys, sorting[current], 0, count) < count:
-        order, merged = sorting[current], sorting[3 - current]
-        start = 0
-        while start < count:
-            middle = _end_of_run(keys, order, start, count)
-            stop = _end_of_run(keys, order, middle, count)
-            i, j = start, middle
-            for k in range(start, stop):
-                if j == stop or (i < middle and keys[order[i]] <= keys[order[j]]):
-                    merged[k], i = order[i], i + 1
-                else:
-                    merged[k], j = order[j], j + 1
-            start = stop
-        current = 3 - current
-    return current
-
-
-@step
-def _end_of_run(keys: np.ndarray, order: np.ndarray, start: int, count: int) -> int:
-    stop = start + 1
-    while stop < count and keys[order[stop - 1]] <= keys[order[stop]]:
-        stop += 1
-    return stop if stop < count else count
+def _keep_news(own: np.ndarray, roles: np.ndarray, pool: _Pool, index: int) -> None:
+    """Add to an object those of an alert's reports that changed its points, unless it has them."""
+    source, first = pool.objects[index], 0
+    order = pool.order[source.start : source.start + source.count]
+    for j in range(len(own)):
+        if roles[j] == REPEAT or j < len(own) - MAX_POINTS:
+            continue
+        report, is_stored = own[j], False
+        while first < len(order) and pool.reports[order[first]].exposure < report.exposure:
+            first += 1
+        k = first
+        while k < len(order) and pool.reports[order[k]].exposure == report.exposure:
+            is_stored |= merge.identical(pool.reports[order[k]], report)
+            k += 1
+        if not is_stored:
+            position = pool.used[0]
+            pool.reports[position] = report
+            pool.owners[position] = index
+            pool.order[source.start + source.count] = position
+            pool.used[0] += 1
+            source.count += 1

@@ -1,101 +1,164 @@
-"""The merge rule: one point per exposure, whatever the order in which reports of it arrive.
+"""The merge rule: one point per exposure, however many alerts report it.
 
-Of two reports the greater (kind, time of the reporting alert, source id) stands, and the marks
-"detected" and "withdrawn" stick. That is commutative, associative and idempotent, so redelivery
-is harmless.
+Of two reports, the one of the better kind stands, then the one from the later alert, then the one
+with the higher source id. The marks "detected", "withdrawn" and "distrusted" stick.
 """
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.photometry import DETECTION
 
-# The store holds these bytes, sorted by exposure: a change here is a change of its format.
-STORED = np.dtype(
+# What one alert said of one exposure. The store holds these bytes: a change here is a change of
+# its format.
+REPORT = np.dtype(
     [
+        ("exposure", "<i8"),  # see `alerts.batch.exposure_at`
+        ("reported", "<f8"),  # the MJD of the alert
         ("mjd", "<f8"),
         ("flux", "<f8"),
         ("flux_err", "<f8"),
-        ("exposure", "<i8"),
         ("source_id", "<i8"),
-        ("reported", "<f8"),  # MJD of the alert that these values are from
-        ("first_reported", "<f8"),  # MJD of the earliest alert that had the exposure
-        ("survey", "u1"),
+        ("template", "<i4"),
         ("band", "u1"),
         ("kind", "u1"),
-        ("detected", "?"),
-        ("withdrawn", "?"),
-        ("spare_byte", "u1"),  # zeros, so that equal histories are equal bytes
-        ("spare_bytes", "<u2"),
+        ("programme", "u1"),
+        ("marks", "u1"),
     ],
     align=True,
 )
+DETECTED, WITHDRAWN, DISTRUSTED = 1, 2, 4
+STICKY = DETECTED | WITHDRAWN | DISTRUSTED
+BULK = 8  # its alert had more points than surveys send, so it goes first when a limit is reached
+
+# In units of `exposure`. Brokers round times, so reports of one exposure can be a second apart.
+ONE_SECOND = 256
+
+# What a report is to the points that it is merged into.
+REPEAT, REVISION, ADDITION = range(3)
 
 
 @step
-def reduce_rows(rows: np.ndarray, order: np.ndarray, head: np.record, out: np.ndarray) -> int:
-    """Write one point for each exposure of an alert's rows, which `order` sorts by exposure.
+def append(points: np.ndarray, count: int, report: np.record) -> int:
+    """Merge a report into `points[:count]`, none of which is later, and return their new count."""
+    k = count - 1
+    while k >= 0 and points[k].exposure >= report.exposure - ONE_SECOND:
+        if _same_exposure(points[k], report):
+            _absorb(points, k, report)
+            return count
+        k -= 1
+    points[count] = report
+    return count + 1
 
-    They count as reported after everything else, until the caller dates them.
+
+@step
+def unite(points: np.ndarray, count: int, others: np.ndarray, roles: np.ndarray) -> int:
+    """Merge `others` into `points[:count]`, and return their new count.
+
+    Both are sorted, with one point per exposure. `roles` learns what each of `others` was.
     """
-    count = 0
-    for k in range(len(rows)):
-        row, point = rows[order[k]], out[count]
-        point.mjd, point.flux, point.flux_err = row.mjd, row.flux, row.flux_err
-        point.exposure, point.source_id = row.exposure, row.source_id
-        point.reported, point.first_reported = math.inf, head.mjd
-        point.survey, point.band, point.kind = head.survey, row.band, row.kind
-        point.detected, point.withdrawn = row.kind == DETECTION, row.withdrawn
-        point.spare_byte = point.spare_bytes = 0
-        if count and out[count - 1].exposure == row.exposure:
-            _absorb(out, count - 1, point)
+    first = added = 0
+    for j in range(len(others)):
+        other = others[j]
+        while first < count and points[first].exposure < other.exposure - ONE_SECOND:
+            first += 1
+        role, k = ADDITION, first
+        while k < count and points[k].exposure <= other.exposure + ONE_SECOND:
+            if _same_exposure(points[k], other):
+                role = REVISION if _absorb(points, k, other) else REPEAT
+                break
+            k += 1
+        roles[j] = role
+        added += role == ADDITION
+
+    # Additions are mostly the latest, so filling in from the end moves few points.
+    total, j = count + added, len(others) - 1
+    while added:
+        if roles[j] != ADDITION:
+            j -= 1
+        elif count and points[count - 1].exposure > others[j].exposure:
+            points[count + added - 1] = points[count - 1]
+            count -= 1
         else:
-            count += 1
-    return count
+            points[count + added - 1] = others[j]
+            added, j = added - 1, j - 1
+    return total
 
 
 @step
-def merge(ours: np.ndarray, theirs: np.ndarray, now: float, out: np.ndarray) -> int:
-    """Merge into `ours` what was known of `theirs` at `now`. Both are sorted; so is `out`."""
-    i = count = 0
-    for j in range(len(theirs)):
-        other = theirs[j]
-        while i < len(ours) and _precedes(ours[i], other):
-            out[count] = ours[i]
-            i, count = i + 1, count + 1
-        if i < len(ours) and not _precedes(other, ours[i]):
-            out[count] = ours[i]
-            if other.reported <= now:
-                _absorb(out, count, other)
-            i, count = i + 1, count + 1
-        elif other.first_reported <= now:
-            out[count] = other
-            count += 1
-    for k in range(i, len(ours)):
-        out[count] = ours[k]
-        count += 1
-    return count
+def identical(a: np.record, b: np.record) -> bool:
+    """Whether two reports are the same words of the same alert."""
+    return (
+        a.exposure == b.exposure
+        and a.programme == b.programme
+        and a.marks == b.marks
+        and not (_beats(a, b) or _beats(b, a))
+    )
+
+
+@step
+def sort(reports: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
+    """Sort `order`, which holds positions in `reports`, by exposure and then by alert.
+
+    Photometry comes as a few ascending runs, so merging neighbouring runs takes a few passes.
+    """
+    count, start = len(order), 0
+    while True:
+        middle = _end_of_run(reports, order, start)
+        if middle == count:
+            if start == 0:
+                return
+            start = 0
+            continue
+        stop = _end_of_run(reports, order, middle)
+        for k in range(middle, stop):
+            spare[k] = order[k]
+        i, j = middle - 1, stop - 1
+        while j >= middle:
+            place = i + j - middle + 1
+            if i >= start and _precedes(reports[spare[j]], reports[order[i]]):
+                order[place], i = order[i], i - 1
+            else:
+                order[place], j = spare[j], j - 1
+        if stop == count and start == 0:
+            return
+        start = stop if stop < count else 0
+
+
+@step
+def _end_of_run(reports: np.ndarray, order: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop < len(order) and not _precedes(reports[order[stop]], reports[order[stop - 1]]):
+        stop += 1
+    return stop if stop < len(order) else len(order)
 
 
 @step
 def _precedes(a: np.record, b: np.record) -> bool:
-    return a.exposure < b.exposure if a.survey == b.survey else a.survey < b.survey
+    return a.exposure < b.exposure or (a.exposure == b.exposure and a.reported < b.reported)
 
 
 @step
-def _absorb(points: np.ndarray, index: int, other: np.record) -> None:
+def _same_exposure(a: np.record, b: np.record) -> bool:
+    """For reports within a second. Programmes stay apart, so that none can colour another."""
+    return a.band == b.band and a.programme == b.programme
+
+
+@step
+def _absorb(points: np.ndarray, index: int, other: np.record) -> bool:
+    """Merge another report of its exposure into a point, and say whether that changed it."""
     point = points[index]
-    detected, withdrawn = point.detected | other.detected, point.withdrawn | other.withdrawn
-    first = other.first_reported
-    if point.first_reported < first:
-        first = point.first_reported
+    exposure, template, marks = point.exposure, point.template, point.marks & STICKY
+    changed = False
     if _beats(other, point):
+        changed = _differs(other, point)
         points[index] = other
-    point.detected, point.withdrawn, point.first_reported = detected, withdrawn, first
+        point.exposure = exposure
+    point.marks |= marks | (other.marks & STICKY)
+    if point.template == 0:  # forced rows and brokers' copies do not name theirs
+        point.template = template if template else other.template
+    return changed or point.template != template or point.marks & STICKY != marks
 
 
 @step
@@ -111,4 +174,15 @@ def _beats(a: np.record, b: np.record) -> bool:
         return a.flux_err < b.flux_err
     if a.flux != b.flux:
         return a.flux > b.flux
-    return a.mjd > b.mjd if a.mjd != b.mjd else a.band > b.band
+    return a.mjd > b.mjd if a.mjd != b.mjd else a.template > b.template
+
+
+@step
+def _differs(a: np.record, b: np.record) -> bool:
+    """Whether two measurements differ by more than a broker's rounding."""
+    return (
+        a.kind != b.kind
+        or abs(a.flux - b.flux) > 1e-5 * abs(b.flux)
+        or abs(a.flux_err - b.flux_err) > 1e-4 * b.flux_err
+        or abs(a.mjd - b.mjd) > 2 / 86_400
+    )

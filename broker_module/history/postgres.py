@@ -11,12 +11,14 @@ from psycopg.conninfo import conninfo_to_dict
 
 from broker_module.errors import InputError
 from broker_module.history.database import (
-    COLUMNS,
+    OBJECTS,
+    PARTS,
     Row,
+    StoreBusy,
     StoreError,
     StoreUnavailable,
-    check_format,
-    table_statements,
+    Table,
+    create_statement,
 )
 
 # A server that vanishes must become an error to retry, not a hang. The URL can override these.
@@ -34,26 +36,26 @@ _BEGIN = """
     SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '20s';
     SET LOCAL enable_seqscan = off; SET LOCAL jit = off
 """
-_SET_UP_LOCK = int.from_bytes(b"rainbow", "big")
+_FORMAT_LOCK = int.from_bytes(b"rainbow", "big")
 
-# In one pass in key order, so that workers cannot deadlock: insert each missing row, as an
-# object not yet seen, and lock each present one (which a conflict does even if it updates none).
-_LOCK = """
-    INSERT INTO rainbow_objects
-    SELECT name, 0, cell, 0, 0, 'Infinity', '-Infinity', %s, ''
-    FROM unnest(%b::text[], %b::bigint[]) AS wanted (name, cell) ORDER BY name COLLATE "C"
+# In one pass in key order, so that workers cannot deadlock: insert each missing row, empty, and
+# lock each present one (which a conflict does even if it updates none).
+_LOCK = f"""
+    INSERT INTO {OBJECTS.name}
+    SELECT name, 0, 0, 0, '', 0, '', '' FROM unnest(%b::text[]) AS name ORDER BY name COLLATE "C"
     ON CONFLICT (name) DO UPDATE SET written = excluded.written WHERE false
 """
-TYPES = ("text", "smallint", "bigint", "float8", "float8", "float8", "float8", "integer", "bytea")
-_WRITE = f"""
-    UPDATE rainbow_objects SET {", ".join(f"{c} = batch.{c}" for c in COLUMNS[1:])}
-    FROM unnest({", ".join(f"%b::{kind}[]" for kind in TYPES)}) AS batch ({", ".join(COLUMNS)})
-    WHERE rainbow_objects.name = batch.name AND rainbow_objects.name = ANY(%b::text[])
-"""
-_EXPIRE = """
-    DELETE FROM rainbow_objects WHERE name = ANY(ARRAY(
-        SELECT name FROM rainbow_objects WHERE written < %s LIMIT %s FOR UPDATE SKIP LOCKED))
-"""
+# Compressing reports would cost more than everything else in a write. An object's row stays in
+# its page, beside room for its next version.
+_STORAGE = {
+    OBJECTS.name: "SET (toast_tuple_target = 8160, fillfactor = 70)",
+    PARTS.name: "SET (toast_tuple_target = 8160), "
+    "ALTER sightings SET STORAGE EXTERNAL, ALTER reports SET STORAGE EXTERNAL",
+}
+
+_LOCK_TIMEOUT, _READ_ONLY = "55P03", "25006"
+# Connection, rollback, shutdown; idle timeout, too many connections, and a failover.
+_PASSING = ("08", "40", "57", "25P03", "53300", _READ_ONLY)
 # Refusals at log-in reach the client as text alone, with no SQLSTATE.
 _REFUSALS = ("authentication failed", "does not exist", "no password", "pg_hba.conf", "invalid ")
 
@@ -61,7 +63,7 @@ _REFUSALS = ("authentication failed", "does not exist", "no password", "pg_hba.c
 class PostgreSQL:
     """Connects again, at the next transaction, after the connection is lost."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, read_only: bool = False) -> None:
         # An unescaped @ or / ends a password early, and the rest would be shown as the host.
         authority, _, path = url.partition("://")[2].partition("/")
         try:
@@ -74,27 +76,13 @@ class PostgreSQL:
                 "in a password, write @ as %40, / as %2F and % as %25"
             ) from None
         host, port, database = (self._parameters.get(key, "") for key in ("host", "port", "dbname"))
-        self._where = f"PostgreSQL at {host}{':' * bool(port)}{port}/{database}"
+        self.where = f"PostgreSQL at {host}{':' * bool(port)}{port}/{database}"
+        if "," in host and not read_only:  # of several servers, find the primary
+            self._parameters.setdefault("target_session_attrs", "read-write")
         self._connection: Any = None
-        try:
-            self._set_up()
-        except BaseException:
-            self.close()
-            raise
-
-    def _set_up(self) -> None:
-        with self.transaction():
-            execute = self._connection.execute
-            execute("SELECT pg_advisory_xact_lock(%s)", [_SET_UP_LOCK])
-            if not execute("SELECT to_regclass('rainbow_format')").fetchone()[0]:
-                for statement in table_statements('TEXT COLLATE "C"', "BYTEA"):
-                    execute(statement)
-                # Compressing the points would cost more than everything else in a write.
-                execute("ALTER TABLE rainbow_objects ALTER points SET STORAGE EXTERNAL")
-            check_format(execute("SELECT version FROM rainbow_format").fetchone()[0], self._where)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, write: bool = True) -> Iterator[None]:
         try:
             if self._connection is None or self._connection.closed:
                 self._connection = psycopg.connect(
@@ -104,35 +92,91 @@ class PostgreSQL:
                 self._connection.execute(_BEGIN)
                 yield
         except psycopg.Error as error:
+            if error.sqlstate == _READ_ONLY:  # the address may lead to a new primary next time
+                self.close()
             raise self._ours(error) from None  # the driver's error holds the password
 
     def _ours(self, error: psycopg.Error) -> Exception:
         reason = str(error).strip().partition("\n")[0]
+        message = f"cannot use the history in {self.where}: {reason}"
+        if error.sqlstate == _LOCK_TIMEOUT:
+            return StoreBusy(message)
         if error.sqlstate is None:
             passing = isinstance(error, psycopg.OperationalError) and not any(
                 refusal in reason for refusal in _REFUSALS
             )
         else:
-            # Connection, rollback, shutdown; lock timeout, idle timeout, too many connections.
-            passing = error.sqlstate.startswith(("08", "40", "57", "55P03", "25P03", "53300"))
-        message = f"cannot use the history in {self._where}: {reason}"
+            passing = error.sqlstate.startswith(_PASSING)
         return StoreUnavailable(message) if passing else StoreError(message)
 
-    def lock(self, names: Sequence[str], cells: Sequence[int], today: int) -> None:
-        self._connection.execute(_LOCK, [today, names, cells])
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        cursor = self._connection.execute(statement.replace("?", "%b"), parameters, binary=True)
+        return cursor.fetchall() if cursor.description else []
 
-    def select(self, columns: Sequence[str], key: str, values: Sequence[Any]) -> list[Row]:
-        kind = TYPES[COLUMNS.index(key)]
-        query = f"SELECT {', '.join(columns)} FROM rainbow_objects WHERE {key} = ANY(%b::{kind}[])"
-        return self._connection.execute(query, [values], binary=True).fetchall()
+    def has_table(self, name: str) -> bool:
+        # Unlike to_regclass, a query sees at once a table that another worker has just made.
+        query = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
+        return bool(self.execute(query, [name]))
 
-    def write(self, moved: list[Row], unmoved: list[Row]) -> None:
-        columns = [list(column) for column in zip(*moved, *unmoved)]
-        self._connection.execute(_WRITE, [*columns, columns[0]])
+    def create(self, table: Table) -> None:
+        self.execute(create_statement(table, {"text": 'text COLLATE "C"'}))
+        if table.name in _STORAGE:
+            self.execute(f"ALTER TABLE {table.name} {_STORAGE[table.name]}")
 
-    def delete_written_before(self, day: int, at_most: int) -> int:
-        return self._connection.execute(_EXPIRE, [day, at_most]).rowcount
+    def lock_format(self) -> None:
+        self.execute("SELECT pg_advisory_xact_lock(?)", [_FORMAT_LOCK])
+
+    def lock(self, names: Sequence[str]) -> None:
+        self.execute(_LOCK, [list(names)])
+
+    def select(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        key: str,
+        values: Sequence[Any],
+        at_least: tuple[str, float] | None = None,
+    ) -> list[Row]:
+        if not values:
+            return []
+        wanted = f"{key} = ANY(?::{table.columns[key]}[])"
+        query = f"SELECT {', '.join(columns)} FROM {table.name} WHERE {wanted}"
+        if at_least is None:
+            return self.execute(query, [list(values)])
+        column, bound = at_least
+        return self.execute(f"{query} AND {column} >= ?", [list(values), bound])
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        if rows:
+            batch, arrays = _as_batch(table, list(table.columns), rows)
+            statement = f"INSERT INTO {table.name} SELECT * FROM {batch} ON CONFLICT DO NOTHING"
+            self.execute(statement, arrays)
+
+    def update(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        if rows:
+            batch, arrays = _as_batch(table, columns, rows)
+            changes = ", ".join(f"{name} = batch.{name}" for name in columns[1:])
+            statement = f"UPDATE {table.name} AS stored SET {changes} FROM {batch}"
+            self.execute(f"{statement} WHERE {_matching(table, columns[:1])}", [*arrays, arrays[0]])
+
+    def delete(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        if rows:
+            batch, arrays = _as_batch(table, columns, rows)
+            statement = f"DELETE FROM {table.name} AS stored USING {batch}"
+            self.execute(f"{statement} WHERE {_matching(table, columns)}", [*arrays, arrays[0]])
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
+
+
+def _as_batch(table: Table, columns: Sequence[str], rows: Sequence[Row]) -> tuple[str, list[list]]:
+    """Rows as a table called `batch`, and its parameters: one array for each column."""
+    arrays = ", ".join(f"?::{table.columns[name]}[]" for name in columns)
+    return f"unnest({arrays}) AS batch ({', '.join(columns)})", [list(each) for each in zip(*rows)]
+
+
+def _matching(table: Table, columns: Sequence[str]) -> str:
+    """Pairs `stored` with `batch`. It takes the first column again, to be sure of its index."""
+    pairs = " AND ".join(f"stored.{name} = batch.{name}" for name in columns)
+    return f"{pairs} AND stored.{columns[0]} = ANY(?::{table.columns[columns[0]]}[])"

@@ -6,77 +6,66 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from broker_module.history.database import (
-    COLUMNS,
+    FORMAT,
+    PLACES,
     Row,
+    StoreBusy,
     StoreError,
-    StoreUnavailable,
-    check_format,
-    table_statements,
+    Table,
+    create_statement,
 )
 
 BUSY_SECONDS = 20.0
+WAL_BYTES = 64 << 20  # a write-ahead log that passes this is copied into the file
 
-_SHARED = ("journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 16384")
+_CACHE = "cache_size = -32768"  # kB
 _TEMPORARY = ("journal_mode = MEMORY", "synchronous = OFF")
-
-_MOVE = f"""
-    INSERT INTO rainbow_objects VALUES ({", ".join("?" * len(COLUMNS))})
-    ON CONFLICT (name) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in COLUMNS[1:])}
-"""
-# SQLite rewrites the index of every column that a statement names, changed or not.
-_UPDATE = """
-    UPDATE rainbow_objects SET ra = ?4, dec = ?5, first_mjd = ?6, last_mjd = ?7, points = ?9
-    WHERE name = ?1
-"""
-_EXPIRE = """
-    DELETE FROM rainbow_objects
-    WHERE rowid IN (SELECT rowid FROM rainbow_objects WHERE written < ? LIMIT ?)
-"""
+_SHARED = ("journal_mode = WAL", "synchronous = FULL", "wal_autocheckpoint = 0")
 
 
 class SQLite:
     """With no path, a database that spills to the temporary folder and vanishes when closed."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._where = str(path or "the temporary folder")
+    def __init__(self, path: Path | None, read_only: bool = False) -> None:
+        self.where = str(path or "the temporary folder")
+        self._path = path.resolve() if path else None
+        # Reading needs "rw" too, to clear the write-ahead log away on closing. It creates no file.
+        self._uri = (
+            f"{self._path.as_uri()}?mode={'rw' if read_only else 'rwc'}" if self._path else ""
+        )
         with self._errors():
-            self._connection = sqlite3.connect(
-                path.absolute() if path else "",
-                timeout=BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            self._connection = self._connect()
         try:
-            self._set_up(_SHARED if path else _TEMPORARY)
+            with self.transaction(write=False):
+                if self.execute("SELECT 1 FROM sqlite_master") and not self.has_table(FORMAT.name):
+                    raise StoreError(f"{self.where} is another program's database, not a history")
+            writing = (*_SHARED, f"journal_size_limit = {WAL_BYTES}") if path else _TEMPORARY
+            self._set((_CACHE, "query_only = ON") if read_only else (_CACHE, *writing))
         except BaseException:
             self.close()
             raise
 
-    def _set_up(self, pragmas: Sequence[str]) -> None:
-        execute = self._connection.execute
-        with self.transaction():
-            tables = [name for (name,) in execute("SELECT name FROM sqlite_master")]
-            if not tables:
-                for statement in table_statements("TEXT", "BLOB"):
-                    execute(statement)
-            elif "rainbow_format" not in tables:
-                raise StoreError(f"{self._where} is another program's database, not a history")
-            check_format(execute("SELECT version FROM rainbow_format").fetchone()[0], self._where)
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+
+    def _set(self, pragmas: Sequence[str]) -> None:
         # Workers that start together on a new file race to change its journal mode, and that is
         # the one lock for which SQLite does not wait.
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
                 with self._errors():
-                    for pragma in (*pragmas, "cache_size = -65536"):
-                        execute(f"PRAGMA {pragma}")
+                    for pragma in pragmas:
+                        self.execute(f"PRAGMA {pragma}")
                 return
-            except StoreUnavailable:
+            except StoreBusy:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
@@ -86,31 +75,86 @@ class SQLite:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            kind = StoreUnavailable if "is locked" in str(error) else StoreError
-            raise kind(f"cannot use the history in {self._where}: {error}") from error
+            kind = StoreBusy if "is locked" in str(error) else StoreError
+            raise kind(f"cannot use the history in {self.where}: {error}") from error
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._errors(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        with self._errors():
+            if write and self._wal_bytes() > WAL_BYTES:
+                self._checkpoint()
+            with self._connection:
+                self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
 
-    def lock(self, names: Sequence[str], cells: Sequence[int], today: int) -> None:
+    def _wal_bytes(self) -> int:
+        try:
+            return Path(f"{self._path}-wal").stat().st_size if self._path else 0
+        except FileNotFoundError:
+            return 0
+
+    def _checkpoint(self) -> None:
+        """Copy the write-ahead log into the file, while nobody can write.
+
+        SQLite before 3.51.3 can corrupt a file if one process commits just as another begins a
+        checkpoint. So its own checkpoints are off, and ours run under the write lock, which a
+        second connection must hold because a checkpoint cannot be part of a transaction.
+        """
+        with closing(self._connect()) as guard:
+            guard.execute("BEGIN IMMEDIATE")
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._connection.execute(statement, parameters).fetchall()
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
+
+    def create(self, table: Table) -> None:
+        self.execute(
+            create_statement(table, {"bytea": "BLOB"}) + " WITHOUT ROWID" * (table is PLACES)
+        )
+
+    def lock_format(self) -> None:
         """The transaction already holds the whole file."""
 
-    def select(self, columns: Sequence[str], key: str, values: Sequence[Any]) -> list[Row]:
-        return self._connection.execute(
-            f"SELECT {', '.join(columns)} FROM json_each(?) AS wanted "
-            f"CROSS JOIN rainbow_objects ON {key} = wanted.value",
-            [json.dumps(values)],
-        ).fetchall()
+    def lock(self, names: Sequence[str]) -> None:
+        """The transaction already holds the whole file."""
 
-    def write(self, moved: list[Row], unmoved: list[Row]) -> None:
-        self._connection.executemany(_UPDATE, unmoved)
-        self._connection.executemany(_MOVE, moved)
+    def select(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        key: str,
+        values: Sequence[Any],
+        at_least: tuple[str, float] | None = None,
+    ) -> list[Row]:
+        # A column of SQLite can hold any type, and a damaged one must still come as bytes.
+        wanted = (
+            f"CAST(stored.{name} AS BLOB)" if table.columns[name] == "bytea" else f"stored.{name}"
+            for name in columns
+        )
+        query = (
+            f"SELECT {', '.join(wanted)} FROM json_each(?) AS wanted "
+            f"CROSS JOIN {table.name} AS stored ON stored.{key} = wanted.value"
+        )
+        if at_least is None:
+            return self.execute(query, [json.dumps(values)])
+        column, bound = at_least
+        return self.execute(f"{query} AND {column} >= ?", [json.dumps(values), bound])
 
-    def delete_written_before(self, day: int, at_most: int) -> int:
-        return self._connection.execute(_EXPIRE, [day, at_most]).rowcount
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        values = ", ".join("?" * len(table.columns))
+        self._connection.executemany(f"INSERT OR IGNORE INTO {table.name} VALUES ({values})", rows)
+
+    def update(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        key, *changes = (f"{name} = ?{number}" for number, name in enumerate(columns, 1))
+        statement = f"UPDATE {table.name} SET {', '.join(changes)} WHERE {key}"
+        self._connection.executemany(statement, rows)
+
+    def delete(self, table: Table, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        condition = " AND ".join(f"{name} = ?" for name in columns)
+        self._connection.executemany(f"DELETE FROM {table.name} WHERE {condition}", rows)
 
     def close(self) -> None:
         self._connection.close()

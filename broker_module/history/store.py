@@ -1,37 +1,30 @@
-"""The history of every object, and the one transaction that adds a batch of alerts to it."""
+"""The history of every object: opening it, and adding a batch of alerts to it."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
-from itertools import compress
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import PUBLIC, SURVEYS, Alerts, take
+from broker_module.alerts import batch
+from broker_module.alerts.batch import HEAD, PUBLIC, ROW, Alerts, offsets_of
 from broker_module.errors import InputError
-from broker_module.history import sky
-from broker_module.history.database import COLUMNS, Database, Row, StoreError, StoreUnavailable
-from broker_module.history.fold import fold
+from broker_module.history import migration
+from broker_module.history.curves import own_curves
+from broker_module.history.database import NOTES, Database, StoreError, StoreUnavailable
+from broker_module.history.expiry import Expiry, today
+from broker_module.history.joining import Joined, Neighbourhood, matched_names, own_names
 from broker_module.history.sqlite import SQLite
-from broker_module.photometry import Curves
+from broker_module.photometry import POINT, Curves, unknown_context
 
 __all__ = ["Joined", "Store", "StoreError", "StoreUnavailable", "open_store", "without_history"]
 
 EXPIRY_DAYS = 365
-_EXPIRY_STEP = 2000  # objects in one transaction
-_PLACE = COLUMNS[:7]
-
-
-class Joined(NamedTuple):
-    """For each alert, its light curve and every `survey:object_id` that went into it."""
-
-    curves: Curves
-    ids: list[str]  # alert i has ids[id_offsets[i]:id_offsets[i + 1]], sorted
-    id_offsets: np.ndarray
-    public: np.ndarray  # False for an alert that is private, or whose curve has a private point
+PIECE_POINTS = 300_000
+POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 
 
 class Store:
@@ -39,84 +32,68 @@ class Store:
 
     def __init__(self, database: Database, expiry_days: int = EXPIRY_DAYS) -> None:
         self.database = database
-        self.expiry_days = expiry_days
-        self._compiled = False
+        self._expiry = Expiry(database, expiry_days)
 
     def pieces(self, alerts: Alerts) -> Iterator[tuple[slice, Joined]]:
-        """`join`, for consecutive slices of the batch."""
-        if len(alerts.heads):
-            yield slice(0, len(alerts.heads)), self.join(alerts)
+        """Remember the alerts, and join each to what was known when it was issued.
+
+        Yields consecutive slices of the batch, each with its light curves, which have about
+        PIECE_POINTS points at most. A slice is committed before it is yielded. After an error, it
+        is safe to offer the batch again.
+        """
+        start, count = 0, len(alerts.heads)
+        if not count:
+            return
+        _load_kernels()
+        with self.database.transaction(write=False):
+            neighbourhood = Neighbourhood(self.database, alerts)
+        while start < count:
+            with self.database.transaction():
+                joined = neighbourhood.join(start, PIECE_POINTS, today())
+            piece = slice(start, start + len(joined.public))
+            start = piece.stop
+            if start == count:  # not before, or an alert that is offered again would count twice
+                self._expiry.witness(alerts.heads["mjd"])
+            yield piece, joined
 
     def join(self, alerts: Alerts) -> Joined:
-        """Remember the alerts, and join each to what was known when it was issued."""
-        heads, names = alerts.heads, _names(alerts.heads)
-        fixed = ~alerts.context["solar_system"]
-        if not fixed.any():
-            return without_history(alerts)
-        cells = sky.cells_around(heads["ra"], heads["dec"])
-        if not self._compiled:  # that can take seconds, which must not be spent holding locks
-            sky.match(heads, np.full(len(heads), sky.NOBODY), cells, np.empty(0, sky.OBJECT))
-            without_history(take(alerts, np.arange(0)))
-            self._compiled = True
-        own_cells = dict(compress(zip(names, cells[:, 0].tolist()), fixed.tolist()))
-        ours = sorted(own_cells)
-        searched = sorted(set(cells[fixed].ravel().tolist()))
-        database, today = self.database, _today()
-
-        with database.transaction():
-            database.lock(ours, [own_cells[name] for name in ours], today)
-            stored = {row[0]: row for row in database.select(COLUMNS, "name", ours)}
-            near = {row[0]: row for row in database.select(_PLACE, "cell", searched)}
-            near.update(stored)
-
-            # Positions in name order, so that ties fall the same way in any batch.
-            everyone = sorted(near.keys() | own_cells.keys())
-            index = {name: k for k, name in enumerate(everyone)}
-            places = [near[name][1:7] if name in near else sky.UNSEEN for name in everyone]
-            objects = np.array(places, sky.OBJECT)
-            owners = np.where(fixed, [index.get(name, sky.NOBODY) for name in names], sky.NOBODY)
-            members = sky.match(heads, owners, cells, objects)
-
-            matched = [everyone[k] for k in members[members != sky.NOBODY].tolist()]
-            points = {name: row[-1] for name, row in stored.items()}
-            if neighbours := set(matched).difference(ours):
-                points.update(database.select(("name", "points"), "name", sorted(neighbours)))
-            curves, histories = fold(
-                alerts, owners, members, [points.get(name, b"") for name in everyone]
-            )
-
-            moved: list[Row] = []
-            unmoved: list[Row] = []
-            for name, place, history in zip(everyone, objects.tolist(), histories):
-                if name in own_cells:
-                    old = stored.get(name)
-                    same = old is not None and old[2] == place[1] and old[7] == today
-                    (unmoved if same else moved).append((name, *place, today, history))
-            database.write(moved, unmoved)
-
-        # A solar-system alert has just its own name.
-        members[~fixed, 0] = len(everyone) + np.flatnonzero(~fixed)
-        everyone += names
-        present = members != sky.NOBODY
-        ids = [everyone[k] for k in members[present].tolist()]
+        """All the `pieces` as one, for a batch whose light curves fit in memory."""
+        pieces = [joined for _, joined in self.pieces(alerts)]
+        if len(pieces) <= 1:
+            return pieces[0] if pieces else without_history(alerts)
+        points = batch.join([piece.curves.points for piece in pieces], POINT)
+        n_points = np.concatenate([np.diff(piece.curves.offsets) for piece in pieces])
+        n_ids = np.concatenate([np.diff(piece.id_offsets) for piece in pieces])
         return Joined(
-            curves, ids, np.append(0, np.cumsum(present.sum(axis=1))), heads["programme"] == PUBLIC
+            Curves(points, offsets_of(n_points)),
+            [name for piece in pieces for name in piece.ids],
+            offsets_of(n_ids),
+            np.concatenate([piece.public for piece in pieces]),
         )
 
     def expire(self, at_most: int | None = None) -> int:
-        """Forget objects last written over `expiry_days` ago by the clock, and count them.
+        """Forget objects that have had no alert for `expiry_days`; log them and count them.
 
-        With nothing to forget this is one index look-up, so it can be called often.
+        The clock and the alerts lately joined must both say so, and so a store that has joined
+        none forgets nothing. With nothing due this is one index look-up.
         """
-        total = 0
-        while at_most is None or total < at_most:
-            step = _EXPIRY_STEP if at_most is None else min(_EXPIRY_STEP, at_most - total)
-            with self.database.transaction():
-                count = self.database.delete_written_before(_today() - self.expiry_days, step)
-            total += count
-            if count < step:
-                break
-        return total
+        return self._expiry.expire(at_most)
+
+    def read_notes(self, prefix: str) -> dict[str, str]:
+        """The notes whose names start with `prefix`. Notes are text that workers share."""
+        query = f"SELECT name, value FROM {NOTES.name} WHERE substr(name, 1, length(?)) = ?"
+        with self.database.transaction(write=False):
+            return dict(self.database.execute(query, [prefix, prefix]))
+
+    def write_notes(self, notes: Mapping[str, str]) -> None:
+        """Add or replace notes, all or none. They never expire."""
+        statement = (
+            f"INSERT INTO {NOTES.name} VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        )
+        with self.database.transaction():
+            for note in sorted(notes.items()):  # in one order, so that workers cannot deadlock
+                self.database.execute(statement, note)
 
     def close(self) -> None:
         self.database.close()
@@ -128,34 +105,65 @@ class Store:
         self.close()
 
 
-def open_store(location: str | Path | None = None, expiry_days: int = EXPIRY_DAYS) -> Store:
-    """Open or create the history at a `postgresql://` URL or in a SQLite file; None: temporary."""
+def open_store(
+    location: str | Path | None = None,
+    expiry_days: int = EXPIRY_DAYS,
+    progress: migration.Progress | None = None,
+) -> Store:
+    """Open a history, after creating it or upgrading its format if need be.
+
+    Parameters
+    ----------
+    location
+        A `postgresql://` URL, or the path of a SQLite file. None gives a temporary history.
+    expiry_days
+        How long `Store.expire` lets an object go without an alert.
+    progress
+        Called after each step of an upgrade, with the objects done and their total. It may raise
+        an exception to stop: the next call goes on from there.
+    """
+    database = connect(location)
+    try:
+        migration.prepare(database, progress)
+    except BaseException:
+        database.close()
+        raise
+    return Store(database, expiry_days)
+
+
+def connect(location: str | Path | None, read_only: bool = False) -> Database:
+    """The database at a URL or path, whatever it holds."""
     text = str(location)
-    if text.startswith(("postgresql://", "postgres://")):
+    if text.startswith(POSTGRES_SCHEMES):
         try:
             from broker_module.history.postgres import PostgreSQL
         except ImportError as error:
             raise InputError("a PostgreSQL history needs the `postgres` extra") from error
-        return Store(PostgreSQL(text), expiry_days)
-    if "://" in text or "password=" in text:
+        return PostgreSQL(text, read_only)
+    if "://" in text or "password=" in text or text.startswith(("postgresql:", "postgres:")):
         raise InputError("the history is a file's path or a URL that starts with postgresql://")
-    return Store(SQLite(None if location is None else Path(text).expanduser()), expiry_days)
+    path = None if location is None else Path(text).expanduser()
+    if read_only and path and not path.is_file():
+        raise InputError(f"there is no history at {path}")
+    return SQLite(path, read_only)
 
 
 def without_history(alerts: Alerts) -> Joined:
-    """Each alert's own rows, under the same merge rule."""
-    count = len(alerts.heads)
-    members = np.full((count, 1), sky.NOBODY)
-    curves, _ = fold(alerts, np.full(count, sky.NOBODY), members, [])
-    return Joined(
-        curves, _names(alerts.heads), np.arange(count + 1), alerts.heads["programme"] == PUBLIC
-    )
+    """Each alert's own rows, under the same rules of merging and privacy."""
+    heads = alerts.heads
+    ids: list[str] = []
+    id_offsets = [0]
+    for own, matched in zip(own_names(heads), matched_names(heads)):
+        ids += sorted((own, matched)) if matched else (own,)
+        id_offsets.append(len(ids))
+    return Joined(own_curves(alerts), ids, np.array(id_offsets), heads["programme"] == PUBLIC)
 
 
-def _names(heads: np.ndarray) -> list[str]:
-    pairs = zip(heads["survey"].tolist(), heads["object_id"].tolist())
-    return [f"{SURVEYS[survey]}:{object_id.decode()}" for survey, object_id in pairs]
-
-
-def _today() -> int:
-    return int(time.time() // 86400)
+@cache
+def _load_kernels() -> None:
+    """Join two neighbours in a history of their own: compiling must not happen under locks."""
+    heads = np.zeros(2, HEAD)
+    heads["object_id"], heads["mjd"] = [b"a", b"b"], [1, 2]
+    alerts = Alerts(heads, unknown_context(2), np.empty(0, ROW), np.zeros(3, np.int64))
+    with closing(open_store().database) as database, database.transaction():
+        Neighbourhood(database, alerts).join(0, PIECE_POINTS, None)

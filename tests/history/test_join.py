@@ -3,11 +3,23 @@
 import numpy as np
 import pytest
 
-from broker_module.history.fold import MAX_POINTS
+from broker_module.history.compaction import MAX_RECORDS
+from broker_module.history.curves import MAX_POINTS
 from broker_module.history.sky import MAX_JOINED
-from broker_module.history.store import open_store, without_history
+from broker_module.history.store import without_history
 from broker_module.photometry import DETECTION, FORCED, LIMIT
-from tests.history.helpers import ARCSEC, alert, contents, days, join, row, stored_points
+from tests.history.helpers import (
+    ARCSEC,
+    SECOND,
+    alert,
+    contents,
+    days,
+    join,
+    listed,
+    row,
+    series,
+    stored_reports,
+)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -22,7 +34,7 @@ def test_two_candidates_and_a_forced_row_of_one_exposure_are_one_point(store):
     first, second = join(store, [alert("ztf:a", 1, candidates), later])
     assert first[0] == [(1, 3.70e6, DETECTION, True)]
     assert second[0][0] == (1, 3.8e6, FORCED, True)
-    assert len(stored_points(store, "ztf:a")) == 2
+    assert days(second) == [1, 2]
 
 
 def test_an_exposure_is_one_point_though_its_middle_shifts(store):
@@ -50,7 +62,7 @@ def test_a_withdrawn_point_stays_withdrawn(store):
 
 
 @pytest.mark.parametrize("size", [1, 3])
-def test_alerts_out_of_order_see_nothing_later_and_leave_the_same_history(store, size):
+def test_alerts_out_of_order_see_nothing_later_and_the_latest_stands(store, size):
     def on(day):  # forced photometry changes from alert to alert, with the position
         rows = [row(before, 100 * day + before, FORCED) for before in range(day + 1)]
         return alert("ztf:a", day, rows, ra=150 + day * 0.1 * ARCSEC)
@@ -58,10 +70,8 @@ def test_alerts_out_of_order_see_nothing_later_and_leave_the_same_history(store,
     _, first, second = join(store, [on(3), on(1), on(2)], size)
     assert [point[:2] for point in first[0]] == [(0, 100), (1, 101)]
     assert [point[:2] for point in second[0]] == [(0, 200), (1, 201), (2, 202)]
-    with open_store() as ordered:
-        join(ordered, [on(1), on(2), on(3)])
-        assert contents(store, ["ztf:a"]) == contents(ordered, ["ztf:a"])
-    assert contents(store, ["ztf:a"])["ztf:a"][2] == 150 + 3 * 0.1 * ARCSEC
+    [last] = join(store, [alert("ztf:a", 4, [])])
+    assert [point[:2] for point in last[0]] == [(0, 300), (1, 301), (2, 302), (3, 303)]
 
 
 def test_an_old_exposure_that_only_a_later_alert_reported_is_not_used(store):
@@ -69,9 +79,38 @@ def test_an_old_exposure_that_only_a_later_alert_reported_is_not_used(store):
     assert days(results[1]) == [3]
 
 
-def test_rows_observed_after_their_alert_wait_for_the_next(store):
-    results = join(store, [alert("lsst:1", 1, [row(1), row(2)]), alert("lsst:1", 3)])
+def test_rows_observed_after_their_alert_count_only_once_a_later_alert_has_them(store):
+    early = alert("lsst:1", 1, [row(1), row(2), row(2.5)])
+    results = join(store, [early, alert("lsst:1", 3, [row(2), row(3)])])
     assert [days(result) for result in results] == [[1], [1, 2, 3]]
+
+
+def test_a_repeated_row_is_not_stored_again(store):
+    join(store, [alert("lsst:1", day, series(range(day + 1))) for day in range(100)], 7)
+    assert len(stored_reports(store, "lsst:1")) == 100
+
+
+def test_a_survey_can_go_back_to_an_earlier_value(store):
+    alerts = [alert("ztf:a", day, [row(0, flux)]) for day, flux in enumerate([100, 9e9, 100])]
+    assert join(store, [*alerts, alert("ztf:a", 50, [])])[-1][0] == [(0, 100, DETECTION, True)]
+
+
+def test_a_brokers_copy_of_an_exposure_is_the_same_point_and_keeps_its_flags(store):
+    direct = alert("lsst:1", 1, [row(1, source_id=7, template=3, distrusted=True)])
+    copy = alert("lsst:1", 2, [row(1 + SECOND, 1000.001), row(2)])
+    store.join(direct)
+    points = store.join(copy).curves.points
+    assert points[["template", "distrusted"]].tolist() == [(3, True), (0, False)]
+    assert len(stored_reports(store, "lsst:1")) == 2
+
+
+def test_the_other_surveys_rows_in_an_alert_belong_to_its_object(store):
+    both = alert("lsst:1", 2, [row(1), row(2, band="lsst_r")], matched_id="ztf:a")
+    assert join(store, [both]) == listed(without_history(both))
+    assert without_history(both).ids == ["lsst:1", "ztf:a"]
+    assert stored_reports(store, "ztf:a")["band"].tolist() == [0]
+    [later] = join(store, [alert("ztf:a", 3, [row(1), row(3)])])
+    assert (days(later), later[1]) == ([1, 2, 3], ["lsst:1", "ztf:a"])
 
 
 @pytest.mark.parametrize(
@@ -95,12 +134,21 @@ def test_only_the_nearest_object_of_another_survey_is_joined(store):
     assert join(store, [far, near, alert("ztf:a", 3)], 1)[2][1] == ["lsst:2", "ztf:a"]
 
 
+@pytest.mark.parametrize("size", [1, 4])
+def test_all_the_ids_of_another_surveys_source_are_joined(store, size):
+    ztf = {"ztf:a": 1.5, "ztf:b": 2.3, "ztf:other": -1.8}
+    alerts = [alert(name, k, dec=2 + ztf[name] * ARCSEC) for k, name in enumerate(ztf)]
+    result = join(store, [*alerts, alert("lsst:1", 5)], size)[-1]
+    assert (days(result), result[1]) == ([0, 1, 5], ["lsst:1", "ztf:a", "ztf:b"])
+
+
 def test_an_object_not_yet_discovered_is_not_joined(store):
     assert join(store, [alert("lsst:1", 5), alert("ztf:a", 3)], 1)[1][1] == ["ztf:a"]
 
 
 def test_joined_ids_share_an_exposure_but_surveys_do_not(store):
-    alerts = [alert("ztf:a", 1), alert("ztf:b", 1), alert("lsst:1", 1), alert("ztf:a", 2)]
+    rubin = alert("lsst:1", 1, [row(1, band="lsst_g")])
+    alerts = [alert("ztf:a", 1), alert("ztf:b", 1), rubin, alert("ztf:a", 2)]
     assert days(join(store, alerts)[3]) == [1, 1, 2]
 
 
@@ -123,19 +171,17 @@ def test_an_id_is_only_ever_text(store):
 
 
 def test_past_the_size_limit_the_oldest_points_go(store):
-    def nights(name, first, last):
-        return alert(name, last, [row(day) for day in range(first, last + 1)])
-
-    last = MAX_POINTS + 10
-    alerts = [nights("ztf:a", 1, 15_000), nights("ztf:a", 15_001, last), alert("lsst:1", last + 1)]
-    results = join(store, alerts, 1)
-    assert days(results[1]) == list(range(11, last + 1))
-    assert days(results[2]) == list(range(12, last + 2))
-    assert len(stored_points(store, "ztf:a")) == MAX_POINTS
+    alerts = [
+        alert("ztf:a", stop, series(range(stop - 4000, stop))) for stop in range(4000, 60_001, 4000)
+    ]
+    join(store, alerts, 2)
+    [result] = join(store, [alert("lsst:1", 60_000.5)])
+    assert days(result) == [*range(60_001 - MAX_POINTS, 60_000), 60_000.5]
+    assert len(stored_reports(store, "ztf:a")) <= MAX_RECORDS
 
 
 def test_short_alerts_of_a_long_history_each_get_all_of_it(store):
-    long = alert("lsst:1", 3000, [row(day) for day in range(3000, 0, -1)])
+    long = alert("lsst:1", 3000, series(range(3000, 0, -1)))
     results = join(store, [long] + [alert("lsst:1", 3000 + day) for day in range(1, 20)])
     assert [days(result) for result in results] == [list(range(1, 3001 + k)) for k in range(20)]
 

@@ -1,8 +1,7 @@
-"""The databases: sharing, expiry, formats and failures."""
+"""The databases: sharing, damage, formats and failures."""
 
 import random
 import sqlite3
-import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,9 +10,9 @@ from threading import Barrier
 import pytest
 
 from broker_module.errors import InputError, RainbowError
-from broker_module.history import sqlite
+from broker_module.history import journal, sqlite
 from broker_module.history.store import StoreError, StoreUnavailable, open_store
-from tests.history.helpers import ARCSEC, alert, contents, days, join, row
+from tests.history.helpers import ARCSEC, alert, contents, days, join, series
 from tests.postgres import PASSWORD
 
 WORKERS = 4
@@ -85,32 +84,21 @@ def test_a_history_is_there_after_reopening(location):
     assert days(result) == [1, 2]
 
 
-def test_objects_expire_a_year_after_their_last_write_by_the_clock(store, monkeypatch):
-    start = time.time()
-
-    def wait(count):
-        monkeypatch.setattr(time, "time", lambda: start + count * 86400)
-
-    wait(0)
-    join(store, [alert(f"ztf:{k}", 1, dec=k / 100) for k in range(2100)])
-    wait(200)
-    join(store, [alert("ztf:0", -5000, dec=0)])
-    wait(365)
-    assert store.expire() == 0
-    wait(366)
-    assert [store.expire(at_most=9), store.expire(), store.expire()] == [9, 2090, 0]
-    results = join(store, [alert("ztf:0", 2, dec=0), alert("ztf:1", 2, dec=0.01)])
-    assert [days(result) for result in results] == [[-5000, 1, 2], [2]]
+def test_notes_are_shared_and_found_by_a_literal_prefix(location):
+    with open_store(location) as one, open_store(location) as other:
+        one.write_notes({"a_%/1": "old", "a_%/2": "?", "ab/1": "x"})
+        other.write_notes({"a_%/1": "new"})
+        assert one.read_notes("a_%") == {"a_%/1": "new", "a_%/2": "?"}
 
 
 def test_a_batch_that_fails_leaves_nothing_behind(store, monkeypatch):
-    write = store.database.write
+    write = journal.write
 
-    def interrupted(*rows):
-        write(*rows)
+    def interrupted(*arguments):
+        write(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(store.database, "write", interrupted)
+    monkeypatch.setattr(journal, "write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         join(store, [alert("ztf:a", 1)])
     assert contents(store, ["ztf:a"]) == {}
@@ -118,8 +106,8 @@ def test_a_batch_that_fails_leaves_nothing_behind(store, monkeypatch):
 
 def test_another_format_is_refused(location):
     with open_store(location) as store, store.database.transaction():
-        store.database._connection.execute("UPDATE rainbow_format SET version = 2")
-    with pytest.raises(StoreError, match="has format 2"):
+        store.database.execute("UPDATE rainbow_format SET version = 3")
+    with pytest.raises(StoreError, match="has format 3"):
         open_store(location)
 
 
@@ -138,10 +126,10 @@ def test_files_that_are_no_history_are_refused_and_left_alone(tmp_path):
 
 
 def test_a_full_disk_is_no_outage_and_costs_nothing_stored(tmp_path):
-    long = alert("ztf:a", 5000, [row(day) for day in range(2, 5001)])
+    long = alert("ztf:a", 5000, series(range(2, 5001)))
     with open_store(tmp_path / "history.db") as store:
         join(store, [alert("ztf:a", 1)])
-        store.database._connection.execute("PRAGMA max_page_count = 20")
+        store.database.execute("PRAGMA max_page_count = 20")
         with pytest.raises(StoreError, match="full"):
             join(store, [long])
     with open_store(tmp_path / "history.db") as store:
@@ -169,11 +157,58 @@ def test_a_crash_of_postgres_is_an_outage_and_the_store_reconnects(postgres, pos
         assert days(join(store, [alert("ztf:a", 2)])[0]) == [1, 2]
 
 
-def test_a_read_only_postgres_is_no_outage(postgres_url):
+def test_a_read_only_postgres_is_an_outage_that_ends_with_the_failover(postgres, postgres_url):
+    import psycopg
+
+    def set_read_only(value):
+        name = postgres_url.rpartition("/")[2]
+        with psycopg.connect(postgres.url(), autocommit=True) as connection:
+            connection.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {value}")
+
     open_store(postgres_url).close()
-    read_only = f"{postgres_url}?options=-c%20default_transaction_read_only%3Don"
-    with open_store(read_only) as store, pytest.raises(StoreError, match="read-only"):
-        join(store, [alert("ztf:a", 1)])
+    set_read_only("on")
+    with open_store(postgres_url) as store:
+        with pytest.raises(StoreUnavailable, match="read-only"):
+            join(store, [alert("ztf:a", 1)])
+        set_read_only("off")
+        assert days(join(store, [alert("ztf:a", 1)])[0]) == [1]
+
+
+def test_sqlite_is_checkpointed_only_while_nobody_can_write(tmp_path, monkeypatch):
+    path, refusals = tmp_path / "h.db", []
+    monkeypatch.setattr(sqlite, "WAL_BYTES", 200_000)
+    with open_store(path) as store, closing(sqlite3.connect(path, timeout=0)) as rival:
+        assert store.database.execute("PRAGMA wal_autocheckpoint") == [(0,)]
+        execute = store.database.execute
+
+        def watched(statement, *parameters):
+            if "wal_checkpoint" in statement:
+                with pytest.raises(sqlite3.OperationalError, match="locked") as refusal:
+                    rival.execute("BEGIN IMMEDIATE")
+                refusals.append(refusal)
+            return execute(statement, *parameters)
+
+        monkeypatch.setattr(store.database, "execute", watched)
+        for k in range(40):
+            join(store, [alert(f"ztf:{k}", 1000, series(range(1000)), dec=k)])
+            assert path.with_name("h.db-wal").stat().st_size < 400_000
+    assert 5 < len(refusals) < 20
+
+
+@pytest.mark.parametrize("table", ["rainbow_journals", "rainbow_parts"])
+@pytest.mark.parametrize("garbage", [b"", b"\xff" * 56, b"short"])
+def test_garbled_points_are_left_out_with_a_warning_and_come_back(store, caplog, table, garbage):
+    def whole(day):
+        return alert("ztf:a", day, series(range(day + 1)))
+
+    join(store, [whole(100), whole(101), alert("ztf:b", 1, dec=3)], 1)
+    with store.database.transaction():
+        store.database.execute(f"UPDATE {table} SET reports = ? WHERE name = 'ztf:a'", [garbage])
+    hurt, other = join(store, [alert("ztf:a", 102), alert("ztf:b", 2, dec=3)])
+    assert days(hurt) == ([101, 102] if table == "rainbow_parts" else [*range(101), 102])
+    assert days(other) == [1, 2]
+    assert days(join(store, [whole(103), alert("ztf:a", 104)], 1)[1]) == list(range(105))
+    assert caplog.text.count("points of ztf:a are damaged") == 1
 
 
 @pytest.mark.parametrize(

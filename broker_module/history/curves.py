@@ -1,0 +1,154 @@
+"""From an alert's rows to reports, and from reports to the light curve that the alert may see."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from broker_module.alerts.batch import PUBLIC, SURVEYS, Alerts
+from broker_module.compiled import kernel, step
+from broker_module.history import merge
+from broker_module.history.merge import BULK, DETECTED, DISTRUSTED, ONE_SECOND, REPORT, WITHDRAWN
+from broker_module.photometry import BANDS, DETECTION, POINT, Curves
+
+# In a light curve. Rubin's deep fields give a few thousand a year, and a packet with this many
+# still fits Kafka's default 1 MB.
+MAX_POINTS = 20_000
+BULK_POINTS = 5_000  # more than this in one alert are marked BULK
+
+EVERY_PROGRAMME = 255  # as the programme of a head: it may see all private points too
+
+NO_SURVEY = -1
+_SURVEY_OF_BAND = np.full(256, NO_SURVEY - 1)
+_SURVEY_OF_BAND[: len(BANDS)] = [
+    SURVEYS.index(survey) if survey in SURVEYS else NO_SURVEY - 1
+    for survey, *_ in (band.split("_") for band in BANDS)
+]
+
+
+def own_curves(alerts: Alerts) -> Curves:
+    """The light curve of each alert, from its own rows alone."""
+    longest = int((alerts.offsets[1:] - alerts.offsets[:-1]).max(initial=0))
+    reports, orders = np.empty((2, longest), REPORT), np.empty((2, longest), np.int32)
+    points, offsets = np.empty(len(alerts.rows), POINT), np.zeros(len(alerts.offsets), np.int64)
+    _own_curves(alerts.heads, alerts.rows, alerts.offsets, reports, orders, points, offsets)
+    return Curves(points[: offsets[-1]], offsets)
+
+
+@kernel(_nrt=False)
+def _own_curves(
+    heads: np.ndarray,
+    rows: np.ndarray,
+    row_offsets: np.ndarray,
+    reports: np.ndarray,
+    orders: np.ndarray,
+    points: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    for i in range(len(heads)):
+        head, unmerged, merged = heads[i], reports[0], reports[1]
+        own = rows[row_offsets[i] : row_offsets[i + 1]]
+        count = copy_rows(own, head, NO_SURVEY, False, unmerged)
+        count = one_per_exposure(unmerged[:count], orders, merged)
+        offsets[i + 1] = offsets[i] + light_curve(merged[:count], head, points[offsets[i] :])
+
+
+@step
+def copy_rows(
+    rows: np.ndarray, head: np.record, survey: int, of_survey: bool, out: np.ndarray
+) -> int:
+    """Write as reports the rows in the bands of `survey`, or else the rest, and count them.
+
+    Rows observed after their alert are left out: they would lie in wait for later alerts.
+    """
+    count = 0
+    for k in range(len(rows)):
+        row = rows[k]
+        if (_SURVEY_OF_BAND[row.band] == survey) == of_survey and _observed_by(row, head):
+            report = out[count]
+            report.exposure, report.reported = row.exposure, head.mjd
+            report.mjd, report.flux, report.flux_err = row.mjd, row.flux, row.flux_err
+            report.source_id, report.template = row.source_id, row.template
+            report.band, report.kind, report.programme = row.band, row.kind, row.programme
+            report.marks = (
+                DETECTED * (row.kind == DETECTION)
+                + WITHDRAWN * row.withdrawn
+                + DISTRUSTED * row.distrusted
+            )
+            count += 1
+    return count
+
+
+@step
+def one_per_exposure(reports: np.ndarray, orders: np.ndarray, out: np.ndarray) -> int:
+    """Merge one alert's reports into `out`, and count the points.
+
+    `orders` is two rows of scratch.
+    """
+    order, count = orders[0][: len(reports)], 0
+    for k in range(len(order)):
+        order[k] = k
+    merge.sort(reports, order, orders[1])
+    for k in range(len(order)):
+        count = merge.append(out, count, reports[order[k]])
+    if count > BULK_POINTS:
+        for k in range(count):
+            out[k].marks |= BULK
+    return count
+
+
+@step
+def light_curve(points: np.ndarray, head: np.record, out: np.ndarray) -> int:
+    """Write in time order the points that the alert may see, and count them. Spoils `points`."""
+    count = bulk = 0
+    for k in range(len(points)):
+        point = points[k]
+        if may_see(head.programme, point.programme) and _observed_by(point, head):
+            point.programme = PUBLIC  # so that an exposure is one point even if two claim it
+            count = merge.append(points, count, point)
+
+    valid = 0
+    for k in range(count):
+        if not points[k].marks & WITHDRAWN:
+            valid += 1
+            bulk += points[k].marks & BULK != 0
+    excess_bulk = valid - MAX_POINTS
+    excess_other = excess_bulk - bulk
+
+    written = 0
+    for k in range(count):
+        point = points[k]
+        if point.marks & WITHDRAWN:
+            continue
+        if point.marks & BULK and excess_bulk > 0:
+            excess_bulk -= 1
+        elif not point.marks & BULK and excess_other > 0:
+            excess_other -= 1
+        else:
+            _insert(out, written, point)
+            written += 1
+    return written
+
+
+@step
+def may_see(viewer: int, programme: int) -> bool:
+    """The privacy rule: a programme sees public data and its own."""
+    return (programme == PUBLIC) | (programme == viewer) | (viewer == EVERY_PROGRAMME)
+
+
+@step
+def _observed_by(row: np.record, head: np.record) -> bool:
+    # Two reports of the triggering exposure can disagree on its middle by seconds.
+    return row.mjd <= head.mjd or abs(row.exposure - head.exposure) <= ONE_SECOND
+
+
+@step
+def _insert(curve: np.ndarray, count: int, report: np.record) -> None:
+    """Add a point in time order, which differs a little from the order of exposures."""
+    while count and curve[count - 1].mjd > report.mjd:
+        curve[count] = curve[count - 1]
+        count -= 1
+    point = curve[count]
+    point.mjd, point.flux, point.flux_err = report.mjd, report.flux, report.flux_err
+    point.band, point.kind, point.template = report.band, report.kind, report.template
+    point.detected = report.marks & DETECTED != 0
+    point.distrusted = report.marks & DISTRUSTED != 0

@@ -1,0 +1,87 @@
+"""Forgetting objects that have had no alert for long, when two witnesses agree on the date."""
+
+from __future__ import annotations
+
+import logging
+import statistics
+import time
+from collections import deque
+from datetime import date, timedelta
+
+import numpy as np
+
+from broker_module.history import journal
+from broker_module.history.database import OBJECTS, PARTS, PLACES, Database
+
+UNIX_EPOCH_MJD = 40_587
+_STEP = 2000  # objects in one transaction
+_WITNESSES = 101  # alerts
+_NAMES_SHOWN = 5
+
+log = logging.getLogger(__name__)
+
+
+def today() -> int:
+    """The day by this machine's clock, as an MJD."""
+    return int(time.time() // 86_400) + UNIX_EPOCH_MJD
+
+
+class Expiry:
+    """An object goes once its last write is old by the clock, and its last alert by the stream.
+
+    So a wrong clock forgets nothing, nor does a misdated alert, nor the replay of an archive.
+    """
+
+    def __init__(self, database: Database, days: int) -> None:
+        self._database, self.days = database, days
+        self._recent_mjds: deque[float] = deque(maxlen=_WITNESSES)
+
+    def witness(self, mjds: np.ndarray) -> None:
+        """Note the dates of alerts that have just come."""
+        self._recent_mjds.extend(mjds[-_WITNESSES:].tolist())
+
+    def expire(self, at_most: int | None) -> int:
+        """Forget what is due, log it and count it."""
+        if len(self._recent_mjds) < 2:
+            return 0
+        written_before = today() - self.days
+        alerted_before = int(statistics.median_low(self._recent_mjds)) - self.days
+        total = 0
+        while at_most is None or total < at_most:
+            step = _STEP if at_most is None else min(_STEP, at_most - total)
+            names = self._forget(written_before, alerted_before, step)
+            if not names:
+                break
+            total += len(names)
+            log.info(
+                "expiry forgot %s objects with no alert since %s: %s%s",
+                f"{len(names):,}",
+                date(1970, 1, 1) + timedelta(alerted_before - UNIX_EPOCH_MJD),
+                ", ".join(names[:_NAMES_SHOWN]),
+                ", ..." if len(names) > _NAMES_SHOWN else "",
+            )
+            log.debug("expiry forgot %s", ", ".join(names))
+        return total
+
+    def _forget(self, written_before: int, alerted_before: int, at_most: int) -> list[str]:
+        database = self._database
+        query = f"SELECT name FROM {OBJECTS.name} WHERE written < ? AND alerted < ? LIMIT ?"
+        with database.transaction(write=False):
+            found = database.execute(query, [written_before, alerted_before, at_most])
+        if not found:
+            return []
+        names = sorted(name for (name,) in found)
+        with database.transaction():
+            # Since the query, another worker may have written to some, or forgotten them.
+            database.lock(names)
+            rows = database.select(OBJECTS, ("name", "written", "alerted", "cells"), "name", names)
+            due = {
+                name: cells
+                for name, written, alerted, cells in rows
+                if written < written_before and alerted < alerted_before
+            }
+            places = [(cell, name) for name in due for cell in journal.unpack_cells(due[name])]
+            database.delete(PLACES, ("cell", "name"), places)
+            for table in (PARTS, OBJECTS):
+                database.delete(table, ("name",), [(name,) for name in due])
+        return sorted(name for name, cells in due.items() if cells)  # not the lock's empty rows

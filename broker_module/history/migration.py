@@ -1,0 +1,113 @@
+"""Setting up a database, or bringing it to today's format.
+
+An upgrade first sets the old table aside, which stops any worker of the old release. It then moves
+objects across in small transactions. So it can be killed at any moment and goes on where it was,
+and workers that start together share the work.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import accumulate
+
+from broker_module.history.database import (
+    FORMAT,
+    FORMAT_VERSION,
+    NOTES,
+    OBJECTS,
+    PARTS,
+    PLACES,
+    Database,
+    StoreBusy,
+    StoreError,
+)
+from broker_module.history.format_1 import OLD_OBJECTS, copy_objects
+
+Progress = Callable[[int, int], object]  # takes the objects upgraded so far, and their total
+
+WAITING = OLD_OBJECTS._replace(name="rainbow_objects_to_upgrade")
+STEP_OBJECTS, _STEP_BYTES = 2000, 8 << 20  # in one transaction
+_LOG_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+def format_of(database: Database) -> int | None:
+    """The format of the history, if there is one. A later release's is refused."""
+    if not database.has_table(FORMAT.name):
+        return None
+    [(version,)] = database.execute(f"SELECT MAX(version) FROM {FORMAT.name}")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise StoreError(
+            f"the history in {database.where} has format {version}, and this release reads "
+            f"formats 1 to {FORMAT_VERSION}"
+        )
+    return version
+
+
+def prepare(database: Database, progress: Progress | None) -> None:
+    """Return once the database holds a whole history of today's format."""
+    with database.transaction(write=False):
+        if format_of(database) == FORMAT_VERSION and not database.has_table(WAITING.name):
+            return
+    with database.transaction():
+        database.lock_format()
+        version = format_of(database)
+        if version != FORMAT_VERSION:
+            _create_tables(database, version)
+        if not database.has_table(WAITING.name):
+            return
+        [(total,)] = database.execute(f"SELECT COUNT(*) FROM {WAITING.name}")
+    _upgrade(database, total, progress)
+
+
+def _create_tables(database: Database, version: int | None) -> None:
+    if version is None:
+        database.create(FORMAT)
+    else:
+        database.execute(f"ALTER TABLE {OLD_OBJECTS.name} RENAME TO {WAITING.name}")
+        database.execute(f"DELETE FROM {FORMAT.name}")
+    database.insert(FORMAT, [(FORMAT_VERSION,)])
+    for table in (OBJECTS, PARTS, PLACES, NOTES):
+        database.create(table)
+    database.execute(f"CREATE INDEX {OBJECTS.name}_days ON {OBJECTS.name} (written, alerted)")
+
+
+def _upgrade(database: Database, total: int, progress: Progress | None) -> None:
+    what = f"Upgrading the history in {database.where} to format {FORMAT_VERSION}"
+    log.warning("%s: %s objects to do. It is safe to stop and start again.", what, f"{total:,}")
+    done, last_name, next_log = 0, "", time.monotonic() + _LOG_SECONDS
+    while True:
+        with suppress(StoreBusy):  # another worker is doing the same
+            names = _move_objects_after(database, last_name)
+            if not names:
+                break
+            done, last_name = done + len(names), names[-1]
+        if progress:
+            progress(done, total)
+        if time.monotonic() > next_log:
+            log.warning("%s: %s of %s objects done here.", what, f"{done:,}", f"{total:,}")
+            next_log = time.monotonic() + _LOG_SECONDS
+    log.warning("%s: finished.", what)
+
+
+def _move_objects_after(database: Database, last_name: str) -> list[str]:
+    """Move the next objects by name, and list them. With none left, drop the old table."""
+    with database.transaction():
+        database.lock_format()
+        if not database.has_table(WAITING.name):
+            return []
+        query = f"SELECT name, length(points) FROM {WAITING.name} WHERE name > ? ORDER BY name"
+        waiting = database.execute(f"{query} LIMIT {STEP_OBJECTS}", [last_name])
+        if not waiting:
+            database.execute(f"DROP TABLE {WAITING.name}")
+            return []
+        bytes_before = accumulate((size for _, size in waiting), initial=0)
+        names = [name for (name, _), before in zip(waiting, bytes_before) if before < _STEP_BYTES]
+        rows = database.select(WAITING, list(WAITING.columns), "name", names)
+        database.delete(WAITING, ("name",), [(name,) for name in names])
+        copy_objects(rows, database)
+    return names
