@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 import numba
 import numba.extending
+import numpy as np
 
 from broker_module.compiled.cache import KernelCache
 from broker_module.compiled.interpreted import interpreted
@@ -25,7 +26,29 @@ def kernel(function: Any = None, **options: Any) -> Any:
         return interpreted(function)
     compiled = numba.njit(no_cfunc_wrapper=True, **OPTIONS, **options)(function)
     compiled._cache = KernelCache(function)
+    annotations = (function.__globals__.get(name) for name in function.__annotations__.values())
+    if numba.version_info.short < (0, 68) and any(hasattr(kind, "_fields") for kind in annotations):
+        return _remembering_types(compiled)
     return compiled
+
+
+def _remembering_types(compiled: Any) -> Callable[..., Any]:
+    """Older numba works out the type of a named tuple anew at each call, in about a millisecond."""
+    entries: dict[Any, Callable[..., Any]] = {}
+
+    def call(*arguments: Any) -> Any:
+        kinds = _kind(arguments)
+        if kinds not in entries:
+            entries[kinds] = compiled.compile(tuple(map(numba.typeof, arguments)))
+        return entries[kinds](*arguments)
+
+    return call
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
 
 
 def step(function: Any = None, **options: Any) -> Any:
