@@ -31,6 +31,7 @@ import pyarrow as pa
 
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.files import read_messages
+from broker_module.alerts.limits import MAX_ROWS
 from broker_module.avro import limits
 from broker_module.avro.containers import container_block, container_header, encode_long
 from broker_module.history.store import open_store
@@ -244,7 +245,7 @@ def past_limits() -> Iterator[tuple[str, bytes, str]]:
 
     yield "rows of no bytes", wrap(alert(), with_rows(10_000)), "every 4 of its bytes"
     yield "rows", wrap(alert(), with_rows(2**60)), "100,000 photometry rows"
-    crowded = with_rows(limits.MAX_ROWS - 1) * 40_000 + bytes(8 * limits.MIB)
+    crowded = with_rows(MAX_ROWS - 1) * 40_000 + bytes(8 * limits.MIB)
     yield "rows in all", wrap(alert(), crowded, count=40_000), "500,000 photometry rows"
     yield "alerts", wrap(alert(), b"", count=2**50), "50,000"
 

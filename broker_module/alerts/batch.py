@@ -69,6 +69,7 @@ def exposure_at(mjd: float, band: int) -> int:
 
     Brokers drop the surveys' own exposure ids, but keep these two. `mjd` is the time as the survey
     states it: the start for ZTF, the middle for Rubin. An impossible time gives 0.
+    Stored histories hold these numbers, so the formula is part of their format.
     """
     return 256 * int(86_400 * mjd + 0.5) + int(band) if FIRST_MJD < mjd < LAST_MJD else 0
 

@@ -2,85 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from broker_module.alerts import recognition
 from broker_module.alerts.batch import Alerts, offsets_of, spans
-from broker_module.alerts.conversion import TYPES, Raw, Survey, convert, nulls
+from broker_module.alerts.conversion import TYPES, Raw, Survey, cell_name, convert, nulls
+from broker_module.alerts.recognition import plain
 from broker_module.alerts.surveys import KNOWN
-from broker_module.avro.limits import ForeignError
+from broker_module.avro.values import label
 from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.errors import InputError
 
+_WHOLE = ("long", "boolean", "flag")
+
 
 def from_arrow(table: pa.Table | pa.RecordBatch) -> Alerts:
-    """One alert for each row of a table that is nested as the survey's Avro schema is."""
+    """One alert for each row of a table that is nested as the survey's Avro schema is.
+
+    A history may be a list of structs, or a struct of lists as nested-pandas saves it.
+    """
     survey = recognise(table.schema)
     return convert(survey, raw_from_arrow(survey, table))
 
 
 def from_columns(
-    survey: str, columns: Mapping[str, Any], counts: Mapping[str, Any] | None = None
+    survey: str | Survey, columns: Mapping[str, Any], counts: Mapping[str, Any] | None = None
 ) -> Alerts:
-    """Alerts of "ztf", "lsst" or "elasticc" from sequences of the survey's own values, by path.
+    """Alerts of "ztf", "lsst", "elasticc" or a `Survey`, from sequences of its own values by path.
 
     A path such as "objectId" or "candidate.jd" has one value for each alert. One such as
     "prv_candidates.jd" has all the alerts' rows end to end, and `counts["prv_candidates"]` says
     how many each has. Paths that are absent are null, and those we do not read are ignored.
     """
-    if survey not in KNOWN:
-        raise InputError(f"unknown survey {survey!r}: choose from {', '.join(KNOWN)}")
-    return convert(KNOWN[survey], _raw(KNOWN[survey], columns, counts or {}))
+    if isinstance(survey, str):
+        if survey not in KNOWN:
+            raise InputError(f"unknown survey {survey!r}: choose from {', '.join(KNOWN)}")
+        survey = KNOWN[survey]
+    return convert(survey, _raw(survey, columns, counts or {}))
 
 
 def recognise(schema: pa.Schema) -> Survey:
     """The survey whose alerts have these columns."""
-    paths = leaf_types(schema)
-    for survey in KNOWN.values():
-        if all(mark in paths for mark in survey.marks):
-            return survey
-    raise ForeignError
+    return recognition.recognise(dict(leaves(schema)))
 
 
-def leaf_types(schema: pa.Schema) -> dict[str, pa.DataType]:
-    """The type of each column, and of each field of a struct column, by path."""
-    types = {field.name: field.type for field in schema}
-    for field in schema:
-        if pa.types.is_struct(field.type):
-            types |= {f"{field.name}.{child.name}": child.type for child in field.type}
-    return types
+def leaves(fields: pa.Schema | pa.StructType, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The path and type of each column that has no parts, in Parquet's order."""
+    for field in fields:
+        yield from _leaves(prefix + field.name, field.type)
 
 
-def raw_from_arrow(survey: Survey, table: pa.Table | pa.RecordBatch) -> Raw:
-    """The survey's own fields of each row."""
-    columns, counts = {}, {}
-    for name in {path.partition(".")[0] for path in survey.paths} & set(table.schema.names):
-        column = table.column(name)
-        if isinstance(column, pa.ChunkedArray):
+def _leaves(path: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    if pa.types.is_struct(kind):
+        yield from leaves(kind, f"{path}.")
+    elif pa.types.is_map(kind):
+        yield from _leaves(path + "{}", kind.key_type)
+        yield from _leaves(path + "{}", kind.item_type)
+    elif _is_list(kind):
+        yield from _leaves(path + "[]", kind.value_type)
+    else:
+        yield path, kind
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and hasattr(kind, "value_type")
+
+
+def needed(survey: Survey, schema: pa.Schema) -> dict[str, str | None]:
+    """The leaves that `raw_from_arrow` reads; with a reason, those where a value is refused."""
+    as_rows = {}
+    for path, _ in leaves(schema):
+        table, _, name = path.rpartition(".")
+        by_column = table in survey.histories and name.endswith("[]")
+        as_rows[path] = f"{table}[].{name[:-2]}" if by_column else path
+    # In a struct of lists, a column that is null throughout need not be a list.
+    for path, kind in leaves(schema):
+        table, _, name = path.rpartition(".")
+        if table in survey.histories and pa.types.is_null(kind) and not name.endswith("[]"):
+            as_rows[path] = f"{table}[].{name}"
+    refused = recognition.unreadable(survey, set(as_rows.values()))
+    maps = {path.rpartition(".")[0] + "{}" for path in survey.head}
+    return {
+        path: refused.get(row_path)
+        for path, row_path in as_rows.items()
+        if row_path in refused or row_path in maps or plain(row_path) in survey.paths
+    }
+
+
+def raw_from_arrow(
+    survey: Survey, table: pa.Table | pa.RecordBatch, paths: Mapping[str, str | None] | None = None
+) -> Raw:
+    """The survey's own fields of each row. `paths` is what `needed` gives for the table."""
+    paths = needed(survey, table.schema) if paths is None else paths
+    outer = {path[:end] for path in paths for end in range(1, len(path) + 1)}
+    columns: dict[str, pa.Array] = {}
+    counts: dict[str, np.ndarray] = {}
+
+    def gather(path: str, values: pa.Array, lengths: np.ndarray | None) -> None:
+        kind = values.type
+        if path not in outer or pa.types.is_null(kind):
+            return
+        if pa.types.is_struct(kind):
+            for field, part in zip(kind, values.flatten()):
+                gather(f"{path}.{field.name}", part, lengths)
+        elif pa.types.is_map(kind):
+            for inner in (each for each in survey.head if each.rpartition(".")[0] == path):
+                key = pa.scalar(inner.rpartition(".")[2], kind.key_type)
+                columns[inner] = pc.map_lookup(values, key, "first")
+            gather(path + "{}", values.items, lengths)
+        elif _is_list(kind):
+            gather(path + "[]", values.flatten(), _integers(pc.list_value_length(values)))
+        elif reason := paths.get(path):
+            if values.null_count < len(values):
+                raise InputError(reason)
+        elif plain(path) in survey.paths:
+            columns[plain(path)] = values
+            history = plain(path).rpartition(".")[0]
+            if lengths is not None and (counts.setdefault(history, lengths) != lengths).any():
+                raise InputError(f"the columns of {history} differ in length")
+
+    for name, column in zip(table.schema.names, table.columns):
+        if name in outer and isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks() if len(column) else pa.array([], column.type)
-        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            counts[name] = _integers(pc.list_value_length(column))
-            column = column.flatten()
-        if pa.types.is_struct(column.type):
-            for field, values in zip(column.type, column.flatten()):
-                columns[f"{name}.{field.name}"] = values
-        else:
-            columns[name] = column
+        gather(name, column, None)
+    columns.setdefault(f"{next(iter(survey.tables))}.", pa.nulls(len(table)))
     return _raw(survey, columns, counts)
 
 
 def _raw(survey: Survey, columns: Mapping[str, Any], counts: Mapping[str, Any]) -> Raw:
-    trigger, *arrays = survey.tables
+    trigger = next(iter(survey.tables))
     given = [path for path in columns if path.startswith(f"{trigger}.")]
     if not given:
         raise InputError(f"the alerts have no {trigger} columns")
     size = len(columns[given[0]])
     lengths = [np.ones(size, np.int64)]
-    lengths += [np.asarray(counts.get(name, np.zeros(size)), np.int64) for name in arrays]
+    lengths += [np.asarray(counts.get(name, np.zeros(size)), np.int64) for name in survey.histories]
     offsets = offsets_of(np.sum(lengths, axis=0))
     heads, rows = nulls(survey.head_dtype, size), nulls(survey.row_dtype, offsets[-1])
 
@@ -99,9 +160,13 @@ def _raw(survey: Survey, columns: Mapping[str, Any], counts: Mapping[str, Any]) 
         where = spans(starts, lengths[table])
         starts = starts + lengths[table]
         rows["table"][where] = table
-        for field in fields:
+        for field, kind in fields.items():
             if f"{name}.{field}" in columns:
-                rows[field][where] = cells(f"{name}.{field}", len(where))
+                values = cells(f"{name}.{field}", len(where))
+                if kind == "flag":
+                    rows[cell_name(field, kind)][where[values != 0]] = 1
+                else:
+                    rows[field][where] = values
     return Raw(heads, rows, offsets)
 
 
@@ -111,31 +176,30 @@ def _cells(values: Any, kind: str) -> np.ndarray:
         if kind == "double":
             return np.array(values, np.float64)
         present = [None if value != value else value for value in values]
-        if kind in ("long", "boolean"):
+        if kind in _WHOLE:
             return np.array([value or 0 for value in present], np.int64)
         return _texts([_spelled(value) for value in present], kind)
     array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        known = np.append(_cells(array.dictionary, kind), _cells([None], kind))
+        return known[_integers(array.indices, null=len(array.dictionary))]
     if kind == "double":
         return as_numpy(array.cast(pa.float64(), safe=False))
     if pa.types.is_floating(array.type):  # integers that pandas has widened to hold NaN
         whole = as_numpy(array.cast(pa.float64()))
         known = np.abs(whole) < 2.0**63
         array = numbers(np.where(known, whole, 0).astype(np.int64), known)
-    if kind in ("long", "boolean"):
+    if kind in _WHOLE:
         return _integers(array)
     if pa.types.is_boolean(array.type):
         array = array.cast(pa.int64())
     texts = array.cast(pa.string()).dictionary_encode(null_encoding="encode")
-    return _texts([text or "" for text in texts.dictionary.to_pylist()], kind)[
-        as_numpy(texts.indices)
-    ]
+    known = _texts([text or "" for text in texts.dictionary.to_pylist()], kind)
+    return known[as_numpy(texts.indices)]
 
 
-def _integers(array: pa.Array) -> np.ndarray:
-    """With 0 for null."""
-    return as_numpy(array.cast(pa.int64()).fill_null(numbers(np.zeros(1, np.int64))[0]))
+def _integers(array: pa.Array, null: int = 0) -> np.ndarray:
+    return as_numpy(array.cast(pa.int64()).fill_null(numbers(np.full(1, null, np.int64))[0]))
 
 
 def _spelled(value: Any) -> str:
@@ -143,5 +207,8 @@ def _spelled(value: Any) -> str:
 
 
 def _texts(texts: list[str], kind: str) -> np.ndarray:
+    if kind == "label":
+        encoded = [text.encode() for text in texts]
+        return np.array([label(text, 0, len(text)) for text in encoded], np.int64)
     dtype = np.dtype(TYPES[kind])
     return np.array([text.encode() for text in texts], f"S{dtype.itemsize}").view(dtype)

@@ -13,7 +13,8 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from broker_module.alerts.batch import FIRST_MJD, HEAD, LAST_MJD, NO_BAND, ROW, SURVEYS, Alerts
-from broker_module.avro.limits import MAX_ROWS, OVER_MAX_ROWS
+from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
+from broker_module.avro.values import word as word
 from broker_module.compiled import kernel
 from broker_module.photometry import unknown_context
 
@@ -24,15 +25,17 @@ TYPES = {
     "boolean": "i8",
     "word": "u8",  # a string's first eight bytes, as `word` packs them
     "name": "S40",  # longer than an object id may be, so that one which is too long shows
+    "label": "i8",  # a version's name or number, as a small number: see `avro.values.label`
+    "flag": "i8",  # a row's flags share the one field `flagged`, which is not 0 if any is set
 }
 TRIGGER = 0  # the `table` of the row that made the alert
 
 LEAST_ERROR, GREATEST_FLUX = 1e-6, 1e15  # nJy; the latter is magnitude -6
 
 
-def word(text: str) -> int:
-    """A short string as the number that stands for it in a `word` field."""
-    return int.from_bytes(text.encode()[:8], "little")
+def cell_name(field: str, kind: str) -> str:
+    """What a table's field is called in the raw rows."""
+    return "flagged" if kind == "flag" else field
 
 
 class Raw(NamedTuple):
@@ -43,9 +46,13 @@ class Raw(NamedTuple):
     offsets: np.ndarray  # int64
 
 
+def _no_asteroids(raw: Raw, rows: np.ndarray) -> np.ndarray:
+    return np.zeros(len(raw.heads), bool)
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The fields that we read from one survey's alerts, with their TYPES, and what they mean."""
+    """The fields that we read from one layout of a survey's alerts, and what they mean."""
 
     name: str
     # Paths that tell this survey's schemas from any other.
@@ -60,6 +67,15 @@ class Survey:
     measure: Callable[[np.ndarray, np.ndarray], None]
     # (raw heads, raw triggers, HEAD, CONTEXT): fills ra, dec and the context; returns object ids.
     describe: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    # (Raw, its rows as `measure` left them): which alerts are of solar-system objects.
+    asteroids: Callable[..., np.ndarray] = _no_asteroids
+    # Fields that a history must have if `tables` gives it them, or be refused. The time is first.
+    essential: tuple[str, ...] = ()
+
+    @cached_property
+    def histories(self) -> list[str]:
+        """The names of the arrays of earlier rows."""
+        return list(self.tables)[1:]
 
     @cached_property
     def head_dtype(self) -> np.dtype:
@@ -68,8 +84,12 @@ class Survey:
     @cached_property
     def row_dtype(self) -> np.dtype:
         """The fields of all the tables, after `table`: the position of the row's own."""
-        fields = {name: kind for table in self.tables.values() for name, kind in table.items()}
-        return np.dtype([("table", "i8"), *((name, TYPES[kind]) for name, kind in fields.items())])
+        cells = {
+            cell_name(name, kind): TYPES[kind]
+            for table in self.tables.values()
+            for name, kind in table.items()
+        }
+        return np.dtype([("table", "i8"), *cells.items()])
 
     @cached_property
     def paths(self) -> dict[str, str]:
@@ -107,10 +127,11 @@ def convert(survey: Survey, raw: Raw) -> Alerts:
     rows = np.zeros(len(raw.rows), ROW)
     offsets = raw.offsets.copy()
     survey.measure(raw.rows, rows)
-    _keep_usable(rows, offsets, heads)
     with np.errstate(all="ignore"):
+        context["solar_system"] = survey.asteroids(raw, rows)
         names = survey.describe(raw.heads, raw.rows.take(raw.offsets[:-1]), heads, context)
-    heads["object_id"] = np.where(_is_object_id(names), names, b"")
+    _keep_usable(rows, offsets, heads)
+    heads["object_id"] = np.where(is_object_id(names), names, b"")
     heads["ra"] = within(heads["ra"], -360, 360) % 360
     heads["dec"] = within(heads["dec"], -90, 90)
     heads["survey"] = SURVEYS.index(survey.name)
@@ -130,7 +151,7 @@ def faults(alerts: Alerts) -> dict[int, str]:
     return {index: why for why, mask in tests.items() for index in mask.nonzero()[0].tolist()}
 
 
-def _is_object_id(names: np.ndarray) -> np.ndarray:
+def is_object_id(names: np.ndarray) -> np.ndarray:
     """Whether each is a letter or digit, then printable ASCII, and fits in HEAD."""
     codes = names.astype(TYPES["name"]).view("u1").reshape(-1, np.dtype(TYPES["name"]).itemsize)
     length = (codes != 0).sum(axis=1)
@@ -151,7 +172,7 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
     kept = start = 0
     for i in range(len(heads)):
         head, trigger, stop = heads[i], rows[start], offsets[i + 1]
-        head.alert_id = trigger.source_id
+        head.alert_id = head.alert_id or trigger.source_id
         head.mjd = trigger.mjd if FIRST_MJD < trigger.mjd < LAST_MJD else np.nan
         head.exposure = trigger.exposure
         head.band, head.programme = trigger.band, trigger.programme
@@ -163,7 +184,8 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
                 and abs(row.flux) < GREATEST_FLUX
                 and LEAST_ERROR < row.flux_err < GREATEST_FLUX
             ):
-                rows[kept] = row
+                if kept < j:
+                    rows[kept] = row
                 kept += 1
             else:
                 head.n_bad_rows += 1

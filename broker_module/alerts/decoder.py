@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,19 +11,14 @@ import numpy as np
 
 from broker_module.alerts.batch import Alerts, concatenate, take
 from broker_module.alerts.conversion import Raw, Survey, convert, faults, nulls
-from broker_module.alerts.plan import WriterSchema, writer_schema
-from broker_module.avro import containers, reader
-from broker_module.avro.containers import Block, Header
-from broker_module.avro.limits import (
-    CACHED_SCHEMAS,
-    MAX_MESSAGE_BYTES,
-    MAX_MESSAGE_ROWS,
-    MIB,
-    MIN_ROW_BYTES,
-    OVER_MAX_ROWS,
-    BadMessageError,
-)
+from broker_module.alerts.limits import MAX_MESSAGE_ROWS, MAX_ROWS, MIN_ROW_BYTES, OVER_MAX_ROWS
+from broker_module.alerts.plan import Plan, plan_for
+from broker_module.avro import reader
+from broker_module.avro.containers import Block
+from broker_module.avro.limits import CACHED_SCHEMAS, MIB, BadMessageError
 from broker_module.avro.registry import SchemaFinder
+from broker_module.avro.schema import WriterSchema
+from broker_module.avro.unframing import Unframer
 
 _REASONS = {
     reader.TRUNCATED: "the record is truncated, or does not follow its schema",
@@ -56,39 +50,42 @@ class Decoded(NamedTuple):
         return memoryview(original.data)[original.start : original.stop]
 
 
-class Decoder:
-    """Decodes ZTF, Rubin and ELAsTiCC messages, in either framing. Use one for each thread.
+class Decoder(Unframer):
+    """Decodes the messages of every survey and broker, in any framing. Use one for each thread.
 
     `schemas` is a folder of schemas and `registry` the URL of a schema registry. They serve
-    messages that carry a schema id which `lsst-alert-packet` does not have.
+    messages that carry a schema id which `lsst-alert-packet` does not have. A ready `finder`
+    stands in for both.
     """
 
     def __init__(
-        self, schemas: str | os.PathLike[str] | None = None, registry: str | None = None
+        self,
+        schemas: str | os.PathLike[str] | None = None,
+        registry: str | None = None,
+        *,
+        finder: SchemaFinder | None = None,
     ) -> None:
-        finder = SchemaFinder(schemas, registry)
-        self.schema_of = lru_cache(CACHED_SCHEMAS)(writer_schema)
-        self._schema_by_id = lru_cache(CACHED_SCHEMAS)(
-            lambda schema_id: self.schema_of(finder.find(schema_id))
-        )
-        self._headers: list[Header] = []  # the latest used first
+        super().__init__((finder or SchemaFinder(schemas, registry)).find)
+        self.plan_for = lru_cache(CACHED_SCHEMAS)(plan_for)
         self._tables: dict[Survey, _Tables] = {}
 
     def decode(self, messages: Sequence[bytes | Block | None]) -> Decoded:
-        """Each message gives its alerts or a rejection; `RegistryUnavailable` gives neither."""
+        """Each message gives its alerts or a rejection; `RegistryUnavailable` gives neither.
+
+        A message is a Kafka value, or what `unframe(value, key)` made of one. Fink's need the key.
+        """
         rejections = []
         for tables in self._tables.values():
             tables.clear()
         for index, message in enumerate(messages):
             try:
-                if isinstance(message, Block):
-                    block, size = message, len(message.data)
-                else:
-                    block, size = self._unframe(message), len(message or b"")
-                survey = block.schema.survey
-                if survey not in self._tables:
-                    self._tables[survey] = _Tables(survey)
-                self._tables[survey].add(block, index, min(size // MIN_ROW_BYTES, MAX_MESSAGE_ROWS))
+                block = message if isinstance(message, Block) else self.unframe(message)
+                plan = self.plan_for(block.schema)
+                if plan.survey not in self._tables:
+                    self._tables[plan.survey] = _Tables(plan.survey)
+                size = len(message if isinstance(message, bytes) else block.data)
+                most_rows = min(size // MIN_ROW_BYTES, MAX_MESSAGE_ROWS)
+                self._tables[plan.survey].add(block, plan, index, most_rows)
             except BadMessageError as error:
                 rejections.append((index, str(error)))
 
@@ -104,40 +101,6 @@ class Decoder:
             alerts, origins = take(alerts, order), origins[order]
             originals = [originals[i] for i in order.tolist()]
         return Decoded(alerts, origins, sorted(rejections), originals)
-
-    def _unframe(self, message: bytes | None) -> Block:
-        if not message:
-            raise BadMessageError("the message is empty")
-        if len(message) > MAX_MESSAGE_BYTES:
-            raise BadMessageError(
-                f"the message is over the limit of {MAX_MESSAGE_BYTES // MIB} MiB"
-            )
-        if message.startswith(containers.CONTAINER_MAGIC):
-            header = self.header(message)
-            return containers.lone_record(message, header) or containers.container_records(
-                message, header
-            )
-        if not message.startswith(containers.CONFLUENT_MAGIC):
-            raise BadMessageError("neither an Avro container nor a Confluent-framed message")
-        if len(message) <= containers.CONFLUENT_PREFIX:
-            raise BadMessageError(containers.CUT_SHORT)
-        schema = self._schema_by_id(int.from_bytes(message[1 : containers.CONFLUENT_PREFIX], "big"))
-        return Block(schema, message, containers.CONFLUENT_PREFIX, len(message), 1)
-
-    def header(self, message: bytes) -> Header:
-        """The header of a container."""
-        # Comparing 25 kB with a few known headers is far quicker than hashing it.
-        for age, header in enumerate(self._headers):
-            if message.startswith(header.raw):
-                if age:
-                    self._headers.insert(0, self._headers.pop(age))
-                return header
-        stream = io.BytesIO(message)
-        schema, codec = containers.read_metadata(stream)
-        header = Header(message[: stream.tell()], self.schema_of(schema), codec)
-        if len(header.raw) <= 2 * MIB:
-            self._headers = [header, *self._headers[: CACHED_SCHEMAS - 1]]
-        return header
 
 
 class _Tables:
@@ -159,7 +122,7 @@ class _Tables:
         if self._heads.size + self._rows.size > _KEPT_CELLS:
             self._allocate()
 
-    def add(self, block: Block, origin: int, most_rows: int) -> None:
+    def add(self, block: Block, plan: Plan, origin: int, most_rows: int) -> None:
         """Project all of a block's records, or none."""
         schema, data, at, stop, count = block
         array = np.frombuffer(data, np.uint8)
@@ -167,13 +130,16 @@ class _Tables:
         try:
             while len(self.origins) < before + count:
                 end, free = reader.project(
-                    array, at, stop, schema.plan, self._heads, len(offsets), self._rows, offsets[-1]
-                )
+                    array, at, stop, plan.instructions,
+                    self._heads, len(offsets), self._rows, offsets[-1], MAX_ROWS,
+                )  # fmt: skip
                 if end == reader.NO_ROOM:
                     self._grow()
                     continue
                 if end < 0:
-                    raise BadMessageError(_REASONS[end])
+                    raise BadMessageError(
+                        plan.refusals[free] if end == reader.REFUSED else _REASONS[end]
+                    )
                 if free - offsets[before] > most_rows:
                     raise BadMessageError(_CROWDED)
                 offsets.append(free)

@@ -49,4 +49,5 @@ ELASTICC = Survey(
     tables={"diaSource": _SOURCE, "prvDiaSources": _SOURCE, "prvDiaForcedSources": _FORCED},
     measure=_measure,
     describe=_describe,
+    essential=tuple(_FORCED),
 )

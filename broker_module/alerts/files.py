@@ -65,15 +65,17 @@ class _Ordered:
         files = list_files(paths)
         self.files = [path for path, _ in files]
         self._decoder, self._progress = decoder, progress
-        self._spool = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
         self._ends, self._times, self._ids = array("q", [0]), array("d"), array("q")
         try:
+            self._spool = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
+            # Not its own `close`, which would try again to write what a full disk has refused.
+            weakref.finalize(self, self._spool.raw.close)
             self._read(found for file in files for found in scan(*file, decoder))
             self._spool.flush()
         except OSError as error:
+            folder = tempfile.tempdir or os.environ.get("TMPDIR", "a temporary folder")
             raise RainbowError(
-                f"cannot sort the alerts in {tempfile.gettempdir()}: {error.strerror}. "
+                f"cannot sort the alerts in {folder}: {error.strerror}. "
                 "Set TMPDIR to a folder with room"
             ) from error
         if not self._times:
@@ -125,8 +127,8 @@ class _Ordered:
             self._progress(len(sizes))
 
     def _stored(self, index: int) -> bytes:
-        start = self._ends[index]
-        return os.pread(self._spool.fileno(), self._ends[index + 1] - start, start)
+        start = self._spool.raw.seek(self._ends[index])  # the buffer would read far too much
+        return self._spool.raw.read(self._ends[index + 1] - start)
 
     def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
         """Write each alert to the spool; return the bytes that each took."""

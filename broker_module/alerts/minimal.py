@@ -6,71 +6,89 @@ Simulated alerts use it, and so do alerts replayed from Parquet.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.conversion import TRIGGER, Raw, Survey, offset_of
+from broker_module.alerts.conversion import Raw, Survey, cell_name, offset_of
 from broker_module.avro.containers import encode_long
 from broker_module.avro.varint import write_long
 from broker_module.compiled import kernel
 
 _DOUBLE, _LONG, _BOOLEAN, _TEXT = range(4)
-_WRITERS = {"double": _DOUBLE, "long": _LONG, "boolean": _BOOLEAN, "word": _TEXT, "name": _TEXT}
+_WRITERS = {"double": _DOUBLE, "long": _LONG, "boolean": _BOOLEAN, "string": _TEXT}
+_AVRO_TYPES = {
+    "double": "double",
+    "long": "long",
+    "label": "long",
+    "boolean": "boolean",
+    "flag": "boolean",
+    "word": "string",
+    "name": "string",
+}
 _NULL, _PRESENT = 0, 2  # the two branches of a union, as Avro writes them
 _UNKNOWN = ord("?")
 
 
-def _groups(survey: Survey) -> dict[str, list[str]]:
-    """The paths under each top-level field: a head's first, then a row's."""
-    groups: dict[str, list[str]] = {}
-    for path in survey.paths:
-        groups.setdefault(path.partition(".")[0], []).append(path)
-    return groups
+class _Record(NamedTuple):
+    """One record of the minimal schema. Its fields are written in this order."""
+
+    head: dict[str, str]  # fields of the alert's head, by path
+    row: Mapping[str, str]  # fields of a photometry row, by name
+    inner: list[str]  # the paths of the records and arrays in it
+
+
+def _record(survey: Survey, path: str) -> _Record:
+    prefix = f"{path}." if path else ""
+    below = [each.removeprefix(prefix) for each in survey.paths if each.startswith(prefix)]
+    return _Record(
+        {each: kind for each, kind in survey.head.items() if each.rpartition(".")[0] == path},
+        survey.tables.get(path, {}),
+        list(dict.fromkeys(prefix + each.partition(".")[0] for each in below if "." in each)),
+    )
 
 
 @cache
 def schema(survey: Survey) -> str:
     """The minimal schema, as JSON."""
 
-    def field(path: str) -> dict[str, Any]:
-        kind = "string" if _WRITERS[survey.paths[path]] == _TEXT else survey.paths[path]
-        return {"name": path.rpartition(".")[2], "type": ["null", kind]}
+    def describe(path: str) -> dict[str, Any]:
+        head, row, inner = _record(survey, path)
+        types = {each: ["null", _AVRO_TYPES[kind]] for each, kind in {**head, **row}.items()}
+        parts = [*types.items(), *((each, describe(each)) for each in inner)]
+        fields = [{"name": each.rpartition(".")[2], "type": kind} for each, kind in parts]
+        record = {"type": "record", "name": path.replace(".", "_") or "alert", "fields": fields}
+        return {"type": "array", "items": record} if path in survey.histories else record
 
-    fields = []
-    for name, paths in _groups(survey).items():
-        record = {"type": "record", "name": name, "fields": [field(path) for path in paths]}
-        if paths == [name]:
-            fields.append(field(name))
-        elif name in list(survey.tables)[1:]:
-            fields.append({"name": name, "type": {"type": "array", "items": record}})
-        else:
-            fields.append({"name": name, "type": record})
-    alert = {"type": "record", "name": "alert", "namespace": f"rainbow.{survey.name}"}
-    return json.dumps(alert | {"fields": fields}, separators=(",", ":"))
+    alert = describe("") | {"namespace": f"rainbow.{survey.name}"}
+    return json.dumps(alert, separators=(",", ":"))
 
 
 def encode(survey: Survey, raw: Raw) -> list[bytes]:
     """Each alert's record under the minimal schema."""
-    pieces = []
-    each = np.arange(len(raw.heads) + 1)
-    for name, paths in _groups(survey).items():
-        if in_head := {path: survey.head[path] for path in paths if path in survey.head}:
-            pieces.append(_encode(raw.heads, each[:-1], each, in_head))
-        if name in survey.tables:
-            table = list(survey.tables).index(name)
-            which = np.flatnonzero(raw.rows["table"] == table)
-            bounds = np.searchsorted(which, raw.offsets)
-            items = _encode(raw.rows, which, bounds, survey.tables[name])
-            if table != TRIGGER:
-                items = [
-                    encode_long(count) + rows + b"\0" if count else b"\0"
-                    for count, rows in zip(np.diff(bounds).tolist(), items)
-                ]
-            pieces.append(items)
-    return [b"".join(parts) for parts in zip(*pieces)]
+    return [b"".join(parts) for parts in zip(*_pieces(survey, raw, ""))]
+
+
+def _pieces(survey: Survey, raw: Raw, path: str) -> Iterator[Sequence[bytes]]:
+    """The parts of the record or array at `path`, in order. Each has an item for every alert."""
+    head, row, inner = _record(survey, path)
+    if head:
+        each = np.arange(len(raw.heads) + 1)
+        yield _encode(raw.heads, each[:-1], each, head)
+    if row:
+        which = np.flatnonzero(raw.rows["table"] == list(survey.tables).index(path))
+        bounds = np.searchsorted(which, raw.offsets)
+        items = _encode(raw.rows, which, bounds, row)
+        if path in survey.histories:
+            items = [
+                encode_long(count) + rows + b"\0" if count else b"\0"
+                for count, rows in zip(np.diff(bounds).tolist(), items)
+            ]
+        yield items
+    for part in inner:
+        yield from _pieces(survey, raw, part)
 
 
 def _encode(
@@ -78,12 +96,8 @@ def _encode(
 ) -> Sequence[bytes]:
     """The fields of `records[which]`, joined in the runs that `bounds` marks."""
     dtype = records.dtype
-    columns = np.array(
-        [
-            (_WRITERS[kind], offset_of(dtype, name), dtype[name].itemsize)
-            for name, kind in fields.items()
-        ]
-    )
+    cells = [(_WRITERS[_AVRO_TYPES[kind]], cell_name(name, kind)) for name, kind in fields.items()]
+    columns = np.array([(how, offset_of(dtype, name), dtype[name].itemsize) for how, name in cells])
     out = np.empty(len(which) * int((columns[:, 2] + 3).sum()), np.uint8)
     ends = np.zeros(len(which) + 1, np.int64)
     _write(records.view(np.uint8), dtype.itemsize, which, columns, out, ends)

@@ -6,17 +6,18 @@ import math
 
 import numpy as np
 
+from broker_module.alerts.asteroids import seen_before
 from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
-from broker_module.alerts.conversion import Survey, within, word
+from broker_module.alerts.conversion import Raw, Survey, within, word
 from broker_module.compiled import kernel, step
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
+from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, mag_of
 
 PREVIOUS, FORCED_HISTORY, LIMITS = 1, 2, 3  # positions in RUBIN.tables
 _U = BANDS.index("lsst_u")
 _LETTERS = tuple(word(letter) for letter in "ugrizy")
 _LOWER_CASE = word(" ")
 
-# Flags of the triggering source that put its reality or its flux in doubt. Those that concern any
+# Flags of a detection that put its reality or its flux in doubt. Those that concern any
 # pixel of its footprint, rather than its centre, are set on many good detections.
 _DISTRUST = (
     "centroid_flag",
@@ -31,6 +32,12 @@ _DISTRUST = (
     "pixelFlags_injectedCenter",
     "pixelFlags_injected_templateCenter",
 )
+QUALITY = {"templateVersion": "label", **dict.fromkeys(_DISTRUST, "flag")}
+# What is read from the triggering detection alone.
+SOURCE_HEAD = {
+    **dict.fromkeys(("diaObjectId", "ssObjectId"), "long"),
+    **dict.fromkeys(("ra", "dec", "reliability", "templateFlux"), "double"),
+}
 
 
 @step
@@ -51,6 +58,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         row.exposure = exposure_at(row.mjd, band)
         row.source_id = source.diaSourceId
         row.withdrawn = not math.isnan(source.timeWithdrawnMjdTai)
+        row.distrusted, row.template = source.flagged != 0, source.templateVersion
         if source.table == LIMITS:
             row.kind = LIMIT
             row.flux, row.flux_err = DETECTION_SNR * source.diaNoise, source.diaNoise
@@ -67,27 +75,51 @@ def _first_given(*ids: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def _describe(
-    raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+def asteroids_among(
+    marked: np.ndarray, fixed_ids: np.ndarray, raw: Raw, rows: np.ndarray
 ) -> np.ndarray:
-    heads["ra"], heads["dec"] = raw["diaSource.ra"], raw["diaSource.dec"]
-    context["real_bogus"] = within(raw["diaSource.reliability"], 0, 1)
-    context["earliest_mjd"] = within(raw["diaObject.firstDiaSourceMjdTai"], FIRST_MJD, LAST_MJD)
-    context["n_earlier"] = within(raw["diaObject.nDiaSources"], 0, 1e9)
-    context["artefact"] = np.any([raw[f"diaSource.{flag}"] for flag in _DISTRUST], axis=0)
+    """The `marked` alerts, but for those of a fixed object that was there on an earlier night."""
+    passed = marked & (fixed_ids != 0)  # without such an object, a history is the asteroid's own
+    return marked & ~(passed & seen_before(raw, rows)) if passed.any() else marked
+
+
+def _asteroids(raw: Raw, rows: np.ndarray, marked: np.ndarray | bool = False) -> np.ndarray:
+    return asteroids_among(marked | (_moving_id(raw.heads) != 0), _fixed_id(raw.heads), raw, rows)
+
+
+def _moving_id(raw: np.ndarray) -> np.ndarray:
+    return _first_given(raw["diaSource.ssObjectId"], raw["ssSource.ssObjectId"])
+
+
+def _fixed_id(raw: np.ndarray) -> np.ndarray:
+    return _first_given(raw["diaSource.diaObjectId"], raw["diaObject.diaObjectId"])
+
+
+def describe_source(
+    raw: np.ndarray, record: str, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+) -> None:
+    """Fill in what the triggering detection says. Its SOURCE_HEAD fields lie in `record`."""
+    heads["ra"], heads["dec"] = raw[f"{record}.ra"], raw[f"{record}.dec"]
+    context["real_bogus"] = within(raw[f"{record}.reliability"], 0, 1)
+    context["artefact"] = triggers["flagged"] != 0
 
     # The template's own error is far too small (blank sky reads -108 +/- 13 nJy), so a source
     # counts as being there if this visit alone would have detected it.
-    template = raw["diaSource.templateFlux"]
-    mag = within(AB_ZERO_POINT - 2.5 * np.log10(template), 1, 40)
+    template = raw[f"{record}.templateFlux"]
+    mag = within(mag_of(template), 1, 40)
     seen = (template > DETECTION_SNR * triggers["psfFluxErr"]) & ~np.isnan(mag)
     context["reference_mag"] = np.where(seen, mag, np.nan)
     context["reference_arcsec"] = np.where(seen, 0, np.nan)
 
-    moving = _first_given(raw["diaSource.ssObjectId"], raw["ssSource.ssObjectId"])
-    context["solar_system"] = moving != 0
-    fixed = raw["diaSource.diaObjectId"], raw["diaObject.diaObjectId"]
-    return _first_given(moving, *fixed, triggers["diaSourceId"]).astype("S20")
+
+def _describe(
+    raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+) -> np.ndarray:
+    describe_source(raw, "diaSource", triggers, heads, context)
+    context["earliest_mjd"] = within(raw["diaObject.firstDiaSourceMjdTai"], FIRST_MJD, LAST_MJD)
+    context["n_earlier"] = within(raw["diaObject.nDiaSources"], 0, 1e9)
+    moving = _moving_id(raw) * context["solar_system"]
+    return _first_given(moving, _fixed_id(raw), triggers["diaSourceId"]).astype("S20")
 
 
 _EXPOSURE = {"midpointMjdTai": "double", "band": "word"}
@@ -96,21 +128,16 @@ _FORCED = {
     "psfFlux": "double",
     "psfFluxErr": "double",
     "timeWithdrawnMjdTai": "double",
+    "templateVersion": "label",
 }
-_SOURCE = {"diaSourceId": "long", **_FORCED}
+_SOURCE = {"diaSourceId": "long", **_FORCED, **QUALITY}
 
 RUBIN = Survey(
     name="lsst",
     marks=("diaSource.diaSourceId", "diaSource.midpointMjdTai", "diaSource.psfFlux"),
     ids=("diaSource.diaSourceId", "diaSource.diaObjectId"),
     head={
-        "diaSource.diaObjectId": "long",
-        "diaSource.ssObjectId": "long",
-        "diaSource.ra": "double",
-        "diaSource.dec": "double",
-        "diaSource.reliability": "double",
-        "diaSource.templateFlux": "double",
-        **{f"diaSource.{flag}": "boolean" for flag in _DISTRUST},
+        **{f"diaSource.{name}": kind for name, kind in SOURCE_HEAD.items()},
         "diaObject.diaObjectId": "long",
         "diaObject.firstDiaSourceMjdTai": "double",
         "diaObject.nDiaSources": "double",  # a count, but null is not zero
@@ -124,4 +151,6 @@ RUBIN = Survey(
     },
     measure=_measure,
     describe=_describe,
+    asteroids=_asteroids,
+    essential=("midpointMjdTai", "band", "psfFlux", "psfFluxErr", "diaNoise"),
 )

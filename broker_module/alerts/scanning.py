@@ -12,17 +12,18 @@ from typing import IO, Any, NamedTuple
 
 from broker_module.alerts.conversion import Raw, Survey
 from broker_module.alerts.decoder import Decoder
+from broker_module.alerts.recognition import ForeignError
 from broker_module.avro import containers
 from broker_module.avro.containers import Block
-from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB, ForeignError
+from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
+from broker_module.avro.unframing import CONFLUENT_MAGIC, confluent_id
 from broker_module.errors import InputError
 
 _TARBALLS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 # Such a file in a folder is reported if it cannot be read; others are passed over.
 _MAY_HOLD_ALERTS = (".avro", ".parquet", ".avro.gz", ".parquet.gz", ".zip", *_TARBALLS)
 _PARQUET_MAGIC = b"PAR1"
-_GZIP_MAGIC = b"\x1f\x8b"
-_PARQUET_ROWS = 256
+_RUBIN_IDS = range(700, 3000)  # of its schemas; they tell its messages from other files with a zero
 _UNREADABLE = "neither Avro nor Parquet; if it is compressed or an archive, unpack it"
 
 
@@ -80,55 +81,39 @@ def scan(path: str, named: bool, decoder: Decoder) -> Iterator[Found]:
             if named:
                 yield Found(path, "not an ordinary file")
         elif path.lower().endswith(_TARBALLS):
-            yield from _tarball(path, decoder)
+            from broker_module.alerts.tarballs import members
+
+            for name, content in members(path):
+                if _visible(os.path.basename(name)):
+                    yield from _file(f"{path}:{name}", content, False, decoder)
         else:
-            with open(path, "rb", 0 if status.st_size <= MAX_MESSAGE_BYTES else MIB) as stream:
-                yield from _file(path, stream, status.st_size, named, decoder)
+            whole = status.st_size <= MAX_MESSAGE_BYTES
+            with open(path, "rb", 0 if whole else MIB) as stream:
+                content = stream.read(status.st_size) if whole else stream
+                yield from _file(path, content, named, decoder)
     except OSError as error:
         yield Found(path, error.strerror or str(error))
+    except InputError as error:
+        yield Found(path, str(error))
 
 
-def _tarball(path: str, decoder: Decoder) -> Iterator[Found]:
-    import lzma
-    import tarfile
-
-    from zlib_ng import gzip_ng, zlib_ng
-
-    inflate_error: Any = zlib_ng.error  # its stubs declare an instance
-
-    try:
-        with open(path, "rb") as file:
-            # Inflating is most of the work, and zlib-ng does it faster than tarfile's own zlib.
-            stream: Any = gzip_ng.open(file) if file.peek().startswith(_GZIP_MAGIC) else file
-            archive: Any = tarfile.open(fileobj=stream, mode="r:*" if stream is file else "r:")  # noqa: SIM115
-            while member := archive.next():
-                archive.members.clear()
-                if member.isfile() and _visible(os.path.basename(member.name)):
-                    name, content = f"{path}:{member.name}", archive.extractfile(member)
-                    yield from _file(name, content, member.size, False, decoder)
-            # tarfile takes a damaged header for the end, which is marked by nothing but zeros.
-            rest = archive.fileobj.read(MIB)
-            if not rest or any(rest):
-                raise tarfile.ReadError("it does not end as it should")
-    except (tarfile.TarError, EOFError, OSError, inflate_error, lzma.LZMAError) as error:
-        yield Found(path, f"cannot read all of the tarball: {error}".splitlines()[0].rstrip(":"))
-
-
-def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> Iterator[Found]:
+def _file(name: str, content: Any, named: bool, decoder: Decoder) -> Iterator[Found]:
+    """`content` is the file's bytes or, if it is larger than a message, a stream."""
     expected = named or name.lower().endswith(_MAY_HOLD_ALERTS)
-    whole = size <= MAX_MESSAGE_BYTES
-    start = stream.read(size) if whole else stream.peek()
+    whole = isinstance(content, bytes)
+    start, stream = (content, io.BytesIO(content)) if whole else (content.peek(), content)
     try:
         if start.startswith(containers.CONTAINER_MAGIC):
-            if whole and containers.lone_record(start, decoder.header(start)):
+            if whole and (record := containers.lone_record(start, decoder.header(start))):
+                decoder.plan_for(record.schema)
                 yield Found(name, start)
             else:
-                yield from _container(name, io.BytesIO(start) if whole else stream, decoder)
+                yield from _container(name, stream, decoder)
         elif start.startswith(_PARQUET_MAGIC):
-            yield from (
-                Found(name, rows) for rows in _parquet(io.BytesIO(start) if whole else stream)
-            )
-        elif start.startswith(containers.CONFLUENT_MAGIC) and (expected or _has_schema_id(start)):
+            from broker_module.alerts.parquet import read_parquet
+
+            yield from (Found(name, Table(*rows)) for rows in read_parquet(stream))
+        elif start.startswith(CONFLUENT_MAGIC) and (expected or confluent_id(start) in _RUBIN_IDS):
             yield Found(name, start if whole else stream.read(MAX_MESSAGE_BYTES + 1))
         elif expected:
             yield Found(name, _UNREADABLE if start else "the file is empty")
@@ -140,6 +125,7 @@ def _file(name: str, stream: Any, size: int, named: bool, decoder: Decoder) -> I
 def _container(name: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found]:
     text, codec = containers.read_metadata(stream)
     schema = decoder.schema_of(text)
+    decoder.plan_for(schema)  # a file of something else is given up at once
     for count, data in containers.read_blocks(stream):
         try:
             records = containers.decompress(data, codec)
@@ -147,34 +133,3 @@ def _container(name: str, stream: IO[bytes], decoder: Decoder) -> Iterator[Found
             yield Found(name, str(error))
         else:
             yield Found(name, Block(schema, records, 0, len(records), count))
-
-
-def _has_schema_id(start: bytes) -> bool:
-    """Whether a file without a telling name begins as Rubin's messages do; others may too."""
-    return 700 <= int.from_bytes(start[1 : containers.CONFLUENT_PREFIX], "big") < 3000
-
-
-def _parquet(stream: IO[bytes]) -> Iterator[Table]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from broker_module.alerts.columns import leaf_types, raw_from_arrow, recognise
-
-    try:
-        file = pq.ParquetFile(stream, buffer_size=MIB, pre_buffer=False)
-        survey, types = recognise(file.schema_arrow), leaf_types(file.schema_arrow)
-        for path in survey.ids:
-            if path in types and pa.types.is_floating(types[path]):
-                raise InputError(f"{path} was saved as floating point, which has rounded the ids")
-        leaves = [file.schema.column(i).path for i in range(len(file.schema))]
-        wanted = [path for path in leaves if _without_levels(path) in survey.paths]
-        for batch in file.iter_batches(_PARQUET_ROWS, columns=wanted, use_threads=False):
-            yield Table(survey, raw_from_arrow(survey, batch))
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"the Parquet file is corrupt: {error}") from error
-
-
-def _without_levels(path: str) -> str:
-    """`prv_candidates.list.element.jd`, however its writer names those levels, as we name it."""
-    parts = path.split(".")
-    return f"{parts[0]}.{parts[-1]}" if len(parts) > 1 else path

@@ -6,16 +6,23 @@ import math
 
 import numpy as np
 
+from broker_module.alerts.asteroids import ztf_asteroids
 from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, PUBLIC, exposure_at
 from broker_module.alerts.conversion import TRIGGER, Survey, within, word
 from broker_module.compiled import kernel, step
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
+from broker_module.photometry import (
+    BANDS,
+    DETECTION,
+    DETECTION_SNR,
+    FLUX_PER_MAG,
+    FORCED,
+    LIMIT,
+    flux_of,
+)
 
 JD_OF_MJD_ZERO = 2_400_000.5
 TAI_MINUS_UTC = 37.0  # seconds, since before ZTF's first light
 USUAL_EXPTIME = 30.0  # seconds; prv_candidates and the earliest alerts give none
-SOLAR_SYSTEM_ARCSEC = 5.0
-FLUX_PER_MAG = 0.4 * math.log(10)
 
 PREVIOUS, FORCED_HISTORY = 1, 2  # positions in ZTF.tables
 _G = BANDS.index("ztf_g")
@@ -26,11 +33,13 @@ _CLEAN = word("0")
 _NO_FLUX = -99_999.0
 _PUBLIC_PROGRAMID = 1
 
+step(flux_of)
+
 
 @step
 def _njy(mag: float) -> float:
     """NaN for a magnitude that is a placeholder."""
-    return math.exp(FLUX_PER_MAG * (AB_ZERO_POINT - mag)) if 0 < mag < 40 else np.nan
+    return flux_of(mag) if 0 < mag < 40 else np.nan
 
 
 @step
@@ -46,20 +55,30 @@ def _sign(isdiffpos: int) -> float:
     return np.nan
 
 
+@step
+def set_time(row: np.record, jd: float, exptime: float) -> None:
+    """Date a row, whose band is set, by the start of its exposure in UTC."""
+    seconds = exptime if 0 < exptime < 3600 else USUAL_EXPTIME
+    row.mjd = jd - JD_OF_MJD_ZERO + (seconds / 2 + TAI_MINUS_UTC) / 86_400
+    row.exposure = exposure_at(jd - JD_OF_MJD_ZERO, row.band)
+
+
+@step
+def programme_of(programid: int) -> int:
+    return PUBLIC if programid <= _PUBLIC_PROGRAMID else programid if programid < 255 else 255
+
+
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
-    own_programme = 0
+    alerts_programid = 0
     for i in range(len(raw)):
         source, row = raw[i], rows[i]
-        exptime = source.exptime if 0 < source.exptime < 3600 else USUAL_EXPTIME
-        row.mjd = source.jd - JD_OF_MJD_ZERO + (exptime / 2 + TAI_MINUS_UTC) / 86_400
         row.band = _G + source.fid - 1 if 1 <= source.fid <= 3 else NO_BAND
-        row.exposure = exposure_at(source.jd - JD_OF_MJD_ZERO, row.band)
+        set_time(row, source.jd, source.exptime)
         if source.table == TRIGGER:
-            own_programme = source.programid
+            alerts_programid = source.programid
         # A row that does not say whose it is counts as private as its alert.
-        programme = source.programid if source.programid else own_programme
-        row.programme = min(programme, 255) if programme > _PUBLIC_PROGRAMID else PUBLIC
+        row.programme = programme_of(source.programid or alerts_programid)
         sign = _sign(source.isdiffpos)
         if source.table == FORCED_HISTORY:
             row.kind = FORCED
@@ -92,14 +111,18 @@ def _describe(
     earliest = raw["candidate.jdstarthist"] - JD_OF_MJD_ZERO
     context["earliest_mjd"] = within(earliest, FIRST_MJD, LAST_MJD)
     context["n_earlier"] = within(raw["candidate.ndethist"], 0, 1e9)
-    asteroid = raw["candidate.ssdistnr"]
-    context["solar_system"] = (asteroid >= 0) & (asteroid <= SOLAR_SYSTEM_ARCSEC)
     context["artefact"] = raw["candidate.nbad"] > 0
     return raw["objectId"]
 
 
 _EXPOSURE = {"jd": "double", "fid": "long", "programid": "long"}
-_DETECTION = {"candid": "long", "isdiffpos": "word", "magpsf": "double", "sigmapsf": "double"}
+_DETECTION = {
+    "candid": "long",
+    "isdiffpos": "word",
+    "magpsf": "double",
+    "sigmapsf": "double",
+    "ssdistnr": "double",
+}
 
 ZTF = Survey(
     name="ztf",
@@ -119,7 +142,7 @@ ZTF = Survey(
         "candidate.distnr": "double",
         "candidate.jdstarthist": "double",
         "candidate.ndethist": "double",  # a count, but null is not zero
-        "candidate.ssdistnr": "double",
+        "candidate.ssmagnr": "double",
     },
     tables={
         "candidate": {**_EXPOSURE, **_DETECTION, "exptime": "double"},
@@ -135,4 +158,6 @@ ZTF = Survey(
     },
     measure=_measure,
     describe=_describe,
+    asteroids=ztf_asteroids,
+    essential=("jd", "fid", "isdiffpos", "magpsf", "sigmapsf", "forcediffimflux", "magzpsci"),
 )

@@ -1,24 +1,23 @@
-"""How records are wrapped: in Avro containers (ZTF) or in Confluent's framing (Rubin)."""
+"""Avro's container files: their headers, blocks and codecs."""
 
 from __future__ import annotations
 
 import io
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from broker_module.avro.limits import (
-    MAX_ALERTS,
     MAX_DECOMPRESSED_BYTES,
     MAX_EXPANSION,
     MAX_MESSAGE_BYTES,
+    MAX_RECORDS,
     MIB,
     BadMessageError,
 )
+from broker_module.avro.schema import WriterSchema
 
 CONTAINER_MAGIC = b"Obj\x01"
-CONFLUENT_MAGIC = b"\x00"
-CONFLUENT_PREFIX = 5  # the magic byte and a schema id
 SYNC_SIZE = 16
 CUT_SHORT = "the data is truncated"
 
@@ -33,7 +32,7 @@ _TOO_LARGE = (
 class Block(NamedTuple):
     """`size` records, end to end in `data[start:stop]`."""
 
-    schema: Any
+    schema: WriterSchema
     data: bytes
     start: int
     stop: int
@@ -44,7 +43,7 @@ class Header(NamedTuple):
     """What a container says of itself before its sync marker."""
 
     raw: bytes
-    schema: Any
+    schema: WriterSchema
     codec: str
 
 
@@ -97,8 +96,8 @@ def read_blocks(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         raise BadMessageError(CUT_SHORT)
     while first := stream.read(1):
         count = _read_long(stream, first)
-        if not 0 <= count <= MAX_ALERTS:
-            raise BadMessageError(f"a block claims {count:,} records; the limit is {MAX_ALERTS:,}")
+        if not 0 <= count <= MAX_RECORDS:
+            raise BadMessageError(f"a block claims {count:,} records; the limit is {MAX_RECORDS:,}")
         data = _read_bytes(stream, MAX_DECOMPRESSED_BYTES)
         if (marker := stream.read(SYNC_SIZE)) != sync:
             cut = len(marker) < SYNC_SIZE
@@ -132,8 +131,8 @@ def container_records(message: bytes, header: Header) -> Block:
     for blocks, (count, data) in enumerate(read_blocks(stream)):
         records += decompress(data, header.codec, limit - len(records))
         total += count
-        if max(total, blocks) > MAX_ALERTS:
-            raise BadMessageError(f"the message holds over the limit of {MAX_ALERTS:,} records")
+        if max(total, blocks) > MAX_RECORDS:
+            raise BadMessageError(f"the message holds over the limit of {MAX_RECORDS:,} records")
     if not total:
         raise BadMessageError("the container holds no record")
     return Block(header.schema, bytes(records), 0, len(records), total)

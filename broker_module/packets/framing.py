@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Callable
 
 import pyarrow as pa
 
-from broker_module.alerts.splicing import without_field
-from broker_module.avro.containers import CONFLUENT_MAGIC, container_block, container_header
+from broker_module.alerts.plan import plan_for
+from broker_module.alerts.recognition import FULL_FIELD
+from broker_module.avro.containers import container_block, container_header
 from broker_module.avro.limits import CACHED_SCHEMAS
+from broker_module.avro.splicing import without_field
+from broker_module.avro.unframing import confluent_prefix
 from broker_module.avro.writer import encode
 from broker_module.errors import InputError
 from broker_module.packets.schema import AVRO_SCHEMA, AVRO_TEXT
 
 if TYPE_CHECKING:
     from broker_module.alerts.decoder import Decoded
-    from broker_module.alerts.plan import WriterSchema
+    from broker_module.avro.schema import WriterSchema
 
 FRAMINGS = ("container", "confluent", "fink")
-FULL_FIELD = "rainbow"
 
 
 def object_keys(packets: pa.RecordBatch) -> list[bytes]:
@@ -35,7 +37,7 @@ class Framer:
 
     container: the value is an Avro container of one record, as ZTF sends.
     confluent: a schema id and the record. `register(subject, schema)` gives the id, as
-    `alerts.schemas.Registry.register` does, for the subject `<topic>-value`.
+    `avro.registry.Registry.register` does, for the subject `<topic>-value`.
     fink: the bare record, with its schema as the key. Partition these by `object_keys`.
 
     With `full`, the record is the original alert with the packet as its last field, `rainbow`.
@@ -87,17 +89,19 @@ class Framer:
             schema = _full_schema(original.text)
             # Surveys and their versions are not compatible with each other, as one subject needs.
             digest = hashlib.sha256(schema.encode()).hexdigest()[:8]
-            subject = f"{self._topic}-{original.survey.name}-{digest}-value"
+            subject = f"{self._topic}-{plan_for(original).survey.name}-{digest}-value"
         if self.framing == "container":
             return container_header(schema)
         if self.framing == "confluent" and self._register:
-            return CONFLUENT_MAGIC + self._register(subject, schema).to_bytes(4, "big")
+            return confluent_prefix(self._register(subject, schema))
         return schema.encode()
 
 
 def _full_schema(original: str) -> str:
     """The alert's schema with our field, in place of any that an earlier pass added."""
     record = json.loads(original, object_hook=_without_doubtful_default)
+    while "fields" not in record:  # Avro allows a type to be wrapped in another
+        record = record["type"]
     theirs = [column for column in record["fields"] if column["name"] != FULL_FIELD]
     ours = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
     return json.dumps({**record, "fields": [*theirs, ours]}, separators=(",", ":"))

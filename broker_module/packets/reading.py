@@ -12,13 +12,16 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from broker_module.alerts.recognition import FULL_FIELD
 from broker_module.avro import containers
+from broker_module.avro.containers import Block
 from broker_module.avro.limits import CACHED_SCHEMAS, BadMessageError
 from broker_module.avro.registry import Registry
+from broker_module.avro.schema import WriterSchema, writer_schema
+from broker_module.avro.unframing import Unframer
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
 from broker_module.field_types import TIME
-from broker_module.packets.framing import FULL_FIELD
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
 
 Packet = dict[str, Any]
@@ -32,7 +35,7 @@ class PacketReader:
 
     def __init__(self, registry: str | None = None) -> None:
         self._registry = Registry(registry) if registry else None
-        self._by_id = lru_cache(CACHED_SCHEMAS)(self._fetch)
+        self._unframer = Unframer(self._fetch)
 
     def read(self, key: bytes | None, value: bytes | None) -> Packet:
         """The packet; a full one has the original alert under `alert`.
@@ -40,46 +43,35 @@ class PacketReader:
         A corrupt or foreign message raises `BadMessageError`. Other errors are not its fault.
         """
         try:
-            [packet] = self._packets(key or b"", value or b"")
+            [packet] = _read_block(self._unframer.unframe(value, key))
         except RainbowError:
             raise
         except Exception as error:  # fastavro's errors share no base
             raise BadMessageError(f"the packet is corrupt: {error!r:.120}") from None
         return packet
 
-    def _packets(self, key: bytes, value: bytes) -> Iterator[Packet]:
-        if key.startswith(b"{"):
-            return _read_block(_parse(key), value, 1)
-        if value.startswith(containers.CONTAINER_MAGIC):
-            return read_container(io.BytesIO(value))
-        if (
-            value.startswith(containers.CONFLUENT_MAGIC)
-            and len(value) > containers.CONFLUENT_PREFIX
-        ):
-            schema_id = int.from_bytes(value[1 : containers.CONFLUENT_PREFIX], "big")
-            return _read_block(self._by_id(schema_id), value[containers.CONFLUENT_PREFIX :], 1)
-        raise BadMessageError(NOT_A_PACKET)
-
-    def _fetch(self, schema_id: int) -> Any:
+    def _fetch(self, schema_id: int) -> bytes:
         if self._registry is None:
             raise InputError("these messages have Confluent's framing: name their schema registry")
-        return _parse(self._registry.schema(schema_id))
+        return self._registry.schema(schema_id)
 
 
 def read_container(stream: IO[bytes]) -> Iterator[Packet]:
     """The packets of an Avro container. Unlike older fastavro, it notices one that is cut short."""
     text, codec = containers.read_metadata(stream)
-    schema = _parse(text)
-    for count, block in containers.read_blocks(stream):
-        yield from _read_block(schema, containers.decompress(block, codec), count)
+    schema = writer_schema(text)
+    _parse(schema)
+    for count, stored in containers.read_blocks(stream):
+        data = containers.decompress(stored, codec)
+        yield from _read_block(Block(schema, data, 0, len(data), count))
 
 
 @lru_cache(CACHED_SCHEMAS)
-def _parse(text: bytes) -> Any:
+def _parse(written: WriterSchema) -> Any:
     """The schema of plain or full packets; any other is refused before a byte is read under it."""
     import fastavro
 
-    schema = json.loads(text)
+    schema = json.loads(written.text)
     last = schema["fields"][-1]
     ours = last["type"] if last["name"] == FULL_FIELD else schema
     if f"{NAMESPACE}.Packet" not in (ours["name"], f"{ours.get('namespace')}.{ours['name']}"):
@@ -87,14 +79,15 @@ def _parse(text: bytes) -> Any:
     return fastavro.parse_schema(schema)
 
 
-def _read_block(schema: Any, block: bytes, count: int) -> Iterator[Packet]:
+def _read_block(block: Block) -> Iterator[Packet]:
     import fastavro
 
-    stream = io.BytesIO(block)
-    for _ in range(count):
+    schema, stream = _parse(block.schema), io.BytesIO(block.data)
+    stream.seek(block.start)
+    for _ in range(block.size):
         record: Any = fastavro.schemaless_reader(stream, schema, None)
         yield {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
-    if stream.tell() != len(block):
+    if stream.tell() != block.stop:
         raise BadMessageError("the packet is corrupt: bytes are left over")
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from broker_module.photometry import BANDS, DETECTION_SNR
-from broker_module.simulation.sources import Source, njy
+from broker_module.photometry import BANDS, DETECTION_SNR, flux_of
+from broker_module.simulation.sources import Source
 
 SLOT_DAYS = 40 / 86_400  # from one exposure to the next
 _SLOTS = 700  # in a night
@@ -66,7 +66,7 @@ def observe(rng: Generator, survey: str, source: Source, first: int, last: int) 
     band = cadence.pairs[rng.integers(len(cadence.pairs), size=len(nights))].ravel()
 
     moon = 0.6 * np.cos(np.pi * mjd / 29.53) ** 4
-    sky = njy(cadence.depths[band] - moon + rng.normal(0.2, 0.2, len(mjd))) / DETECTION_SNR
+    sky = flux_of(cadence.depths[band] - moon + rng.normal(0.2, 0.2, len(mjd))) / DETECTION_SNR
     truth = source.flux(mjd, band)
     error = np.hypot(sky, _CALIBRATION * truth)
     flux = rng.normal(truth, error)

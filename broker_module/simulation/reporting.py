@@ -7,8 +7,7 @@ import numpy as np
 from broker_module.alerts import rubin, ztf
 from broker_module.alerts.batch import offsets_of, spans
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, nulls, word
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION_SNR
-from broker_module.simulation.sources import njy
+from broker_module.photometry import BANDS, DETECTION_SNR, FLUX_PER_MAG, flux_of, mag_of
 
 # One alert. Its history is the exposures from `first` up to its own, which is `last`.
 ALERT = np.dtype(
@@ -67,10 +66,6 @@ def _history(alerts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return earlier, earlier < np.repeat(alerts["last"], counts)
 
 
-def _mag(flux: np.ndarray) -> np.ndarray:
-    return AB_ZERO_POINT - 2.5 * np.log10(abs(flux))
-
-
 def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     earlier, before = _history(alerts)
     forced = before & ~np.isnan(exposures["forced_flux"][earlier])
@@ -82,12 +77,12 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     rows["fid"] = seen["band"] - BANDS.index("ztf_g") + 1
     rows["candid"] = np.where(detected, first_id + which, 0)
     rows["isdiffpos"] = np.where(seen["flux"] > 0, word("t"), word("f")) * detected
-    rows["magpsf"] = np.where(detected, _mag(seen["flux"]), np.nan)
+    rows["magpsf"] = np.where(detected, mag_of(abs(seen["flux"])), np.nan)
     relative = seen["flux_err"] / abs(seen["flux"])
-    rows["sigmapsf"] = np.where(detected, relative / ztf.FLUX_PER_MAG, np.nan)
-    rows["diffmaglim"] = _mag(DETECTION_SNR * seen["sky"])
-    rows["forcediffimflux"] = seen["forced_flux"] / njy(_ZERO_POINT)
-    rows["forcediffimfluxunc"] = seen["forced_err"] / njy(_ZERO_POINT)
+    rows["sigmapsf"] = np.where(detected, relative / FLUX_PER_MAG, np.nan)
+    rows["diffmaglim"] = mag_of(DETECTION_SNR * seen["sky"])
+    rows["forcediffimflux"] = seen["forced_flux"] / flux_of(_ZERO_POINT)
+    rows["forcediffimfluxunc"] = seen["forced_err"] / flux_of(_ZERO_POINT)
     rows["magzpsci"], rows["procstatus"] = _ZERO_POINT, word("0")
 
     heads["objectId"] = [object_id("ztf", number) for number in alerts["object"].tolist()]
@@ -99,7 +94,7 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     heads["candidate.magnr"] = alerts["reference_mag"]
     heads["candidate.jdstarthist"] = alerts["earliest_mjd"] + (ztf.JD_OF_MJD_ZERO - lag)
     heads["candidate.ndethist"] = alerts["n_earlier"]
-    heads["candidate.ssdistnr"] = np.where(alerts["moving"], 0, -999)
+    rows["ssdistnr"] = np.repeat(np.where(alerts["moving"], 0, -999), np.diff(offsets))
     return Raw(heads, rows, offsets)
 
 
@@ -122,7 +117,7 @@ def as_rubin(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     heads["diaSource.ssObjectId"] = heads["ssSource.ssObjectId"] = moving
     heads["diaSource.ra"], heads["diaSource.dec"] = alerts["ra"], alerts["dec"]
     heads["diaSource.reliability"] = seen["real_bogus"][rows["table"] == TRIGGER]
-    under = njy(alerts["reference_mag"]) * np.exp(-2 * alerts["reference_arcsec"] ** 2)
+    under = flux_of(alerts["reference_mag"]) * np.exp(-2 * alerts["reference_arcsec"] ** 2)
     heads["diaSource.templateFlux"] = np.nan_to_num(under)
     heads["diaObject.nDiaSources"] = np.where(alerts["moving"], np.nan, alerts["n_earlier"])
     return Raw(heads, rows, offsets)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from broker_module.model.passbands import HC_OVER_K, built_in
-from broker_module.photometry import AB_ZERO_POINT, BANDS
+from broker_module.photometry import BANDS, flux_of
 
 _WAVELENGTHS = np.array([band.effective_wavelength for band in built_in().values()])
 _REST_B = 4400.0
@@ -38,10 +38,6 @@ class Source:
     peak_mag: float = np.nan
 
 
-def njy(mag: np.ndarray | float) -> np.ndarray:
-    return np.power(10.0, 0.4 * (AB_ZERO_POINT - mag))
-
-
 def _color(temperature: np.ndarray | float, wavelength: np.ndarray) -> np.ndarray:
     """A black body's flux density, relative to that in B."""
     in_b = np.expm1(HC_OVER_K / _REST_B / temperature)
@@ -58,7 +54,7 @@ def _transient(rng: Generator, mjd: float, mag: float, absolute: float, shape: S
     distance = 10 ** (0.2 * (mag - absolute - rng.normal(0, 0.2)) - 5) / 4283  # Hubble lengths
     redshift = (np.sqrt(1 + 2.8 * distance) - 1) / 1.4
     blue = shape(_PHASES, np.array(_REST_B))
-    scale, peak = njy(mag) / blue.max(), _PHASES[blue.argmax()]
+    scale, peak = flux_of(mag) / blue.max(), _PHASES[blue.argmax()]
     return Source(
         lambda t, band: (
             scale * shape((t - mjd) / (1 + redshift) + peak, _WAVELENGTHS[band] / (1 + redshift))
@@ -123,7 +119,7 @@ def variable_star(rng: Generator, mjd: float, mag: float) -> Source:
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
         phase = 2 * np.pi * (t - mjd) / period
         color = _color(temperature, _WAVELENGTHS[band]) / _color(temperature, _WAVELENGTHS[_R])
-        return njy(mag) * color * (np.sin(phase) + 0.3 * np.sin(2 * phase) - level)
+        return flux_of(mag) * color * (np.sin(phase) + 0.3 * np.sin(2 * phase) - level)
 
     return Source(
         flux,
@@ -142,7 +138,7 @@ def agn(rng: Generator, mjd: float, mag: float) -> Source:
 
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
         waves = np.sin(2 * np.pi * (t - mjd)[:, None] / periods + phases) @ strengths
-        return njy(mag) * waves * (_WAVELENGTHS[band] / _REST_B) ** -0.4
+        return flux_of(mag) * waves * (_WAVELENGTHS[band] / _REST_B) ** -0.4
 
     return Source(
         flux,
@@ -158,7 +154,7 @@ def asteroid(rng: Generator, mjd: float, mag: float) -> Source:
 
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
         present = abs(t - t[np.searchsorted(t[:-1], mjd)]) < 0.3
-        return present * njy(mag) * _color(5800, _WAVELENGTHS[band])
+        return present * flux_of(mag) * _color(5800, _WAVELENGTHS[band])
 
     return Source(flux)
 
@@ -168,7 +164,7 @@ def bogus(rng: Generator, mjd: float, mag: float) -> Source:
 
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
         spoiled = rng.random(len(t)) < 0.06
-        return spoiled * njy(mag) * rng.normal(0.5, 0.6, len(t))
+        return spoiled * flux_of(mag) * rng.normal(0.5, 0.6, len(t))
 
     return Source(
         flux,

@@ -40,7 +40,8 @@ def ztf_schema(null_first=True):
         "seeratio": "float",
     }
     detection = {"candid": "long", "isdiffpos": "string", "magpsf": "float", "sigmapsf": "float"}
-    scores = ["rb", "drb", "sgscore1", "distpsnr1", "magnr", "distnr", "ssdistnr", "exptime"]
+    detection |= {"ssdistnr": "float"}
+    scores = ["rb", "drb", "sgscore1", "distpsnr1", "magnr", "distnr", "ssmagnr", "exptime"]
     candidate = record(
         "candidate",
         **exposure,

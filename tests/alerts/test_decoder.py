@@ -8,6 +8,7 @@ import pytest
 
 from broker_module.alerts.batch import concatenate
 from broker_module.alerts.decoder import Decoder
+from broker_module.alerts.limits import MAX_ROWS
 from broker_module.avro import containers, limits
 from tests.alerts.samples import (
     assert_same,
@@ -127,8 +128,8 @@ def test_rejections_name_their_cause(message, why):
 
 
 def test_a_long_history_is_accepted_up_to_the_limit():
-    rows = [limit(-1)] * (limits.MAX_ROWS - 1)
-    assert len(decode(ztf(previous=rows)).rows) == limits.MAX_ROWS
+    rows = [limit(-1)] * (MAX_ROWS - 1)
+    assert len(decode(ztf(previous=rows)).rows) == MAX_ROWS
 
 
 def test_ever_new_schemas_are_not_all_kept():

@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 
 from broker_module.alerts.conversion import Survey, nulls, word
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.plan import compile_plan
+from broker_module.alerts.plan import targets
+from broker_module.avro import plan as plans
 from broker_module.avro import reader
 from broker_module.avro.containers import encode_long
+from broker_module.avro.schema import writer_schema
 from tests.alerts.samples import rubin_schema, schemaless
 
 FIELDS = {"x": "double", "n": "long", "w": "word"}
@@ -30,12 +32,17 @@ TOY = Survey(
 )
 
 
+def compile_plan(schema, survey):
+    root = writer_schema(json.dumps(schema).encode()).root
+    return plans.compile_plan(root, targets(survey), {"before": 1})
+
+
 def project(plan, survey, record, room=20_000):
     """The position after the record, its head and its rows."""
     heads, rows = nulls(survey.head_dtype, 2), nulls(survey.row_dtype, room)
     tables = [table.view(np.int64).reshape(len(table), -1) for table in (heads, rows)]
     data = np.frombuffer(record, np.uint8)
-    end, free = reader.project(data, 0, len(data), plan, tables[0], 1, tables[1], 1)
+    end, free = reader.project(data, 0, len(data), plan, tables[0], 1, tables[1], 1, 10**5)
     return end, heads[1], rows[1:free]
 
 
@@ -58,8 +65,11 @@ def assert_matches(survey, alert, head, rows):
         np.testing.assert_equal(head[path], held(value, kind), path)
     for number, (table, fields) in enumerate(survey.tables.items()):
         records = alert.get(table) or [] if number else [alert.get(table)]
+        flags = [name for name, kind in fields.items() if kind == "flag"]
         for name, kind in fields.items():
             expected = [held((record or {}).get(name), kind) for record in records]
+            if kind == "flag":
+                name, expected = "flagged", [any(map(record.get, flags)) for record in records]
             ours = rows[name][rows["table"] == number]
             np.testing.assert_array_equal(ours, np.array(expected, ours.dtype), f"{table}.{name}")
 
@@ -75,14 +85,14 @@ def test_every_shared_alert(data):
             reader = fastavro.block_reader(io.BytesIO(content))
             schema = json.loads(reader.metadata["avro.schema"])
             blocks = [(block.num_records, block.bytes_.getvalue()) for block in reader]
-        writer = decoder.schema_of(json.dumps(schema).encode())
+        writer = decoder.plan_for(decoder.schema_of(json.dumps(schema).encode()))
         parsed = fastavro.parse_schema(without_defaults(schema))
         for size, records in blocks:
             stream = io.BytesIO(records)
             for _ in range(size):
                 start = stream.tell()
                 alert = fastavro.schemaless_reader(stream, parsed)
-                end, head, rows = project(writer.plan, writer.survey, records[start:], 4000)
+                end, head, rows = project(writer.instructions, writer.survey, records[start:], 4000)
                 assert start + end == stream.tell()
                 assert_matches(writer.survey, alert, head, rows)
                 count += 1
@@ -187,7 +197,7 @@ def schemas_and_records(draw):
 def test_generated_schemas_and_records(case):
     schema, written = case
     record = schemaless(schema, written)
-    plan, _ = compile_plan(schema, TOY)
+    plan = compile_plan(schema, TOY)
     end, head, rows = project(plan, TOY, record, 10)
     assert end == len(record)
     assert_matches(TOY, fastavro.schemaless_reader(io.BytesIO(record), schema), head, rows)
@@ -209,7 +219,7 @@ def test_long_runs_of_optional_fields(run):
         f"f{i}": (kind == "boolean" or 1.5) if on else None for i, (kind, on) in enumerate(run)
     }
     record = schemaless(schema, values | {"x": 7.0})
-    end, head, _ = project(compile_plan(schema, TOY)[0], TOY, record, 2)
+    end, head, _ = project(compile_plan(schema, TOY), TOY, record, 2)
     assert (end, head["x"]) == (len(record), 7)
 
 
@@ -217,7 +227,7 @@ def test_arrays_in_several_blocks_and_with_their_sizes():
     schema = toy(("before", {"type": "array", "items": toy(("n", "long"), ("y", "null"))}))
     record = bytes([3, 4, 2, 4, 2, 6, 0])  # -2 items in 2 bytes, then 1 item, then the end
     assert len(fastavro.schemaless_reader(io.BytesIO(record), schema)["before"]) == 3
-    end, _, rows = project(compile_plan(schema, TOY)[0], TOY, record)
+    end, _, rows = project(compile_plan(schema, TOY), TOY, record)
     assert (end, rows["n"][1:].tolist()) == (len(record), [1, 2, 3])
 
 
@@ -225,7 +235,7 @@ def test_arrays_in_several_blocks_and_with_their_sizes():
     ("items", "outcome"), [("null", 10), (toy(), 10), ("double", reader.TRUNCATED)]
 )
 def test_a_huge_count_is_not_counted_out(items, outcome):
-    plan, _ = compile_plan(toy(("junk", {"type": "array", "items": items})), TOY)
+    plan = compile_plan(toy(("junk", {"type": "array", "items": items})), TOY)
     assert project(plan, TOY, encode_long(2**61) + b"\0")[0] == outcome
 
 
@@ -241,4 +251,4 @@ def test_a_huge_count_is_not_counted_out(items, outcome):
     ],
 )
 def test_impossible_lengths_and_branches(kind, record):
-    assert project(compile_plan(toy(("junk", kind)), TOY)[0], TOY, record)[0] == reader.CORRUPT
+    assert project(compile_plan(toy(("junk", kind)), TOY), TOY, record)[0] == reader.CORRUPT

@@ -1,7 +1,7 @@
 import pytest
 
 from broker_module.alerts.decoder import Decoder
-from broker_module.alerts.splicing import without_field
+from broker_module.avro.splicing import without_field
 from tests.alerts.samples import container, forced, limit, schemaless, ztf_alert, ztf_schema
 
 

@@ -126,13 +126,6 @@ def test_an_alert_that_cannot_be_placed_is_rejected(fields, lacks):
     assert reason(ztf(**fields)) == f"the alert has no valid {lacks}"
 
 
-@pytest.mark.parametrize(
-    ("distance", "moving"), [(0.0, True), (5.0, True), (6.0, False), (-999.0, False), (None, False)]
-)
-def test_ztf_solar_system_match(distance, moving):
-    assert decode(ztf(ssdistnr=distance, ndethist=4)).context["solar_system"].tolist() == [moving]
-
-
 def test_ztf_context():
     told = {
         "rb": 0.25,

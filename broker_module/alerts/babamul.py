@@ -1,0 +1,143 @@
+"""Babamul, BOOM's public stream of both surveys' alerts in one layout of its own.
+
+Its earlier rows have only a time, a band and a flux, and an alert may bring the rows of the other
+survey's object at the same place. Times are Julian dates in UTC.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from broker_module.alerts import rubin, ztf
+from broker_module.alerts.asteroids import ztf_asteroids
+from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
+from broker_module.alerts.conversion import TRIGGER, Raw, Survey, is_object_id, within, word
+from broker_module.compiled import kernel
+from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
+
+_ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
+_ZTF_G = BANDS.index("ztf_g")
+_G, _R, _I = word("g"), word("r"), word("i")
+
+_LIMIT = {"jd": "double", "band": "word", "psfFluxErr": "double"}
+_MEASURED = {**_LIMIT, "psfFlux": "double"}
+# One kernel serves both surveys, so each names the fields of both surveys' candidates.
+_CANDIDATE = {
+    **_MEASURED,
+    **dict.fromkeys(("fid", "candid", "programid", "diaSourceId"), "long"),
+    **dict.fromkeys(("exptime", "ssdistnr", "midpointMjdTai"), "double"),
+    **rubin.QUALITY,
+}
+_ARRAYS = {"prv_candidates": _MEASURED, "prv_nondetections": _LIMIT, "fp_hists": _MEASURED}
+_KINDS = DETECTION, LIMIT, FORCED  # of those
+_OWN, _OF_ZTF, _OF_RUBIN = range(3)  # whose they are, in the order of _OWNERS
+_OWNERS = "", "survey_matches.ztf.", "survey_matches.lsst."
+_TABLES = {
+    "candidate": _CANDIDATE,
+    **{owner + name: fields for owner in _OWNERS for name, fields in _ARRAYS.items()},
+}
+_HEAD = {
+    "candid": "long",
+    "objectId": "name",
+    "properties.rock": "boolean",
+    "properties.star": "boolean",
+}
+
+
+@kernel
+def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
+    is_ztf_alert = False
+    for i in range(len(raw)):
+        source, row = raw[i], rows[i]
+        if source.table == TRIGGER:
+            is_ztf_alert, owner, row.kind = source.fid != 0, _OWN, DETECTION
+            row.source_id = source.candid if is_ztf_alert else source.diaSourceId
+            row.programme = ztf.programme_of(source.programid)
+            row.distrusted, row.template = source.flagged != 0, source.templateVersion
+        else:
+            owner, array = divmod(source.table - 1, len(_KINDS))
+            row.kind = _KINDS[array]
+        if owner == _OF_ZTF or (owner == _OWN and is_ztf_alert):
+            offset = 0 if source.band == _G else 1 if source.band == _R else 2
+            known = offset < 2 or source.band == _I
+            row.band = _ZTF_G + offset if known else NO_BAND
+            ztf.set_time(row, source.jd, source.exptime)
+            unit = _ZTF_UNIT
+        else:
+            row.band, unit = rubin.lsst_band(source.band), 1.0
+            row.mjd = source.midpointMjdTai
+            if math.isnan(row.mjd):  # `jd` is the middle of the exposure already
+                row.mjd = source.jd - ztf.JD_OF_MJD_ZERO + ztf.TAI_MINUS_UTC / 86_400
+            row.exposure = exposure_at(row.mjd, row.band)
+        row.flux_err = unit * source.psfFluxErr
+        row.flux = DETECTION_SNR * row.flux_err if row.kind == LIMIT else unit * source.psfFlux
+
+
+def _add_properties(raw: np.ndarray, heads: np.ndarray, context: np.ndarray, other: str) -> None:
+    context["known_star"] = raw["properties.star"] != 0
+    names = raw[f"survey_matches.{other}.objectId"]
+    heads["matched_id"] = np.where(
+        is_object_id(names), np.char.add(f"{other}:".encode(), names), b""
+    )
+
+
+def _describe_ztf(
+    raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+) -> np.ndarray:
+    _add_properties(raw, heads, context, "lsst")
+    return ztf.ZTF.describe(raw, triggers, heads, context)
+
+
+def _describe_rubin(
+    raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
+) -> np.ndarray:
+    _add_properties(raw, heads, context, "ztf")
+    rubin.describe_source(raw, "candidate", triggers, heads, context)
+    earliest = raw["candidate.jdstarthist"] - ztf.JD_OF_MJD_ZERO + ztf.TAI_MINUS_UTC / 86_400
+    context["earliest_mjd"] = within(earliest, FIRST_MJD, LAST_MJD)
+    context["n_earlier"] = within(raw["candidate.ndethist"], 0, 1e9)
+    return raw["objectId"]
+
+
+def _ztf_asteroids(raw: Raw, rows: np.ndarray) -> np.ndarray:
+    return ztf_asteroids(raw, rows, raw.heads["properties.rock"] != 0)
+
+
+def _rubin_asteroids(raw: Raw, rows: np.ndarray) -> np.ndarray:
+    marked = raw.heads["properties.rock"] != 0
+    return rubin.asteroids_among(marked, raw.heads["candidate.diaObjectId"], raw, rows)
+
+
+_SHARED: dict[str, Any] = {
+    "ids": ("candid",),
+    "tables": _TABLES,
+    "measure": _measure,
+    "essential": tuple(_MEASURED),
+}
+_MARKS = ("objectId", "candidate.jd", "candidate.psfFlux")
+
+BABAMUL_ZTF = Survey(
+    name="ztf",
+    marks=(*_MARKS, "candidate.fid"),
+    head={**ztf.ZTF.head, **_HEAD, "survey_matches.lsst.objectId": "name"},
+    describe=_describe_ztf,
+    asteroids=_ztf_asteroids,
+    **_SHARED,
+)
+BABAMUL_RUBIN = Survey(
+    name="lsst",
+    marks=(*_MARKS, "candidate.diaSourceId"),
+    head={
+        **_HEAD,
+        **{f"candidate.{name}": kind for name, kind in rubin.SOURCE_HEAD.items()},
+        "candidate.jdstarthist": "double",
+        "candidate.ndethist": "double",
+        "survey_matches.ztf.objectId": "name",
+    },
+    describe=_describe_rubin,
+    asteroids=_rubin_asteroids,
+    **_SHARED,
+)
