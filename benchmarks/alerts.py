@@ -21,7 +21,7 @@ import numpy as np
 from broker_module.alerts import ztf
 from broker_module.alerts.decoder import Decoder
 from broker_module.avro.containers import container_block, container_header, encode_long
-from broker_module.photometry import AB_ZERO_POINT, BANDS
+from broker_module.photometry import AB_ZERO_POINT, BANDS, FLUX_PER_MAG
 from broker_module.training.datasets import load
 
 ZTF_TEMPLATE = "ztf_alerts/as_issued/v4.02/ZTF19aaococq_2752190655615010016.avro"
@@ -204,7 +204,7 @@ def _ztf(
         measured = {
             "candid": 10**18 + 10**4 * number + i,
             "magpsf": AB_ZERO_POINT - 2.5 * np.log10(flux),
-            "sigmapsf": error / flux / ztf.FLUX_PER_MAG,
+            "sigmapsf": error / flux / FLUX_PER_MAG,
             "isdiffpos": "t",
             "ra": ra,
             "dec": dec,

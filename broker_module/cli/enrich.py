@@ -12,7 +12,7 @@ import click
 
 from broker_module.cli.report import counted, printable, progress, summary
 from broker_module.errors import InputError
-from broker_module.output import refuse_inputs, replacing
+from broker_module.output import SIDE_FILES, refuse_inputs, replacing
 
 if TYPE_CHECKING:
     from broker_module.alerts.files import Problem
@@ -48,7 +48,12 @@ def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Rout
     help="Keep histories in this SQLite file or postgresql:// database.  [default: temporary]",
 )
 @click.option("--model", default="default", metavar="NAME", help="Such as sigmoid+constant.")
-@click.option("--dust", metavar="FOLDER", help="Allow for Milky Way dust, from the SFD map here.")
+@click.option(
+    "--dust",
+    metavar="FOLDER|none",
+    help="Allow for Milky Way dust by the full SFD map here, or not at all.  "
+    "[default: a coarse map]",
+)
 @click.option("--schemas", metavar="FOLDER", help="Schemas for Confluent-framed messages.")
 @click.option("--registry", metavar="URL", help="Or their schema registry.")
 @click.option("--rejected", type=_OUTPUT, help="List every rejection here, as JSON lines.")
@@ -80,22 +85,14 @@ def enrich(
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_batches
     from broker_module.compiled.arrow import numbers
-    from broker_module.forecast.weights import calibration_of
-    from broker_module.history.store import open_store
-    from broker_module.model.rainbow import Model
     from broker_module.packets.files import holds_only_packets, packet_writer
-    from broker_module.pipeline import Pipeline
+    from broker_module.pipeline import open_pipeline
 
     outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
-    _refuse_repeats([*outputs, *([Path(history)] if history else [])])
-    chosen, decoder = Model.named(model), Decoder(schemas, registry)
-    calibration_of(chosen)  # a bad forecast file fails now, not after the reading
+    kept = [Path(history + side).expanduser() for side in ("", *SIDE_FILES)] if history else []
+    _refuse_repeats([*outputs, *kept])
+    decoder = Decoder(schemas, registry)
     selectors = [filters.load(spec) for spec, _ in routes]
-    dust_map = None
-    if dust:
-        from broker_module.desk.dust import DustMap
-
-        dust_map = DustMap(dust)
 
     statuses: Counter[str] = Counter()
     passed, failed = [0] * len(routes), [0] * len(routes)
@@ -103,17 +100,15 @@ def enrich(
         write = stack.enter_context(packet_writer(output))
         writers = [stack.enter_context(packet_writer(path)) for _, path in routes]
         listing = stack.enter_context(replacing(rejected)) if rejected else None
-        store = stack.enter_context(open_store(history))
+        pipeline = stack.enter_context(open_pipeline(history, model, dust))
         with progress("Reading alerts") as advance:
             batches = read_batches(paths, decoder, batch_size, advance)
         for path in outputs:
             if not holds_only_packets(path):  # an earlier output may lie among the inputs
                 refuse_inputs(path, map(Path, batches.files))
 
-        pipeline = Pipeline(store, chosen, dust_map)
         with progress("Fitting", len(batches)) as advance:
-            for decoded in batches:
-                packets = pipeline.process(decoded.alerts)
+            for packets in (some for batch in batches for some in pipeline.stream(batch.alerts)):
                 write(packets)
                 statuses.update(packets.column("status").to_pylist())
                 for k, select in enumerate(selectors):
@@ -121,7 +116,6 @@ def enrich(
                     writers[k](packets.filter(numbers(mask)))
                     passed[k], failed[k] = passed[k] + int(mask.sum()), failed[k] + errors
                 advance(len(packets))
-        store.expire()
         if listing:
             lines = (json.dumps(problem._asdict()) + "\n" for problem in batches.problems)
             listing.write_text("".join(lines))

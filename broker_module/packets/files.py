@@ -15,7 +15,7 @@ from broker_module.avro import containers
 from broker_module.avro.writer import encode
 from broker_module.errors import InputError
 from broker_module.field_types import TIME
-from broker_module.output import replacing
+from broker_module.output import naming_full_disk, replacing
 from broker_module.packets.reading import (
     DICT_ROWS,
     NOT_A_PACKET,
@@ -37,7 +37,7 @@ def packet_writer(path: str | Path) -> Iterator[Write]:
     path = Path(path)
     writer, _ = _format_of(path)
     with replacing(path) as partial, partial.open("wb") as file, writer(file) as write:
-        yield write
+        yield naming_full_disk(path)(write)  # at once, as the caller may have other files open
 
 
 def read_packets(path: str | Path) -> Iterator[pa.RecordBatch]:
