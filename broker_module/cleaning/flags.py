@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from broker_module.cleaning.nights import NIGHT_DAYS, REPEATABILITY, brightest, is_bright
+from broker_module.cleaning.episodes import HIGH, VALLEY
+from broker_module.cleaning.nights import NIGHT_DAYS, brightest, is_bright
 from broker_module.cleaning.observed import magnitude
+from broker_module.cleaning.steady import is_flat
 from broker_module.compiled import step
-from broker_module.photometry import LIMIT
 from broker_module.record import (
     FEW_DETECTIONS,
     LIKELY_BOGUS,
@@ -24,117 +25,121 @@ from broker_module.record import (
     TOO_FEW_POINTS,
 )
 
-FLAT_DAYS, FLAT_NIGHTS = 45.0, 8  # a shorter or sparser flat stretch may be a peak or a plateau
+FEWEST_DETECTIONS = 3  # for a fit
+ENOUGH_DETECTIONS = 7  # as many as the model has parameters
+MANY_NIGHTS = 10  # among more positive nights than this, one negative may be a bad image
+LONGEST_FLARE_DAYS = 500.0  # a source that stays near its peak for longer is active, not a flare
+
+ON_SOURCE_ARCSEC, ON_NUCLEUS_ARCSEC = 1.5, 0.6
+STAR_SCORE, UNKNOWN_STAR_SCORE = 0.75, 0.5  # Pan-STARRS scores the brightest stars "unknown"
+BRIGHT_STAR_MAG = 16.0
+TEMPLATE_STAR_MAG = 17.5  # no galaxy's nucleus is brighter than this in Rubin's templates
+NUCLEUS_CONTRAST_MAG = 0.5  # by this much a nucleus outshines the transient
+BOGUS_SCORE = 0.5
+
+# The survey's count of detections includes 3-sigma noise, so it must far exceed ours.
+OLD_DAYS, COUNT_FACTOR, COUNT_MARGIN = 100.0, 1.5, 15
+
+# A source lingers if, for this long, this share of its nights is within this ln(flux) of its mean.
+LINGER_DAYS, LINGER_NIGHTS, LINGER_SHARE, LINGER_RANGE = 45.0, 8, 0.75, 0.45
 
 
 @step
-def flag_surroundings(context: Any, episode: np.ndarray, spare: np.ndarray, record: Any) -> None:
-    """Comparisons with an unknown (NaN) are false, so what is not known raises no flag."""
-    peak = brightest(episode)
-    contrast = magnitude(episode[peak].flux) - context.reference_mag if peak >= 0 else np.nan
-    on_source = context.reference_arcsec < 1.5
-    if context.nearest_source_arcsec >= 0:
-        # Pan-STARRS scores the brightest stars 0.5, for "unknown".
-        bright = on_source and context.reference_mag < 16 and context.star_score >= 0.5
-        stellar = bright or (context.nearest_source_arcsec < 1.5 and context.star_score > 0.75)
-        nuclear = context.nearest_source_arcsec < 0.6
-    else:  # no catalogue, as for Rubin: only the template's light under the source
-        stellar, nuclear = on_source and context.reference_mag < 17.5, on_source and contrast > 0.5
-    record.flags |= STELLAR if stellar else NUCLEAR if nuclear else 0
-    if context.real_bogus < 0.5 or context.artefact:
-        record.flags |= LIKELY_BOGUS
-    # The survey's count includes 3-sigma noise, so a few old detections mean nothing.
-    older = record.first_detection_mjd - context.earliest_mjd > 100
-    if older and context.n_earlier > 1.5 * record.n_detections + 15:
-        record.flags |= PREVIOUSLY_ACTIVE
-    never_off = np.isnan(record.last_limit_mjd)
-    if never_off and context.reference_arcsec < 0.6 and contrast > 0 and _lingers(episode, spare):
-        record.flags |= PREVIOUSLY_ACTIVE
-
-
-@step
-def _lingers(episode: np.ndarray, spare: np.ndarray) -> bool:
-    """Whether, over a long time, most detections stay near their band's geometric mean."""
-    if episode[-1].mjd - episode[0].mjd < FLAT_DAYS:
-        return False
-    logs, counts = spare[:128], spare[128:256]
-    for night in episode:
-        logs[night.band] = counts[night.band] = 0.0
-    for night in episode:
-        if is_bright(night):
-            logs[night.band] += np.log(night.flux)
-            counts[night.band] += 1
-    n = n_near = 0
-    for night in episode:
-        if is_bright(night):
-            n += 1
-            n_near += abs(np.log(night.flux) - logs[night.band] / counts[night.band]) < 0.45
-    return n >= FLAT_NIGHTS and n_near > 0.75 * n
-
-
-@step
-def judge_history(nights: np.ndarray, first: int, record: Any) -> None:
-    """Set the status and the history's flags; the current episode begins at `nights[first]`."""
-    n_negative = n_positive = n_earlier = n_exposures = 0
-    last, several_bands = first, False
+def judge_history(nights: np.ndarray, first: int, stop: int, scratch: Any, record: Any) -> None:
+    """Set the status and the history's flags. The episode to fit is `nights[first:stop]`."""
+    n_negative = n_positive = n_earlier = n_later = n_exposures = 0
+    last, peak, several_bands = first, 0.0, False
     for i in range(len(nights)):
         night = nights[i]
+        n_negative += night.detected & (night.flux < 0)
         if night.detected and night.flux > 0:
-            n_positive += 1
-            if i < first:
-                n_earlier += 1
-            elif not night.rejected:
+            n_positive, n_earlier = n_positive + 1, n_earlier + (i < first)
+            if first <= i < stop and not night.rejected:
                 last, n_exposures = i, n_exposures + night.count
                 several_bands |= night.band != nights[first].band
-        elif night.detected and night.flux < 0:
-            n_negative += 1
+                peak = max(peak, night.flux)
+            n_later += i >= stop and night.flux > VALLEY * peak  # else it is the tail
 
-    mixed = n_positive > 0 and n_negative >= (2 if n_positive > 10 else 1)
-    record.flags |= MIXED_SIGN * mixed | MULTIPLE_EPISODES * (n_earlier > 0)
-    record.flags |= PREVIOUSLY_ACTIVE * (n_earlier >= 2)
-    record.flags |= FEW_DETECTIONS * (n_exposures < 7) | ONE_BAND * (
-        first >= 0 and not several_bands
-    )
-    if n_negative > n_positive or _is_flat(nights[max(first, 0) if n_earlier else 0 :]):
+    if n_positive > 0 and n_negative >= (2 if n_positive > MANY_NIGHTS else 1):
+        record.flags |= MIXED_SIGN
+    record.flags |= MULTIPLE_EPISODES * (n_earlier + n_later > 0)
+    record.flags |= PREVIOUSLY_ACTIVE * (n_earlier + n_later >= 2)
+    if first >= 0 and _days_above(nights[first : last + 1], HIGH * peak) > LONGEST_FLARE_DAYS:
+        record.flags |= PREVIOUSLY_ACTIVE
+    record.flags |= FEW_DETECTIONS * (n_exposures < ENOUGH_DETECTIONS)
+    record.flags |= ONE_BAND * (first >= 0 and not several_bands)
+
+    if n_negative > n_positive:
         record.status = NOT_TRANSIENT
-    elif n_exposures < 3 or nights[last].mjd - nights[first].mjd < NIGHT_DAYS:
+    elif n_earlier != 1 and is_flat(nights, scratch):  # one stray detection makes no long history
+        record.status = NOT_TRANSIENT
+        # With no catalogue's help: a star that has moved off its place in the template.
+        record.flags |= STELLAR * (record.mag < BRIGHT_STAR_MAG)
+    elif n_exposures < FEWEST_DETECTIONS or nights[last].mjd - nights[first].mjd < NIGHT_DAYS:
         record.status = TOO_FEW_POINTS
+    elif n_earlier + n_later and is_flat(nights[first:stop], scratch):
+        record.status = NOT_TRANSIENT
     else:
         record.status = OK
 
 
 @step
-def _is_flat(nights: np.ndarray) -> bool:
-    """Whether a long, well-sampled history shows one steady level in each band."""
-    if len(nights) < FLAT_NIGHTS or nights[-1].mjd - nights[0].mjd < FLAT_DAYS:
+def _days_above(episode: np.ndarray, level: float) -> float:
+    """From the second detection above `level` to the last but one, so that no outlier sets it."""
+    n, start, previous, end = 0, 0.0, 0.0, 0.0
+    for night in episode:
+        if is_bright(night) and night.flux > level:
+            n, end, previous = n + 1, previous, night.mjd
+            start = night.mjd if n == 2 else start
+    return end - start if n > 2 else 0.0
+
+
+@step
+def flag_surroundings(context: Any, episode: np.ndarray, scratch: Any, record: Any) -> None:
+    """Comparisons with an unknown (NaN) are false, so what is not known raises no flag."""
+    peak = brightest(episode) if context.reference_mag > 0 else -1
+    contrast = magnitude(episode[peak].flux) - context.reference_mag if peak >= 0 else np.nan
+    on_source = context.reference_arcsec < ON_SOURCE_ARCSEC
+    if context.nearest_source_arcsec >= 0:
+        on_bright_source = on_source and context.reference_mag < BRIGHT_STAR_MAG
+        on_catalogued = context.nearest_source_arcsec < ON_SOURCE_ARCSEC
+        stellar = on_bright_source and context.star_score >= UNKNOWN_STAR_SCORE
+        stellar |= on_catalogued and context.star_score > STAR_SCORE
+        nuclear = context.nearest_source_arcsec < ON_NUCLEUS_ARCSEC
+    else:  # no catalogue, as for Rubin: only the template's light under the source
+        stellar = on_source and context.reference_mag < TEMPLATE_STAR_MAG
+        nuclear = on_source and contrast > NUCLEUS_CONTRAST_MAG
+    if stellar or context.known_star or record.flags & STELLAR:
+        record.flags |= STELLAR
+    elif nuclear:
+        record.flags |= NUCLEAR
+    if context.real_bogus < BOGUS_SCORE or context.artefact:
+        record.flags |= LIKELY_BOGUS
+
+    is_older = record.first_detection_mjd - context.earliest_mjd > OLD_DAYS
+    if is_older and context.n_earlier > COUNT_FACTOR * record.n_detections + COUNT_MARGIN:
+        record.flags |= PREVIOUSLY_ACTIVE
+    on_brighter_nucleus = context.reference_arcsec < ON_NUCLEUS_ARCSEC and contrast > 0
+    if on_brighter_nucleus and np.isnan(record.last_limit_mjd) and _lingers(episode, scratch):
+        record.flags |= PREVIOUSLY_ACTIVE
+
+
+@step
+def _lingers(episode: np.ndarray, scratch: Any) -> bool:
+    """Whether, over a long time, most detections stay near their band's geometric mean."""
+    if episode[-1].mjd - episode[0].mjd < LINGER_DAYS:
         return False
-    chi2 = trend = signal = 0.0
-    freedom = n_detected = done = 0
-    for start in nights:
-        bit = 1 << (start.band & 63)
-        if done & bit:
-            continue
-        done |= bit
-        weight = flux = squares = days = spread = tilt = 0.0
-        n, deepest = 0, np.inf
-        for night in nights:
-            if night.band != start.band or night.rejected:
-                continue
-            if night.kind == LIMIT:
-                deepest = min(deepest, night.flux)
-                continue
-            w = 1 / (night.flux_err**2 + (REPEATABILITY * night.flux) ** 2)
-            weight, flux, squares = weight + w, flux + w * night.flux, squares + w * night.flux**2
-            dt = night.mjd - start.mjd
-            days, spread, tilt = days + w * dt, spread + w * dt**2, tilt + w * dt * night.flux
-            n, n_detected = n + 1, n_detected + night.detected
-        signal += squares
-        if n > 1:
-            chi2, freedom = chi2 + squares - flux**2 / weight, freedom + n - 1
-            trend += (tilt - days * flux / weight) ** 2 / (spread - days**2 / weight)
-            if flux / weight > 1.5 * deepest or chi2 > 3 * len(nights):
-                return False
-    # A short history must also be precise enough to have shown a change.
-    steady = trend < 6 and signal > 60 * n_detected
-    steady |= nights[-1].mjd - nights[0].mjd > 4 * FLAT_DAYS  # longer than any plateau
-    return steady and n_detected >= FLAT_NIGHTS and chi2 < freedom + 2.5 * np.sqrt(2 * freedom)
+    logs, log_sums, counts = scratch.values, scratch.band_levels, scratch.band_places
+    for night in episode:
+        log_sums[night.band], counts[night.band] = 0.0, 0
+    for i, night in enumerate(episode):
+        if is_bright(night):
+            logs[i] = np.log(night.flux)
+            log_sums[night.band] += logs[i]
+            counts[night.band] += 1
+    n = n_near = 0
+    for i, night in enumerate(episode):
+        if is_bright(night):
+            n += 1
+            n_near += abs(logs[i] - log_sums[night.band] / counts[night.band]) < LINGER_RANGE
+    return n >= LINGER_NIGHTS and n_near > LINGER_SHARE * n

@@ -8,6 +8,7 @@ from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, filled, greatest, if_above, load
 
 MAD_TO_SIGMA = 1.4826
+MEDIAN_MARGIN = WIDTH  # so many more values must be readable after those whose median is taken
 _FEW = 32  # ranking so few against each other has no branch to mispredict, and beats partitioning
 
 

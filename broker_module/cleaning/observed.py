@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from broker_module.cleaning.merging import is_detection, is_valid
 from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, is_bright
 from broker_module.compiled import step
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION_SNR, LIMIT
+from broker_module.photometry import BANDS, DETECTION_SNR, LIMIT, mag_of
 
 COLOR_DAYS = 3.0  # g and r must lie this close
 RECENT_DAYS = 30.0  # a rate or colour older than this is not the current one
 
-G_BANDS = tuple(BANDS.index(name) for name in ("ztf_g", "lsst_g", "ps1_g"))
-R_BANDS = tuple(BANDS.index(name) for name in ("ztf_r", "lsst_r", "ps1_r"))
+_SLOAN_LIKE = ("ztf", "lsst", "ps1", "sdss", "des", "megacam")
+G_BANDS = tuple(BANDS.index(f"{system}_g") for system in _SLOAN_LIKE)
+R_BANDS = tuple(BANDS.index(f"{system}_r") for system in _SLOAN_LIKE)
 
-
-@step(forceinline=True)
-def magnitude(flux: float) -> float:
-    return AB_ZERO_POINT - 2.5 * np.log10(flux)
+magnitude = step(mag_of)
 
 
 @step(forceinline=True)
@@ -33,20 +32,28 @@ def _depth(point: Any) -> float:
 
 
 @step
-def read_off(exposures: np.ndarray, nights: np.ndarray, first: int, record: Any) -> None:
+def read_off(points: np.ndarray, n_bands: int, nights: np.ndarray, first: int, record: Any) -> None:
     """Fill the record for the episode that begins at `nights[first]`; -1 if there is none."""
-    start = nights[first].mjd - NIGHT_DAYS if first >= 0 else -np.inf
-    for i in range(len(exposures) - 1, -1, -1):
-        point = exposures[i]
-        if point.detected and point.mjd > start and (point.flux > 0 or first < 0):
-            record.first_detection_mjd = point.mjd
-    for i in range(len(exposures) - 1, -1, -1):
-        if exposures[i].detected:
-            record.mag = magnitude(exposures[i].flux) if exposures[i].flux > 0 else np.nan
+    start, end = -np.inf, np.inf
+    if first >= 0:  # a night can be a detection though none of its exposures was called one
+        record.first_detection_mjd = nights[first].mjd
+        start, end = nights[first].mjd - NIGHT_DAYS, nights[first].mjd + NIGHT_DAYS
+    for point in points:
+        if point.mjd > start and is_detection(point) and is_valid(point, n_bands):
+            if point.mjd > end:
+                break
+            if first < 0 or (point.flux > 0 and not point.distrusted):
+                record.first_detection_mjd = point.mjd
+                break
+    for i in range(len(points) - 1, -1, -1):
+        if is_detection(points[i]) and is_valid(points[i], n_bands):
+            record.mag = magnitude(points[i].flux) if points[i].flux > 0 else np.nan
+            record.mag_mjd, record.mag_band = points[i].mjd, points[i].band
             break
-    for night in nights:
-        if night.mjd < record.first_detection_mjd and _depth(night) > 0:
-            record.last_limit_mjd, record.last_limit_mag = night.mjd, _depth(night)
+    for i in range(len(nights) - 1, -1, -1):
+        if nights[i].mjd < record.first_detection_mjd and _depth(nights[i]) > 0:
+            record.last_limit_mjd, record.last_limit_mag = nights[i].mjd, _depth(nights[i])
+            break
     record.last_limit_mag = magnitude(record.last_limit_mag)
     if first >= 0:
         record.rise_rate, record.color = _rise_rate(nights, first), _color(nights[first:])

@@ -6,18 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from broker_module.cleaning.nights import REACH_DAYS, ceiling, in_other_bands, is_bright, neighbour
+from broker_module.cleaning.nights import (
+    COMPANY_DAYS,
+    REACH_DAYS,
+    ceiling,
+    floor,
+    in_other_bands,
+    is_bright,
+)
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 
 OTHER_BAND = 0.6  # a neighbour in another band vouches for this fraction of its flux
 FASTEST_FADE_DAYS = 3.0  # e-folding time
 
+# A rise is run backwards at LEAST_GROWTH a day plus GROWTH_FACTOR times its own rate, and must
+# still pass LIMIT_MARGIN times above a limit for that limit to be false.
+LEAST_GROWTH, GROWTH_FACTOR, LIMIT_MARGIN = 0.11, 3.0, 1.5
+
+SPIKE_SIGMA = 3.0
+# A true peak stands above its neighbours by at most this factor, plus the product of the days to
+# each over PEAK_DAYS squared.
+PEAK_FACTOR, PEAK_DAYS = 1.25, 40**0.5
+CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
+DIP = 0.7  # of the fainter neighbour
+
 
 @step(forceinline=True)
 def _vouched(witness: Any, night: Any) -> float:
-    flux = witness.flux - witness.flux_err
-    return flux if witness.band == night.band else OTHER_BAND * flux
+    """The least flux that a detection, `witness`, implies in another night's band."""
+    return floor(witness) * (1.0 if witness.band == night.band else OTHER_BAND)
 
 
 @step
@@ -34,7 +52,7 @@ def reject_false_limits(nights: np.ndarray) -> None:
             least = _vouched(nights[before], night)
             if after < len(nights) and nights[after].mjd - nights[before].mjd < REACH_DAYS:
                 least = min(least, _vouched(nights[after], night))
-            else:
+            elif night.flux < least:
                 least *= np.exp((nights[before].mjd - night.mjd) / FASTEST_FADE_DAYS)
             night.rejected = night.flux < least
 
@@ -54,36 +72,48 @@ def reject_abrupt_limits(nights: np.ndarray) -> None:
         return
     start, growth = nights[first], -1.0
     for later in nights[first:]:
-        if is_bright(later) and later.band == start.band and later.mjd > start.mjd + 1.5:
+        if is_bright(later) and later.band == start.band and later.mjd > start.mjd + COMPANY_DAYS:
             growth = max(np.sqrt(later.flux / start.flux) - 1, 0.0) / (later.mjd - start.mjd)
             break
     if growth < 0:
         return
     for night in nights[:first]:
-        left = max(1 - (0.11 + 3 * growth) * (start.mjd - night.mjd), 0.0)
-        night.rejected |= (
-            night.kind == LIMIT and 1.5 * night.flux < _vouched(start, night) * left**2
-        )
+        if night.kind == LIMIT:
+            left = max(1 - (LEAST_GROWTH + GROWTH_FACTOR * growth) * (start.mjd - night.mjd), 0.0)
+            night.rejected |= LIMIT_MARGIN * night.flux < _vouched(start, night) * left**2
 
 
 @step
-def reject_spikes(nights: np.ndarray) -> None:
+def reject_spikes(nights: np.ndarray, scratch: Any) -> None:
     """Reject measurements far above, or far below, both of their neighbours in the band."""
-    for i in range(len(nights)):
-        night = nights[i]
-        if night.kind == LIMIT or night.rejected:
+    latest, previous = scratch.band_places, scratch.places
+    for night in nights:
+        latest[night.band] = -1
+    for i in range(len(nights)):  # each night is judged when the next in its band comes up
+        after = nights[i]
+        if after.rejected:
             continue
-        before, after = neighbour(nights, i, -1), neighbour(nights, i, 1)
-        if before < 0 or after < 0:
+        k, latest[after.band] = latest[after.band], i
+        previous[i] = k
+        if k < 0 or previous[k] < 0 or nights[k].kind == LIMIT:
             continue
-        high, low, spans = 0.0, np.inf, 1.0
-        for other in (nights[before], nights[after]):
-            least = other.flux - other.flux_err if other.kind != LIMIT else -other.flux
-            high, low = max(high, ceiling(other)), min(low, least)
-            spans *= abs(other.mjd - night.mjd)
-        # A true peak can stand above its neighbours by more the further off they both are.
-        if night.flux - 3 * night.flux_err > high * (1.25 + spans / 40):
-            night.rejected = in_other_bands(nights, i) < 0.7 * night.flux
+        before, night = nights[previous[k]], nights[k]
+        lead, lag = night.mjd - before.mjd, after.mjd - night.mjd
+        if max(lead, lag) >= REACH_DAYS:
+            continue
+        high, low = max(ceiling(before), ceiling(after)), min(_least(before), _least(after))
+        margin = SPIKE_SIGMA * night.flux_err
+        if night.flux - margin > high * (PEAK_FACTOR + lead * lag * PEAK_DAYS**-2):
+            night.rejected = in_other_bands(nights, k) < CONFIRMED * night.flux
         else:
-            least = 0.7 * low if low > 0 else 2 * low - night.flux_err
-            night.rejected = night.flux + 3 * night.flux_err < least
+            night.rejected = night.flux + margin < (
+                DIP * low if low > 0 else 2 * low - night.flux_err
+            )
+        if night.rejected:
+            previous[i] = previous[k]
+
+
+@step(forceinline=True)
+def _least(night: Any) -> float:
+    """The least that a night allows: a limit bounds a negative flux as it does a positive one."""
+    return -night.flux if night.kind == LIMIT else floor(night)

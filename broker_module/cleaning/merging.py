@@ -1,0 +1,219 @@
+"""From exposures to nights: one robust point for each band and night."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.medians import centre_and_scatter
+from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REPEATABILITY
+from broker_module.compiled import step
+from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT
+
+CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
+AGREE_SIGMA = 3.0  # if all lie this near their mean, none is looked for
+GROSS_FRACTION = 0.3  # two exposures must differ by this much of the brighter to be kept apart
+UNDETECTED_SNR = 2 * DETECTION_SNR  # the survey would not have missed a flux that is truly surer
+LARGEST_MJD, LARGEST_FLUX = 1e9, 1e30  # beyond these, squares and sums stop being finite
+
+# Running sums over one band's measurements of one night. They are weighted by 1 / error^2, and
+# times and fluxes count from the night's first measurement.
+NIGHT_SUMS = np.dtype(
+    [
+        ("night", "i8"),  # where the band's latest night is among the nights
+        ("first", "i8"),  # where its first and latest measurements are among the exposures
+        ("last", "i8"),
+        ("count", "i8"),
+        ("n_forced", "i8"),
+        ("n_detected", "i8"),
+        ("n_limits", "i8"),
+        ("weight", "f8"),
+        ("days", "f8"),
+        ("flux", "f8"),
+        ("squares", "f8"),
+        ("at_least", "f8"),  # the range of fluxes that agrees with every measurement
+        ("at_most", "f8"),
+    ]
+)
+
+
+@step(forceinline=True)
+def is_valid(point: Any, n_bands: int) -> bool:
+    """Whether the point is made of numbers, in a band that the model knows."""
+    numbers = (abs(point.mjd) < LARGEST_MJD) & (abs(point.flux) < LARGEST_FLUX)
+    return numbers & (1 / LARGEST_FLUX < point.flux_err < LARGEST_FLUX) & (point.band < n_bands)
+
+
+@step(forceinline=True)
+def is_detection(point: Any) -> bool:
+    """Whether the survey called the point a detection, of either sign."""
+    return point.detected & (point.kind != LIMIT)
+
+
+@step(forceinline=True)
+def _error(point: Any) -> float:
+    doubted = (point.kind == FORCED) & (not point.detected)
+    return max(point.flux_err, doubted * abs(point.flux) * (1 / UNDETECTED_SNR))
+
+
+@step(forceinline=True)
+def _copy(point: Any, error: float, night: Any) -> None:
+    night.mjd, night.flux, night.flux_err, night.offset = point.mjd, point.flux, error, 0.0
+    night.template, night.count, night.band, night.kind = point.template, 1, point.band, point.kind
+    night.detected, night.rejected = is_detection(point), False
+
+
+@step
+def copy_exposures(points: np.ndarray, n_bands: int, nights: np.ndarray) -> int:
+    """Make each usable exposure a night of its own, and return how many there are."""
+    n = 0
+    for point in points:
+        if is_valid(point, n_bands) and not point.distrusted:
+            _copy(point, point.flux_err, nights[n])
+            n += 1
+    return n
+
+
+@step
+def merge_nights(
+    points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Any, record: Any
+) -> int:
+    """Fill `nights` and return how many there are. Count the exposures on the record."""
+    all_sums = scratch.night_sums
+    n = tonight = n_detections = n_rejected = 0
+    dawn, shared = -np.inf, False
+    for i in range(len(points) + 1):
+        valid = i < len(points) and is_valid(points[i], n_bands)
+        if i == len(points) or (valid and points[i].mjd >= dawn):
+            if shared:  # some band had several exposures
+                n = tonight + _close_night(
+                    points[:i], nights[tonight:], n - tonight, scratch, record
+                )
+            if i == len(points):
+                break
+            tonight, dawn, shared = n, points[i].mjd + NIGHT_DAYS, False
+        point = points[i]
+        if valid:
+            n_detections += is_detection(point)
+            record.latest_mjd = point.mjd
+        if not valid or point.distrusted:
+            n_rejected += 1
+            continue
+
+        sums = all_sums[point.band]
+        if not (tonight <= sums.night < n and nights[sums.night].band == point.band):
+            _copy(point, _error(point), nights[n])
+            sums.night, sums.first, sums.last, sums.count, sums.n_limits = n, i, i, 0, 0
+            n += 1
+            continue
+        shared, night = True, nights[sums.night]
+        if point.kind == LIMIT:
+            sums.n_limits += 1
+            if night.kind == LIMIT and point.flux < night.flux:
+                _copy(point, point.flux_err, night)
+        elif night.kind == LIMIT:
+            _copy(point, _error(point), night)
+            sums.n_limits, sums.last = sums.n_limits + 1, i
+        elif _repeats(point, points[sums.last]):
+            n_rejected += 1
+        else:
+            if sums.count == 0:
+                _clear(sums)
+                _add(points[sums.last], night, sums)
+            _add(point, night, sums)
+            sums.last = i
+    record.n_points, record.n_detections = len(points), n_detections
+    record.n_rejected += n_rejected
+    return n
+
+
+@step(forceinline=True)
+def _repeats(point: Any, previous: Any) -> bool:
+    return (point.mjd == previous.mjd) & (point.flux == previous.flux)
+
+
+@step(forceinline=True)
+def _clear(sums: Any) -> None:
+    sums.count = sums.n_forced = sums.n_detected = 0
+    sums.weight = sums.days = sums.flux = sums.squares = 0.0
+    sums.at_least, sums.at_most = -np.inf, np.inf
+
+
+@step(forceinline=True)
+def _add(point: Any, night: Any, sums: Any) -> None:
+    error, excess = _error(point), point.flux - night.flux
+    weight, margin = 1 / (error * error), AGREE_SIGMA * max(error, REPEATABILITY * abs(night.flux))
+    sums.count += 1
+    sums.n_forced += point.kind == FORCED
+    sums.n_detected += point.detected
+    sums.weight += weight
+    sums.days += weight * (point.mjd - night.mjd)
+    sums.flux += weight * excess
+    sums.squares += weight * excess * excess
+    sums.at_least = max(sums.at_least, excess - margin)
+    sums.at_most = min(sums.at_most, excess + margin)
+
+
+@step
+def _close_night(points: np.ndarray, nights: np.ndarray, n: int, scratch: Any, record: Any) -> int:
+    """Turn the sums of tonight's `n` bands into means. Return how many nights that makes."""
+    for k in range(n):
+        night = nights[k]
+        sums = scratch.night_sums[night.band]
+        exposures = points[sums.first :]
+        if sums.count == 2 and _disagree(night, points[sums.last]):
+            _copy(points[sums.last], _error(points[sums.last]), nights[n])  # others will judge
+            n += 1
+        elif sums.count > 1:
+            if sums.count > 2 and not sums.at_least <= sums.flux / sums.weight <= sums.at_most:
+                record.n_rejected += _clip(exposures, night, sums, scratch)
+            _take_mean(sums, night)
+        if sums.n_limits and night.detected:
+            for point in exposures:
+                is_limit = point.band == night.band and point.kind == LIMIT
+                usable = is_valid(point, night.band + 1) and not point.distrusted
+                record.n_rejected += is_limit and usable and point.flux < night.flux
+    return n
+
+
+@step(forceinline=True)
+def _disagree(night: Any, point: Any) -> bool:
+    noise = CLIP_SIGMA * (night.flux_err + _error(point))
+    gross = GROSS_FRACTION * max(abs(night.flux), abs(point.flux))
+    return abs(night.flux - point.flux) > max(noise, gross)
+
+
+@step
+def _clip(exposures: np.ndarray, night: Any, sums: Any, scratch: Any) -> int:
+    """Sum the night again without the exposures far from its median, and say how many those are."""
+    places, fluxes = scratch.places, scratch.values
+    n = 0
+    for i in range(len(exposures)):
+        point = exposures[i]
+        if point.band == night.band and point.kind != LIMIT and not point.distrusted:
+            places[n], fluxes[n] = i, point.flux
+            is_new = n == 0 or not _repeats(point, exposures[places[n - 1]])
+            n += is_new and is_valid(point, night.band + 1)
+    night.flux, scatter = centre_and_scatter(fluxes, n)
+    scatter = max(scatter, REPEATABILITY * abs(night.flux))
+    _clear(sums)
+    for place in places[:n]:
+        point = exposures[place]
+        if abs(point.flux - night.flux) <= CLIP_SIGMA * max(scatter, _error(point)):
+            _add(point, night, sums)
+    return n - sums.count
+
+
+@step(forceinline=True)
+def _take_mean(sums: Any, night: Any) -> None:
+    """Make `night` the weighted mean, with an error from the exposures' scatter."""
+    freedom, variance = max(sums.count - 1, 1), 1 / sums.weight
+    # Scatter within its own uncertainty says nothing against the stated errors.
+    misfit = (sums.squares - sums.flux**2 * variance) / freedom - np.sqrt(2 / freedom)
+    night.mjd += sums.days * variance
+    night.flux += sums.flux * variance
+    night.flux_err = np.sqrt(max(misfit, 1.0) * variance)
+    night.count, night.kind = sums.count, FORCED if sums.n_forced == sums.count else DETECTION
+    sure = sums.count <= 2 or abs(night.flux) >= MARGINAL_SNR * night.flux_err
+    night.detected = sums.n_detected > 0 and sure

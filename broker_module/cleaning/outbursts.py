@@ -1,0 +1,128 @@
+"""Which episode to fit: a young outburst at the end of the history, or else the brightest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.episodes import SEASON_DAYS, VALLEY, latest_episode
+from broker_module.cleaning.nights import (
+    NIGHT_DAYS,
+    REACH_DAYS,
+    brightest,
+    ceiling,
+    floor,
+    is_bright,
+)
+from broker_module.cleaning.steady import is_flat
+from broker_module.compiled import step
+from broker_module.photometry import LIMIT
+
+UNCONFIRMED = 0.5  # the last night has no later one to confirm it, and counts for this fraction
+GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
+PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
+EARLIER_NIGHTS = 8  # the level before an outburst is the mean of this many nights in its band
+OUTBURST_FACTOR, OUTBURST_SIGMA = 2.0, 4.5  # an outburst stands so far above that level
+
+
+@step
+def confirmed_peak(nights: np.ndarray, scratch: Any) -> int:
+    """The brightest detection that a neighbouring night in its band bears out, or -1 if none.
+
+    A detection counts for no more than its brighter neighbour. If none has one, the brightest wins.
+    """
+    latest = scratch.band_places
+    for night in nights:
+        latest[night.band] = -1
+    peak, most = -1, 0.0
+    for i in range(len(nights)):
+        night, k = nights[i], latest[nights[i].band]
+        if night.kind == LIMIT or night.rejected:
+            continue
+        latest[night.band] = i
+        if k >= 0 and min(floor(night), floor(nights[k])) > most:
+            near = NIGHT_DAYS < night.mjd - nights[k].mjd < REACH_DAYS
+            if near and night.detected and nights[k].detected:
+                fainter, most = floor(night) < floor(nights[k]), min(floor(night), floor(nights[k]))
+                peak = k if fainter else i
+    last = len(nights) - 1
+    if last >= 0 and is_bright(nights[last]) and UNCONFIRMED * floor(nights[last]) > most > 0:
+        return last
+    if peak < 0:  # only a young source has had no time to be confirmed
+        peak = brightest(nights)
+        return peak if peak >= 0 and nights[last].mjd - nights[peak].mjd < REACH_DAYS else -1
+    return peak
+
+
+@step
+def choose_episode(nights: np.ndarray, scratch: Any) -> tuple[int, int]:
+    """The episode's first detection, or -1 if nothing was detected, and where its nights stop."""
+    first, stop = latest_episode(nights, scratch), len(nights)
+    if first <= 0 or brightest(nights[:first]) < 0:
+        return first, stop
+    if _is_active(nights[first:]) and _is_outburst(nights, first, scratch):
+        return first, stop
+    peak = confirmed_peak(nights, scratch)
+    if peak < 0 or peak >= first:
+        return first, stop
+    stop = peak + _end_of_tail(nights[peak:])
+    first = latest_episode(nights[:stop], scratch)
+    while first > peak:
+        stop = first
+        first = latest_episode(nights[:stop], scratch)
+    return first, stop
+
+
+@step
+def _is_active(episode: np.ndarray) -> bool:
+    """Whether the source may still be shining at the last exposure."""
+    last = len(episode) - 1
+    while not is_bright(episode[last]):
+        last -= 1
+    n_fainter = 0
+    for night in episode[last + 1 :]:
+        n_fainter += ceiling(night) < episode[last].flux and not night.rejected
+    return n_fainter < GONE_NIGHTS and episode[-1].mjd - episode[last].mjd < REACH_DAYS
+
+
+@step
+def _is_outburst(nights: np.ndarray, first: int, scratch: Any) -> bool:
+    """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
+    top = nights[first + brightest(nights[first:])]
+    n, total = 0, 0.0
+    for i in range(first - 1, -1, -1):
+        night = nights[i]
+        if n == EARLIER_NIGHTS or nights[first].mjd - night.mjd > SEASON_DAYS:
+            break
+        if night.band == top.band and not night.rejected:
+            n, total = n + 1, total + (0.0 if night.kind == LIMIT else night.flux)
+    level = total / max(n, 1)
+    stands_out = top.flux > max(OUTBURST_FACTOR * level, level + OUTBURST_SIGMA * top.flux_err)
+    return (stands_out or total == 0) and not is_flat(nights[first:], scratch)
+
+
+@step
+def end_of_flare(nights: np.ndarray) -> int:
+    """The first night after the source has faded from its peak, `nights[0]`."""
+    top, n_faint = nights[0], 0
+    for i in range(1, len(nights)):
+        if n_faint == GONE_NIGHTS:
+            return i
+        if nights[i].band == top.band and not nights[i].rejected:
+            n_faint += ceiling(nights[i]) < VALLEY * top.flux
+    return len(nights)
+
+
+@step
+def _end_of_tail(nights: np.ndarray) -> int:
+    """Where the decline from `nights[0]` ends: at a pause or a new rise, once it has faded."""
+    top, faded, last_mjd = nights[0], end_of_flare(nights), nights[0].mjd
+    for i in range(len(nights)):
+        night = nights[i]
+        if is_bright(night):
+            rises = night.band == top.band and floor(night) > 2 * VALLEY * top.flux
+            if i >= faded and (rises or night.mjd - last_mjd > PAUSE_DAYS):
+                return i
+            last_mjd = night.mjd
+    return len(nights)

@@ -1,0 +1,116 @@
+"""Sources that do not change: they have no peak to find."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from broker_module.cleaning.nights import MARGINAL_SNR, REPEATABILITY
+from broker_module.compiled import step
+from broker_module.photometry import LIMIT
+
+FLAT_DAYS = 24.0  # a shorter flat stretch may be the top of a peak
+PLATEAU_DAYS = 180.0  # no transient holds its level for longer
+FEWEST_NIGHTS, FEWEST_EXPOSURES = 5, 10
+LEAST_SNR = 18.0  # of all the nights together: a fainter source could hide a peak in its noise
+
+# A trend must be this many errors from none. One that a transient would show, a fall or a crest, is
+# believed sooner than a rise, for which somebody would point a telescope.
+TRANSIENT_SIGMA, OTHER_SIGMA, COLOR_SIGMA = 2.2, 2.8, 4.0
+WIDEST_VARIANCE = 2.0  # about the trend, in units of the stated errors'
+# For each night outside the detections on which the source should have been seen, add about -2 ln
+# of the chance of missing it: MISS_SCALE * (sigmas above the limit + MISS_SHIFT)^2.
+MISS_SCALE, MISS_SHIFT, MOST_MISSED = 0.8, 1.3, 8.0
+
+# Sums over one band's nights, weighted by 1 / error^2, of powers of the time t and of the flux f.
+TREND_SUMS = np.dtype(
+    [(name, "f8") for name in ("weight", "t", "t2", "t3", "t4", "f", "ft", "ft2", "f2")]
+    + [("count", "i8")]
+)
+
+
+@step
+def is_flat(nights: np.ndarray, scratch: Any) -> bool:
+    """Whether the nights show one level in each band, with no slope or bend beyond their noise."""
+    all_sums, bands = scratch.trend_sums, scratch.band_places
+    first, last, n_detected, n_exposures = np.inf, -np.inf, 0, 0
+    for night in nights:
+        all_sums[night.band].count = 0
+        n_exposures += night.count * (night.kind != LIMIT)
+        if night.detected and not night.rejected:
+            first, last, n_detected = min(first, night.mjd), night.mjd, n_detected + 1
+    if n_detected < FEWEST_NIGHTS or n_exposures < FEWEST_EXPOSURES or last - first < FLAT_DAYS:
+        return False
+    n_bands = 0
+    for night in nights:
+        if night.kind != LIMIT and not night.rejected:
+            bands[n_bands] = night.band
+            n_bands += all_sums[night.band].count == 0
+            _add(night, night.mjd - (first + last) / 2, all_sums[night.band])
+    if not _has_no_trend(all_sums, bands[:n_bands], last - first > PLATEAU_DAYS):
+        return False
+
+    missed = 0.0
+    for night in nights:
+        sums = all_sums[night.band]
+        if sums.count and not (night.rejected or first <= night.mjd <= last):
+            limit = night.flux + MARGINAL_SNR * night.flux_err * (night.kind != LIMIT)
+            sigmas = (sums.f / sums.weight - limit) / night.flux_err
+            missed += MISS_SCALE * max(sigmas + MISS_SHIFT, 0.0) ** 2
+    return missed < MOST_MISSED
+
+
+@step(forceinline=True)
+def _add(night: Any, days: float, sums: Any) -> None:
+    if sums.count == 0:
+        sums.weight = sums.t = sums.t2 = sums.t3 = sums.t4 = 0.0
+        sums.f = sums.ft = sums.ft2 = sums.f2 = 0.0
+    weight = 1 / (night.flux_err**2 + (REPEATABILITY * night.flux) ** 2)
+    sums.count += 1
+    sums.weight += weight
+    sums.t += weight * days
+    sums.t2 += weight * days**2
+    sums.t3 += weight * days**3
+    sums.t4 += weight * days**4
+    sums.f += weight * night.flux
+    sums.ft += weight * night.flux * days
+    sums.ft2 += weight * night.flux * days**2
+    sums.f2 += weight * night.flux**2
+
+
+@step
+def _has_no_trend(all_sums: np.ndarray, bands: np.ndarray, is_long: bool) -> bool:
+    """Test a slope and a bend that the bands share in proportion, and a change of colour."""
+    signal = chi2 = own_slopes = slope = slope_weight = bend = bend_weight = 0.0
+    freedom = n_slopes = 0
+    for band in bands:
+        sums = all_sums[band]
+        level, middle = sums.f / sums.weight, sums.t / sums.weight
+        signal, chi2 = signal + level * sums.f, chi2 + sums.f2 - level * sums.f
+        freedom += sums.count - 1
+        spread = sums.t2 - middle * sums.t
+        if spread > 1e-6 * sums.weight:  # else the band has one date only
+            tilt, skew = sums.ft - middle * sums.f, sums.t3 - middle * sums.t2
+            own_slopes, n_slopes = own_slopes + tilt**2 / spread, n_slopes + 1
+            slope, slope_weight = slope + level * tilt, slope_weight + level**2 * spread
+            bend += level * (sums.ft2 - level * sums.t2 - skew * tilt / spread)
+            bend_weight += level**2 * (sums.t4 - sums.t2**2 / sums.weight - skew**2 / spread)
+    left = freedom - n_slopes - 1
+    if left < 1 or not bend_weight > 0:
+        return False
+    if is_long and chi2 < freedom + OTHER_SIGMA * np.sqrt(2 * freedom):
+        return True
+
+    # Scatter within its own uncertainty says nothing against the stated errors.
+    misfit = (chi2 - own_slopes - bend**2 / bend_weight) / left - np.sqrt(2 / left)
+    variance = max(misfit, 1.0)
+    color = (own_slopes - slope**2 / slope_weight) / variance
+    slope, bend = slope / np.sqrt(slope_weight * variance), bend / np.sqrt(bend_weight * variance)
+    return (
+        (signal > LEAST_SNR**2 * variance)
+        & (variance < WIDEST_VARIANCE)
+        & (min(slope, 0.0) ** 2 + min(bend, 0.0) ** 2 < TRANSIENT_SIGMA**2)
+        & (max(slope, bend) < OTHER_SIGMA)
+        & (color < n_slopes + COLOR_SIGMA * np.sqrt(2 * (n_slopes - 1)))
+    )
