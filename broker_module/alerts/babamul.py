@@ -15,10 +15,11 @@ from broker_module.alerts import rubin, ztf
 from broker_module.alerts.asteroids import ztf_asteroids
 from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, is_object_id, within, word
-from broker_module.compiled import kernel
+from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
 
 _ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
+_LAST_LEAP_MJD = 57_754.0  # 2017 January 1
 _ZTF_G = BANDS.index("ztf_g")
 _G, _R, _I = word("g"), word("r"), word("i")
 
@@ -47,6 +48,13 @@ _HEAD = {
 }
 
 
+@step
+def _tai(jd: Any) -> Any:
+    """MJD in TAI. Some of Rubin's test alerts are dated before the last leap second."""
+    utc = jd - ztf.JD_OF_MJD_ZERO
+    return utc + (ztf.TAI_MINUS_UTC - (utc < _LAST_LEAP_MJD)) / 86_400
+
+
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     is_ztf_alert = False
@@ -70,7 +78,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
             row.band, unit = rubin.lsst_band(source.band), 1.0
             row.mjd = source.midpointMjdTai
             if math.isnan(row.mjd):  # `jd` is the middle of the exposure already
-                row.mjd = source.jd - ztf.JD_OF_MJD_ZERO + ztf.TAI_MINUS_UTC / 86_400
+                row.mjd = _tai(source.jd)
             row.exposure = exposure_at(row.mjd, row.band)
         row.flux_err = unit * source.psfFluxErr
         row.flux = DETECTION_SNR * row.flux_err if row.kind == LIMIT else unit * source.psfFlux
@@ -96,7 +104,7 @@ def _describe_rubin(
 ) -> np.ndarray:
     _add_properties(raw, heads, context, "ztf")
     rubin.describe_source(raw, "candidate", triggers, heads, context)
-    earliest = raw["candidate.jdstarthist"] - ztf.JD_OF_MJD_ZERO + ztf.TAI_MINUS_UTC / 86_400
+    earliest = _tai(raw["candidate.jdstarthist"])
     context["earliest_mjd"] = within(earliest, FIRST_MJD, LAST_MJD)
     context["n_earlier"] = within(raw["candidate.ndethist"], 0, 1e9)
     return raw["objectId"]

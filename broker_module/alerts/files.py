@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import Callable, NamedTuple, Union
+from typing import Any, Callable, NamedTuple, Union
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class _Ordered:
         self._decoder, self._progress = decoder, progress
         self._ends, self._times, self._ids = array("q", [0]), array("d"), array("q")
         try:
-            self._spool = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
+            self._spool: Any = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
             # Not its own `close`, which would try again to write what a full disk has refused.
             weakref.finalize(self, self._spool.raw.close)
             self._read(found for file in files for found in scan(*file, decoder))

@@ -42,7 +42,8 @@ class _Record(NamedTuple):
 
 def _record(survey: Survey, path: str) -> _Record:
     prefix = f"{path}." if path else ""
-    below = [each.removeprefix(prefix) for each in survey.paths if each.startswith(prefix)]
+    paths = [*(f"{table}." for table in survey.tables), *survey.head]
+    below = [each.removeprefix(prefix) for each in paths if each.startswith(prefix)]
     return _Record(
         {each: kind for each, kind in survey.head.items() if each.rpartition(".")[0] == path},
         survey.tables.get(path, {}),

@@ -30,11 +30,14 @@ def plain(path: str) -> str:
 def recognise(paths: Collection[str]) -> Survey:
     """Of the layouts whose marks are all there, the one that reads the most of these paths."""
     present = set(map(plain, paths))
-    present |= {path.replace("{}", "") for path in present}
     fitting = [each for each in _layouts() if all(mark in paths for mark in each.marks)]
     if not fitting:
         raise ForeignError
-    return max(fitting, key=lambda survey: len(present & survey.paths.keys()))
+
+    def is_present(path: str) -> bool:  # as a field, or perhaps as a key of a map
+        return path in present or path.rpartition(".")[0] + "{}" in present
+
+    return max(fitting, key=lambda survey: sum(map(is_present, survey.paths)))
 
 
 def unreadable(survey: Survey, paths: Collection[str]) -> dict[str, str]:

@@ -193,3 +193,57 @@ def test_damaged_files_of_every_kind_raise_nothing(tmp_path):
             )
     alerts, problems = read(tmp_path)
     assert min(len(alerts.heads), len(problems)) > 300
+
+
+def peak_bytes(function):
+    """What it returns, and the most memory that Python and Arrow took for it."""
+    before, pool = pa.default_memory_pool(), pa.proxy_memory_pool(pa.default_memory_pool())
+    _POOLS.append(pool)
+    pa.set_memory_pool(pool)
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1] + pool.max_memory()
+    finally:
+        tracemalloc.stop()
+        pa.set_memory_pool(before)
+
+
+_POOLS = []  # a pool must outlive whatever it gave out
+
+
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.XGLTYPE])
+def test_a_huge_tar_header_is_refused_unread(tmp_path, kind):
+    header = tarfile.TarInfo("long")
+    header.type, header.size = kind, 4 << 30
+    zeros = gzip.compress(bytes(1 << 20))
+    (tmp_path / "bomb.tar.gz").write_bytes(gzip.compress(header.tobuf()) + zeros * 4096)
+    tarball(tmp_path / "sound.tgz", {"x" * 300 + ".avro": ztf()})
+    read(tmp_path / "sound.tgz")
+    (alerts, problems), peak = peak_bytes(lambda: read(tmp_path))
+    assert (days(alerts), peak < 50e6) == ([0], True)
+    assert "header is over the limit" in problems["bomb.tar.gz"]
+
+
+def test_a_large_parquet_file_in_a_tarball(tmp_path):
+    stamp = random.Random(0).randbytes
+    records = [ztf_alert(detection(day)) | {"cutoutScience": stamp(6 << 20)} for day in range(3)]
+    members = {"a.parquet": parquet(records), "b.avro": ztf(detection(3))}
+    alerts, problems = read(tarball(tmp_path / "night.tar", members, "w"))
+    assert (days(alerts), problems) == ([0, 1, 2, 3], {})
+
+
+@pytest.mark.parametrize(("n_alerts", "n_rows"), [(1, 10**6), (20, 50_000), (10**6, 0)])
+def test_parquet_of_millions_of_equal_rows_is_refused_unread(tmp_path, n_alerts, n_rows):
+    one = pa.Table.from_pylist([ztf_alert(previous=[detection(-1)])])
+    rows = one["prv_candidates"].chunk(0).values.take(np.zeros(n_alerts * n_rows, int))
+    table = one.select(["objectId", "candid", "candidate"]).take(np.zeros(n_alerts, int))
+    history = pa.ListArray.from_arrays(np.arange(n_alerts + 1) * n_rows, rows)
+    options = {"compression": "zstd", "write_statistics": False}
+    pq.write_table(
+        table.append_column("prv_candidates", history), tmp_path / "a.parquet", **options
+    )
+    (tmp_path / "b.avro").write_bytes(ztf())
+    read(tmp_path / "b.avro")
+    (alerts, problems), peak = peak_bytes(lambda: read(tmp_path))
+    assert (days(alerts), peak < 50e6) == ([0], True)
+    assert "over the limit" in problems["a.parquet"]

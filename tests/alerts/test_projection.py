@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import math
+import random
 
 import fastavro
 import numpy as np
@@ -252,3 +253,33 @@ def test_a_huge_count_is_not_counted_out(items, outcome):
 )
 def test_impossible_lengths_and_branches(kind, record):
     assert project(compile_plan(toy(("junk", kind)), TOY), TOY, record)[0] == reader.CORRUPT
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_of_many_shapes(seed):
+    """More shapes than the reader keeps, some too long to keep, and each met again."""
+    rng = random.Random(seed)
+    letters = {"type": "enum", "name": "letters", "symbols": ["g", "r", "much_too_long"]}
+    kinds = {"pad": "string", "x": "float", "list": {"type": "array", "items": "long"}}
+    kinds |= {"n": "long", "skipped": "double", "w": letters if seed % 2 else "string"}
+    row = toy(*((name, ["null", kind]) for name, kind in kinds.items()))
+
+    def draw(shape):
+        values = {
+            "pad": rng.choice("ab") * shape.choice([0, 1, 70, 1100]),
+            "x": rng.random(),
+            "list": [rng.randrange(60) for _ in range(shape.randrange(3))],
+            "n": shape.choice([0, 2**20, 2**60]) + rng.randrange(60),
+            "skipped": rng.random(),
+            "w": rng.choice(letters["symbols"]),
+        }
+        return {name: value for name, value in values.items() if shape.random() < 0.8}
+
+    rows = [draw(random.Random(int(rng.expovariate(0.1)))) for _ in range(500)]
+    schema = toy(("before", {"type": "array", "items": row}), ("x", "double"))
+    record, plan = schemaless(schema, {"before": rows, "x": 1.0}), compile_plan(schema, TOY)
+    end, head, found = project(plan, TOY, record)
+    assert end == len(record)
+    assert_matches(TOY, fastavro.schemaless_reader(io.BytesIO(record), schema), head, found)
+    for size in rng.sample(range(len(record)), 50):
+        assert project(plan, TOY, record[:size], 600)[0] == reader.TRUNCATED

@@ -4,9 +4,11 @@ import math
 
 import fastavro
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from broker_module.alerts.batch import NO_BAND, SURVEYS
+from broker_module.alerts.columns import from_arrow
 from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT
 from tests.alerts.samples import (
     JD,
@@ -219,3 +221,34 @@ def test_each_ztf_row_has_its_own_programme():
     alerts = decode(public, private, ztf(), rubin())
     assert alerts.heads["programme"].tolist() == [0, 3, 0, 0]
     assert alerts.rows["programme"].tolist() == [0, 2, 3, 0, 2, 3, 0, 3, 0, 0]
+
+
+def test_every_rubin_detection_has_its_own_flags():
+    flags = [{}, {"isDipole": True}, {"pixelFlags_cr": True}, {"glint_trail": True}] * 3
+    previous = [source(-day, isDipole=False) | flag for day, flag in enumerate(flags, 1)]
+    alerts = decode(rubin(source(), previous, [source(-1)]), rubin(source(centroid_flag=True)))
+    assert alerts.rows["distrusted"].tolist() == [0, *[0, 1, 0, 1] * 3, 0, 1]
+    assert alerts.context["artefact"].tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "versions"),
+    [
+        ("int", [1, 2, 0]),
+        ("string", ["1", "2", "0"]),
+        ("string", [f"templates/v{n}" for n in "123"]),
+    ],
+)
+def test_rubin_template_versions_become_small_numbers(kind, versions):
+    row = {"type": "record", "name": "row", "fields": []}
+    for name, value in (source() | {"templateVersion": None}).items():
+        types = {int: "long", float: "double", str: "string"}
+        row["fields"].append({"name": name, "type": ["null", types.get(type(value), kind)]})
+    parts = {"diaSource": row, "prvDiaSources": {"type": "array", "items": "row"}}
+    schema = row | {"name": "alert", "fields": [{"name": k, "type": v} for k, v in parts.items()]}
+    now, *earlier = (source(templateVersion=each) for each in [*versions, versions[0], None])
+    alert = {"diaSource": now, "prvDiaSources": earlier}
+    templates = decode(container([alert], schema)).rows["template"].tolist()
+    assert templates == from_arrow(pa.Table.from_pylist([alert])).rows["template"].tolist()
+    assert (len(set(templates)), templates[3:]) == (4, [templates[0], 0])
+    assert all(0 < number < 8192 for number in templates[:4])

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import fastavro
@@ -7,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import main
+from broker_module.history.store import Store
 from broker_module.packets.files import read_packets
 from tests.alerts.samples import detection, ztf
 from tests.packets.samples import full_messages, rows
@@ -150,3 +154,45 @@ def test_a_mistake_is_one_line_and_changes_no_file(folder, arguments, cause):
     [line] = enrich(*arguments.split(), fails=True).splitlines()
     assert cause in line
     assert files() == before
+
+
+@pytest.mark.parametrize("name", ["h.db", "h.db-wal", "h.db-shm", "h.db-journal", "link"])
+@pytest.mark.parametrize("options", [(), ("--history", "h.db")])
+def test_no_output_overwrites_a_history(folder, name, options):
+    enrich("in", "-o", "out.avro", "--history", "h.db")
+    (folder / "link").symlink_to("h.db")
+    before = (folder / "h.db").read_bytes()
+    assert name in enrich("in", "-o", "out.avro", "--rejected", name, *options, fails=True).replace(
+        "h.db is named", "link h.db"
+    )
+    assert (folder / "h.db").read_bytes() == before
+
+
+def test_nothing_is_expired(folder, monkeypatch):
+    enrich("in/c.avro", "-o", "out.avro", "--history", "h.db")
+    (folder / "later.avro").write_bytes(ztf(detection(400), name="ZTF26bbbbbbb", ra=10.0))
+    monkeypatch.setattr(Store, "expire", lambda *_, **__: pytest.fail("only the worker expires"))
+    enrich("later.avro", "-o", "out.avro", "--history", "h.db")
+    enrich("in/a.avro", "-o", "out.avro", "--history", "h.db")
+    assert column("out.avro", "n_points") == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("room", "output", "named"),
+    [(100, "a.jsonl", "scratch"), *((9000, name, name) for name in ("a.avro", "a.parquet"))],
+)
+def test_a_full_disk_is_one_line_that_names_the_path(folder, room, output, named):
+    enrich("in", "-o", "warm.avro")
+    (folder / "scratch").mkdir()
+    limited = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({room}, {room}))"
+    program = [sys.executable, "-B", "-c", f"{limited}; from broker_module.cli import main; main()"]
+    run = subprocess.run(
+        [*program, "enrich", "in", "-o", output],
+        env=os.environ | {"TMPDIR": str(folder / "scratch")},
+        capture_output=True,
+        text=True,
+    )
+    [line] = run.stderr.splitlines()
+    assert (run.returncode, named in line) == (1, True), line
+    assert {path.name for path in folder.iterdir()} == {"in", "scratch", "warm.avro"}
