@@ -33,7 +33,7 @@ MOST_SHOWN = 40
 
 
 @click.command()
-@click.argument("tables", metavar="TABLE...", nargs=-1, required=True, type=shared.FILE)
+@click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
 @click.option(
     "-o",
     "--output",
@@ -41,23 +41,30 @@ MOST_SHOWN = 40
     help="A .parquet, .csv or .jsonl file. Without it, the main results are printed.",
 )
 @shared.table_options
-def fit(tables: tuple[Path, ...], output: Path | None, **options: Any) -> None:
-    """Fit the light curves in CSV, ECSV, Parquet or text tables.
+def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
+    """Fit the light curves in tables, or an object of a history.
 
-    A table has a row per measurement, with a time, a band, a magnitude or flux and its error, and
-    an object id if there is more than one. Where units or bands are ambiguous, the command stops
-    and names the option to give.
+    A TABLE is text, ECSV, Parquet, FITS or JSON: a service's download, or a row per measurement
+    with a time, a band, a magnitude or flux and its error, and an id if there are several objects.
+    Where units or bands are ambiguous, the command stops and names the option to give.
+
+    For a history's file or URL, give --object or --position.
     """
     from broker_module.desk.engines import fit_objects
     from broker_module.desk.results import format_of, write_results
     from broker_module.desk.spool import CHUNK_OBJECTS, Spool
 
+    sources = shared.sources_of(tables, options)
     model, engine = shared.chosen_model(options), options["engine"]
     reader, statuses, flags = shared.table_reader(options, model), Counter[str](), Counter[str]()
 
     def results() -> Iterator[pa.Table]:
-        with progress("Fitting objects", len(reader.objects.ids)) as advance:
-            for points in spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS):
+        ids, chunks = reader.objects.ids, spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS)
+        if options["wanted"]:
+            number = ids.index(shared.choose(ids, options["wanted"]))
+            chunks = iter([spool.points(number, number + 1)])
+        with progress("Fitting objects", len(ids)) as advance:
+            for points in chunks:
                 fitted = fit_objects(points, reader, model, engine)
                 statuses.update(fitted["status"].to_pylist())
                 for lists in fitted["flags"].chunks:
@@ -68,12 +75,10 @@ def fit(tables: tuple[Path, ...], output: Path | None, **options: Any) -> None:
     with ExitStack() as stack:
         if output:
             format_of(output)
-            inputs = [*tables, *shared.input_files(options)]
-            partial = stack.enter_context(replacing(output, inputs))
-        spool = Spool(shared.blocks(reader, tables), stack.enter_context(tempfile.TemporaryFile()))
-        shared.add_corrections(reader, options)
+            partial = stack.enter_context(replacing(output, shared.input_files(sources, options)))
+        spool = Spool(shared.blocks(reader, sources), stack.enter_context(tempfile.TemporaryFile()))
         if output:
-            bands = [band for band in model.band_names if band in reader.labels]
+            bands = [band for band in model.band_names if band in reader.labels.taken]
             baselines = [f"baseline_{band}" for band in bands if model.baselines]
             write_results(results(), partial, bands, [*model.parameter_names, *baselines])
         else:
@@ -82,8 +87,8 @@ def fit(tables: tuple[Path, ...], output: Path | None, **options: Any) -> None:
     if flags:
         click.echo(f"flags: {_tally(flags)}", err=True)
     if flags["multiple_episodes"]:
-        click.echo("Of several episodes the latest is fitted: --mjd-range picks another.", err=True)
-    counts = f"{counted(len(reader.objects.ids), 'object')} from {counted(reader.n_rows, 'row')}"
+        click.echo("Of several episodes one is fitted: --mjd-range picks another.", err=True)
+    counts = f"{counted(sum(statuses.values()), 'object')} from {counted(reader.n_rows, 'row')}"
     where = f"Wrote {output}." if output else "Give -o FILE for every field and object."
     click.echo(f"{counts}: {_tally(statuses)}. {where}", err=True)
 

@@ -18,12 +18,11 @@ if TYPE_CHECKING:
     from broker_module.desk.result import Result
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg")
-FOR_PACKETS = ("model", "mjd_range")
+FOR_PACKETS = ("model", "mjd_range", "wanted")
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=shared.FILE)
-@click.option("--object", "wanted", metavar="ID", help="Which object, if there is more than one.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option(
     "-o",
     "--output",
@@ -33,36 +32,38 @@ FOR_PACKETS = ("model", "mjd_range")
 @click.option("--magnitudes", is_flag=True, help="Draw magnitudes and not fluxes.")
 @shared.table_options
 def plot(
-    files: tuple[Path, ...],
-    wanted: str | None,
+    files: tuple[str, ...],
     output: Path | None,
     magnitudes: bool,
     **options: Any,
 ) -> None:
     """Draw one object's points, model, peak interval, temperature and surface.
 
-    FILE is a table of photometry, read as `fit` reads it, or a file of packets from `enrich` or
-    `tail`, of which the object's latest (within --mjd-range) is drawn.
+    FILE is a table of photometry or a history, read as `fit` reads them, or a file of packets from
+    `enrich` or `tail`, of which the object's latest (within --mjd-range) is drawn.
     """
     from broker_module.desk.packets import has_packets
     from broker_module.plotting.light_curve import plot_result
 
     if output and output.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell the format of {output}: end it with {', '.join(FORMATS)}")
-    read = _from_packets if has_packets(files[0]) else _from_tables
-    name, result = read(files, wanted, options)
+    sources = shared.sources_of(files, options)
+    are_packets = isinstance(sources[0], Path) and has_packets(sources[0])
+    name, result = (_from_packets if are_packets else _from_tables)(
+        sources, options["wanted"], options
+    )
     if output is None:
         output = Path("".join(c if c.isalnum() or c in "+-" else "_" for c in name[:100]) + ".png")
         if output.exists():
             raise InputError(f"{output} exists: give -o {output} to replace it")
     figure = plot_result(result, title=name, magnitudes=magnitudes)
-    with replacing(output, [*files, *shared.input_files(options)]) as partial:
+    with replacing(output, shared.input_files(sources, options)) as partial:
         figure.savefig(partial)
     click.echo(printable(f"{name}: {result.status}. Wrote {output}."), err=True)
 
 
 def _from_tables(
-    tables: Sequence[Path], wanted: str | None, options: dict[str, Any]
+    tables: Sequence[Any], wanted: str | None, options: dict[str, Any]
 ) -> tuple[str, Result]:
     from broker_module.desk.engines import fit_object
     from broker_module.desk.spool import Spool
@@ -71,9 +72,8 @@ def _from_tables(
     reader = shared.table_reader(options, model)
     with tempfile.TemporaryFile() as file:
         spool = Spool(shared.blocks(reader, tables), file)
-        number = reader.objects.ids.index(name := _choose(reader.objects.ids, wanted))
+        number = reader.objects.ids.index(name := shared.choose(reader.objects.ids, wanted))
         points = spool.points(number, number + 1)
-    shared.add_corrections(reader, options)
     return name, fit_object(points, reader, model, options["engine"])
 
 
@@ -85,7 +85,7 @@ def _from_packets(
     if given := [name for name in _given_options() if name in options and name not in FOR_PACKETS]:
         raise InputError(f"--{given[0].replace('_', '-')} is for tables, and these are packets")
     ids, packet = latest_packet(files, wanted, options["mjd_range"])
-    name = wanted if packet and wanted else _choose(ids, wanted)
+    name = wanted if packet and wanted else shared.choose(ids, wanted)
     if packet is None:
         raise InputError(f"{name!r} has no packet within --mjd-range")
     # A packet's text never chooses code to import: a user's own term comes from --model.
@@ -98,12 +98,3 @@ def _given_options() -> list[str]:
     context = click.get_current_context()
     default = click.core.ParameterSource.DEFAULT
     return [name for name in context.params if context.get_parameter_source(name) != default]
-
-
-def _choose(ids: Sequence[str], wanted: str | None) -> str:
-    from broker_module.desk.columns import listing
-
-    if wanted in ids or (wanted is None and len(ids) == 1):
-        return wanted or ids[0]
-    problem = f"there is no object {wanted!r}" if wanted else f"there are {len(ids):,} objects"
-    raise InputError(f"{problem}: give --object with one of {listing(ids, 5)}")

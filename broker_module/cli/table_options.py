@@ -14,11 +14,13 @@ from broker_module.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
+    import pyarrow as pa
 
     from broker_module.desk.tables import TableReader
     from broker_module.model.rainbow import Model
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_TABLES = (".csv", ".txt", ".ecsv", ".parquet", ".fits", ".json", ".jsonl", ".avro")
 
 
 def _pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
@@ -35,11 +37,17 @@ def _pair_option(name: str, metavar: str, text: str) -> Callable[..., Any]:
 
 
 _OPTIONS = [
+    click.option("--object", "wanted", metavar="ID", help="Only this object."),
+    click.option(
+        "--position", type=float, nargs=2, metavar="RA DEC", help="Or a history's object there."
+    ),
+    click.option("--private", is_flag=True, help="Include a history's private ZTF photometry."),
     click.option(
         "--survey",
         multiple=True,
         metavar="NAME",
-        help="Whose bands labels such as g are: ztf, lsst, ps1, atlas or bessell. Repeatable.",
+        help="Whose bands labels such as g are: ztf, lsst, ps1, atlas, sdss, des, megacam, uvot, "
+        "2mass or bessell. Repeatable.",
     ),
     _pair_option("--band", "LABEL=BAND", "What a label means, as in X=ztf_g; X= leaves it out."),
     _pair_option("--passband", "LABEL=FILE", "Your own curve (Angstrom, transmission)."),
@@ -50,17 +58,17 @@ _OPTIONS = [
     click.option("--zp", type=float, help="AB zero point of the fluxes; FLUXCAL has 27.5."),
     click.option("--flux-unit", metavar="UNIT", help="Or their unit: nJy, uJy, mJy or Jy."),
     click.option("--mag-system", metavar="ab|vega", help="For rows that do not say."),
-    _pair_option("--vega-offset", "BAND=MAG", "AB minus Vega; Bessell's bands have theirs."),
+    _pair_option("--vega-offset", "BAND=MAG", "AB minus Vega; many bands have theirs."),
     click.option("--time-offset", type=float, metavar="DAYS", help="Add this to get MJD."),
     click.option("--limit-sigma", default=5.0, help="Significance of upper limits (default 5)."),
     click.option("--name", metavar="ID", help="The object, in tables without a column of ids."),
-    click.option("--metadata", type=FILE, help="A table of each object's redshift and E(B-V)."),
+    click.option("--metadata", type=FILE, help="A table of each object's redshift, position..."),
     click.option("--redshift", type=click.FloatRange(0, 20), help="Of every object."),
-    click.option("--ebv", type=click.FloatRange(0, 10), help="Milky Way E(B-V) of every object."),
+    click.option("--ebv", type=click.FloatRange(0, 10), help="Milky Way E(B-V); 0 for none."),
     click.option(
         "--dust-map",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
-        help="Take E(B-V) from the SFD map in this folder, at each object's ra and dec.",
+        metavar="FOLDER|none",
+        help="Take E(B-V) from the full SFD map in this folder, or from no map.",
     ),
     click.option("--model", metavar="NAME", help="Such as paper, or sigmoid+constant+baselines."),
     click.option("--effective", is_flag=True, help="Take each band at its effective wavelength."),
@@ -93,47 +101,76 @@ def chosen_model(options: dict[str, Any], default: str = "default") -> Model:
     )
 
 
-def input_files(options: dict[str, Any]) -> list[Path]:
-    """The files that the options name, which an output must not replace."""
-    return [Path(name) for name in (options["metadata"], *options["passband"].values()) if name]
+def input_files(sources: Sequence[Any], options: dict[str, Any]) -> list[Path]:
+    """The files that are read, which an output must not replace."""
+    named = [Path(name) for name in (options["metadata"], *options["passband"].values()) if name]
+    return [*named, *(source for source in sources if isinstance(source, Path))]
+
+
+def sources_of(names: Sequence[str], options: dict[str, Any]) -> list[Any]:
+    """The path of each file, and of each history the table of the object wanted."""
+    sources = []
+    for name in names:
+        if _is_history(name):
+            sources.append(_from_history(name, options))
+        else:
+            sources.append(FILE.convert(name, None, click.get_current_context()))
+    if all(isinstance(source, Path) for source in sources):
+        if options["position"] or options["private"]:
+            raise InputError("--position and --private are for a history")
+    elif len(sources) == 1:
+        options["wanted"] = None  # the history has chosen, and may know it by another of its ids
+    return sources
+
+
+def _is_history(name: str) -> bool:
+    if Path(name).suffix.lower() in _TABLES and "://" not in name:
+        return False  # and spare the import
+    from broker_module.history.reading import is_history
+
+    return is_history(name)
+
+
+def _from_history(location: str, options: dict[str, Any]) -> pa.Table:
+    import pyarrow as pa
+
+    from broker_module.history.reading import read_history
+
+    if bool(options["wanted"]) == bool(options["position"]):
+        raise InputError("a history needs either --object ID or --position RA DEC")
+    ra, dec = options["position"] or (None, None)
+    until = options["mjd_range"][1] if options["mjd_range"] else None
+    table = read_history(
+        location, options["wanted"], ra=ra, dec=dec, mjd=until, private=options["private"]
+    )
+    units = {"flux": "nJy", "flux_err": "nJy"}
+    fields = [f.with_metadata({"unit": units.get(f.name, "")}) for f in table.schema]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
 def table_reader(options: dict[str, Any], model: Model) -> TableReader:
     from broker_module.desk.conventions import Conventions
     from broker_module.desk.tables import TableReader
 
-    if options["ebv"] is not None and options["dust_map"]:
-        raise InputError("give --ebv or --dust-map, not both")
     given = Conventions(**{f.name: options[f.name] for f in dataclasses.fields(Conventions)})
-    roles = [role for role in ("redshift", "ebv") if options[role] is None]
-    if options["dust_map"]:
-        roles = [*roles[:-1], "ra", "dec"]
-    return TableReader(given, model.band_names, roles, has_object_table=bool(options["metadata"]))
+    return TableReader(given, model.band_names)
 
 
-def blocks(reader: TableReader, tables: Sequence[Path]) -> Iterator[np.ndarray]:
+def blocks(reader: TableReader, sources: Sequence[Any]) -> Iterator[np.ndarray]:
+    """The points of the tables. At their end, say how they were understood."""
     with progress("Reading points") as advance:
-        for block in reader.read(tables):
+        for block in reader.read(sources):
             advance(len(block))
             yield block
-
-
-def add_corrections(reader: TableReader, options: dict[str, Any]) -> None:
-    """Give the objects read the options' redshifts and E(B-V), and say how all was understood."""
-    from broker_module.desk.tables import blamed_on
-
-    readings = []
-    if path := options["metadata"]:
-        with blamed_on(path):
-            readings += reader.objects.learn_from(path, reader.given.column)
-    for role in ("redshift", "ebv"):
-        if options[role] is not None:
-            reader.objects[role][:] = options[role]
-            readings.append(f"{role}: {options[role]}")
-    if options["dust_map"]:
-        from broker_module.desk.dust import DustMap
-
-        reader.objects.look_up_dust(DustMap(options["dust_map"]))
-        readings.append("ebv: from the dust map")
-    for line in (*reader.account(), *readings):
+    for line in reader.account():
         click.echo(printable(line), err=True)
+
+
+def choose(ids: Sequence[str], wanted: str | None) -> str:
+    """The object that --object names, which may be left out if there is only one."""
+    from broker_module.desk.columns import listing
+
+    if wanted in ids or (wanted is None and len(ids) == 1):
+        return wanted or ids[0]
+    problem = f"there is no object {wanted!r}" if wanted else f"there are {len(ids):,} objects"
+    raise InputError(f"{problem}: give --object with one of {listing(ids, 5)}")

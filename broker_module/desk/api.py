@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from broker_module.desk.packing import (
-    as_floats,
-    band_numbers,
-    check_context,
-    kind_numbers,
-    listed,
-    pack,
-)
+from broker_module.desk.context import context_of
+from broker_module.desk.packing import pack, plain_columns
 from broker_module.desk.result import Result
 from broker_module.errors import InputError
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
@@ -28,62 +23,139 @@ _UNKNOWN = unknown_context(1)
 
 
 def fit(
-    mjd: ArrayLike,
-    flux: ArrayLike,
-    flux_err: ArrayLike,
-    band: Any,
+    mjd: Any,
+    flux: ArrayLike | None = None,
+    flux_err: ArrayLike | None = None,
+    band: ArrayLike | Mapping[str, str] | None = None,
     *,
-    kind: Any = None,
+    mag: ArrayLike | None = None,
+    mag_err: ArrayLike | None = None,
+    zp: ArrayLike | None = None,
+    kind: str | Sequence[str] | np.ndarray | None = None,
     detected: ArrayLike | None = None,
     distrusted: ArrayLike | None = None,
     template: ArrayLike | None = None,
     model: Model | str = DEFAULT_MODEL,
     redshift: float | None = None,
     ebv: float | None = None,
+    ra: float | None = None,
+    dec: float | None = None,
+    known_class: str | None = None,
+    **conventions: Any,
 ) -> Result:
-    """Fit one light curve, given as arrays in any order: MJD (TAI), nJy, and names like `ztf_g`.
+    """Fit one light curve, and forecast it.
 
-    `kind` marks each row as `forced` (the default: a measured flux), `detection`, or `limit`, whose
-    `flux` is the 5-sigma limit. Unless `detected` says which rows are detections, a measured flux
-    is one at a S/N of 5. Rows that are not finite, or have no positive error, are counted in
-    `n_rejected`. `redshift` moves `peak_blue_mjd` to rest-frame B, and `ebv` is the Milky Way's.
+    Rows may come in any order. Those that are masked, not finite or without a positive error are
+    counted in `n_rejected`. Whatever states its own unit or time scale is converted or refused.
+
+    Parameters
+    ----------
+    mjd : array_like, astropy.time.Time or table
+        Middle of each exposure, MJD (TAI). Or one object's whole table, as `fit_table` takes it.
+    flux, flux_err : array_like or astropy.units.Quantity
+        Difference flux and its 1-sigma error, nJy. For a limit, `flux` is the 5-sigma limit.
+    band : str or array_like of str
+        Each row's band, such as ``"ztf_g"``.
+    mag, mag_err : array_like, optional
+        In place of fluxes: AB magnitudes and their errors.
+    zp : float or array_like, optional
+        The AB magnitude of one unit of `flux`, if that is not in nJy.
+    kind : str or array_like of str, optional
+        ``"forced"`` (the default for a flux), ``"detection"`` (for a magnitude) or ``"limit"``.
+    detected : array_like of bool, optional
+        Which rows are detections. By default, and where it is NaN or None, a forced flux is one
+        at a S/N of 5.
+    distrusted : array_like of bool, optional
+        Which rows the survey's quality flags put in doubt.
+    template : array_like of int, optional
+        A number that differs between the templates subtracted in one band; 0 if unknown.
+    model : Model or str, optional
+        What to fit, such as ``"sigmoid+constant"``.
+    redshift : float, optional
+        Gives absolute magnitude, luminosity and radius, and puts `peak_blue_mjd` in rest-frame B.
+    ebv : float, optional
+        Milky Way E(B-V) to allow for, mag; 0 for none. By default the dust map's at `ra`, `dec`.
+    ra, dec : float or astropy.coordinates.Angle, optional
+        The position, degrees, ICRS.
+    known_class : str, optional
+        Passed on to the result.
+    **conventions
+        As for `read_table`, such as ``survey="ztf"`` or ``mag_system="vega"``.
+
+    Returns
+    -------
+    Result
+        Its `status` says whether there is a fit.
+
+    Raises
+    ------
+    InputError
+        If the input is ambiguous or inconsistent; the message names the cause.
     """
     model = Model.named(model) if isinstance(model, str) else model
-    times = as_floats("mjd", mjd)
-    columns = {
-        "mjd": times,
-        "flux": as_floats("flux", flux),
-        "flux_err": as_floats("flux_err", flux_err),
-        "band": band_numbers(model, [band] * len(times) if isinstance(band, str) else band),
-    }
-    if kind is not None:
-        columns["kind"] = kind_numbers(
-            [kind] * len(times) if isinstance(kind, str) else listed(kind)
-        )
-    if detected is not None:
-        columns["detected"] = np.array(detected, bool).view(np.uint8)
-    for name, values in (("distrusted", distrusted), ("template", template)):
-        if values is not None:
-            columns[name] = np.nan_to_num(as_floats(name, values))
-    for name, column in columns.items():
-        if column.shape != times.shape:
-            raise InputError(f"{name} has {column.size} values, but mjd has {times.size}")
-    context = _UNKNOWN
-    if redshift is not None or ebv is not None:
-        context = context.copy()
-        context["redshift"], context["ebv"] = redshift, ebv
-        check_context(context)
-    curves = pack(np.arange(len(times)), np.array((0, len(times))), **columns)
+    columns = {"mjd": mjd, "flux": flux, "flux_err": flux_err, "band": band}
+    if not (kind is detected is distrusted is template is mag is mag_err is zp is None):
+        optional = {"kind": kind, "detected": detected, "distrusted": distrusted}
+        optional |= {"template": template, "mag": mag, "mag_err": mag_err, "zp": zp}
+        columns |= {name: values for name, values in optional.items() if values is not None}
+    facts = {}
+    if not (redshift is ebv is ra is dec is known_class is None):
+        facts = _facts(known_class, redshift=redshift, ebv=ebv, ra=ra, dec=dec)
+
+    if conventions or (arrays := plain_columns(model, columns)) is None:
+        from broker_module.desk.tables import read_curve
+
+        arrays, facts = read_curve(columns, facts, model.band_names, conventions)
+    count = len(arrays["mjd"])
+    curves = pack(np.arange(count), np.array((0, count)), **arrays)
+    context = context_of(facts, 1) if facts else _UNKNOWN
     return Result(fit_curves(curves, context, model), curves.points)
 
 
-def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL) -> pa.Table:
-    """Fit every object of an Arrow, pandas or polars table, on numba's number of threads.
+def _facts(known_class: str | None, **numbers: Any) -> dict[str, np.ndarray]:
+    if (numbers["ra"] is None) != (numbers["dec"] is None):
+        raise InputError("give both ra and dec, or neither")
+    facts = {} if known_class is None else {"known_class": np.array([str(known_class).encode()])}
+    for name, value in numbers.items():
+        try:
+            if hasattr(value, "unit"):
+                value = value.to_value({"redshift": "", "ebv": "mag"}.get(name, "deg"))
+            if value is not None:
+                facts[name] = np.array(value, float).reshape(1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be one number: {error}") from None
+    return facts
 
-    The columns are `object_id`, `mjd`, `band`, `flux` and `flux_err`, and optionally `kind`,
-    `detected`, `redshift` and `ebv`, as for `fit`. The result has a row for each object, in the
-    order in which they first appear.
+
+def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL, **conventions: Any) -> pa.Table:
+    """Fit and forecast every object of a table, on numba's number of threads.
+
+    Parameters
+    ----------
+    points : pyarrow.Table, pandas or polars DataFrame, astropy Table, record array or dict
+        A row for each measurement, with the columns `object_id`, `mjd` (TAI), `band`, `flux` and
+        `flux_err` (nJy), and any of `fit`'s other arguments. Or any table that `read_table`
+        understands; here, too, a flux that states no unit is in nJy. Rows that are bad, or marked
+        as failed, are counted in `n_rejected`.
+    model : Model or str, optional
+        What to fit.
+    **conventions
+        As for `read_table`, such as ``survey="ztf"`` or ``dust_map="none"``.
+
+    Returns
+    -------
+    pyarrow.Table
+        A row for each object, in the order in which they first appear: `object_id`, `ra` and `dec`
+        (degrees), `mjd` (the last exposure), `band` and `last_detection_mjd` (of the detection
+        that `mag` is of), and then the fields of `Result`.
+
+    Raises
+    ------
+    InputError
+        If the table is ambiguous or inconsistent; the message names the cause.
     """
-    from broker_module.desk.table_fits import fit_objects
+    from broker_module.desk.table_fits import fit_any_table
 
-    return fit_objects(points, Model.named(model) if isinstance(model, str) else model)
+    return fit_any_table(
+        points, Model.named(model) if isinstance(model, str) else model, conventions
+    )

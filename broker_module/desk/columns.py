@@ -1,16 +1,16 @@
-"""Which column of a table holds what, going by the names that surveys and astronomers use."""
+"""Which column or header key holds what, going by the names that surveys and astronomers use."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-
-from broker_module.errors import InputError
+from collections.abc import Sequence
+from functools import lru_cache
 
 _JANSKYS = ("njy", "ujy", "mjy", "jy")
-_FLUXES = "flux fluxcal psfflux forcediffimflux fnu " + " ".join(
+_FLUXES = "flux fluxcal psfflux fluxpsf psflux forcediffimflux fnu " + " ".join(
     f"{unit} flux{unit}" for unit in _JANSKYS
 )
+_MAGNITUDES = "mag magnitude magpsf psfmag abmag magab vegamag magvega"
 
 
 def _errors_of(names: str) -> str:
@@ -23,98 +23,132 @@ _NAMES = {
     "object_id": (
         "objectid objid oid diaobjectid snid",
         "object objectname objname name target targetname targetid transient snname supernova",
-        "ztfid ztfname iauname iauid tnsname",
+        "ztfid ztfname iauname iauid tnsname locusid",
         "sourceid sourcename id",
     ),
     "time": (
         "mjd midpointmjdtai mjdobs obsmjd modifiedjuliandate",
-        "jd obsjd jdobs juliandate",
-        "hjd bjd hmjd",
+        "mjdtai mjdutc midpointtai expmidptmjd antmjd",
+        "jd obsjd jdobs juliandate jdutc",
+        "hjd bjd hmjd bjdtdb",
         "time t",
         "date epoch",
+        "obsdate dateobs datetime utc",
     ),
-    "band": ("band bandpass passband filter flt filt filtername filtercode", "fid", "f"),
-    "survey": ("survey", "instrument instrumentname", "telescope"),
+    "time_scale": ("timesys timescale",),
+    "band": (
+        "band bandpass passband filter flt filt filtername filtercode",
+        "fid",
+        "bandname antpassband filters",
+        "f",
+    ),
+    "survey": ("survey", "surveyid", "instrument instrumentname", "telescope"),
     "flux": (_FLUXES,),
-    "flux_err": (_errors_of(_FLUXES) + " fluxerrnjy fluxerrujy fluxerrmjy fluxerrjy",),
-    "zp": ("zp zpt zeropoint zpdiff",),
-    "mag": ("mag magnitude magpsf psfmag abmag magab", "m"),
-    "mag_err": (_errors_of("mag magnitude magpsf psfmag abmag m") + " sigmapsf", "err error"),
-    "mag_system": ("magsys zpsys magsystem system",),
-    "limiting_mag": ("limitingmag limitingmagnitude diffmaglim maglim limmag maglimit",),
+    "flux_err": (
+        _errors_of(_FLUXES) + " fluxerrnjy fluxerrujy fluxerrmjy fluxerrjy",
+        "fluxcalerrtot fe",
+    ),
+    "unit": ("fluxunit fluxunits", "unit units"),
+    "zp": ("zp zpt zeropoint zpdiff", "zeropt magzp magzpsci"),
+    "mag": (_MAGNITUDES, "m"),
+    "mag_err": (_errors_of(_MAGNITUDES + " m") + " sigmapsf", "err error"),
+    "mag_system": ("magsys zpsys magsystem system", "zpmagsys"),
+    "limiting_mag": (
+        "limitingmag limitingmagnitude diffmaglim maglim limmag maglimit",
+        "limitmag",
+    ),
+    "limiting_flux": ("limitingflux limflux fluxlimit fluxlim",),
+    "limit_sigma": ("limitingmagnsigma limitsigma",),
     "upper_limit": ("upperlimit isupperlimit islimit uplim upperlim ul nondetection", "limit"),
     "kind": ("kind",),
+    "forced": ("forced isforced",),
+    "remark": ("lmag", "type", "status", "tag", "flag", "note", "notes", "comment", "remarks"),
     "detected": ("detected detectedbool isdetected isdetection detection",),
     "positive": ("isdiffpos",),
     "ignore": ("ignore",),
+    "distrusted": ("distrusted",),
+    "template": ("template", "templateversion"),
+    # Of the object
     "redshift": ("redshift", "zhelio zhel redshifthelio", "zspec specz", "z"),
     "ebv": ("ebv mwebv ebvmw",),
-    "ra": ("ra radeg",),
-    "dec": ("dec decl decdeg",),
+    "dereddened": ("dereddened", "extinctioncorrected"),
+    "ra": ("radeg", "ra", "raj2000", "coordra", "antra"),
+    "dec": ("decdeg", "dec", "decl", "dej2000", "coorddec", "antdec"),
+    "known_class": ("knownclass", "specclass", "tnstype", "xmtnstype", "tns", "class"),
+    "real_bogus": ("realbogus", "drb", "reliability", "rb"),
+    "star_score": ("starscore", "sgscore1"),
+    "nearest_source_arcsec": ("nearestsourcearcsec", "distpsnr1"),
+    "reference_mag": ("referencemag", "magnr", "nearestrefmag"),
+    "reference_arcsec": ("referencearcsec", "distnr", "dnearestrefsrc"),
+    "template_flux": ("templateflux",),
+    "earliest_mjd": ("earliestmjd", "jdstarthist"),
+    "n_earlier": ("nearlier", "ndethist"),
 }
 ROLES = tuple(_NAMES)
-_GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
-_BRACKETS = re.compile(r"[(\[](?!b-v)([^()\[\]]*)[)\]]\s*$")
+USUAL_NAMES = {role: [group.split() for group in groups] for role, groups in _NAMES.items()}
+
+# What a header, or the record that holds a light curve, says of all its rows. The first key wins.
+_KEYS = {
+    "object_id": "snid objectid diaobjectid objid oid locusid objname object sn name id",
+    "time_scale": "timesys",
+    "band": "filter band",
+    "survey": "survey instrument instrume telescope telescop",
+    "unit": "fluxunit fluxunits bunit unit units",
+    "zp": "zpfluxcal zp zpt zeropt zeropoint magzp magzpt magzero fluxzp",
+    "mag_system": "magsys zpsys magsystem magnitudesystem photometricsystem photsys",
+    "redshift": "redshifthelio zhelio redshiftfinal redshift z redshiftcmb hostgalspecz tnsz",
+    "ebv": "mwebv ebv ebvmw",
+    "dereddened": "mwebvapplyflag dereddened extinctioncorrected",
+    "ra": "radeg ra ramean meanra requestedinputra coordra raobj",
+    "dec": "decdeg dec decl decmean meandec requestedinputdec coorddec decobj",
+    "known_class": "knownclass specclass spectroscopicclass objecttype tnstype class",
+}
+HEADER_KEYS = {role: keys.split() for role, keys in _KEYS.items()}
+SNANA_MASKS = ("photflagdetect", "photflagsaturate", "photflagmskrej")
+HEADER = "header "  # a key's column has this before its name
+
+_EVERY_NAME = {name for groups in USUAL_NAMES.values() for group in groups for name in group}
+_EVERY_KEY = {key for keys in (*HEADER_KEYS.values(), SNANA_MASKS) for key in keys}
+_BRACKETS = re.compile(r"[(\[](?!b-v)([^()\[\]]*(?:\([^()]*\))?)[)\]]\s*$", re.IGNORECASE)
+_PREFIXES = r"^([a-z]:|lsst_diasource_|ztf_(?!id$|name$))"  # Fink's, and ANTARES's
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """A column's name without case, punctuation, a unit in brackets or Fink's `i:` prefix."""
-    return re.sub(r"^[a-z]:|[^a-z0-9]", "", _BRACKETS.sub("", _micro(name).strip().lower()))
+    """A column's name without case, punctuation, a unit in brackets or a broker's prefix."""
+    return re.sub(_PREFIXES + "|[^a-z0-9]", "", _BRACKETS.sub("", micro(name).strip().lower()))
 
 
 def unit_in(name: str) -> str:
-    """What a column's name says of its unit, as in `flux (mJy)`, `uJy` or `FLUXCAL`; else ''."""
+    """What a column's name says of its unit, as in `flux (mJy)`, `uJy` or `mag_ab`; else ''."""
     if bracketed := _BRACKETS.search(name):
         return bracketed[1].strip()
     bare = plain(name)
-    if "psfflux" in bare and "psfFlux" in name:  # Rubin's spelling; others' PSF fluxes are counts
+    if "psfFlux" in name:  # Rubin's spelling; others' PSF fluxes are counts
         return "nJy"
-    return next((unit for unit in ("fluxcal", *_JANSKYS) if unit in bare), "")
+    units = ("fluxcal", *_JANSKYS, "vegamag", "magvega", "abmag", "magab")
+    return next((unit for unit in units if unit in bare), "")
 
 
-def plain_unit(unit: str) -> str:
-    """A unit in lower case, with `u` for every spelling of micro."""
-    return _micro(unit).strip().lower().replace("micro", "u").replace("mujy", "ujy")
-
-
-def _micro(text: str) -> str:
+def micro(text: str) -> str:
+    """The text with `u` for either letter mu."""
     return text.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
-def count_known(names: Sequence[str], chosen: Mapping[str, str]) -> int:
-    """How many of these names could head a column that we read."""
-    known = {plain(name) for name in chosen.values() if name}.union(
-        *(group for groups in _GROUPS.values() for group in groups)
-    )
-    return len(known.intersection(map(plain, names)))
+def count_known(names: Sequence[str], chosen: Sequence[str]) -> int:
+    """How many of these names could head a column that we read; `chosen` are the user's own."""
+    own = set(map(plain, chosen))
+    return sum(name in _EVERY_NAME or name in own for name in set(map(plain, names)))
 
 
-def named(names: Sequence[str], wanted: str) -> str:
-    """The one of `names` that a user means by `wanted`."""
-    matches = [name for name in names if name == wanted] or [
-        name for name in names if name and plain(name) == plain(wanted)
-    ]
-    if len(matches) != 1:
-        many = "more than one column" if matches else "no column"
-        raise InputError(f"{many} is called {wanted!r}; the columns are {listing(names)}")
-    return matches[0]
+def is_key(name: str, chosen: Sequence[str]) -> bool:
+    """Whether this is a header key that we read, or that the user named."""
+    return plain(name) in _EVERY_KEY or plain(name) in map(plain, chosen)
 
 
-def find(names: Sequence[str], role: str, chosen: Mapping[str, str]) -> str | None:
-    """The column that plays `role`: the user's choice ('' for none), else the usual name."""
-    if role in chosen:
-        return named(names, chosen[role]) if chosen[role] else None
-    free = [name for name in names if name not in chosen.values()]
-    for group in _GROUPS[role]:
-        matches = [name for name in free if plain(name) in group]
-        if len(matches) > 1:
-            raise InputError(
-                f"{role} could be any of the columns {listing(matches)}: "
-                f"choose with --column {role}=NAME"
-            )
-        if matches:
-            return matches[0]
-    return None
+def has_role(names: Sequence[str], role: str) -> bool:
+    """Whether one of these is a usual name for `role`."""
+    return any(plain(name) in group for name in names for group in USUAL_NAMES[role])
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:

@@ -5,20 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from broker_module.desk.bands import SURVEYS, survey_named
-from broker_module.desk.columns import ROLES, plain_unit
+from broker_module.desk.columns import ROLES
+from broker_module.desk.units import scale_of
 from broker_module.errors import InputError
-from broker_module.photometry import AB_ZERO_POINT, DETECTION_SNR
-
-# The AB magnitude of one unit. FLUXCAL is SNANA's.
-ZERO_POINTS = {
-    "njy": AB_ZERO_POINT,
-    "ujy": AB_ZERO_POINT - 7.5,
-    "mjy": AB_ZERO_POINT - 15,
-    "jy": AB_ZERO_POINT - 22.5,
-    "fluxcal": 27.5,
-}
+from broker_module.photometry import DETECTION_SNR
 
 
 @dataclass(frozen=True)
@@ -38,6 +31,10 @@ class Conventions:
     vega_offset: Mapping[str, float] = field(default_factory=dict)  # band -> AB minus Vega
     limit_sigma: float = DETECTION_SNR
     name: str | None = None  # of the object, in a table without a column of ids
+    metadata: str | Path | None = None  # a table with a row for each object
+    redshift: float | None = None  # of every object
+    ebv: float | None = None
+    dust_map: str | Path | None = None  # the fine map's folder, or none
 
     def __post_init__(self) -> None:
         for role in set(self.column).difference(ROLES):
@@ -48,10 +45,12 @@ class Conventions:
             )
         if self.zp is not None and self.flux_unit:
             raise InputError("give --zp or --flux-unit, not both")
-        if self.flux_unit and plain_unit(self.flux_unit) not in ZERO_POINTS:
+        if self.flux_unit and math.isnan(scale_of(self.flux_unit).zero_point):
             raise InputError("--flux-unit takes nJy, uJy, mJy, Jy or FLUXCAL; else give --zp")
         if (self.mag_system or "ab").lower() not in ("ab", "vega"):
             raise InputError("--mag-system takes ab or vega")
+        if self.ebv is not None and self.dust_map:
+            raise InputError("give --ebv or --dust-map, not both")
         numbers = (self.zp, self.time_offset, self.limit_sigma, *self.vega_offset.values())
         if not all(math.isfinite(number or 0) for number in numbers) or self.limit_sigma <= 0:
             raise InputError("zero points and offsets must be finite, and --limit-sigma positive")
@@ -62,6 +61,5 @@ class Conventions:
         return [survey_named(name) or "" for name in names]
 
     @property
-    def zero_point(self) -> float | None:
-        """The magnitude of one unit of flux, if the user gave it either way."""
-        return ZERO_POINTS[plain_unit(self.flux_unit)] if self.flux_unit else self.zp
+    def columns_named(self) -> list[str]:
+        return [*filter(None, self.column.values()), *self.where]

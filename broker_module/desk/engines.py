@@ -7,30 +7,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from broker_module.desk.api import fit, fit_table
+from broker_module.compiled.arrow import strings
+from broker_module.desk.context import context_of
+from broker_module.desk.packing import pack
 from broker_module.desk.result import Result
-from broker_module.desk.tables import TableReader
-from broker_module.field_types import FIELDS, field
+from broker_module.desk.table_fits import fit_points, result_batch
+from broker_module.desk.tables import TableReader, point_columns
+from broker_module.field_types import field
 from broker_module.model.rainbow import Model
+from broker_module.results.stages import fit_curves
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
 MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lower is negative")
-_OBJECT_ID = field("object_id", pa.string(), "The object, as given")
 
 
 def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> Any:
     """The result of one object's points."""
-    corrections = reader.objects.corrections(points["object"][:1])
-    result: Result = fit(
-        points["mjd"],
-        points["flux"],
-        points["flux_err"],
-        np.array(reader.bands)[points["band"]],
-        kind=points["kind"],
-        detected=points["detected"],
-        model=model,
-        **{role: float(values[0]) for role, values in corrections.items()},
-    )
+    points, number = reader.distinct(points), int(points["object"][0])
+    curves = pack(np.arange(len(points)), np.array((0, len(points))), **point_columns(points))
+    context = context_of(reader.objects.facts(slice(number, number + 1)), 1)
+    result = Result(fit_curves(curves, context, model), curves.points)
     if engine == "minuit":
         from broker_module.desk.minuit import MinuitResult
 
@@ -40,13 +36,13 @@ def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: st
 
 def fit_objects(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> pa.Table:
     """A row for each object, in the order of their numbers."""
-    points = points[np.argsort(points["object"], kind="stable")]
     if engine != "minuit":
-        return fit_table(reader.as_table(points), model=model)
-    rows = []
-    for own in np.split(points, np.flatnonzero(np.diff(points["object"])) + 1):
-        result = fit_object(own, reader, model, engine)
-        minos = [(name, *sides) for name, sides in result.minos.items()]
-        name = reader.objects.ids[own["object"][0]]
-        rows.append({"object_id": name, **result.to_dict(), "minos": minos})
-    return pa.Table.from_pylist(rows, pa.schema([_OBJECT_ID, *FIELDS, MINOS]))
+        return fit_points(points, reader, model)
+    batches, errors = [], []
+    for number in np.unique(points["object"]):
+        result = fit_object(points[points["object"] == number], reader, model, engine)
+        own = slice(number, number + 1)
+        ids, facts = strings(reader.objects.ids[own]), reader.objects.facts(own)
+        batches.append(result_batch(ids, facts, result.fits))
+        errors.append([(name, *sides) for name, sides in result.minos.items()])
+    return pa.Table.from_batches(batches).append_column(MINOS, pa.array(errors, MINOS.type))

@@ -7,25 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from broker_module.desk.api import fit
+from broker_module.desk.formats.nested import PACKET_NAMES
 from broker_module.desk.result import Result
+from broker_module.desk.results import column_names
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
+
+_PUBLISHED = (
+    *("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag", "peak_mag_lo", "peak_mag_hi"),
+    *("p_rising", "p_ia", "p_ii", "p_ibc", "p_slsn", "p_tde", "p_agn", "p_star"),
+    *("class_peaks", "outlook"),
+)
 
 
 def has_packets(path: Path) -> bool:
     """Whether this is a file of packets and not a table of photometry."""
-    if path.suffix.lower() != ".parquet":
-        return path.suffix.lower() in (".avro", ".jsonl")
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as file:
-            return "photometry" in pq.read_schema(file).names
-    except pa.ArrowException as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+    if path.suffix.lower() not in (".parquet", ".jsonl"):
+        return path.suffix.lower() == ".avro"
+    return PACKET_NAMES.issubset(column_names(path))
 
 
 def latest_packet(
@@ -56,14 +57,8 @@ def result_of(packet: dict[str, Any], model: Model) -> Result:
 
     Its status, flags and forecast are the packet's own: they may rest on what only the alert knew.
     """
-    points = packet["photometry"]
-    result = fit(
-        *(points[name] for name in ("mjd", "flux", "flux_err", "band")),
-        kind=points["kind"],
-        detected=points["detected"],
-        model=model,
-        ebv=packet["ebv"],
-    )
+    facts = {name: packet.get(name) for name in ("redshift", "ra", "dec", "known_class")}
+    result = fit(**packet["photometry"], **facts, ebv=packet["ebv"] or 0, model=model)
     if model.name == packet["model"] and (result.status == "ok" or packet["status"] != "ok"):
         return _AsPublished(result, packet)
     return result
@@ -73,5 +68,4 @@ class _AsPublished(Result):
     def __init__(self, result: Result, packet: dict[str, Any]) -> None:
         super().__init__(result.fits, result.points)
         self.status = packet["status"]
-        shown = ("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag")
-        vars(self).update({name: packet[name] for name in shown})
+        vars(self).update({name: packet.get(name) for name in _PUBLISHED})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,31 +12,46 @@ from broker_module.errors import InputError
 from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.photometry import DETECTION_SNR, FORCED, KINDS, LIMIT, POINT, Curves
 
-_KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
+KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
 _MANY_NAMES = 200
+_MORE_THAN_NUMBERS = ("unit", "units", "filled", "jd1", "columns")
 _NOT_GIVEN = np.zeros(0, np.uint8)
+# The kinds of numpy type that each plain column may have, and the type that `pack` takes.
+_PLAIN = dict.fromkeys(("mjd", "flux", "flux_err"), ("fiu", float))
+_PLAIN |= {"detected": ("b", np.uint8), "distrusted": ("b", np.uint8), "template": ("iu", np.int32)}
 
 
-def as_floats(name: str, values: Any) -> np.ndarray:
-    """A one-dimensional float64 copy, NaN where `values` is masked."""
+def plain_columns(model: Model, columns: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+    """The arguments of `pack`, if these columns are in our own names, units and types already."""
+    arrays: dict[str, np.ndarray] = {}
     try:
-        array = np.array(values, float, ndmin=1)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers: {error}") from None
-    if array.ndim != 1:
-        raise InputError(f"{name} must have one dimension, not the shape {array.shape}")
-    if type(values) is not np.ndarray and np.ma.is_masked(values):
-        array[np.ma.getmaskarray(values)] = np.nan
-    return array
+        for name, values in columns.items():
+            if name in ("band", "kind"):
+                values = [values] * len(arrays["mjd"]) if type(values) is str else values
+                array = band_numbers(model, values) if name == "band" else _kind_numbers(values)
+            else:
+                kinds, dtype = _PLAIN[name]
+                array = values if type(values) is np.ndarray else _bare_array(values)
+                if array.dtype.kind not in kinds:
+                    return None
+                array = array.astype(dtype)
+            arrays[name] = array
+            if array.ndim != 1 or len(array) != len(arrays["mjd"]):
+                return None
+    except (InputError, KeyError, TypeError, ValueError):
+        return None
+    return arrays
 
 
-def kind_numbers(kinds: Iterable[Any]) -> np.ndarray:
-    try:
-        return np.frombuffer(bytearray(map(_KIND_NUMBERS.__getitem__, kinds)), np.uint8)
-    except KeyError as error:
-        raise InputError(
-            f"unknown kind {error.args[0]!r}: choose from {', '.join(KINDS)}"
-        ) from None
+def _bare_array(values: Any) -> np.ndarray:
+    """The values, unless they carry more than numbers: a unit, a mask, a time scale or columns."""
+    if type(values) is not list and any(hasattr(values, mark) for mark in _MORE_THAN_NUMBERS):
+        raise TypeError
+    return np.asarray(values)
+
+
+def _kind_numbers(kinds: Any) -> np.ndarray:
+    return np.frombuffer(bytearray(map(KIND_NUMBERS.__getitem__, listed(kinds))), np.uint8)
 
 
 def band_numbers(model: Model, names: Any) -> np.ndarray:
@@ -86,14 +101,6 @@ def _differ(letters: np.ndarray, one: int, other: int) -> bool:
         if letters[np.uint64(one), k] != letters[np.uint64(other), k]:
             return True
     return False
-
-
-def check_context(context: np.ndarray) -> None:
-    """Refuse a redshift or E(B-V) that can only be a mistake or a stand-in for "unknown"."""
-    for name, low, high in (("redshift", -0.01, 20), ("ebv", 0, 20)):
-        wrong = context[name][(context[name] < low) | (context[name] > high)]
-        if len(wrong):
-            raise InputError(f"{name} is {wrong[0]:g}: give 0 to {high}, or nothing if unknown")
 
 
 def pack(

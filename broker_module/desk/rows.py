@@ -11,17 +11,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from broker_module.desk.columns import HEADER
 from broker_module.errors import InputError
 
-_MISSING = ("", "-", "--", "---", "...", "na", "n/a", "#n/a", "nan", "none", "null", "masked")
+_MISSING: tuple[str, ...] = (
+    "",
+    "-",
+    "--",
+    "---",
+    "...",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "none",
+    "null",
+)
+_MISSING += ("masked", "undefined", "\N{EN DASH}", "\N{EM DASH}")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _DECIMAL_POINT = r"^ *-?\d+\.\d+ *$"
 _DECIMAL_COMMA = r"^ *-?((\d{4,}|0),\d+|\d+,(\d{1,2}|\d{4,})) *$"  # cannot be marking thousands
-_ROUNDED_ID = re.compile(r"\d[.,]\d+[eE]\+\d\d$")  # as a spreadsheet leaves a long one
-_CONTROL = re.compile(r"[\x00-\x1f]")
-TRUTH = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+_ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d\d$"  # as a spreadsheet leaves a long one
+_PLUS_MINUS = r"±|\+/-"
+_CONTROL = r"[\x00-\x1f]"
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+ODD_ID = r"[^ -~]|^ | $|  "  # may be another id, spelled differently
+_TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
 }
 
 
@@ -33,6 +51,14 @@ class Rows:
     units: Mapping[str, str]  # by column, where the file declares them
     places: np.ndarray
     place_name: str
+    part: str = ""  # the list or member that holds them, in a file of several
+
+    @staticmethod
+    def of(
+        table: pa.Table, units: Mapping[str, str] | None = None, done: int = 0, part: str = ""
+    ) -> Rows:
+        """Rows that are known by their number, and follow `done` others."""
+        return Rows(table, units or {}, np.arange(done, done + len(table)) + 1, "row", part)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -46,11 +72,22 @@ class Rows:
             return self
         return replace(self, table=self.table.filter(pa.array(mask)), places=self.places[mask])
 
+    def with_header(self, header: Mapping[str, object]) -> Rows:
+        """The rows with a column for each key: its one value, or an array with one for each row."""
+        table = self.table
+        for key, value in header.items():
+            if not isinstance(value, (pa.Array, pa.ChunkedArray)):
+                value = pa.repeat(pa.scalar(str(value)), len(self))
+            table = table.append_column(HEADER + key, value)
+        return replace(self, table=table)
+
     def refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
         """Stop at the first row marked `bad`, if there is one, showing its cell."""
         if bad.any():
             row = int(bad.argmax())
-            value = str(self.table[name][row].as_py() or "")[:40]
+            value = self.text(name)[row].as_py()[:40]
+            if name.startswith(HEADER):
+                raise InputError(f"{value!r} in the {name} {problem}")
             raise InputError(
                 f"{self.place_name} {self.places[row]}: {value!r} in column {name!r} {problem}"
             )
@@ -64,7 +101,10 @@ class Rows:
             )
         if pa.types.is_nested(column.type):
             raise InputError(f"column {name!r} holds lists; give a table with one row per point")
-        text = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+        try:
+            text = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+        except pa.ArrowException as error:
+            raise InputError(f"column {name!r} is neither numbers nor UTF-8 text") from error
         return pa.concat_arrays(text.chunks or [pa.array([], pa.string())])
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
@@ -74,46 +114,81 @@ class Rows:
 
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
         """As `labels`, for a column that must tell objects apart."""
-        labels, index = self.labels(name)
+        encoded = self.text(name).dictionary_encode()
+        labels, index = encoded.dictionary, encoded.indices.to_numpy()
+        nameless = _like(labels, "^$")[index]
         if pa.types.is_floating(self.table[name].type):
-            lost = abs(self.numbers(name)) >= 2**53
+            values = self.numbers(name)
+            exact = 2**53 if self.table[name].type == pa.float64() else 2**24
+            lost, nameless = abs(values) >= exact, np.isnan(values)
         else:
-            lost = np.array([bool(_ROUNDED_ID.match(label)) for label in labels], bool)[index]
+            lost = _like(labels, _ROUNDED_ID)[index]
         self.refuse(name, lost, "is an id that has lost digits; save ids as text or integers")
-        self.refuse(name, np.array([not label for label in labels], bool)[index], "names no object")
-        marred = np.array([bool(_CONTROL.search(label)) for label in labels], bool)
-        self.refuse(name, marred[index], "has a line break or a control character")
-        return [unicodedata.normalize("NFC", label) for label in labels], index
+        self.refuse(name, nameless, "names no object")
+        self.refuse(name, _like(labels, _CONTROL)[index], "has a line break or a control character")
+        ids = labels.to_pylist()
+        for odd in np.flatnonzero(_like(labels, ODD_ID)):
+            ids[odd] = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", ids[odd])).split())
+        return ids, index
 
-    def numbers(self, name: str, prefixes: str = "") -> np.ndarray:
-        """Cells as floats, NaN where missing, ignoring leading `prefixes` such as a limit's `>`."""
+    def numbers(self, name: str, prefixes: str = "", strict: bool = True) -> np.ndarray:
+        """Cells as floats, NaN where missing, ignoring leading `prefixes` such as a limit's `>`.
+
+        A cell that is no number is refused, or taken as missing if not `strict`.
+        """
         try:
+            self.table[name][:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
             values = self.table[name].cast(pa.float64(), safe=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             text = pc.utf8_ltrim(pc.utf8_lower(self.text(name)), prefixes + "+ ")
             text = pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text)
+            text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
             if _any_like(text, ",") and self._has_decimal_commas():
                 text = pc.replace_substring(text, ",", ".")
             valid = pc.match_substring_regex(text, _NUMBER).fill_null(True)
-            self.refuse(name, ~as_numpy(valid), "is not a plain number such as 59000.25")
-            values = text.cast(pa.float64())
+            self.refuse(name, ~as_numpy(valid) & strict, "is not a plain number such as 59000.25")
+            values = pc.if_else(valid, text, None).cast(pa.float64())
         return values.fill_null(np.nan).to_numpy().copy()
+
+    def with_errors_apart(self, name: str) -> Rows:
+        """Split cells such as `18.5 ± 0.1`, putting the errors in the column `name ±`."""
+        if not self.is_text(name) or not _any_like(self.text(name), _PLUS_MINUS):
+            return self
+        text = self.text(name)
+        values = pc.replace_substring_regex(text, f" *({_PLUS_MINUS}).*", "")
+        errors = pc.replace_substring_regex(
+            text, f"^.*?(({_PLUS_MINUS}) *|$)", "", max_replacements=1
+        )
+        table = self.table.set_column(self.names.index(name), name, values)
+        return replace(self, table=table.append_column(f"{name} ±", errors))
+
+    def is_text(self, name: str) -> bool:
+        kind = self.table[name].type
+        return not (pa.types.is_primitive(kind) or pa.types.is_nested(kind))
 
     def _has_decimal_commas(self) -> bool:
         texts = [column for column in self.table.columns if pa.types.is_string(column.type)]
         commas = any(_any_like(text, _DECIMAL_COMMA) for text in texts)
         return commas and not any(_any_like(text, _DECIMAL_POINT) for text in texts)
 
-    def starts_with(self, name: str, prefixes: str) -> np.ndarray:
-        """Which cells begin with one of these characters."""
-        if not pa.types.is_string(self.table[name].type):
+    def like(self, name: str, pattern: str) -> np.ndarray:
+        """Which cells are text that matches the pattern, whatever its case."""
+        if not self.is_text(name):
             return np.zeros(len(self), bool)
-        return as_numpy(pc.match_substring_regex(self.text(name), f"^[{prefixes}]"))
+        return _like(self.text(name), "(?i)" + pattern)
+
+    def truth(
+        self, name: str, more: Mapping[str, float] | None = None, advice: str = ""
+    ) -> np.ndarray:
+        """Cells as 1, 0 or NaN; `more` has further spellings."""
+        if self.table[name].type == pa.bool_():
+            return self.numbers(name)
+        return self.coded(name, {**_TRUTH, **(more or {})}, "true or false" + advice)
 
     def coded(self, name: str, meanings: Mapping[str, float], expected: str) -> np.ndarray:
         """Each cell's meaning, whatever its case; NaN where it is missing."""
         labels, index = self.labels(name)
-        labels = [label.lower() for label in labels]
+        labels = [label.lower().removesuffix(".0") for label in labels]
         known = np.array([label in meanings or label in _MISSING for label in labels], bool)
         self.refuse(name, ~known[index], f"is not {expected}")
         return np.array([meanings.get(label, np.nan) for label in labels], float)[index]
@@ -131,3 +206,7 @@ def as_numpy(array: pa.Array) -> np.ndarray:
 
 def _any_like(text: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _like(text: pa.Array, pattern: str) -> np.ndarray:
+    return as_numpy(pc.match_substring_regex(text, pattern))

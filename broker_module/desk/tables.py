@@ -1,9 +1,9 @@
-"""Tables of photometry, as astronomers have them, read into points that can be fitted."""
+"""The one boundary: photometry as astronomers have it, read into points that can be fitted."""
 
 from __future__ import annotations
 
+import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,265 +13,331 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from broker_module.desk.bands import SURVEYS, VEGA_OFFSETS, candidates, survey_named
-from broker_module.desk.columns import listing, named, plain
+from broker_module.desk import identity, quality
+from broker_module.desk.brightness import Brightness, has_only_limits
+from broker_module.desk.columns import HEADER, plain
 from broker_module.desk.conventions import Conventions
-from broker_module.desk.files import read_rows
-from broker_module.desk.objects import CORRECTIONS, Objects
+from broker_module.desk.formats import read_rows
+from broker_module.desk.formats.astro import without_other_halves
+from broker_module.desk.formats.memory import is_table
+from broker_module.desk.labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
+from broker_module.desk.objects import FACTS, Objects
 from broker_module.desk.rows import Rows
-from broker_module.desk.units import column, needed, read_brightness, read_times, truth
+from broker_module.desk.sheet import Sheet
+from broker_module.desk.times import read_times
 from broker_module.errors import InputError
-from broker_module.photometry import BANDS, KINDS, POINT
+from broker_module.model.rainbow import Model
+from broker_module.photometry import BANDS, DETECTION_SNR, KINDS, POINT, mag_of
+
+log = logging.getLogger(__name__)
+
+Facts = dict[str, np.ndarray]
 
 # A point, and the number of its object.
 OWNED_POINT = np.dtype([("object", "i4"), *((name, POINT[name]) for name in POINT.names or ())])
 
-_UNKNOWN, _UNWANTED, _ABSENT = -1, -2, -3
-_DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")
-
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
-    """Name the file in messages about its contents."""
+def blamed_on(source: Any) -> Iterator[None]:
+    """Name the file, if it is one, in messages about its contents."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        if not isinstance(source, Path):
+            raise
+        raise InputError(f"{source}: {error}") from error
 
 
 class TableReader:
-    """Reads any number of files, and keeps account of their objects and of the rows left out."""
+    """Reads any number of tables, and keeps account of their objects and of the rows left out.
+
+    With `as_arrays`, as for `fit` and `fit_table`, fluxes are in nJy unless they say otherwise, and
+    a bad row stays as an unusable point, so that its object's `n_rejected` counts it.
+    """
 
     def __init__(
         self,
         given: Conventions,
         bands: Sequence[str] = BANDS,
-        object_roles: Sequence[str] = CORRECTIONS,
-        has_object_table: bool = False,
+        object_roles: Sequence[str] = FACTS,
+        as_arrays: bool = False,
+        known: Facts | None = None,
     ) -> None:
-        self.given, self.bands = given, tuple(bands)
-        self.objects = Objects(object_roles, has_object_table)
+        self.given, self.bands, self._as_arrays = given, tuple(bands), as_arrays
+        # What the user says of every object, which counts for more than the tables.
+        self._known = {
+            k: getattr(given, k) for k in ("redshift", "ebv") if getattr(given, k) is not None
+        }
+        self._known |= {role: values[0] for role, values in (known or {}).items()}
+        self.objects = Objects([role for role in object_roles if role not in self._known])
+        self.labels = BandLabels(given, bands)
         self.n_rows = 0
         self.left_out: Counter[str] = Counter()  # by reason
-        self.readings: dict[str, None] = {}  # how columns and labels were understood, in order
-        self.labels: dict[str, dict[str, None]] = {}  # the labels that became each band
-        self._unknown: dict[str, None] = {}
-        self._own = [band for band in self.bands if band not in BANDS]
-        for label, name in given.band.items():
-            if candidates(label, "", (), given.band, self._own)[0] not in ("", *self.bands):
-                raise InputError(
-                    f"--band {label}={name}: choose from {', '.join(self.bands)}, "
-                    "or give its curve with --passband"
-                )
+        self.readings: dict[str, None] = {}  # how the tables were understood, in order
+        self._parts: set[tuple[int, str]] = set()  # each source's tables
+        self._unmet = dict.fromkeys(given.columns_named, "")  # with the columns that there were
+        self._rejected: list[np.ndarray] = []  # the owners of a block's bad rows
 
-    def read(self, paths: Sequence[Path]) -> Iterator[np.ndarray]:
-        """Blocks of OWNED_POINT, in the order of the files."""
-        for path, name in zip(paths, _names_of(paths)):
+    def read(self, sources: Sequence[Any]) -> Iterator[np.ndarray]:
+        """Blocks of OWNED_POINT from `Path`s or tables. Pass each object's through `distinct`."""
+        sources, limits = without_other_halves(sources), []
+        for number, (source, name) in enumerate(zip(sources, identity.names_of(sources))):
             before = self.n_rows
-            with blamed_on(path):
-                for rows in read_rows(path, self.given.column):
+            with blamed_on(source):
+                for rows in filter(len, read_rows(source, self.given.columns_named)):
                     self.n_rows += len(rows)
-                    yield self._points(rows, self.given.name or name)
-                if self.n_rows == before:
+                    self._parts.add((number, rows.part))
+                    sheet = self._sheet(rows)
+                    if has_only_limits(sheet) and not sheet.columns("object_id"):
+                        limits.append((source, sheet, name))
+                    else:
+                        yield self._points(sheet, name)
+                if self.n_rows == before and not (self._as_arrays or identity.is_part(source)):
                     raise InputError("the table has no rows")
-        if self.n_rows == sum(self.left_out.values()):
-            reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
-            raise InputError(f"every row was left out: {reasons}")
+        measured = list(self.objects.ids)
+        for source, sheet, name in limits:
+            with blamed_on(source):
+                yield self._points(
+                    sheet, self.given.name or identity.owner_of_limits(name, measured)
+                )
+        self._finish()
         # An object whose rows were all left out still gets a result, from one unusable point.
-        bare = np.flatnonzero(~self.objects.measured[: len(self.objects.ids)])
-        points = np.zeros(len(bare), OWNED_POINT)
-        points["object"], points["mjd"], points["flux"] = bare, np.nan, np.nan
-        yield points
+        yield _unusable(np.flatnonzero(self.objects["has points"] != 1))
 
-    def as_table(self, points: np.ndarray) -> pa.Table:
-        """The columns that `fit_table` takes."""
-        owner = np.ascontiguousarray(points["object"])
-        first = owner.min()
-        columns = {name: np.ascontiguousarray(points[name]) for name in POINT.names or ()}
-        ids = pa.array(self.objects.ids[first : owner.max() + 1], pa.string())
-        return pa.table(
-            {
-                "object_id": ids.take(owner - first),
-                **columns,
-                "band": pa.array(self.bands).take(columns["band"]),
-                "kind": pa.array(KINDS).take(columns["kind"]),
-                **self.objects.corrections(owner),
-            }
-        )
+    def distinct(self, points: np.ndarray) -> np.ndarray:
+        """Whole objects' points, with one for an exposure that several tables list."""
+        return quality.one_per_exposure(points) if len(self._parts) > 1 else points
 
     def account(self) -> list[str]:
         """How the tables were understood, and what was left out."""
-        lines = list(self.readings)
-        renamed = [
-            f"{'/'.join(self.labels[band])} as {band}"
-            for band in self.bands
-            if list(self.labels.get(band, [band])) != [band]
-        ]
-        lines += [f"bands: {', '.join(renamed)}"] if renamed else []
-        lines += [f"unknown bands: {listing(list(self._unknown))}"] if self._unknown else []
-        for reason, count in self.left_out.items():
-            lines.append(f"left out: {count:,} row{'s' * (count != 1)} {reason}")
-        return lines
+        return [*self.readings, *self.labels.account(), *self.losses()]
 
-    def _keep(self, wanted: np.ndarray, reason: str) -> np.ndarray:
+    def losses(self) -> list[str]:
+        counts = self.left_out.items()
+        return [f"left out: {n:,} row{'s' * (n != 1)} {reason}" for reason, n in counts]
+
+    def _sheet(self, rows: Rows) -> Sheet:
+        sheet = Sheet(rows, self.given.column)
+        self._unmet = {name: sheet.listing for name in self._unmet if not sheet.named(name)}
+        return sheet
+
+    def _note(self, *readings: str) -> None:
+        self.readings.update(dict.fromkeys(readings))
+
+    def _keep(
+        self, wanted: np.ndarray, reason: str, owners: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Count the rows not `wanted`. They are bad if their `owners` are given, else unwanted."""
         if not wanted.all():
             self.left_out[reason] += int((~wanted).sum())
+            if self._as_arrays and owners is not None:
+                self._rejected.append(owners[~wanted])
         return wanted
 
-    def _points(self, rows: Rows, default_name: str) -> np.ndarray:
+    def _points(self, sheet: Sheet, default_name: str) -> np.ndarray:
         given = self.given
-        for name, values in given.where.items():
-            wanted = rows.equal_to(named(rows.names, name), values)
-            rows = rows.keep(self._keep(wanted, "by --where"))
-        owners = self._owners(rows, default_name)
-        wanted = self._keep(truth(rows, "ignore", given) != 1, "marked to ignore")
-        rows, owners = rows.keep(wanted), owners[wanted]
-        band = self._bands(rows)
-        wanted = self._keep(band != _UNWANTED, "by --band")
-        wanted &= self._keep(band != _UNKNOWN, "in unknown bands")
-        wanted &= self._keep(band != _ABSENT, "without a band")
-        rows, owners, band = rows.keep(wanted), owners[wanted], band[wanted]
+        self._note(*[f"layout: {sheet.layout.name}"] * bool(sheet.layout.name))
+        for column, values in given.where.items():
+            if name := sheet.named(column):
+                sheet = sheet.keep(self._keep(sheet.rows.equal_to(name, values), "by --where"))
+        owners = self._owners(sheet, default_name)
+        self._note(*self.objects.learn(sheet, owners), *quality.unread_flags(sheet, given.where))
+        if {plain(name) for name in given.column.values()}.intersection(sheet.layout.dereddened):
+            self.objects["dereddened"][owners] = 1
 
-        mjd, time_reading = read_times(rows, given)
-        with np.errstate(over="ignore", invalid="ignore"):
-            measured = read_brightness(rows, given)
-        self.readings.update(dict.fromkeys([time_reading, measured.reading]))
-        scale = np.ones(len(rows)) if measured.is_physical else self._to_ab(rows, band)
-        points = np.zeros(len(rows), OWNED_POINT)
+        wanted = self._keep(sheet.truth("ignore") != 1, "marked to ignore", owners)
+        for name, bad in quality.failed(sheet, given.where):
+            wanted &= self._keep(~(bad & wanted), f"marked as failed in {name!r}", owners)
+        sheet, owners = sheet.keep(wanted), owners[wanted]
+        band = self.labels.numbers(sheet)
+        wanted = self._keep(band != UNWANTED, "by --band")
+        wanted &= self._keep(band != UNKNOWN, "in unknown bands", owners)
+        wanted &= self._keep(band != ABSENT, "without a band", owners)
+        with np.errstate(all="ignore"):
+            points = self._measured(sheet.keep(wanted), owners[wanted], band[wanted])
+        if self._rejected:
+            points, self._rejected = np.r_[points, _unusable(np.concatenate(self._rejected))], []
+        self.objects["has points"][points["object"]] = 1
+        return points
+
+    def _measured(self, sheet: Sheet, owners: np.ndarray, band: np.ndarray) -> np.ndarray:
+        """The usable points of rows whose objects and bands are known."""
+        mjd, reading = read_times(sheet, self.given.time_offset, any_days=self._as_arrays)
+        found = Brightness(sheet, self.given, "nJy" if self._as_arrays else "")
+        self._note(reading, *found.readings)
+        # A row with nothing in it is on no system.
+        system = np.where(np.isnan(found.flux), 0, found.systems())
+        scale = self.labels.to_ab(band, system, sheet.layout)
+        flux, flux_err = found.flux * scale, found.flux_err * scale
+
+        points = np.zeros(len(sheet), OWNED_POINT)
         points["object"], points["mjd"], points["band"] = owners, mjd, band
-        points["flux"], points["flux_err"] = measured.flux * scale, measured.flux_err * scale
-        points["kind"], points["detected"] = measured.kind, measured.detected
-
-        usable, (start, end) = np.ones(len(rows), bool), given.mjd_range or (-np.inf, np.inf)
-        for reason, present in {
-            "without a Vega offset": np.isfinite(scale),
-            "without a time": np.isfinite(mjd),
-            "by --mjd-range": (mjd >= start) & (mjd <= end),
-            "without a measurement": np.isfinite(points["flux"]),
-            "without an error": np.isfinite(points["flux_err"]) & (points["flux_err"] > 0),
-        }.items():
-            usable &= self._keep(present | ~usable, reason)
-        self.objects.measured[owners[usable]] = True
-        return points[usable]
-
-    def _owners(self, rows: Rows, default_name: str) -> np.ndarray:
-        if name := column(rows, "object_id", self.given):
-            if self.given.name:
-                raise InputError(f"--name is for a table without ids, and this one has {name!r}")
-            ids, index = rows.ids(name)
-            if (
-                plain(name) == "id"
-                and len(ids) == len(rows) > 3
-                and not self.given.column.get("object_id")
-            ):
-                raise InputError(
-                    f"column {name!r} differs in every row: give --column object_id= if it numbers "
-                    "the rows of one object, or name the objects' column there"
-                )
-            self.readings[f"objects: {name!r}"] = None
-        else:
-            if not self.given.name and "object_id" not in self.given.column:
-                _refuse_hidden_ids(rows)
-            ids, index = [default_name][: len(rows)], np.zeros(len(rows), int)
-        owners = self.objects.numbers(ids)[index]
-        self.readings.update(dict.fromkeys(self.objects.learn(rows, owners, self.given.column)))
-        return owners
-
-    def _bands(self, rows: Rows) -> np.ndarray:
-        """Each row's position in `bands`."""
-        given = self.given
-        name, source_name = needed(rows, "band", given), column(rows, "survey", given)
-        labels, index = rows.labels(name)
-        sources, source_index = rows.labels(source_name) if source_name else ([""], 0)
-        pairs, inverse = np.unique(index.astype(int) * len(sources) + source_index, False, True)
-        surveys = ["ztf"] if plain(name) == "fid" else given.surveys
-        numbers, unknown = [], []
-        for pair in pairs:
-            label, source = labels[pair // len(sources)], sources[pair % len(sources)]
-            found = candidates(label, source, surveys, given.band, self._own)
-            if len(found) > 1:
-                raise InputError(
-                    f"band {label!r} could be {' or '.join(found)}: choose with --band {label}=BAND"
-                )
-            if not found and not label:
-                numbers.append(_ABSENT)
-            elif not found:
-                unknown.append(f"{source}:{label}" if survey_named(source) else label)
-                numbers.append(_UNKNOWN)
-            elif found[0]:
-                self.labels.setdefault(found[0], {})[label] = None
-                numbers.append(self.bands.index(found[0]))
-            else:
-                numbers.append(_UNWANTED)
-        unknown = list(dict.fromkeys(unknown))
-        if unknown and not given.skip_unknown_bands:
-            survey = "" if surveys else f"name the survey with --survey ({', '.join(SURVEYS)}), "
-            label = unknown[0][:40]
-            raise InputError(
-                f"which passbands are {listing(unknown)} in column {name!r}? Please {survey}"
-                f"rename them as in --band '{label}=ztf_g', give a curve with --passband "
-                f"'{label}=FILE', or leave them out with --skip-unknown-bands"
-            )
-        self._unknown.update(dict.fromkeys(unknown))
-        return np.array(numbers, int)[inverse]
-
-    def _to_ab(self, rows: Rows, band: np.ndarray) -> np.ndarray:
-        """The factor that puts each row's flux on the AB system; NaN for rows to leave out."""
-        given, is_vega = self.given, np.full(len(rows), np.nan)
-        if name := column(rows, "mag_system", given):
-            is_vega = rows.coded(name, {"ab": 0, "vega": 1}, "AB or Vega")
-        if given.mag_system:
-            is_vega[np.isnan(is_vega)] = given.mag_system.lower() == "vega"
-        # The surveys publish AB magnitudes; other bands come in either system.
-        in_doubt = np.array([name in VEGA_OFFSETS or name in self._own for name in self.bands])
-        for number in band[np.isnan(is_vega) & in_doubt[band]][:1]:
-            raise InputError(
-                f"{self.bands[number]} may be on the AB or the Vega system: "
-                "give --mag-system ab or --mag-system vega"
-            )
-        known = {**VEGA_OFFSETS, **given.vega_offset}
-        offsets = np.array([known.get(name, np.nan) for name in self.bands])
-        offset = np.where(is_vega == 1, offsets[band], 0)
-        if np.isnan(offset).any() and not given.skip_unknown_bands:
-            lacking = self.bands[band[np.isnan(offset)][0]]
-            raise InputError(
-                f"some {lacking} rows are on the Vega system: give AB minus Vega with "
-                f"--vega-offset {lacking}=MAG, or leave them out with --skip-unknown-bands"
-            )
-        return 10 ** (-0.4 * offset)
-
-
-def _refuse_hidden_ids(rows: Rows) -> None:
-    """Many objects under a heading that we do not know must not be fitted as one."""
-    for name, cells in zip(rows.names, rows.table.columns):
-        is_text = cells.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(
-            cells.type
+        points["flux"], points["flux_err"], points["kind"] = flux, flux_err, found.kind
+        flagged = quality.snana_flag(sheet, "photflagdetect")
+        points["detected"] = found.detected if flagged is None else flagged
+        points["distrusted"], points["template"] = (
+            quality.distrusted(sheet),
+            quality.templates(sheet),
         )
-        if is_text and len(rows) and _DESIGNATION.match(str(cells[0].as_py()).strip()):
+
+        start, end = self.given.mjd_range or (-np.inf, np.inf)
+        usable = self._keep(~((mjd < start) | (mjd > end)), "by --mjd-range")
+        self._learn_surroundings(sheet, owners, np.where(usable, mjd, np.nan), flux_err)
+        for reason, present in {
+            "without a Vega offset (--vega-offset gives one)": np.isfinite(scale),
+            "without a time": np.isfinite(mjd),
+            "in units that are no flux density": ~found.foreign,
+            "without a measurement": np.isfinite(flux),
+            "without an error": np.isfinite(flux_err) & (flux_err > 0),
+        }.items():
+            usable &= self._keep(present | ~usable, reason, owners)
+        return points if usable.all() else points[usable]
+
+    def _learn_surroundings(
+        self, sheet: Sheet, owners: np.ndarray, mjd: np.ndarray, flux_err: np.ndarray
+    ) -> None:
+        self._note(*self.objects.learn_surroundings(sheet, owners, mjd))
+        if "reference_mag" in self.objects.roles and (name := sheet.column("template_flux")):
+            # As for Rubin's alerts: a source is there if this visit alone would have detected it.
+            flux = sheet.rows.numbers(name, strict=False)
+            mag = np.where(flux > DETECTION_SNR * flux_err, mag_of(flux), np.nan)
+            self.objects.note_latest("reference_mag", owners, mag, mjd)
+            self.objects.note_latest("reference_arcsec", owners, 0 * mag, mjd)
+
+    def _owners(self, sheet: Sheet, default_name: str) -> np.ndarray:
+        """The number of each row's object."""
+        name, one_name = sheet.column("object_id"), self.given.name
+        if name and one_name and not name.startswith(HEADER):
             raise InputError(
-                f"column {name!r} seems to name objects: give --column 'object_id={name}', "
-                "or --name NAME if all rows are of one object"
+                f"--name is for a table without ids, and this one has {name!r}: "
+                "set it aside with --column object_id="
             )
+        if not name or one_name:
+            if not one_name and "object_id" not in self.given.column:
+                identity.refuse_hidden_ids(sheet)
+            return self.objects.numbers([one_name or default_name][: len(sheet)]).repeat(len(sheet))
+        if plain(name) == "id" and not self.given.column.get("object_id"):
+            name = identity.unless_row_numbers(sheet, name)
+        ids, index = sheet.rows.ids(name)
+        self._note(f"objects: {name!r}")
+        return self.objects.numbers(ids)[index]
+
+    def _finish(self) -> None:
+        """Add what the options and the table of objects say, which counts for more."""
+        given, objects = self.given, self.objects
+        if given.metadata and objects.ids:
+            with blamed_on(Path(given.metadata)):
+                self._learn_from(Path(given.metadata))
+        for name, columns in self._unmet.items():
+            raise InputError(f"no column is called {name!r}; the columns are {columns}")
+        if self.n_rows == sum(self.left_out.values()) and not self._as_arrays:
+            reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
+            raise InputError(f"every row was left out: {reasons or 'there are none'}")
+        for role, value in self._known.items():
+            objects[role][:] = value
+            self._note(f"{role}: {value}")
+        dust_map = str(given.dust_map) if given.dust_map else None
+        self._note(*objects.choose_dust(dust_map, set_aside=given.column.get("ebv") == ""))
+
+    def _learn_from(self, path: Path) -> None:
+        """Take values from a table with a row for each object."""
+        readings: dict[str, None] = {}
+        matched = np.zeros(len(self.objects.ids), bool)
+        # A light curve's ids may be set aside, but these are needed.
+        chosen = {role: name for role, name in self.given.column.items() if name or role in FACTS}
+        for rows in read_rows(path, self.given.columns_named):
+            sheet = Sheet(self._sheet(rows).rows, chosen)
+            ids, index = rows.ids(sheet.needed("object_id"))
+            owners = self.objects.numbers(ids, add=False)[index]
+            sheet, owners = sheet.keep(owners >= 0), owners[owners >= 0]
+            matched[owners] = True
+            after_all = np.full(len(owners), 1e9)
+            readings.update(dict.fromkeys(self.objects.learn(sheet, owners)))
+            readings.update(
+                dict.fromkeys(self.objects.learn_surroundings(sheet, owners, after_all))
+            )
+        if not matched.any():
+            raise InputError(f"it has none of the objects, such as {self.objects.ids[0]!r}")
+        if not readings:
+            raise InputError("it has no column of redshift, ebv, ra and dec, or known_class")
+        share = f"{matched.sum():,} of the {len(matched):,} objects"
+        self._note(*(f"{reading} in {path.name}, which has {share}" for reading in readings))
 
 
-def _names_of(paths: Sequence[Path]) -> list[str]:
-    """A name for each file's object: the file's own, with its folders where those repeat."""
-    if len({path.stem for path in paths}) == len(paths):
-        return [path.stem for path in paths]
-    whole = [path.resolve() for path in paths]
-    if len(set(whole)) < len(whole):
-        raise InputError("a table is named twice")
-    root = os.path.commonpath(whole)
-    same_name = len({path.name for path in whole}) == 1
-    return [(path.parent if same_name else path).relative_to(root).as_posix() for path in whole]
+def _unusable(owners: np.ndarray) -> np.ndarray:
+    points = np.zeros(len(owners), OWNED_POINT)
+    points["object"], points["mjd"], points["flux"] = owners, np.nan, np.nan
+    return points
 
 
-def read_table(*paths: str | Path, model: Any = None, **conventions: Any) -> pa.Table:
-    """Photometry from CSV, ECSV, Parquet or text files, as `fit_table` takes it.
+def point_columns(points: np.ndarray) -> dict[str, np.ndarray]:
+    """Points as the columns that `pack` takes."""
+    columns = {name: np.array(points[name]) for name in POINT.names or ()}
+    return {**columns, "detected": columns["detected"].view(np.uint8)}
 
-    The keywords are the options of `rainbow-broker fit`, such as `survey="ztf"`, `zp=27.5` or
-    `band={"X": "ztf_g"}`. Give `model` if it has passbands of your own.
+
+def read_curve(
+    columns: dict[str, Any], facts: Facts, bands: Sequence[str], conventions: dict[str, Any]
+) -> tuple[dict[str, np.ndarray], Facts]:
+    """The arguments of `fit` as the columns that `pack` takes, and what is known of the source."""
+    columns = {name: values for name, values in columns.items() if values is not None}
+    source = columns.get("mjd")
+    if not is_table(source):
+        source = columns
+    else:
+        options = {name: values for name, values in columns.items() if name != "mjd"}
+        for name in set(options).difference(("band", "zp")):
+            raise InputError(f"a table was given, so make {name} one of its columns")
+        conventions = {**conventions, **options}
+    reader = TableReader(Conventions(**conventions), bands, as_arrays=True, known=facts)
+    points = reader.distinct(np.concatenate(list(reader.read([source]))))
+    if len(reader.objects.ids) > 1:
+        raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")
+    return point_columns(points), reader.objects.facts() if reader.objects.ids else facts
+
+
+def read_table(*sources: Any, model: Model | None = None, **conventions: Any) -> pa.Table:
+    """Read photometry as services and people write it, into the table that `fit_table` takes.
+
+    Rows that are left out are counted in a warning of the logger ``broker_module``.
+
+    Parameters
+    ----------
+    *sources : str, pathlib.Path or table
+        Text, ECSV, Parquet, FITS, VOTable or JSON files, or tables as `fit_table` takes them.
+    model : Model, optional
+        Needed if it has passbands of your own.
+    **conventions
+        The options of ``rainbow-broker fit`` that concern the table, such as ``survey="ztf"``,
+        ``zp=27.5``, ``band={"X": "ztf_g"}``, ``metadata="objects.csv"`` or ``dust_map="none"``.
+
+    Returns
+    -------
+    pyarrow.Table
+        A row for each exposure: `object_id` (text), `mjd`, `flux` and `flux_err` (nJy), `band`,
+        `kind`, `detected`, `distrusted` and `template`, as for `fit`. Then whichever is known of
+        `redshift`, `ebv` (mag), `ra`, `dec` (degrees), `known_class` and the surroundings.
+
+    Raises
+    ------
+    InputError
+        If a table is ambiguous or broken; the message names the cause and the option to give.
     """
     reader = TableReader(Conventions(**conventions), model.band_names if model else BANDS)
-    blocks = list(reader.read([Path(path) for path in paths]))
-    return reader.as_table(np.concatenate(blocks))
+    tables = [Path(each) if isinstance(each, (str, os.PathLike)) else each for each in sources]
+    points = reader.distinct(np.concatenate(list(reader.read(tables))))
+    for line in reader.losses():
+        log.warning(line)
+    owners = np.array(points["object"])
+    columns: dict[str, Any] = {name: np.array(points[name]) for name in POINT.names or ()}
+    columns["band"] = pa.array(reader.bands).take(columns["band"])
+    columns["kind"] = pa.array(KINDS).take(columns["kind"])
+    for role, values in reader.objects.facts().items():
+        if role == "known_class" and (values != b"").any():
+            classes = [name.decode(errors="ignore") or None for name in values]
+            columns[role] = pa.array(classes, pa.string()).take(owners)
+        elif role != "known_class" and np.isfinite(values).any():
+            columns[role] = values[owners]
+    return pa.table(
+        {"object_id": pa.array(reader.objects.ids, pa.string()).take(owners), **columns}
+    )

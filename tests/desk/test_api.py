@@ -17,6 +17,8 @@ from broker_module.model.passbands import built_in
 from broker_module.record import PAPER_PARAMETERS
 from tests.fitting.curves import PEAK, TRUTH, supernova
 
+PLACE = ["object_id", "ra", "dec", "mjd", "band", "last_detection_mjd"]
+
 
 def table_of(curves, ids=None):
     ids = range(len(curves)) if ids is None else ids
@@ -52,7 +54,7 @@ def test_direct_peaks_are_the_models_maxima():
     assert days[bolometric.argmax()] == pytest.approx(formula, abs=0.01)
     at_t0 = result.amplitude * result.flux_norm * 1e-17 / 2  # 1e15 Hz nJy is 1e-17 erg/s/cm^2
     assert result.bolometric_at(result.t0) / at_t0 == pytest.approx(1)
-    now = supernova()["mjd"][-1]
+    now = result.temperature_mjd
     assert result.temperature == pytest.approx(result.temperature_at(now))
     fall = result.temperature_at(now - 0.05) - result.temperature_at(now + 0.05)
     assert result.cooling_rate == pytest.approx(10 * fall, rel=1e-3)
@@ -103,7 +105,7 @@ def test_bad_rows_drop_only_themselves_and_are_counted():
     [
         ({"band": "g"}, "unknown band 'g'"),
         ({"flux": [1.0, 2.0]}, "flux has 2 values"),
-        ({"mjd": ["x"]}, "mjd must be numbers"),
+        ({"mjd": ["x"] * 60}, "'x' in column 'mjd' is not a plain number"),
         ({"kind": "upper"}, "unknown kind"),
         ({"model": "bazzin"}, "unknown model part"),
         ({"redshift": -0.5}, "redshift"),
@@ -147,12 +149,13 @@ def test_any_numbers_give_a_status_and_fitted_values_only_if_ok(rows, model):
 def test_fit_table_equals_fit_whatever_the_table_and_its_order():
     curves = [supernova(stop=stop, seed=stop + 99) for stop in (-15, 2, 30, 70)]
     ids = [2**62 + i for i in range(4)]
-    expected = [{"object_id": i, **rb.fit(**c).to_dict()} for i, c in zip(ids, curves)]
+    expected = [rb.fit(**curve).to_dict() for curve in curves]
     table = table_of(curves, ids)
-    assert rb.fit_table(table).schema.names[1:] == [field.name for field in FIELDS]
+    assert rb.fit_table(table).schema.names == [*PLACE, *(field.name for field in FIELDS)]
+    assert rb.fit_table(table)["object_id"].to_pylist() == ids
     frame = table.to_pandas().astype({"band": "category"})
     for points in (table, table.sort_by("mjd"), frame, table.to_pydict()):
-        assert rb.fit_table(points).to_pylist() == expected
+        assert rb.fit_table(points).drop(PLACE).to_pylist() == expected
     assert rb.fit_table(table[:0]).num_rows == 0
 
 
@@ -165,8 +168,8 @@ def test_fit_table_takes_polars():
 
 def test_results_depend_on_neither_slices_nor_threads():
     curves = [supernova(stop=stop, seed=stop + 99) for stop in range(-10, 90)]
-    single = rb.fit_table(table_of(curves)).drop(["object_id"]).to_pylist()
-    assert rb.fit_table(table_of(curves * 40)).drop(["object_id"]).to_pylist() == single * 40
+    single = rb.fit_table(table_of(curves)).drop(PLACE).to_pylist()
+    assert rb.fit_table(table_of(curves * 40)).drop(PLACE).to_pylist() == single * 40
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda curve: rb.fit(**curve).to_dict(), curves)) == single
 

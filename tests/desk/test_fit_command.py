@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import broker_module as rb
-from broker_module.desk import files, spool
+from broker_module.desk import spool
+from broker_module.desk.formats import text as text_format
 from broker_module.model.passbands import built_in
 from tests.desk.photometry import TRUTH, run, supernova, write_supernovae
 
@@ -33,7 +34,7 @@ def test_the_command_gives_what_the_function_gives(table, tmp_path):
 def test_small_blocks_and_chunks_change_nothing(tmp_path, monkeypatch):
     table = write_supernovae(tmp_path / "sne.csv", [f"sn{i}" for i in range(12)])
     whole = fitted(tmp_path, table)
-    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(text_format, "BLOCK_CHARACTERS", 500)
     monkeypatch.setattr(spool, "CHUNK_POINTS", 100)
     assert fitted(tmp_path, table) == whole
     assert [row["object_id"] for row in whole] == [f"sn{i}" for i in range(12)]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import broker_module as rb
-from broker_module.desk import files
+from broker_module.desk.formats import text as text_format
 
 PLAIN = (
     "object_id,mjd,band,mag,mag_err\nA,59000.25,g,19,0.1\nA,59001.5,r,18.5,0.1\nB,59002,g,19,0.1\n"
@@ -68,7 +68,7 @@ def test_the_way_a_table_is_saved_changes_nothing(read, form):
 def test_the_size_of_a_block_changes_nothing(read, size, form):
     expected = read(PLAIN)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "BLOCK_CHARACTERS", size)
+        patch.setattr(text_format, "BLOCK_CHARACTERS", size)
         assert read(SAVED_AS[form]) == expected
 
 
@@ -198,7 +198,7 @@ def test_redshift_and_reddening_belong_to_the_object(read):
         (PLAIN, {"survey": ()}, "which passbands are 'g', 'r'.*--survey"),
         (PLAIN, {"survey": ["ztf", "ps1"]}, "could be ztf_g or ps1_g.*--band"),
         (PLAIN.replace(",r,", ",R,"), {"survey": "ps1"}, "which passbands are 'R'"),
-        (PLAIN, {"survey": "sdss"}, "--survey takes"),
+        (PLAIN, {"survey": "gaia"}, "--survey takes"),
         (PLAIN, {"band": {"g": "green"}}, "--band g=green"),
         (PLAIN.replace("mag", "flux"), {}, "unit of 'flux'.*--flux-unit.*--zp"),
         (PLAIN, {"zp": 25}, "holds magnitudes"),

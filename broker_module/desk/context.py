@@ -1,0 +1,36 @@
+"""What a user says of a source, as the context of its fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from broker_module.errors import InputError
+from broker_module.model.dust import locate
+from broker_module.photometry import unknown_context
+
+# A value outside these is a mistake, or a stand-in for "unknown".
+RANGES = {"redshift": (-0.01, 20), "ebv": (0, 20), "ra": (-180, 360), "dec": (-90, 90)}
+
+
+def context_of(facts: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """CONTEXT rows from arrays named as its fields, or `ra` and `dec`.
+
+    Where a position is known and E(B-V) is not, the coarse map gives it. 0 is no correction.
+    """
+    context = unknown_context(count)
+    for role, values in facts.items():
+        if role in RANGES:
+            low, high = RANGES[role]
+            for wrong in values[(values < low) | (values > high)][:1]:
+                raise InputError(
+                    f"{role} is {wrong:g}: give {low} to {high}, or nothing if unknown"
+                )
+        if role not in ("ra", "dec"):
+            context[role] = values
+    if "ra" in facts and "dec" in facts:
+        locate(context, facts["ra"], facts["dec"])
+    if "ebv" in facts:
+        context["ebv"][context["ebv"] == 0] = np.nan  # which results give as null
+    return context
