@@ -150,9 +150,7 @@ class Brightness:
         if not unit and not zp_name:
             unit = sheet.layout.unit
         stated = scale_of(unit)
-        asked = scale_of(given.flux_unit or "")._replace(
-            **({} if given.zp is None else {"zero_point": given.zp})
-        )
+        asked = scale_of(given.flux_unit or "") if given.zp is None else Scale(zero_point=given.zp)
         if zp_name:
             zero_points = sheet.rows.numbers(zp_name)
             zero_points[abs(zero_points) >= 90] = np.nan

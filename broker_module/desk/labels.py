@@ -52,7 +52,8 @@ class BandLabels:
         else:
             pairs = np.arange(len(labels))
         survey = "ztf" if plain(name) == "fid" else layout.survey
-        numbers, unknown = [], {}
+        numbers = []
+        unknown: dict[str, None] = {}
         for pair in pairs:
             label, source = labels[pair // len(sources)], sources[pair % len(sources)]
             source = layout.surveys.get(source.removesuffix(".0"), source)

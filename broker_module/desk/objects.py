@@ -57,7 +57,7 @@ class Objects:
     def numbers(self, ids: Sequence[str], add: bool = True) -> np.ndarray:
         """The number of each id; a new one is added, or else gets -1."""
         numbers = np.array([self._numbers.get(name, -1) for name in ids], np.int32)
-        for i in np.flatnonzero(numbers < 0) if add else ():
+        for i in np.flatnonzero(numbers < 0).tolist() if add else ():
             numbers[i] = self._numbers.setdefault(ids[i], len(self.ids))
             if numbers[i] == len(self.ids):
                 self.ids.append(ids[i])

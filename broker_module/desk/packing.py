@@ -17,7 +17,7 @@ _MANY_NAMES = 200
 _MORE_THAN_NUMBERS = ("unit", "units", "filled", "jd1", "columns")
 _NOT_GIVEN = np.zeros(0, np.uint8)
 # The kinds of numpy type that each plain column may have, and the type that `pack` takes.
-_PLAIN = dict.fromkeys(("mjd", "flux", "flux_err"), ("fiu", float))
+_PLAIN: dict[str, tuple[str, type]] = dict.fromkeys(("mjd", "flux", "flux_err"), ("fiu", float))
 _PLAIN |= {"detected": ("b", np.uint8), "distrusted": ("b", np.uint8), "template": ("iu", np.int32)}
 
 

@@ -141,7 +141,7 @@ def _from_numpy(data: np.ndarray, mask: np.ndarray | None) -> pa.Array:
         items = _from_numpy(data.ravel(), None if mask is None else mask.ravel())
         return pa.ListArray.from_arrays(np.arange(len(data) + 1) * data[:1].size, items)
     if data.dtype.kind not in "biufSUM":
-        return cells(data if mask is None else np.where(mask, None, data))
+        return cells(data if mask is None else np.where(mask, np.array(None), data))
     if data.dtype.kind == "f" and data.dtype.itemsize not in (4, 8):
         data = data.astype(float)
     data = np.ascontiguousarray(data, data.dtype.newbyteorder("="))

@@ -19,6 +19,7 @@ _SEPARATORS = ",;\t|"
 NO_DATA = r'^[ \t]*(#|%|```)|^[ \t,;|:="+\xa0-]*$'
 _NUMERIC = re.compile(r"[+-]?\.?\d[\d.,:eE +-]*")
 _KEY = re.compile(r"[#%\s]*(?:@(\w+)\s|([A-Za-z][\w .()-]{0,40}?)\s*[:=])[\s,;]*([^#]*)")
+_NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor data
 _LEADING_NUMBER = re.compile(r"[+-]?\.?\d[\d.:eE+-]*(,\d+)?( \d[\d.]*)*(?!\w)|\d+[hd][\d.ms ]+")
 _NUMERIC_KEYS = {
     key for role in ("zp", "redshift", "ebv", "ra", "dec") for key in HEADER_KEYS[role]
@@ -83,17 +84,18 @@ def find_header(line: str, file: TextIO, chosen: Sequence[str]) -> tuple[list[st
             names = re.findall(r"^#(\w+) *:", "".join(above), re.MULTILINE)
             if count_known(names, chosen) > 1:
                 return [*above, line], Header(names, " ", ""), ""
+        if line.lstrip().startswith(SNANA_HEADER):
+            return [*above, line], split_names(line, " "), ""
         commented = bool(re.match(NO_DATA, line))
         header = split_names(line.lstrip("#% ") if commented else line)
-        known = count_known(header.names, chosen)
+        known = 0 if _NOTE.match(line) else count_known(header.names, chosen)
         is_data = any(map(_NUMERIC.fullmatch, header.names)) or line.count('"') % 2
-        if best and score > 1 and not commented and is_data:
+        if best and score > 1 and not commented and is_data and not _NOTE.match(line):
             spaced = header.separator == " " or len(header.names) < len(best.names) / 2
             if spaced and len(line.split()) > max(2, line.count(best.separator) + 1):
                 # ZTF's forced-photometry service puts commas in its header only.
                 best = best._replace(separator=" ", names=[name for name in best.names if name])
-            is_note = re.match(r"\s*(@|[\w ]+[:=])", line) and not line.startswith(SNANA_ROW)
-            if len(header.names) > len(best.names) / 2 or not is_note:
+            if len(header.names) > len(best.names) / 2 or not re.match(r"\s*[\w@ ]+[:=]", line):
                 return above, best, line
         # Prose in a comment mentions columns too, among many other words.
         fair = known if not commented or 5 * known >= len(header.names) else 0
@@ -115,7 +117,7 @@ def find_header(line: str, file: TextIO, chosen: Sequence[str]) -> tuple[list[st
 
 def split_names(line: str, separator: str = "") -> Header:
     separator = separator or max(_SEPARATORS, key=line.count)
-    if separator not in line or line.startswith(SNANA_HEADER):
+    if separator not in line:
         separator = " "
     spaced = " ".join(line.split()) if separator == " " else line.rstrip("\n")
     cells = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True), [])
