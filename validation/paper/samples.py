@@ -124,11 +124,8 @@ def _with_quiet_past(curve: np.ndarray) -> np.ndarray:
     """Zero flux in ZTF g and r, 400 and 300 days before the brightest point, at the usual error."""
     shared = curve[in_colours(curve, YSE_GR)]
     peak, error = shared["mjd"][shared["flux"].argmax()], np.median(shared["flux_err"])
-    quiet = [
-        (peak - days, 0.0, error, BANDS.index(band), FORCED, False)
-        for days in (400, 300)
-        for band in ("ztf_g", "ztf_r")
-    ]
-    points = np.zeros(len(curve) + len(quiet), POINT)
-    points[: len(quiet)], points[len(quiet) :] = quiet, curve
+    quiet = np.zeros(4, POINT)
+    quiet["mjd"], quiet["flux_err"], quiet["kind"] = peak - np.repeat([400, 300], 2), error, FORCED
+    quiet["band"] = [BANDS.index("ztf_g"), BANDS.index("ztf_r")] * 2
+    points = np.concatenate([quiet, curve], dtype=POINT)
     return points[np.argsort(points["mjd"], kind="stable")]
