@@ -11,9 +11,9 @@ import itertools
 import json
 import tarfile
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import fastavro
 import numpy as np
@@ -73,7 +73,7 @@ def joined_messages(data: Path, count: int, seed: int = 0) -> list[bytes]:
 
 def rubin_messages(data: Path, count: int) -> list[bytes]:
     """The real deep-field alerts, repeated as other objects, each a little farther north."""
-    writer, alerts = _source(data / DEEP_FIELD)
+    writer, alerts = real_alerts(data / DEEP_FIELD)
 
     def copies() -> Iterator[list[Timed]]:
         for copy, alert in ((copy, alert) for copy in itertools.count() for alert in alerts):
@@ -125,6 +125,14 @@ def _first(count: int, objects: Iterable[Iterable[Timed]]) -> list[bytes]:
     return [message for _, message in sorted(timed, key=lambda pair: pair[0])]
 
 
+class EncodedRows(bytes):
+    """A history that is encoded already."""
+
+    @classmethod
+    def of(cls, rows: list[Any]) -> EncodedRows:
+        return cls(b"".join([encode_long(len(rows)), *rows, b"\0"]))
+
+
 class _Writer:
     """fastavro's encoding, with each row of a history encoded once however many alerts carry it."""
 
@@ -139,12 +147,17 @@ class _Writer:
         for field in self._fields:
             value, kind = alert[field["name"]], field["type"]
             if isinstance(value, list) and value:
-                branch = 1 - kind.index("null")
-                rows = [self._row(kind[branch]["items"], row) for row in value]
-                parts += [encode_long(branch), encode_long(len(rows)), *rows, b"\0"]
+                items = kind[1 - kind.index("null")]["items"]
+                value = EncodedRows.of([self._row(items, row) for row in value])
+            if isinstance(value, EncodedRows):
+                parts += [encode_long(1 - kind.index("null")), value]
             else:
                 parts.append(self._value(kind, value))
         return b"".join(parts)
+
+    def row_encoder(self, table: str) -> Callable[[Record], bytes]:
+        [kind] = [field["type"] for field in self._fields if field["name"] == table]
+        return partial(self._value, kind[1 - kind.index("null")]["items"])
 
     def _row(self, kind: Any, row: Record) -> bytes:
         if id(row) not in self._rows:
@@ -160,7 +173,7 @@ class _Writer:
 
 
 @cache
-def _source(path: Path) -> tuple[_Writer, list[Record]]:
+def real_alerts(path: Path) -> tuple[_Writer, list[Record]]:
     with path.open("rb") as stream:
         reader = fastavro.reader(stream)
         return _Writer(reader.metadata["avro.schema"]), list(reader)
@@ -178,7 +191,7 @@ def _bts(data: Path, seed: int) -> Iterator[tuple[int, float, float, np.ndarray]
 def _ztf(
     data: Path, number: int, ra: float, dec: float, points: np.ndarray, forced: bool, skip: int = 0
 ) -> Iterator[Timed]:
-    writer, [template] = _source(data / ZTF_TEMPLATE)
+    writer, [template] = real_alerts(data / ZTF_TEMPLATE)
     a_detection = next(row for row in template["prv_candidates"] if row["magpsf"])
     a_limit = next(row for row in template["prv_candidates"] if not row["magpsf"])
     a_forced = template["fp_hists"][0] | {"procstatus": "0"}
@@ -232,7 +245,7 @@ _BESIDE_A_GALAXY["ssdistnr"] = -999.0
 
 
 def _rubin(data: Path, number: int, ra: float, dec: float, points: np.ndarray) -> Iterator[Timed]:
-    writer, [template, *_] = _source(data / DEEP_FIELD)
+    writer, [template, *_] = real_alerts(data / DEEP_FIELD)
     place = {"diaObjectId": 3 * 10**17 + number, "ra": ra, "dec": dec}
     sources: list[Record] = []
     forced: list[Record] = []
