@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from broker_module.alerts.batch import offsets_of
 from broker_module.avro import containers
 from broker_module.avro.writer import encode
+from broker_module.compiled.arrow import as_numpy, lists
 from broker_module.errors import InputError
 from broker_module.field_types import TIME
 from broker_module.output import naming_full_disk, replacing
@@ -29,6 +33,14 @@ Write = Callable[[pa.RecordBatch], object]
 
 _ROW_GROUP_BYTES = 32 << 20
 _READ_ROWS = 500
+_REPEATED_TEXT = (
+    "flags[]",
+    "photometry.band[]",
+    "photometry.kind[]",
+    "band_peaks[].band",
+    "class_peaks[].name",
+    "outlook[].band",
+)
 
 
 @contextmanager
@@ -98,8 +110,8 @@ def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
     # Dictionaries and statistics of the photometry's numbers would cost more than writing them.
     flat = [column for column in ARROW_SCHEMA if not pa.types.is_nested(column.type)]
     names = [column.name for column in flat if pa.types.is_string(column.type)]
-    for nested in ("flags", "photometry.band", "photometry.kind"):
-        names += [f"{nested}.list.element", f"{nested}.list.item"]  # as new and old pyarrow say
+    for path in _REPEATED_TEXT:  # new and old pyarrow have their own names for a list's items
+        names += [path.replace("[]", f".list.{item}") for item in ("element", "item")]
     statistics = [column.name for column in flat]
     with pq.ParquetWriter(
         file,
@@ -156,21 +168,35 @@ def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 
 
 def _conform(batch: pa.RecordBatch) -> pa.RecordBatch:
-    present = dict(zip(batch.schema.names, batch.columns))
-    columns = []
-    for column in ARROW_SCHEMA:
-        values = present.get(column.name)
-        if values is None:
-            values = pa.nulls(len(batch), column.type)
+    columns = _fields(dict(zip(batch.schema.names, batch.columns)), ARROW_SCHEMA, len(batch))
+    for column, values in zip(ARROW_SCHEMA, columns):
         if values.null_count and not column.nullable:
             raise ValueError(f"a packet has no `{column.name}`")
-        if values.type != column.type:  # another program saved it again
-            nested = pa.types.is_nested(column.type)  # which older pyarrow cannot cast
-            values = (
-                pa.array(values.to_pylist(), column.type) if nested else values.cast(column.type)
-            )
-        columns.append(values)
     return pa.RecordBatch.from_arrays(columns, schema=ARROW_SCHEMA)
+
+
+def _fields(present: dict[str, pa.Array], fields: Iterable[pa.Field], size: int) -> list[pa.Array]:
+    return [_as_type(present.get(field.name, pa.nulls(size)), field.type) for field in fields]
+
+
+def _as_type(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A column from an older release, or one that another program saved again, as today's type.
+
+    Fields that it lacks are null at any depth, which the cast of older pyarrow cannot do.
+    """
+    if values.type == kind:
+        return values
+    if pa.types.is_null(values.type):
+        return pa.nulls(len(values), kind)
+    if not pa.types.is_nested(kind):
+        return values.cast(kind)
+    if pa.types.is_struct(kind):
+        present = {field.name: part for field, part in zip(values.type, values.flatten())}
+        parts = _fields(present, kind, len(values))
+        return pa.StructArray.from_arrays(parts, fields=list(kind), mask=values.is_null())
+    counts = np.nan_to_num(as_numpy(pc.list_value_length(values).cast(pa.float64())))
+    items = _as_type(values.flatten(), kind.value_type)
+    return lists(offsets_of(counts.astype(np.int64)), items, as_numpy(values.is_valid()))
 
 
 _FORMATS: dict[str, tuple[Callable, Callable]] = {

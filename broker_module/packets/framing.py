@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from broker_module.avro.schema import WriterSchema
 
 FRAMINGS = ("container", "confluent", "fink")
+_UNDOCUMENTED = json.loads(
+    AVRO_TEXT, object_hook=lambda node: {key: node[key] for key in node if key != "doc"}
+)
 
 
 def object_keys(packets: pa.RecordBatch) -> list[bytes]:
@@ -84,9 +87,11 @@ class Framer:
 
     def _make_preamble(self, original: WriterSchema | None) -> bytes:
         """What tells a reader the schema."""
-        schema, subject = AVRO_TEXT, f"{self._topic}-value"
+        # A registry holds the schema once. Elsewhere it is in each message, so its docs stay out.
+        ours = AVRO_SCHEMA if self.framing == "confluent" else _UNDOCUMENTED
+        schema, subject = _as_text(ours), f"{self._topic}-value"
         if original is not None:
-            schema = _full_schema(original.text)
+            schema = _as_text(_full_schema(original.text, ours))
             # Surveys and their versions are not compatible with each other, as one subject needs.
             digest = hashlib.sha256(schema.encode()).hexdigest()[:8]
             subject = f"{self._topic}-{plan_for(original).survey.name}-{digest}-value"
@@ -97,14 +102,18 @@ class Framer:
         return schema.encode()
 
 
-def _full_schema(original: str) -> str:
+def _as_text(schema: dict) -> str:
+    return json.dumps(schema, separators=(",", ":"))
+
+
+def _full_schema(original: str, packet: dict) -> dict:
     """The alert's schema with our field, in place of any that an earlier pass added."""
     record = json.loads(original, object_hook=_without_doubtful_default)
     while "fields" not in record:  # Avro allows a type to be wrapped in another
         record = record["type"]
     theirs = [column for column in record["fields"] if column["name"] != FULL_FIELD]
-    ours = {"name": FULL_FIELD, "type": AVRO_SCHEMA, "doc": AVRO_SCHEMA["doc"]}
-    return json.dumps({**record, "fields": [*theirs, ours]}, separators=(",", ":"))
+    ours = {"name": FULL_FIELD, "type": packet, "doc": AVRO_SCHEMA["doc"]}
+    return {**record, "fields": [*theirs, ours]}
 
 
 def _without_doubtful_default(node: dict) -> dict:

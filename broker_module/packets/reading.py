@@ -22,12 +22,14 @@ from broker_module.avro.unframing import Unframer
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
 from broker_module.field_types import TIME
-from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE
+from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, PHOTOMETRY
 
 Packet = dict[str, Any]
 DICT_ROWS = 200  # packets held as Python objects at once
 NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_NULLS = dict.fromkeys(ARROW_SCHEMA.names)
+_NULL_PHOTOMETRY = dict.fromkeys(column.name for column in PHOTOMETRY)
 
 
 class PacketReader:
@@ -86,7 +88,9 @@ def _read_block(block: Block) -> Iterator[Packet]:
     stream.seek(block.start)
     for _ in range(block.size):
         record: Any = fastavro.schemaless_reader(stream, schema, None)
-        yield {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
+        packet = {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
+        # The fields that its publisher's release lacked are null.
+        yield _NULLS | packet | {"photometry": _NULL_PHOTOMETRY | packet["photometry"]}
     if stream.tell() != block.stop:
         raise BadMessageError("the packet is corrupt: bytes are left over")
 
@@ -108,13 +112,16 @@ def _records(names: list[str], columns: list[pa.Array]) -> list[dict[str, Any]]:
 
 def _values(column: pa.Array) -> list[Any]:
     kind = column.type
+    if pa.types.is_list(kind):
+        ends = np.cumsum(np.diff(list_offsets(column)) * as_numpy(column.is_valid())).tolist()
+        items = _values(column.flatten())
+        rows = [items[start:stop] for start, stop in zip([0, *ends], ends)]
+        if column.null_count:
+            return [row if valid else None for row, valid in zip(rows, as_numpy(column.is_valid()))]
+        return rows
     if column.null_count == 0:
         if pa.types.is_struct(kind):
             return _records([child.name for child in kind], column.flatten())
-        if pa.types.is_list(kind):
-            items, offsets = _values(column.flatten()), list_offsets(column)
-            ends = (offsets - offsets[0]).tolist()
-            return [items[start:stop] for start, stop in zip(ends, ends[1:])]
         if pa.types.is_string(kind):
             coded = column.dictionary_encode()
             return np.array(coded.dictionary.to_pylist(), object)[as_numpy(coded.indices)].tolist()

@@ -8,6 +8,7 @@ import pytest
 
 from broker_module.errors import InputError
 from broker_module.packets.files import packet_writer, read_packets
+from broker_module.packets.reading import to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA
 from tests.alerts.samples import ztf
 from tests.packets.samples import made, simulated
@@ -85,3 +86,22 @@ def test_alerts_are_not_taken_for_packets(tmp_path):
     for suffix in SUFFIXES:
         with pytest.raises(InputError, match="not a packet"):
             table_in(tmp_path / f"a{suffix}")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_lists_may_be_null_empty_or_full(tmp_path, suffix):
+    point = {"band": "ztf_g", "mjd": 6e4, "mag": 19.0, "mag_lo": 18.5, "mag_hi": 19.5}
+    peak = {"name": "ia", "mjd": 6e4, "mjd_lo": None, "mjd_hi": 6.1e4}
+    lists = [(None, [peak]), ([point, point], None), ([], []), ([point], [peak, peak])]
+    packets = made(*({"outlook": outlook, "class_peaks": peaks} for outlook, peaks in lists))
+    [batch] = read_packets(written(tmp_path / f"out{suffix}", packets[1:]))
+    assert [(each["outlook"], each["class_peaks"]) for each in to_dicts(batch)] == lists[1:]
+    assert list(to_dicts(packets)) == packets.to_pylist()
+
+
+def test_a_file_that_polars_saved_again_is_read(tmp_path):
+    polars, packets = pytest.importorskip("polars"), simulated()[0]
+    polars.read_parquet(written(tmp_path / "a.parquet", packets)).write_parquet(
+        tmp_path / "b.parquet"
+    )
+    assert table_in(tmp_path / "b.parquet").to_pylist() == packets.to_pylist()

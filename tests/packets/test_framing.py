@@ -125,3 +125,10 @@ def test_a_truncated_or_padded_message_is_refused(framing, data):
     for damaged in (value[: data.draw(st.integers(0, len(value) - 1))], value + b"\0"):
         with pytest.raises(BadMessageError):
             PacketReader().read(key, damaged)
+
+
+@pytest.mark.parametrize("framing", ["container", "fink"])
+def test_a_schema_that_is_in_every_message_has_no_docs(framing):
+    [key], [value] = Framer(framing).frame(simulated()[0][:1])
+    assert b'"peak_mjd"' in key + value
+    assert b'"doc"' not in key + value

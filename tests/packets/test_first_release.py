@@ -1,0 +1,79 @@
+"""Packets that release 0.1.0 wrote open whole, with null for every field added since."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from broker_module.packets.files import holds_only_packets, read_packets
+from broker_module.packets.packet import Packet
+from broker_module.packets.reading import PacketReader, to_batch, to_dicts
+from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
+from tests.needs import missing
+
+pytestmark = pytest.mark.slow
+
+RELEASE = "9a93625"
+WRITE = """
+import pickle
+from broker_module.alerts.decoder import Decoder
+from broker_module.packets.files import packet_writer
+from broker_module.packets.framing import Framer
+from broker_module.pipeline import Pipeline
+from broker_module.simulation.stream import simulate
+
+decoded = Decoder().decode([message.value for message in simulate(300)])
+packets = Pipeline(None).process(decoded.alerts)
+for suffix in ("parquet", "avro", "jsonl"):
+    with packet_writer(f"old.{suffix}") as write:
+        write(packets)
+messages = {
+    (framing, full): Framer(framing, full).frame(packets, decoded)
+    for framing in ("container", "fink")
+    for full in (False, True)
+}
+with open("old.pickle", "wb") as file:
+    pickle.dump((packets.to_pylist(), messages), file)
+"""
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    """The folder of that release's files, its packets as we should read them, and its messages."""
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "archive", RELEASE, "broker_module"]
+    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        missing(f"the clone does not have commit {RELEASE}")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    subprocess.run([sys.executable, "-c", WRITE], cwd=folder, env=environment, check=True)
+    packets, messages = pickle.loads((folder / "old.pickle").read_bytes())
+    assert "outlook" not in packets[0]
+    assert "ok" in {packet["status"] for packet in packets}
+    for packet in packets:
+        packet["photometry"] = {column.name: None for column in PHOTOMETRY} | packet["photometry"]
+    return folder, [dict.fromkeys(ARROW_SCHEMA.names) | packet for packet in packets], messages
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "avro", "jsonl"])
+def test_files(old, suffix):
+    folder, expected, _ = old
+    batches = list(read_packets(folder / f"old.{suffix}"))
+    assert pa.Table.from_batches(batches, ARROW_SCHEMA).to_pylist() == expected
+    assert [packet for batch in batches for packet in to_dicts(batch)] == expected
+    assert holds_only_packets(folder / f"old.{suffix}")
+
+
+@pytest.mark.parametrize("framing", ["container", "fink"])
+@pytest.mark.parametrize("full", [False, True])
+def test_messages(old, framing, full):
+    _, expected, messages = old
+    packets = list(map(PacketReader().read, *messages[framing, full]))
+    assert [packet.pop("alert", None) is not None for packet in packets] == [full] * 300
+    assert packets == to_batch(packets).to_pylist() == expected
+    assert Packet.from_dict(packets[-1]).to_dict() == expected[-1] | {"alert": None}
