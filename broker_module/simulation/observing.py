@@ -13,7 +13,7 @@ from broker_module.simulation.sources import Source
 
 SLOT_DAYS = 40 / 86_400  # from one exposure to the next
 _SLOTS = 700  # in a night
-_DUSK = 0.1  # as a fraction of the MJD
+_DUSK = {"ztf": 0.14, "lsst": 0.02}  # as a fraction of the MJD
 _CALIBRATION = 0.015  # of the flux
 
 EXPOSURE = np.dtype(
@@ -62,7 +62,7 @@ def observe(rng: Generator, survey: str, source: Source, first: int, last: int) 
     observed[-1] |= not observed.any()
     nights = first + np.flatnonzero(observed)
     slots = rng.integers(_SLOTS - 50, size=(len(nights), 1)) + np.array([0, 50])
-    mjd = (nights[:, None] + _DUSK + slots * SLOT_DAYS).ravel()
+    mjd = (nights[:, None] + _DUSK[survey] + slots * SLOT_DAYS).ravel()
     band = cadence.pairs[rng.integers(len(cadence.pairs), size=len(nights))].ravel()
 
     moon = 0.6 * np.cos(np.pi * mjd / 29.53) ** 4

@@ -17,8 +17,9 @@ from broker_module.alerts.surveys import KNOWN
 from broker_module.avro import containers
 from broker_module.errors import InputError
 from broker_module.simulation.observing import EXPOSURE, observe, spoil
+from broker_module.simulation.positions import behind_dust, place
 from broker_module.simulation.reporting import ALERT, HISTORY_DAYS, REPORTERS, object_id
-from broker_module.simulation.sources import CONTAMINANTS, TRANSIENTS, Source, asteroid
+from broker_module.simulation.sources import CONTAMINANTS, TRANSIENTS, Source, agn, asteroid
 
 START_MJD = 61_100  # 2026 March 1
 _LEAD_IN = 30  # nights that are observed before the stream starts
@@ -33,8 +34,9 @@ TRUTH = pa.schema(
         ("lsst_id", pa.string()),
         ("ra", pa.float64()),
         ("dec", pa.float64()),
+        ("ebv", pa.float64()),  # of the dust in front of it
         ("redshift", pa.float64()),  # these three are null but for transients
-        ("peak_mjd", pa.float64()),  # in rest-frame B
+        ("peak_mjd", pa.float64()),  # in rest-frame B, without the dust
         ("peak_mag", pa.float64()),
         ("n_alerts", pa.int32()),
         *((name, pa.int32()) for name in _FAULTS),
@@ -129,10 +131,13 @@ class _Sky:
         if kind is asteroid or rng.random() < 0.65:
             surveys = [surveys[rng.integers(len(surveys))]]
         mag = 19.8 - rng.exponential(0.7) if "ztf" in surveys else 22.3 - rng.exponential(0.9)
-        source = kind(rng, rng.uniform(self._start + 2, self._stop + 5), max(mag, 15))
-        ra, dec = rng.uniform(0, 360), np.degrees(np.arcsin(rng.uniform(-0.45, 0.2)))
+        mjd = rng.uniform(self._start + 2, self._stop + 5)
+        source = kind(rng, mjd, max(mag, 15))
+        extragalactic = kind in TRANSIENTS or kind is agn
+        ra, dec, ebv = place(rng, mjd, extragalactic)
+        source = behind_dust(source, ebv)
 
-        truth = {"kind": kind.__name__, "ra": ra, "dec": dec}
+        truth = {"kind": kind.__name__, "ra": ra, "dec": dec, "ebv": ebv}
         before, faults = self.n_alerts, Counter[str]()
         for survey in surveys:
             rows = observe(rng, survey, source, self._start - _LEAD_IN, self._stop)

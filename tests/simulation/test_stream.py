@@ -5,6 +5,8 @@ import fastavro
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from astropy.coordinates import get_sun
+from astropy.time import Time
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +16,7 @@ from broker_module.alerts.files import read_batches
 from broker_module.cli import main
 from broker_module.errors import InputError
 from broker_module.history.store import open_store
+from broker_module.model.dust import coarse_ebv
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import START_MJD, simulate
 from tests.alerts.samples import assert_same, decode
@@ -115,3 +118,11 @@ def test_the_command_writes_the_same_stream_and_leaves_nothing_of_an_earlier_one
         batches = read_batches(folder)
         assert batches.problems == []
         assert_same(concatenate([batch.alerts for batch in batches]), alerts_of(expected))
+
+
+@pytest.mark.parametrize("start", [START_MJD, START_MJD + 100, START_MJD + 290])
+def test_transients_are_in_the_night_sky_and_behind_the_dust_that_the_fit_removes(start):
+    truth = simulate(600, start_mjd=start, dirty=False).truth.to_pydict()
+    sun = get_sun(Time(truth["peak_mjd"], format="mjd", scale="tt"))
+    assert (np.cos(np.radians(truth["ra"] - sun.ra.deg)) < -0.4).all()
+    assert truth["ebv"] == pytest.approx(coarse_ebv(truth["ra"], truth["dec"]))
