@@ -10,8 +10,10 @@ from typing import Any, Callable
 import numpy as np
 import pyarrow as pa
 
+from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError
+from broker_module.forecast.outputs import CLASSES
 from broker_module.packets.reading import to_dicts
 from broker_module.user_code import load_object
 
@@ -19,7 +21,13 @@ log = logging.getLogger(__name__)
 
 RISING_DAYS = 10.0
 YOUNG_DAYS = 3.0
+LIKELY, TDE_LIKE = 0.5, 0.3  # probabilities
+TIDES_MAG, TIDES_DAYS = 22.5, 5.0  # the faintest target, and the oldest last detection
+_GRIZ = {letter: place for place, letter in enumerate("griz")}
 _NOT_A_TRANSIENT = ("stellar", "mixed_sign", "likely_bogus")
+
+# A record batch or, for all but `tides`, a mapping: numbers as numpy arrays, and text as lists.
+Packets = Any
 
 
 class Filter:
@@ -33,17 +41,21 @@ class Filter:
 
 
 def load(spec: str) -> Filter:
-    """The filter `rising[:DAYS]`, `young[:DAYS]`, `tde-like`, `module:name` or `file.py:name`."""
+    """A built-in filter, such as `rising:5` or `class:tde:0.5`, `module:name` or `file.py:name`."""
     spec = spec.strip()
     if spec in BUILT_IN:
         return Filter(spec, BUILT_IN[spec])
+    if spec.partition(":")[0] == "class":  # a keyword, and so no module's name
+        return Filter(spec, _class_filter(spec))
     name, _, argument = spec.rpartition(":")
     if name in ("rising", "young") and not argument.isidentifier():
-        return Filter(spec, partial(BUILT_IN[name], days=_days(spec, argument)))
+        if not _number(argument) > 0:
+            raise InputError(f"the filter {spec!r} needs a positive number of days after the colon")
+        return Filter(spec, partial(BUILT_IN[name], days=_number(argument)))
     if not (name and argument.isidentifier()):
         raise InputError(
             f"unknown filter {spec!r}: choose rising, rising:DAYS, young, young:DAYS, tde-like, "
-            "module:function or file.py:function"
+            "tides, class:NAME, class:NAME:PROBABILITY, module:function or file.py:function"
         )
     function = load_object(spec, "filter")
     if not callable(function):
@@ -51,57 +63,88 @@ def load(spec: str) -> Filter:
     return _UserFilter(spec, function)
 
 
-def rising(packets: pa.RecordBatch, days: float = RISING_DAYS) -> np.ndarray:
+def rising(packets: Packets, days: float = RISING_DAYS) -> np.ndarray:
     """Transients whose peak is due within `days` of the alert."""
     ahead = _column(packets, "peak_mjd") - _column(packets, "mjd")
     # A supernova can have old detections, or lie on a nucleus; with both it is most often an AGN.
     active_nucleus = _flagged(packets, "previously_active") & _flagged(packets, "nuclear")
     doubtful = _flagged(packets, *_NOT_A_TRANSIENT, "poor_fit") | active_nucleus
-    return (ahead > 0) & (ahead <= days) & ~doubtful
+    return (ahead > 0) & (ahead <= days) & ~doubtful & ~_star_or_agn(packets)
 
 
-def young(packets: pa.RecordBatch, days: float = YOUNG_DAYS) -> np.ndarray:
+def young(packets: Packets, days: float = YOUNG_DAYS) -> np.ndarray:
     """Transients first detected within `days` of the alert, and brightening fast. Needs no fit."""
     return (
-        (_age(packets) <= days)
+        (_column(packets, "mjd") - _column(packets, "first_detection_mjd") <= days)
         & (_column(packets, "rise_rate") > 0.1)
         & _among(packets, "status", ("ok", "too_few_points"))
         & ~_flagged(packets, *_NOT_A_TRANSIENT, "previously_active")
     )
 
 
-def tde_like(packets: pa.RecordBatch) -> np.ndarray:
-    """Slow flares of a quiet nucleus, still hot at an age when supernovae have cooled."""
+def of_class(packets: Packets, name: str, least: float = LIKELY) -> np.ndarray:
+    """Sources whose probability of the class `name` is `least` or more."""
+    return _column(packets, f"p_{name}") >= least
+
+
+def tde_like(packets: Packets) -> np.ndarray:
+    """Candidates for tidal disruption events: a wider net than `class:tde`."""
+    return of_class(packets, "tde", TDE_LIKE) & ~_flagged(packets, "stellar", "likely_bogus")
+
+
+def tides(packets: pa.RecordBatch) -> np.ndarray:
+    """4MOST TiDES's selection: live transients, seen in enough bands and nights. Needs no fit."""
+    photometry = packets.column("photometry")
+    column = dict(zip((field.name for field in photometry.type), photometry.flatten()))
+    owner = np.arange(len(packets)).repeat(np.diff(list_offsets(column["mjd"])))
+    mjd, flux, detected = (as_numpy(column[name].flatten()) for name in ("mjd", "flux", "detected"))
+    coded = column["band"].flatten().dictionary_encode()
+    bands = [name.partition("_") for name in coded.dictionary.to_pylist()]
+    places = np.array([_GRIZ.get(letter, -1) for _, _, letter in bands], int)
+    from_ztf = np.array([survey == "ztf" for survey, _, _ in bands], bool)
+
+    band = as_numpy(coded.indices)
+    counted = detected & (flux > 0) & (places[band] >= 0)
+    owner, mjd, band = owner[counted], mjd[counted], band[counted]
+    seen = np.zeros((2, len(packets), len(_GRIZ)), bool)  # by other surveys, and by ZTF
+    seen[from_ztf[band].astype(int), owner, places[band]] = True
+    first, last = np.full(len(packets), np.inf), np.full(len(packets), -np.inf)
+    np.minimum.at(first, owner, mjd)
+    np.maximum.at(last, owner, mjd)
     return (
-        (_age(packets) > 25)
-        & (_column(packets, "t_fall") > 25)
-        & (_column(packets, "temperature") > 9000)
-        & (_column(packets, "cooling_rate") < 100)
-        & (_column(packets, "color") < 0)  # as measured: the fit's prior expects a supernova
-        & _flagged(packets, "nuclear")
-        & ~_flagged(packets, *_NOT_A_TRANSIENT, "previously_active", "poor_fit")
+        ((seen.any(axis=0).sum(axis=1) >= 3) | (seen[1].sum(axis=1) >= 2))
+        & (last - first > NIGHT_DAYS)
+        & (_column(packets, "mjd") - last <= TIDES_DAYS)
+        & (_column(packets, "mag") < TIDES_MAG)
+        & _among(packets, "status", ("ok", "too_few_points"))
+        & ~_flagged(packets, *_NOT_A_TRANSIENT)
+        & ~_star_or_agn(packets)
     )
 
 
-BUILT_IN: dict[str, Any] = {"rising": rising, "young": young, "tde-like": tde_like}
+BUILT_IN: dict[str, Any] = {"rising": rising, "young": young, "tde-like": tde_like, "tides": tides}
 
 
-def _column(packets: pa.RecordBatch, name: str) -> np.ndarray:
+def _star_or_agn(packets: Packets) -> np.ndarray:
+    return _column(packets, "p_star") + _column(packets, "p_agn") > LIKELY
+
+
+def _column(packets: Packets, name: str) -> np.ndarray:
     """Nulls are NaN, and so fail every comparison."""
-    return as_numpy(packets.column(name))
+    column = packets[name]
+    return column if isinstance(column, np.ndarray) else as_numpy(column)
 
 
-def _age(packets: pa.RecordBatch) -> np.ndarray:
-    return _column(packets, "mjd") - _column(packets, "first_detection_mjd")
-
-
-def _flagged(packets: pa.RecordBatch, *flags: str) -> np.ndarray:
+def _flagged(packets: Packets, *flags: str) -> np.ndarray:
     return _among(packets, "flags", flags)
 
 
-def _among(packets: pa.RecordBatch, name: str, wanted: tuple[str, ...]) -> np.ndarray:
+def _among(packets: Packets, name: str, wanted: tuple[str, ...]) -> np.ndarray:
     """Where a column of text, or of lists of text, holds any of `wanted`."""
-    column = packets.column(name)
+    column = packets[name]
+    if isinstance(column, list):
+        rows = ([row] if isinstance(row, str) else row for row in column)
+        return np.array([any(text in wanted for text in row) for row in rows], bool)
     listed = pa.types.is_list(column.type)
     coded = (column.values if listed else column).dictionary_encode()
     is_wanted = np.array([text in wanted for text in coded.dictionary.to_pylist()], bool)
@@ -109,14 +152,20 @@ def _among(packets: pa.RecordBatch, name: str, wanted: tuple[str, ...]) -> np.nd
     return np.diff(np.append(0, found.cumsum())[list_offsets(column)]) > 0 if listed else found
 
 
-def _days(spec: str, text: str) -> float:
+def _number(text: str) -> float:
     try:
-        days = float(text)
+        return float(text)
     except ValueError:
-        days = math.nan
-    if not days > 0:
-        raise InputError(f"the filter {spec!r} needs a positive number of days after the colon")
-    return days
+        return math.nan
+
+
+def _class_filter(spec: str) -> Callable[[Packets], np.ndarray]:
+    name, given, least = spec.partition(":")[2].lower().partition(":")
+    if name not in CLASSES:
+        raise InputError(f"the filter {spec!r} needs one of the classes {', '.join(CLASSES)}")
+    if given and not 0 <= _number(least) <= 1:
+        raise InputError(f"the filter {spec!r} needs a probability from 0 to 1 after the class")
+    return partial(of_class, name=name, least=_number(least) if given else LIKELY)
 
 
 class _UserFilter(Filter):

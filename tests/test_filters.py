@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 
 from broker_module import filters
@@ -12,9 +13,10 @@ from tests.packets.samples import made
 NOW = 61000.0
 RISING = {"mjd": NOW, "status": "ok", "peak_mjd": NOW + 5}
 YOUNG = {"mjd": NOW, "status": "too_few_points", "first_detection_mjd": NOW - 1, "rise_rate": 0.3}
-TDE = {"mjd": NOW, "status": "ok", "first_detection_mjd": NOW - 40, "flags": ["nuclear"]}
-TDE |= {"t_fall": 50.0, "temperature": 15000.0, "cooling_rate": 10.0, "color": -0.2}
-TYPICAL = {"rising": RISING, "young": YOUNG, "tde-like": TDE}
+TDE = {"mjd": NOW, "status": "ok", "p_tde": 0.6, "p_agn": 0.25, "p_star": 0.0}
+LIVE = {"mjd": NOW, "status": "ok", "mag": 21.0, "p_agn": 0.25, "p_star": 0.0}
+RISING |= {"p_agn": 0.25, "p_star": 0.0}
+TYPICAL = {"rising": RISING, "young": YOUNG, "tde-like": TDE, "class": TDE}
 
 
 def passing(spec, packets):
@@ -38,13 +40,13 @@ def passing(spec, packets):
         ("young", "rise_rate", 0.5, None),
         ("young", "status", "ok", "solar_system"),
         ("young", "flags", ["nuclear"], ["previously_active"]),
-        ("tde-like", "first_detection_mjd", NOW - 26, NOW - 24),
-        ("tde-like", "t_fall", 26.0, 24.0),
-        ("tde-like", "temperature", 9100.0, 8900.0),
-        ("tde-like", "cooling_rate", 99.0, 101.0),
-        ("tde-like", "color", -0.01, 0.01),
-        ("tde-like", "flags", ["nuclear"], []),
-        ("tde-like", "flags", ["nuclear"], ["nuclear", "previously_active"]),
+        ("rising", "p_star", 0.24, 0.26),
+        ("rising", "p_star", None, 0.7),
+        ("tde-like", "p_tde", 0.31, 0.29),
+        ("tde-like", "flags", ["nuclear", "previously_active"], ["stellar"]),
+        ("class:tde", "p_tde", 0.5, 0.49),
+        ("class:TDE:0.2", "p_tde", 0.21, 0.19),
+        ("class:star:0", "p_star", 0.0, None),
     ],
 )
 def test_both_sides_of_each_threshold(spec, field, inside, outside):
@@ -55,10 +57,45 @@ def test_both_sides_of_each_threshold(spec, field, inside, outside):
     assert passing(spec, packets[:0]) == []
 
 
-@pytest.mark.parametrize("spec", TYPICAL)
+@pytest.mark.parametrize("spec", ["rising", "young"])
 @pytest.mark.parametrize("flag", ["stellar", "mixed_sign", "likely_bogus"])
 def test_stars_and_artefacts_pass_nothing(spec, flag):
     assert passing(spec, made({**TYPICAL[spec], "flags": ["nuclear", flag]})) == [False]
+
+
+def detections(*rows):
+    """Photometry from (days ago, band) or (days ago, band, whether detected)."""
+    ago, bands, detected = zip(*((*row, True)[:3] for row in rows))
+    fluxes = {name: [1e4] * len(rows) for name in ("flux", "flux_err")}
+    dates, kinds = [NOW - days for days in ago], ["forced"] * len(rows)
+    return {"mjd": dates, "band": bands, "detected": detected, "kind": kinds, **fluxes}
+
+
+def test_tides_wants_three_of_griz_or_two_of_ztfs_bands_on_two_nights():
+    enough = [(3, "lsst_g"), (0, "lsst_r"), (0, "lsst_z")]
+    cases = [
+        (True, enough, {}),
+        (True, [(2, "ztf_g"), (0, "ztf_r")], {"status": "too_few_points", "p_agn": None}),
+        (True, [(2, "lsst_i"), (1, "lsst_g"), (0, "ztf_r")], {}),
+        (False, [(3, "lsst_g"), (0, "lsst_r"), (0, "lsst_y")], {}),
+        (False, [(3, "lsst_g"), (0, "lsst_r"), (0, "lsst_z", False)], {}),
+        (False, [(0.1, "lsst_g"), (0, "lsst_r"), (0, "lsst_z")], {}),
+        (False, [(9, "lsst_g"), (6, "lsst_r"), (6, "lsst_z"), (0, "lsst_z", False)], {}),
+        (False, enough, {"mag": 22.6}),
+        (False, enough, {"p_star": 0.3}),
+        (False, enough, {"flags": ["stellar"]}),
+    ]
+    packets = made(*({**LIVE, "photometry": detections(*rows), **own} for _, rows, own in cases))
+    wanted = [case[0] for case in cases]
+    assert passing("tides", packets) == wanted
+    assert passing("tides", packets[2:5]) == wanted[2:5]
+    assert passing("tides", packets[:0]) == []
+
+
+def test_filters_take_plain_columns():
+    numbers = {"mjd": [NOW] * 2, "peak_mjd": [NOW + 3] * 2, "p_star": [0.0] * 2, "p_agn": [0.1] * 2}
+    columns = {name: np.array(values) for name, values in numbers.items()}
+    assert filters.rising({**columns, "flags": [["nuclear"], ["stellar"]]}).tolist() == [1, 0]
 
 
 def test_a_real_tde_and_a_real_supernova_pass_the_right_filters(data):
@@ -115,6 +152,9 @@ class TestUsersOwn:
             ("bright", "unknown filter"),
             ("my_cuts.py", "unknown filter"),
             ("tde-like:3", "unknown filter"),
+            ("class", "one of the classes ia, ii"),
+            ("class:kilonova", "one of the classes"),
+            ("class:ia:50", "probability from 0 to 1"),
             ("rising:0", "positive number"),
             ("young:", "positive number"),
             ("absent.py:f", "absent.py"),

@@ -1,15 +1,21 @@
-"""`rainbow-broker train`: learn the prior and the peak forecast from complete light curves."""
+"""`rainbow-broker train`: learn the prior and the forecast from complete light curves."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from broker_module.cli.report import printable, progress
 from broker_module.output import replacing
+
+if TYPE_CHECKING:
+    from broker_module.training.scores import Scored
+
+_ROW = "{:16}{:>8}{:>14}{:>9}{:>11}{:>13}"
 
 
 @click.command()
@@ -42,16 +48,17 @@ from broker_module.output import replacing
 def train(
     folders: tuple[Path, ...], output: Path, name: str, seed: int, views: int | None, **given: Any
 ) -> None:
-    """Retrain the peak forecast, and score it on the objects held out.
+    """Retrain the forecast of class, peak and magnitudes, and score it on the objects held out.
 
     Each DATA folder holds the public sets, or your own survey: lightcurves.csv (or
     .parquet; object_id, mjd, band, and mag or flux with its error) and, if you know them,
     objects.csv (object_id, class, redshift, peak_mjd). Use the result with --model forecast=FILE.
+    Needs the `train` extra.
     """
     from broker_module.desk.conventions import Conventions
     from broker_module.model.rainbow import Model
     from broker_module.training.peaks import true_peaks
-    from broker_module.training.scores import coverage, forecast_alerts, median_error
+    from broker_module.training.scores import forecast_alerts
     from broker_module.training.surveys import load_folders
     from broker_module.training.trainer import train_forecast
 
@@ -67,16 +74,28 @@ def train(
 
     trained = dataclasses.replace(model, calibration=output)
     click.echo(
-        f"{'test objects':16}{'alerts':>8}{'error before peak':>19}{'after':>8}{'covered':>9}"
+        _ROW.format("test objects", "alerts", "date, rising", "covered", "mag ahead", "class right")
     )
     for sample, peaks in sets:
-        alerts = forecast_alerts(sample, peaks, "test", trained)
-        before, after = (
-            median_error(part["peak_mjd"], part["true_mjd"])
-            for part in (alerts[alerts["phase"] < 0], alerts[alerts["phase"] >= 0])
-        )
-        if len(alerts):
-            figures = f"{len(alerts):8,}{before:17.1f} d{after:6.1f} d{coverage(alerts):9.0%}"
-            click.echo(f"{printable(sample.name):16}{figures}")
+        scored = forecast_alerts(sample, peaks, "test", trained)
+        click.echo(_ROW.format(printable(sample.name), *_figures(scored)))
     option = f"{name}+" * (name != "default") + f"forecast={output}"
     click.echo(f"Wrote forecast {calibration.version()}. Use it with --model {option}", err=True)
+
+
+def _figures(scored: Scored) -> list[str]:
+    """The number of alerts; median errors of date and magnitude; and shares that are right."""
+    from broker_module.training.scores import called, coverage, median_error
+    from broker_module.training.teachers import GROUPS
+
+    alerts, later = scored
+    rising, last = alerts[alerts["phase"] < 0], alerts[alerts["is_last"]]
+    right = [call == group for call, group in zip(called(last), last["group"]) if group in GROUPS]
+    figures = (
+        ("{:,}", len(alerts)),
+        ("{:.1f} d", median_error(rising["peak_mjd"], rising["true_mjd"])),
+        ("{:.0%}", coverage(alerts)),
+        ("{:.2f}", median_error(later["mag"], later["true_mag"])),
+        ("{:.0%}", sum(right) / len(right) if right and any(called(last)) else math.nan),
+    )
+    return [form.format(value) if math.isfinite(value) else "-" for form, value in figures]

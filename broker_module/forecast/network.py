@@ -1,4 +1,4 @@
-"""The forecast's small network: its shape, what its outputs mean, and its compiled evaluation."""
+"""A small dense network with named inputs and outputs, and its compiled evaluation."""
 
 from __future__ import annotations
 
@@ -7,56 +7,113 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.forecast.features import N_ANCHORS, N_FEATURES
+from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
+from broker_module.forecast.quantities import Table
 
-LEVELS = np.array([0.04, 0.16, 0.33, 0.5, 0.67, 0.84, 0.96])  # the quantiles of the peak time
-MIDDLE = len(LEVELS) // 2
+WIDEST = 1024  # the most numbers that a layer may take or give
+ROWS = 4  # of weights are added at a time, which saves most of the stores
+LAYER = np.dtype([("start", "i8"), ("n_in", "i8"), ("n_out", "i8")])
+SCRATCH = np.dtype([("values", "f4", WIDEST), ("sums", "f4", WIDEST), ("rows", "u4", WIDEST)])
 
-# The outputs. The median is a softmax-weighted mean of a few dates, such as the fit's own peak,
-# plus an offset; the other quantiles lie positive gaps away from it, and so cannot cross.
-OFFSET = N_ANCHORS
-FIRST_GAP = OFFSET + 1
-BRIGHTENING = FIRST_GAP + len(LEVELS) - 1
-OFFSET_DAYS = 2.0
-OUTPUT_BOUND = 5.5
 
-WIDTHS = (N_FEATURES, 64, 48, 48, BRIGHTENING + 1)
-WIDEST = max(WIDTHS)
+class Packed(NamedTuple):
+    """A network as `run_network` takes it, its inputs and outputs in the order of two tables."""
+
+    scales: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    layers: np.ndarray  # LAYER; none if there is no network
+    weights: np.ndarray  # float32: each layer's rows, then its bias
 
 
 class Network(NamedTuple):
-    """Inputs are clipped to the range seen in training. A layer's last row is its bias."""
+    """Rectified linear layers, each a matrix whose last row is its bias.
 
+    Squashed inputs are clipped between `low` and `high`, the range seen in training.
+    """
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
     low: np.ndarray
     high: np.ndarray
     layers: list[np.ndarray]
 
-    def packed(self) -> np.ndarray:
-        """All the numbers end to end, as `run_network` takes them."""
-        parts = (self.low, self.high, *self.layers)
-        return np.concatenate([part.ravel() for part in parts]).astype(np.float32)
+    def check(self, inputs: Table, outputs: Table) -> None:
+        """Raise ValueError unless it is whole, and the tables have all that it names."""
+        for names, table in ((self.inputs, inputs), (self.outputs, outputs)):
+            if unknown := [name for name in names if name not in table.names]:
+                raise ValueError(f"this release does not know its {unknown[0]!r}")
+            if len(set(names)) < len(names):
+                raise ValueError("its names repeat")
+        if len(self.layers) < 2 or any(layer.ndim != 2 for layer in self.layers):
+            raise ValueError("its arrays have the wrong shapes")
+        widths = [len(self.inputs), *(layer.shape[1] for layer in self.layers)]
+        if (
+            [len(layer) - 1 for layer in self.layers] + [len(self.outputs)] != widths
+            or {self.low.shape, self.high.shape} != {(len(self.inputs),)}
+            or max(widths) > WIDEST - ROWS
+        ):
+            raise ValueError("its arrays have the wrong shapes")
+        if not all(np.isfinite(array).all() for array in (self.low, self.high, *self.layers)):
+            raise ValueError("it holds values that are not finite")
+
+    def packed(self, inputs: Table, outputs: Table) -> Packed:
+        """Laid out for the tables: other inputs get no weight, and other outputs are NaN."""
+        rows = [inputs.names.index(name) for name in self.inputs]
+        low, high = np.zeros((2, inputs.width))
+        low[rows], high[rows] = self.low, self.high
+        first = np.zeros((inputs.width + 1, self.layers[0].shape[1]))
+        first[[*rows, -1]] = self.layers[0]
+        last = np.zeros((len(self.layers[-1]), outputs.width))
+        last[-1] = np.nan
+        last[:, [outputs.names.index(name) for name in self.outputs]] = self.layers[-1]
+        matrices = [first, *self.layers[1:-1], last]
+        starts = np.cumsum([0, *(matrix.size for matrix in matrices)])
+        layers = [(start, len(m) - 1, m.shape[1]) for start, m in zip(starts, matrices)]
+        weights = _aligned(np.concatenate([matrix.ravel() for matrix in matrices]))
+        return Packed(inputs.scales, low, high, np.array(layers, LAYER), weights)
+
+
+NO_NETWORK = Packed(np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty(0, "f4"))
+
+
+def _aligned(values: np.ndarray) -> np.ndarray:
+    """As float32 from the start of a cache line, so that no vector load straddles two."""
+    room = np.empty(len(values) + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    room[start : start + len(values)] = values
+    return room[start : start + len(values)]
 
 
 @step(fastmath={"contract"})
-def run_network(packed: np.ndarray, values: np.ndarray) -> None:
-    """Replace the features in `values[0]` by the outputs; `values[1]` is scratch."""
-    inputs, sums = values[0], values[1]
-    for i in range(N_FEATURES):
-        inputs[i] = min(inputs[i], packed[N_FEATURES + i]) if inputs[i] > packed[i] else packed[i]
-    at = 2 * N_FEATURES
-    for layer in range(1, len(WIDTHS)):
-        n_in, n_out = WIDTHS[layer - 1], WIDTHS[layer]
-        bias = packed[at + n_in * n_out :]
+def run_network(network: Packed, inputs: np.ndarray, scratch: np.void, outputs: np.ndarray) -> None:
+    """Fill the vector `outputs` from the vector `inputs`, which is left squashed."""
+    values, sums, rows = scratch["values"], scratch["sums"], scratch["rows"]
+    for i in range(0, len(inputs), WIDTH):
+        x = load(inputs, i) * load(network.scales, i)
+        size = if_above(x, 0.0, x, -x)
+        size = if_above(1e30, size, 8 * (sqrt(sqrt(sqrt(1 + size))) - 1), 0.0)  # NaN becomes 0
+        x, low, high = if_above(x, 0.0, size, -size), load(network.low, i), load(network.high, i)
+        store(inputs, i, if_above(x, high, high, if_above(low, x, low, x)))
+    for i in range(len(inputs)):
+        sums[i] = inputs[i]
+
+    least = -np.inf  # inputs may be negative; after that, what is not positive is left out
+    for layer in network.layers:
+        n_rows, n_out, weights = 0, layer.n_out, network.weights[layer.start :]
+        for i in range(layer.n_in):
+            values[n_rows], rows[n_rows] = sums[i], i * n_out
+            n_rows += (sums[i] > least) & (sums[i] != 0)
+        for i in range(n_rows, n_rows + ROWS):
+            values[i], rows[i] = 0, 0
+        bias, least = weights[layer.n_in * n_out :], 0.0
         for k in range(n_out):
             sums[k] = bias[k]
-        for i in range(0, n_in, 4):  # four rows at a time saves most of the stores
-            a, b, c, d = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
-            wa, wb = packed[at:], packed[at + n_out :]
-            wc, wd = packed[at + 2 * n_out :], packed[at + 3 * n_out :]
+        for i in range(0, n_rows, ROWS):
+            a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
+            wa, wb = weights[rows[i] :], weights[rows[i + 1] :]
+            wc, wd = weights[rows[i + 2] :], weights[rows[i + 3] :]
             for k in range(n_out):
-                sums[k] = sums[k] + a * wa[k] + b * wb[k] + c * wc[k] + d * wd[k]
-            at += 4 * n_out
-        at += n_out
-        least = np.float32(0 if layer < len(WIDTHS) - 1 else -np.inf)
-        for k in range(n_out):
-            inputs[k] = max(sums[k], least)
+                sums[k] += a * wa[k] + b * wb[k] + c * wc[k] + d * wd[k]
+    for k in range(len(outputs)):
+        outputs[k] = sums[k]

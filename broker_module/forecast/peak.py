@@ -1,154 +1,192 @@
-"""The forecast of the blue maximum: the network's quantiles, and the safeguards on them."""
+"""From the curve network's outputs to the classes, each class's peak, and their mixture."""
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from broker_module.cleaning.nights import brightest, ceiling, is_bright
-from broker_module.cleaning.observed import magnitude
-from broker_module.compiled import kernel, step
-from broker_module.fitting.solutions import Fits
-from broker_module.forecast.features import (
-    DESCRIPTION,
+from broker_module.compiled import step
+from broker_module.compiled.vectors import WIDTH, exp, filled, if_above, load, store, total
+from broker_module.forecast.features import Curve
+from broker_module.forecast.outputs import (
+    ANCHORS,
+    BRIGHTEST,
     FIRST,
+    HIGH,
     LAST,
-    MODEL_BLUE,
-    N_ANCHORS,
-    N_FEATURES,
-    TOP,
-    describe,
-)
-from broker_module.forecast.network import (
-    BRIGHTENING,
-    FIRST_GAP,
     LEVELS,
-    MIDDLE,
-    OFFSET,
+    LOG_BOUND,
+    LOW,
+    MEDIAN,
+    MODEL_BLUE,
     OFFSET_DAYS,
-    OUTPUT_BOUND,
-    WIDEST,
-    run_network,
+    OUTPUTS,
+    TRANSIENTS,
+    WIDTH_MAG,
 )
-from broker_module.forecast.trends import TRENDS
-from broker_module.forecast.weights import calibration_of
-from broker_module.model.rainbow import Model
-from broker_module.record import OK
+from broker_module.record import PEAK_NOT_SEEN
 
 FLOOR_DAYS = 0.3  # a smoother and a template fit of one complete curve differ by about this
 LEAST_CHANCE = 0.001
 BRIGHTENING_RANGE = (-0.3, 5.0)  # the brightest point may be noise, but only by so much
+HIDING_GAP_DAYS = 20.0  # a peak in a longer gap between detections was not seen
 
-LOW, HIGH = MIDDLE - 2, MIDDLE + 2  # the 16% and 84% quantiles
+_N_ANCHORS, _N_LEVELS, _N_TRANSIENTS = len(ANCHORS), len(LEVELS), len(TRANSIENTS)
 _LOG_ODDS = np.log(LEVELS / (1 - LEVELS))
+_REPORTED = np.array([MEDIAN, LOW, HIGH])  # in the order of a class's mjd, mjd_lo and mjd_hi
+_BISECTIONS = 13
 
-_WORK = np.dtype([("trends", TRENDS), ("days", "f8", len(LEVELS)), ("values", "f4", (2, WIDEST))])
-
-
-def forecast(fits: Fits) -> None:
-    """Fill the records' forecast fields, unless no forecast was trained for their model."""
-    fits.forecast_version, packed = _trained(fits.model)
-    if fits.forecast_version:
-        run_forecast(fits, packed)
-
-
-def descriptions(fits: Fits) -> np.ndarray:
-    """What the network is given for each curve; zeros unless it was fitted."""
-    return run_forecast(fits, np.empty(0, np.float32))
-
-
-@lru_cache(maxsize=32)
-def _trained(model: Model) -> tuple[str | None, Any]:
-    calibration = calibration_of(model)
-    return (calibration.version(), calibration.network.packed()) if calibration else (None, None)
+# One class a lane. Dates are days after the last detection.
+PEAK_WORK = np.dtype(
+    [
+        ("outputs", OUTPUTS.dtype),
+        ("raised", OUTPUTS.dtype),  # e to each output
+        ("shares", "f8", WIDTH),  # of the transient classes, summing to 1
+        ("quantiles", "f8", (_N_LEVELS, WIDTH)),
+        ("slopes", "f8", (_N_LEVELS - 1, WIDTH)),  # of the log odds between them
+        ("early", "f8", len(_REPORTED)),  # a bracket around each of the mixture's quantiles
+        ("late", "f8", len(_REPORTED)),
+    ]
+)
 
 
-@lru_cache(maxsize=32)
-def _colors(model: Model) -> np.ndarray:
-    return np.log([band.effective_wavelength / 6000 for band in model.bands.values()])
-
-
-def run_forecast(fits: Fits, packed: np.ndarray) -> np.ndarray:
-    """Forecast with a packed network or, given an empty one, return the descriptions."""
-    described = np.zeros(1 if len(packed) else len(fits.records), DESCRIPTION)
-    forecast_curves(
-        *(fits.nights, fits.offsets, fits.solutions, fits.band_fits, _colors(fits.model), packed),
-        *(np.zeros(1, _WORK), described, fits.records),
-    )
-    return described
-
-
-@kernel(_nrt=False)
-def forecast_curves(
-    all_nights: np.ndarray,
-    offsets: np.ndarray,
-    solutions: np.ndarray,
-    band_fits: np.ndarray,
-    colors: np.ndarray,
-    packed: np.ndarray,
-    works: np.ndarray,
-    described: np.ndarray,
-    records: np.ndarray,
-) -> None:
-    """Forecast each fitted curve or, if `packed` is empty, only describe it."""
-    work, n_band_fits = works[0], 0
-    for c in range(len(records)):
-        record, row = records[c], described[0 if len(packed) else c]
-        if record.status != OK:
-            continue
-        nights = all_nights[offsets[c] : offsets[c] + record.n_nights]
-        bands = band_fits[n_band_fits : n_band_fits + record.n_bands]
-        n_band_fits += record.n_bands
-        describe(nights, record, solutions[c], bands, colors, work.trends, row)
-        if len(packed):
-            for k in range(N_FEATURES):
-                work.values[0, k] = row.features[k]
-            run_network(packed, work.values)
-            _conclude(work.values[0], row, nights, work.days, record)
+@step(forceinline=True)
+def bounded_exp(x: Any) -> Any:
+    """e to a vector of outputs that are logarithms. NaN stays NaN."""
+    return exp(if_above(x, LOG_BOUND, LOG_BOUND, if_above(-LOG_BOUND, x, -LOG_BOUND, x)))
 
 
 @step
-def _conclude(outputs: Any, row: Any, nights: np.ndarray, days: np.ndarray, record: Any) -> None:
-    """Turn the outputs into the record's fields, with each quantile's `days` from the median."""
-    anchors, total, mixed = row.anchors, 0.0, 0.0
-    brightening = min(max(outputs[BRIGHTENING], BRIGHTENING_RANGE[0]), BRIGHTENING_RANGE[1])
-    for k in range(BRIGHTENING):
-        outputs[k] = np.exp(min(max(outputs[k], -OUTPUT_BOUND), OUTPUT_BOUND))
-    for k in range(N_ANCHORS):
-        total, mixed = total + outputs[k], mixed + outputs[k] * (anchors[k] - anchors[LAST])
-    offset = OFFSET_DAYS * (outputs[OFFSET] - 1 / outputs[OFFSET]) / 2
-    peak = anchors[LAST] + (mixed / total + offset)
+def forecast_peak(curve: Curve, description: Any, work: Any, class_peaks: np.ndarray) -> None:
+    """Fill the record's classes and peak date, and each class's date and interval."""
+    record, last, quantiles = curve.record, description.anchors[LAST], work.quantiles
+    for k in range(0, len(work.outputs.vector), WIDTH):
+        store(work.raised.vector, k, bounded_exp(load(work.outputs.vector, k)))
+    _classify(work, record)
+    _class_quantiles(curve, description, work)
+    for k in range(_N_TRANSIENTS):
+        for j in range(len(_REPORTED)):
+            class_peaks[j, k] = last + quantiles[_REPORTED[j], k]
 
-    if peak > anchors[TOP] and anchors[MODEL_BLUE] < _latest_possible(nights) < peak:
-        peak = max(anchors[MODEL_BLUE], anchors[FIRST])
-
-    floor = _least_width(peak, row, nights, record)
-    days[MIDDLE] = 0.0
-    for k in range(MIDDLE):
-        days[MIDDLE - k - 1] = days[MIDDLE - k] - outputs[FIRST_GAP + MIDDLE - k - 1]
-        days[MIDDLE + k + 1] = days[MIDDLE + k] + outputs[FIRST_GAP + MIDDLE + k]
-    early, late = max(-floor / days[LOW], 1.0), max(floor / days[HIGH], 1.0)
-    for k in range(len(days)):
-        days[k] *= early if k < MIDDLE else late
-
-    # The log odds of having peaked run straight between the quantiles, and on beyond the ends.
-    now, k = record.latest_mjd - peak, 1
-    while k < len(days) - 1 and now > days[k]:
-        k += 1
-    part = (now - days[k - 1]) / (days[k] - days[k - 1])
-    rising = 1 / (1 + np.exp(_LOG_ODDS[k - 1] + part * (_LOG_ODDS[k] - _LOG_ODDS[k - 1])))
+    for j in range(_N_LEVELS - 1):
+        gap = load(quantiles, (j + 1, 0)) - load(quantiles, (j, 0))
+        store(work.slopes, (j, 0), (_LOG_ODDS[j + 1] - _LOG_ODDS[j]) / gap)
+    early, late = work.early, work.late
+    for j in range(len(_REPORTED)):
+        early[j] = late[j] = quantiles[_REPORTED[j], 0]
+        for days in quantiles[_REPORTED[j]]:
+            early[j], late[j] = min(early[j], days), max(late[j], days)
+    for _ in range(_BISECTIONS):  # side by side, so that the processor can overlap them
+        for j in range(len(_REPORTED)):
+            middle = (early[j] + late[j]) / 2
+            passed = _chance_peaked(work, middle) > LEVELS[_REPORTED[j]]
+            early[j], late[j] = early[j] if passed else middle, middle if passed else late[j]
+    record.peak_mjd, record.peak_mjd_lo, record.peak_mjd_hi = (
+        last + early[0],
+        last + early[1],
+        last + late[2],
+    )
+    rising = 1 - _chance_peaked(work, record.latest_mjd - last)
     record.p_rising = min(max(rising, LEAST_CHANCE), 1 - LEAST_CHANCE)
-    record.peak_mjd, record.peak_mag = peak, magnitude(row.flux) - brightening
-    record.peak_mjd_lo, record.peak_mjd_hi = peak + days[LOW], peak + days[HIGH]
+
+
+@step
+def _classify(work: Any, record: Any) -> None:
+    """The classes' probabilities, and the transients' shares; equal if no classes were learned."""
+    odds, shares = work.outputs.class_odds, work.shares
+    greatest = odds[0]
+    for value in odds:
+        greatest = max(greatest, value)
+    store(shares, 0, -np.inf)
+    for k in range(len(odds)):
+        shares[k] = odds[k] - greatest
+    store(shares, 0, exp(load(shares, 0)))
+    store(shares, 0, load(shares, 0) / total(load(shares, 0)))
+    record.p_ia, record.p_ii, record.p_ibc, record.p_slsn = (
+        shares[0],
+        shares[1],
+        shares[2],
+        shares[3],
+    )
+    record.p_tde, record.p_agn, record.p_star = shares[4], shares[5], shares[6]
+    for k in range(WIDTH):
+        shares[k] = 0.0 if k >= _N_TRANSIENTS else shares[k] if shares[k] >= 0 else 1.0
+    store(shares, 0, load(shares, 0) / total(load(shares, 0)))
+
+
+@step
+def _class_quantiles(curve: Curve, description: Any, work: Any) -> None:
+    anchors, raised, quantiles = description.anchors, work.raised, work.quantiles
+    latest = _latest_possible(curve.nights)
+    for k in range(_N_TRANSIENTS):
+        weight = mixed = 0.0
+        for j in range(_N_ANCHORS):
+            weight += raised.anchor_weight[k, j]
+            mixed += raised.anchor_weight[k, j] * (anchors[j] - anchors[LAST])
+        offset = OFFSET_DAYS * (raised.peak_offset[k] - 1 / raised.peak_offset[k]) / 2
+        peak = anchors[LAST] + (mixed / weight + offset)
+        if peak > anchors[BRIGHTEST] and anchors[MODEL_BLUE] < latest < peak:
+            peak = max(anchors[MODEL_BLUE], anchors[FIRST])
+
+        gaps, floor = raised.peak_gap[k], _least_width(peak, description, curve)
+        early = max(floor / (gaps[LOW] + gaps[LOW + 1]), 1.0)
+        late = max(floor / (gaps[MEDIAN] + gaps[MEDIAN + 1]), 1.0)
+        quantiles[MEDIAN, k] = peak - anchors[LAST]
+        for j in range(MEDIAN, 0, -1):
+            quantiles[j - 1, k] = quantiles[j, k] - early * gaps[j - 1]
+        for j in range(MEDIAN, _N_LEVELS - 1):
+            quantiles[j + 1, k] = quantiles[j, k] + late * gaps[j]
+    for j in range(_N_LEVELS):
+        for k in range(_N_TRANSIENTS, WIDTH):  # the spare lanes have no share
+            quantiles[j, k] = quantiles[j, 0]
+
+
+@step(forceinline=True)
+def _chance_peaked(work: Any, days: float) -> float:
+    """The mixture's. A class's log odds run straight between its quantiles, and on beyond them."""
+    log_odds = filled(0.0)
+    for j in range(_N_LEVELS - 1):
+        after = days - load(work.quantiles, (j, 0))
+        line = _LOG_ODDS[j] + after * load(work.slopes, (j, 0))
+        log_odds = if_above(after, 0.0 if j else -np.inf, line, log_odds)
+    return total(load(work.shares, 0) / (1 + exp(-log_odds)))
+
+
+@step
+def forecast_peak_mag(description: Any, work: Any, brightest_ahead: float, record: Any) -> None:
+    """The maximum is no fainter than the outlook, nor, if it is yet to come, than the source."""
+    brightening = min(max(work.outputs.brightening, BRIGHTENING_RANGE[0]), BRIGHTENING_RANGE[1])
+    mag = description.brightest_mag - brightening
+    faintest = brightest_ahead
+    if record.peak_mjd > description.anchors[LAST]:
+        faintest = min(faintest, description.brightest_mag)
+        faintest = record.mag if record.mag < faintest else faintest
+    record.peak_mag = min(mag, faintest)
+    record.peak_mag_lo = record.peak_mag - WIDTH_MAG * work.raised.peak_bright_width
+    record.peak_mag_hi = mag + WIDTH_MAG * work.raised.peak_faint_width
+
+
+@step
+def flag_unseen_peak(nights: np.ndarray, record: Any) -> None:
+    """Judge by the forecast's date, or by the model's own where there is no forecast."""
+    peak = record.peak_blue_mjd if np.isnan(record.peak_mjd) else record.peak_mjd
+    before, after = -np.inf, record.latest_mjd
+    for night in nights:
+        if is_bright(night) and night.mjd <= peak:
+            before = max(before, night.mjd)
+        elif is_bright(night):
+            after = min(after, night.mjd)
+    unseen = peak < after and after - before > HIDING_GAP_DAYS
+    record.flags = record.flags & ~PEAK_NOT_SEEN | PEAK_NOT_SEEN * unseen
 
 
 @step
 def _latest_possible(nights: np.ndarray) -> float:
     """The peak of a source that has clearly faded lies nearer its brightest point than that night.
 
-    The network has seen no outburst as quick as a dwarf nova's, and would still wait for its peak.
+    Few transients are as quick as a dwarf nova, and the network might still wait for its peak.
     """
     index = brightest(nights)
     top, faded = nights[index], np.inf
@@ -160,21 +198,24 @@ def _latest_possible(nights: np.ndarray) -> float:
 
 
 @step
-def _least_width(peak: float, row: Any, nights: np.ndarray, record: Any) -> float:
-    """The least that the 68% interval reaches to each side, whatever the network says.
+def _least_width(peak: float, description: Any, curve: Curve) -> float:
+    """The days that the 68% interval must reach to each side, whatever the network says.
 
-    The network has seen only transients with one peak, so for other sources its confidence is
-    worth nothing.
+    A curve that hides its peak has no true date to learn from. A network that knows no classes has
+    not seen sources that are flat, or fit badly, either.
     """
-    nearest, span = np.inf, min(row.anchors[LAST] - row.anchors[FIRST], 150.0)
-    for night in nights:
+    anchors = description.anchors
+    nearest, span = np.inf, min(anchors[LAST] - anchors[FIRST], 150.0)
+    for night in curve.nights:
         nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
-    if peak > row.anchors[LAST]:
+    if peak > anchors[LAST]:
         unseen = 0.05 * nearest
-    elif peak < row.anchors[FIRST]:  # found fading
+    elif peak < anchors[FIRST]:  # found fading
         unseen = min(nearest, 1.5) + 0.25 * nearest
     else:  # in a gap
         unseen = 0.3 * max(nearest - 2, 0.0)
-    misfit = 0.08 * span * min(np.sqrt(record.reduced_chi2) - 1.7, 3.0)
-    flatness = 0.6 * max(span - 15, 0.0) * min((row.contrast - 0.6) / 0.4, 1.0)
+    if not np.isnan(curve.record.p_ia):
+        return FLOOR_DAYS + unseen
+    misfit = 0.08 * span * min(np.sqrt(curve.record.reduced_chi2) - 1.7, 3.0)
+    flatness = 0.6 * max(span - 15, 0.0) * min((description.contrast - 0.6) / 0.4, 1.0)
     return FLOOR_DAYS + max(unseen, misfit, flatness)

@@ -14,34 +14,68 @@ import numpy as np
 from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.forecast.inputs import TRENDS
+from broker_module.forecast.outputs import FIRST, LAST, VERTEX
 from broker_module.photometry import LIMIT
 
-SLOPE, BEND, TERMS = 1, 2, 5
+LEVEL, SLOPE, BEND, COLOR, REDDENING, TERMS = range(6)
 _MEAN = np.array([0.0, 0.0, -0.2, 0.0, 0.0])
 _PRECISION = np.array([2.0, 1.5, 0.6, 0.5, 0.25]) ** -2
 
+# Each trend's centre, as an anchor and the days after it, and its wander. They fill one vector.
+_PLACES = {
+    "days": (LAST, 0.0, 0.5),
+    "weeks": (LAST, 0.0, 0.015),
+    "start": (FIRST, 0.0, 0.2),
+    "top": (VERTEX, 0.0, 0.04),
+    "rise": (VERTEX, -8.0, 0.15),
+    "fall": (VERTEX, 13.0, 0.08),
+    "shoulder": (VERTEX, 27.0, 0.06),
+    "tail": (VERTEX, 55.0, 0.005),
+}
+_ANCHOR, _DELAY, _WANDER = map(np.array, zip(*(_PLACES[name] for name in TRENDS)))
+_TOP = TRENDS.index("top")
+
 # One trend a lane
-TRENDS = np.dtype(
+TREND_WORK = np.dtype(
     [
-        ("centre", "f8", WIDTH),  # in: MJD
-        ("wander", "f8", WIDTH),  # in
-        ("normal", "f8", (TERMS, TERMS + 1, WIDTH)),  # out: the covariance, then the terms
+        ("centre", "f8", WIDTH),  # MJD
+        ("wander", "f8", WIDTH),
+        ("normal", "f8", (TERMS, TERMS + 1, WIDTH)),  # in the end the covariance, then the terms
         ("terms", "f8", (TERMS + 1, WIDTH)),
     ]
 )
 
 
 @step
-def fit_trends(
-    nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Any
-) -> None:
+def describe_trends(nights: np.ndarray, unit: float, colors: np.ndarray, description: Any) -> None:
+    """Fill the trends' features, and move the vertex to the top of its trend's parabola."""
+    trends, anchors, out = description.trends, description.anchors, description.features
+    for k in range(WIDTH):
+        trends.centre[k], trends.wander[k] = anchors[_ANCHOR[k]] + _DELAY[k], _WANDER[k]
+    _fit(nights, unit, colors, out.mean_color, trends)
+    found = trends.normal
+    store(out.trend_level, 0, load(found, (LEVEL, TERMS, 0)))
+    store(out.trend_slope, 0, load(found, (SLOPE, TERMS, 0)))
+    store(out.trend_bend, 0, load(found, (BEND, TERMS, 0)))
+    store(out.trend_color, 0, load(found, (COLOR, TERMS, 0)))
+    store(out.trend_reddening, 0, load(found, (REDDENING, TERMS, 0)))
+    store(out.trend_slope_variance, 0, load(found, (SLOPE, SLOPE, 0)))
+    store(out.trend_bend_variance, 0, load(found, (BEND, BEND, 0)))
+    store(out.trend_color_variance, 0, load(found, (COLOR, COLOR, 0)))
+    days = 5 * out.trend_slope[_TOP] / max(-out.trend_bend[_TOP], 0.02)
+    anchors[VERTEX] += min(max(days, -20.0), 20.0)
+
+
+@step
+def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Any) -> None:
     """Fit each lane's trend, with fluxes over `unit` and ln(wavelength) from `color`."""
     normal, terms = trends.normal, trends.terms
     for j in range(TERMS):
         for k in range(TERMS):
             store(normal, (j, k, 0), (j == k) * _PRECISION[j])
         store(normal, (j, TERMS, 0), _PRECISION[j] * _MEAN[j])
-    store(terms, (0, 0), 1.0)
+    store(terms, (LEVEL, 0), 1.0)
     for night in nights:
         marginal = night.kind != LIMIT and night.flux > 2 * night.flux_err and not night.rejected
         if not (marginal or is_bright(night)):
@@ -50,10 +84,10 @@ def fit_trends(
         miss = load(trends.wander, 0) * u * u * u
         noise = (night.flux_err / night.flux) ** 2 + 0.04**2 + (0.08 * c * c) ** 2
         weight = 1 / (noise + miss * miss)
-        store(terms, (1, 0), u)
-        store(terms, (2, 0), u * u)
-        store(terms, (3, 0), c)
-        store(terms, (4, 0), c * u)
+        store(terms, (SLOPE, 0), u)
+        store(terms, (BEND, 0), u * u)
+        store(terms, (COLOR, 0), c)
+        store(terms, (REDDENING, 0), c * u)
         store(terms, (TERMS, 0), np.log(night.flux / unit))
         for j in range(TERMS):
             weighted = weight * load(terms, (j, 0))

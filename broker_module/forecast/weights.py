@@ -1,79 +1,114 @@
-"""What training learns for one model (a prior and a network), and the file that holds it."""
+"""What training learns for one model (a prior and two networks), and the file that holds it."""
 
 from __future__ import annotations
 
 import hashlib
 import zipfile
+import zlib
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.fitting.priors import stated_prior
-from broker_module.forecast.features import N_FEATURES
-from broker_module.forecast.network import WIDTHS, Network
+from broker_module.forecast.format_1 import migrated_network
+from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
+from broker_module.forecast.network import Network
+from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 
-FORMAT = 1  # raise it whenever a feature or an output changes its meaning
+FORMAT = 2
 BUILT_IN = Path(__file__).with_name("weights.npz")
-MAX_BYTES = 2**20  # unpacked; a real one holds a tenth of that
+MAX_BYTES = 2**22  # unpacked; a real one holds a tenth of that
+_TABLES = {"curve": (FEATURES, OUTPUTS), "band": (BAND_FEATURES, BAND_OUTPUTS)}
 
 
 class Calibration(NamedTuple):
+    """The contents of a forecast file."""
+
     model: str  # the name of the model that it was trained for
     prior_mean: np.ndarray
     prior_covariance: np.ndarray
-    network: Network
+    curve_network: Network
+    band_network: Network | None  # without one there is no outlook
+    format_1_version: str | None = None  # what release 0.1.0 called it, if it made it
+
+    def _networks(self) -> dict[str, Network]:
+        networks = {"curve": self.curve_network, "band": self.band_network}
+        return {role: network for role, network in networks.items() if network}
 
     def version(self) -> str:
         """The format, and a digest of the numbers: each training gets a version of its own."""
-        numbers = (self.prior_mean, self.prior_covariance, self.network.packed())
-        digest = hashlib.sha256(b"".join(array.tobytes() for array in numbers))
-        return f"{FORMAT}.{digest.hexdigest()[:8]}"
+        layers = [layer for network in self._networks().values() for layer in network.layers]
+        digest = _digest(self.prior_mean, self.prior_covariance, *layers)
+        return self.format_1_version or f"{FORMAT}.{digest}"
 
     def save(self, path: Path) -> None:
+        """Write the numbers, and the name, unit and meaning of each input and output."""
+        arrays: dict[str, Any] = {"format": FORMAT, "model": self.model}
+        arrays.update(prior_mean=self.prior_mean, prior_covariance=self.prior_covariance)
+        for role, network in self._networks().items():
+            inputs, outputs = _TABLES[role]
+            arrays[f"{role}_inputs"] = inputs.legend(network.inputs)
+            arrays[f"{role}_outputs"] = outputs.legend(network.outputs)
+            arrays[f"{role}_range"] = np.array([network.low, network.high])
+            arrays.update({f"{role}_layer_{k}": layer for k, layer in enumerate(network.layers)})
         with path.open("wb") as file:
-            np.savez(
-                file,
-                *self.network.layers,
-                format=FORMAT,
-                model=self.model,
-                prior_mean=self.prior_mean,
-                prior_covariance=self.prior_covariance,
-                low=self.network.low,
-                high=self.network.high,
-            )
+            np.savez_compressed(file, **arrays)
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
+
+
+def _read_network(file: Mapping[str, np.ndarray], role: str) -> Network:
+    inputs, outputs = (
+        tuple(file[f"{role}_{side}"][:, 0].astype(str).tolist()) for side in ("inputs", "outputs")
+    )
+    n_layers = sum(name.startswith(f"{role}_layer_") for name in file)
+    low, high = file[f"{role}_range"]
+    return Network(inputs, outputs, low, high, [file[f"{role}_layer_{k}"] for k in range(n_layers)])
+
+
+def _read(file: Mapping[str, np.ndarray]) -> Calibration:
+    model, mean, covariance = str(file["model"]), file["prior_mean"], file["prior_covariance"]
+    if file["format"] == 1:
+        parts = [file[name].ravel() for name in ("low", "high", *(f"arr_{k}" for k in range(4)))]
+        version = f"1.{_digest(mean, covariance, np.concatenate(parts).astype(np.float32))}"
+        return Calibration(model, mean, covariance, migrated_network(file), None, version)
+    if file["format"] != FORMAT:
+        raise ValueError(f"it has format {file['format']}, not {FORMAT}: train it again")
+    band_network = _read_network(file, "band") if "band_inputs" in file else None
+    return Calibration(model, mean, covariance, _read_network(file, "curve"), band_network)
 
 
 def read_calibration(path: str | Path) -> Calibration:
-    """The contents of a file that `rainbow-broker train` wrote."""
+    """The contents of a file that `rainbow-broker train` wrote, in this release or an earlier."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError("it is too large")
         with np.load(path, allow_pickle=False) as file:
-            if file["format"] != FORMAT:
-                raise ValueError(f"it has format {file['format']}, not {FORMAT}: train it again")
-            layers = [file[f"arr_{k}"] for k in range(len(WIDTHS) - 1)]
-            mean, covariance = file["prior_mean"], file["prior_covariance"]
-            network = Network(file["low"], file["high"], layers)
-            found = Calibration(str(file["model"]), mean, covariance, network)
-        shapes = [(N_FEATURES,)] * 2 + [(n + 1, m) for n, m in zip(WIDTHS, WIDTHS[1:])]
-        arrays = (network.low, network.high, *layers, mean, covariance)
-        if [array.shape for array in arrays] != [*shapes, (mean.size,), (mean.size,) * 2]:
+            found = _read(file)
+        for role, network in found._networks().items():
+            network.check(*_TABLES[role])
+        mean, covariance = found.prior_mean, found.prior_covariance
+        if (mean.shape, covariance.shape) != ((mean.size,), (mean.size,) * 2):
             raise ValueError("its arrays have the wrong shapes")
-        if not all(np.isfinite(array).all() for array in arrays):
+        if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
             raise ValueError("it holds values that are not finite")
         np.linalg.cholesky(covariance)
     except (
         OSError,
         ValueError,
-        KeyError,
+        LookupError,
         TypeError,
         MemoryError,
         zipfile.BadZipFile,
+        zlib.error,
         np.linalg.LinAlgError,
     ) as error:
         raise InputError(

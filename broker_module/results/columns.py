@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,9 +11,11 @@ from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.field_types import FIELDS, TYPES
 from broker_module.fields import FLAGS, STATUSES
 from broker_module.fitting.solutions import Fits
+from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
+from broker_module.model.rainbow import Model
 from broker_module.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 
-_STATUSES, _FLAGS = strings(STATUSES), strings(FLAGS)
+_STATUSES, _FLAGS, _TRANSIENTS = strings(STATUSES), strings(FLAGS), strings(TRANSIENTS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))
 _FLOAT = pa.float64()
 
@@ -26,12 +30,17 @@ def _floats(rows: np.ndarray) -> list[pa.Array]:
     ]
 
 
+@lru_cache(maxsize=32)
+def _band_names(model: Model) -> pa.Array:
+    return strings(model.band_names)
+
+
 def _lists(counts: np.ndarray, items: pa.Array) -> pa.Array:
     return lists(np.concatenate([[0], counts.cumsum()]), items)
 
 
-def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, pair: np.ndarray) -> pa.Array:
-    children = [names, *_floats(pair)]
+def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, rows: np.ndarray) -> pa.Array:
+    children = [names, *_floats(rows)]
     items = pa.Array.from_buffers(kind.value_type, len(names), [None], children=children)
     return _lists(counts, items)
 
@@ -57,6 +66,28 @@ def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
     return _structs(TYPES["parameters"], counts, strings(names).take(numbers(name)), pairs)
 
 
+def _forecasts(name: str, counts: np.ndarray, labels: pa.Array, rows: np.ndarray) -> pa.Array:
+    """Lists of records of a label and numbers that are all finite; null where there are none."""
+    children = [labels, *(numbers(row) for row in rows)]
+    items = pa.Array.from_buffers(TYPES[name].value_type, len(labels), [None], children=children)
+    return lists(np.append(0, counts.cumsum()), items, counts > 0)
+
+
+def _class_peaks(fits: Fits) -> pa.Array:
+    given = np.isfinite(fits.records["p_ia"])
+    dates = fits.outlooks.class_peaks[given].transpose(1, 0, 2).reshape(3, -1)
+    names = _TRANSIENTS.take(numbers(np.tile(np.arange(len(TRANSIENTS)), given.sum())))
+    return _forecasts("class_peaks", given * len(TRANSIENTS), names, dates)
+
+
+def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
+    outlooks, n_days = fits.outlooks, len(OUTLOOK_DAYS)
+    n_rows = outlooks.n_bands.sum()
+    names = band_names.take(numbers(outlooks.bands[:n_rows].repeat(n_days)))
+    values = outlooks.values[:, :n_rows].reshape(len(outlooks.values), -1).copy()  # frees the rest
+    return _forecasts("outlook", outlooks.n_bands * n_days, names, values)
+
+
 def _known_classes(names: np.ndarray) -> pa.Array:
     given = names != b""
     texts = strings([name.decode(errors="ignore") for name in names[given].tolist()])
@@ -80,7 +111,8 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
 
     raised = (records["flags"][:, None] & _FLAG_BITS) > 0
     bands = fits.band_fits[: records["n_bands"].sum()]
-    band_names = strings(model.band_names).take(numbers(bands["band"]))
+    band_names = _band_names(model)
+    measured = band_names.take(numbers(bands["band"]))
     peaks = np.array([bands["mjd"], bands["flux"]])
     made.update(
         status=_STATUSES.take(numbers(records["status"])),
@@ -88,10 +120,10 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         model=_repeated(model.name, count),
         dereddened=numbers(records["dereddened"] > 0),
         parameters=_parameters(fits, bands),
-        class_peaks=pa.nulls(count, TYPES["class_peaks"]),
-        outlook=pa.nulls(count, TYPES["outlook"]),
+        class_peaks=_class_peaks(fits),
+        outlook=_outlook(fits, band_names),
         known_class=_known_classes(fits.context["known_class"]),
         forecast_version=_repeated(fits.forecast_version, count),
-        band_peaks=_structs(TYPES["band_peaks"], records["n_bands"], band_names, peaks),
+        band_peaks=_structs(TYPES["band_peaks"], records["n_bands"], measured, peaks),
     )
     return {field.name: made[field.name] for field in FIELDS}

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.errors import RainbowError
 from broker_module.fields import STATUSES, FitFields
 from broker_module.fitting.solutions import COORDINATES, ERRORS, VALUES, Fits
+from broker_module.model.flux import BOLOMETRIC_UNIT
 from broker_module.model.rainbow import Evaluation
 from broker_module.record import COUNTS, NUMBERS, PAPER_PARAMETERS
-from broker_module.results.columns import fit_columns
+from broker_module.results.prediction import Prediction, model_flux, predict_band
 
 
 class FittedCurve(FitFields):
@@ -43,9 +45,18 @@ class FittedCurve(FitFields):
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
+        from broker_module.results.columns import fit_columns  # only now is Arrow needed
+
         return {name: column[0].as_py() for name, column in fit_columns(self.fits).items()}
 
     def to_dict(self) -> dict[str, Any]:
+        """Every field by name, as plain Python values.
+
+        Returns
+        -------
+        dict
+            In the packet's order and units, with None for null.
+        """
         return dict(self._fields)
 
     def __dir__(self) -> list[str]:
@@ -60,28 +71,121 @@ class FittedCurve(FitFields):
         """What was fitted after cleaning; outliers that the fit found are marked `rejected`."""
         return self.fits.nights[: self.n_nights]
 
-    def _evaluate(self, mjd: ArrayLike, band: ArrayLike) -> Evaluation:
+    @property
+    def used(self) -> np.ndarray:
+        """For each of `points`, whether the fit used its night; all True if there is no fit."""
+        points, nights = self.points, self.nights[~self.nights["rejected"]]
+        used = np.full(len(points), self.status != "ok")
+        for band in np.unique(nights["band"]):
+            own, dates = points["band"] == band, np.sort(nights["mjd"][nights["band"] == band])
+            following = np.append(dates, np.inf)[
+                dates.searchsorted(points["mjd"][own] - NIGHT_DAYS)
+            ]
+            used[own] |= following <= points["mjd"][own] + NIGHT_DAYS
+        return used
+
+    def _require_fit(self) -> None:
         if self.status != "ok":
             raise RainbowError(f"there is no fitted model: the status is {self.status}")
-        return self.fits.model.evaluate(self.fits.solutions[0, COORDINATES], mjd, band)
+
+    def _evaluate(self, mjd: ArrayLike) -> Evaluation:
+        self._require_fit()
+        return self.fits.model.evaluate(self.fits.solutions[0, COORDINATES], mjd, "ztf_g")
+
+    def _by_band(self, mjd: ArrayLike, band: ArrayLike) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The dates, broadcast against the bands, and a mask of them for each band."""
+        self._require_fit()
+        dates, names = np.broadcast_arrays(np.asarray(mjd, float), np.asarray(band))
+        distinct = list(dict.fromkeys(np.ravel(band).tolist()))
+        self.fits.model.band_numbers(distinct)  # refuses an unknown name
+        return dates, {name: names == name for name in distinct}
+
+    def predict(self, mjd: ArrayLike, band: ArrayLike) -> Prediction:
+        """Forecast the magnitude at any dates, in any band of the model.
+
+        For 30 days after the last exposure this is `outlook`, interpolated. Before, it follows the
+        fitted model and the measurements; after, it fades steadily within a widening interval.
+
+        Parameters
+        ----------
+        mjd : array_like
+            Dates, MJD (TAI).
+        band : str or array_like of str
+            Names such as ``"ztf_g"``, observed yet or not. They broadcast against `mjd`.
+
+        Returns
+        -------
+        Prediction
+            The arrays ``mag``, ``mag_lo`` and ``mag_hi``: AB magnitudes as observed, and the
+            bright and faint ends of their 68% intervals.
+
+        Raises
+        ------
+        RainbowError
+            If there is no fit, or no forecast of magnitudes was trained for the model.
+        """
+        dates, masks = self._by_band(mjd, band)
+        if not self.fits.outlooks.n_bands[0]:
+            raise RainbowError(
+                f"no forecast of magnitudes was trained for {self.fits.model.name}: "
+                "use `flux` for the fitted model, or make one with `rainbow-broker train`"
+            )
+        mags = np.empty((3, *dates.shape))
+        for name, mask in masks.items():
+            mags[:, mask] = predict_band(self.fits, dates[mask], name)
+        return Prediction(*mags)
 
     def flux(self, mjd: ArrayLike, band: ArrayLike) -> np.ndarray:
-        """The fitted model in nJy, as observed: with any extinction and baselines put back."""
-        model, flux = self.fits.model, self._evaluate(mjd, band).flux * self.flux_norm
-        names, ebv = np.asarray(band), self.fits.context[0]["ebv"]
-        numbers = model.band_numbers(names.ravel().tolist()).reshape(names.shape)
-        if ebv > 0:
-            flux = flux * np.exp(-ebv * model.extinction[numbers])
-        if model.baselines:
-            fitted, baselines = self.fits.band_fits[: self.n_bands], np.zeros(len(model.bands))
-            baselines[fitted["band"]] = np.nan_to_num(fitted["baseline"])
-            flux = flux + baselines[numbers]
-        return flux
+        """The fitted model as observed, with any extinction and baselines put back.
+
+        After the last exposure, `predict` is the better guide.
+
+        Parameters
+        ----------
+        mjd : array_like
+            Dates, MJD (TAI).
+        band : str or array_like of str
+            Names such as ``"ztf_g"``. They broadcast against `mjd`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Flux density, nJy.
+        """
+        dates, masks = self._by_band(mjd, band)
+        fitted, flux = self.fits.band_fits[: self.n_bands], np.empty(dates.shape)
+        for name, mask in masks.items():
+            own = fitted["band"] == self.fits.model.band_names.index(name)
+            baseline = np.nansum(fitted["baseline"][own])
+            flux[mask] = model_flux(self.fits, dates[mask], name)[0] + baseline
+        return flux[()]
 
     def temperature_at(self, mjd: ArrayLike) -> np.ndarray:
-        """The fitted temperature, K."""
-        return self._evaluate(mjd, "ztf_g").temperature
+        """The fitted temperature.
+
+        Parameters
+        ----------
+        mjd : array_like
+            Dates, MJD (TAI).
+
+        Returns
+        -------
+        numpy.ndarray
+            K, in the observer's frame.
+        """
+        return self._evaluate(mjd).temperature
 
     def bolometric_at(self, mjd: ArrayLike) -> np.ndarray:
-        """The fitted bolometric flux, erg/s/cm^2."""
-        return self._evaluate(mjd, "ztf_g").bolometric * self.flux_norm * 1e15 * 1e-32
+        """The fitted bolometric flux.
+
+        Parameters
+        ----------
+        mjd : array_like
+            Dates, MJD (TAI).
+
+        Returns
+        -------
+        numpy.ndarray
+            erg/s/cm^2.
+        """
+        return self._evaluate(mjd).bolometric * self.flux_norm * BOLOMETRIC_UNIT

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from functools import lru_cache
 
 import numpy as np
@@ -12,27 +11,11 @@ from broker_module.cleaning.nights import NIGHT
 from broker_module.fitting.curves import solve_curves
 from broker_module.fitting.recipe import make_recipe
 from broker_module.fitting.solutions import BAND_FIT, COVARIANCE, Fits
-from broker_module.forecast.peak import forecast
+from broker_module.forecast.batch import forecast
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import Curves, unknown_context
 from broker_module.record import BLANK
-
-
-class _Scratch(threading.local):
-    """Each thread's working memory, grown to its longest curve."""
-
-    def __init__(self) -> None:
-        self.longest = 0
-
-    def reserve(self, longest: int) -> _Scratch:
-        if longest >= self.longest:
-            self.longest = longest = longest + 64
-            self.exposures, self.spare = np.empty(longest, NIGHT), np.empty(2 * longest + 256)
-        return self
-
-
-_SCRATCH = _Scratch()
 
 
 @lru_cache(maxsize=32)
@@ -51,14 +34,12 @@ def solve(
     count, size = len(offsets) - 1, len(model.parameter_names)
     context = unknown_context(count) if context is None else context
     recipe = recipe_of(model) if recipe is None else recipe
-    scratch = _SCRATCH.reserve(len(points) if count < 2 else int(np.diff(offsets).max()))
     records, nights = BLANK.repeat(count), np.empty(len(points), NIGHT)
     solutions = np.empty((count, COVARIANCE + size, size))
     solutions.fill(np.nan)
     band_fits = np.empty(min(len(points), count * len(model.bands)), BAND_FIT)
-    spare = scratch.spare
 
-    clean_curves(points, offsets, context, recipe, scratch.exposures, spare, nights, records)
+    clean_curves(points, offsets, context, recipe, nights, records)
     fits = Fits(model, records, solutions, band_fits, nights, offsets, context)
     solve_curves(fits, recipe)
     return fits

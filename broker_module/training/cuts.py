@@ -8,6 +8,12 @@ from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.training.peaks import SEASON_GAP
 
 
+def pivot_of(points: np.ndarray, peak_mjd: float) -> float:
+    """The date of the peak or, where that is NaN, of the most surely brightest detection."""
+    brightest = ((points["flux"] - points["flux_err"]) * points["detected"]).argmax()
+    return peak_mjd if np.isfinite(peak_mjd) else points["mjd"][brightest]
+
+
 def detections_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
     """The places of the transient's own detections.
 

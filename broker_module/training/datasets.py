@@ -1,298 +1,67 @@
-"""The public sets of light curves, read from a data folder (docs/forecast.md has its layout)."""
+"""The public sets of light curves, read from a data folder (docs/data.md has its layout)."""
 
 from __future__ import annotations
 
-import csv
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Callable
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from broker_module.desk.bands import VEGA_OFFSETS
 from broker_module.errors import InputError
-from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT
-from broker_module.training.sample import OBJECT, Sample, assemble, magnitude_to_flux, records
+from broker_module.training.catalogs import read_bts, read_hsf, read_slsn, read_yse
+from broker_module.training.labelled import LABELLED, read_labelled
+from broker_module.training.sample import Sample
+from broker_module.training.simulations import read_elasticc, read_plasticc
 from broker_module.training.split import held_out_half, split_of
+from broker_module.training.tables import columns_of
 
-FLUXCAL = 10 ** (0.4 * (31.4 - 27.5))  # nJy
+SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
+    "bts": ("real_sne/ztf_bts", read_bts),
+    "yse": ("real_sne/yse_dr1", read_yse),
+    "slsn": ("real_sne/slsn_catalog", read_slsn),
+    "hsf": ("real_sne/hsf_atlas_ztf", read_hsf),
+    "plasticc": ("plasticc", read_plasticc),
+    "plasticc_test": ("plasticc", partial(read_plasticc, name="plasticc_test", prefix="test5000_")),
+    "elasticc": ("elasticc", read_elasticc),
+    **{name: (f"labelled/{name}", read_labelled) for name in LABELLED},
+}
+_FILES = {"hsf": "*/all.phot", "plasticc_test": "test5000_*", "elasticc": "alerts_tutorial_*"}
+SAME_SOURCE_DEGREES = 2 / 3600
+SIMULATED = ("plasticc", "plasticc_test", "elasticc", "mallorn")
 
+# How a catalogue's class begins, in any letter case
 _GROUPS = {
     "SLSN": "SLSN",
     "TDE": "TDE",
-    "Ia": "(SN ?)?Ia",
-    "II": "(SN ?)?II",
-    "Ibc": "(SN ?)?I[bc]",
-    "AGN": "AGN",
-    "star": "RR Lyrae|M dwarf|eclipsing|Mira|microlens",
+    "Ia": "(SN[ _-]?)?Ia",
+    "II": "(SN[ _-]?)?II",
+    "Ibc": "(SN[ _-]?)?I[bc]",
+    "AGN": "AGN|QSO|quasar|blazar|Seyfert",
+    "star": "(var(iable)? ?)?star|CV|(dwarf )?nova|RR Lyrae|M dwarf|eclipsing|Mira|microlens",
     "unknown": "(SN)?$",
 }
-_PLASTICC_CLASSES = {
-    90: "SN Ia", 67: "SN Ia-91bg", 52: "SN Iax", 42: "SN II", 62: "SN Ibc", 95: "SLSN-I",
-    15: "TDE", 64: "kilonova", 88: "AGN", 92: "RR Lyrae", 65: "M dwarf", 16: "eclipsing binary",
-    53: "Mira", 6: "microlens",
-}  # fmt: skip
 
 
 def group_of(labels: Iterable[str]) -> list[str]:
     """The broad class of each catalogue class, such as `Ibc` for `SN Ic-BL`."""
     return [
         next((group for group, start in _GROUPS.items() if re.match(start, label, re.I)), "other")
-        for label in labels
+        for label in map(str.strip, labels)
     ]
 
 
-def columns_of(table: pa.Table) -> dict[str, np.ndarray]:
-    """A table's flat columns, with missing strings empty and missing numbers NaN."""
-    return {
-        name: np.array(column.fill_null("").to_pylist(), str)
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-        else column.to_numpy()
-        for name, column in zip(table.column_names, table.columns)
-    }
-
-
-def band_codes(names: np.ndarray, bands: Mapping[str, str]) -> np.ndarray:
-    """Positions in BANDS; one past its end for a name that `bands` lacks."""
-    unique, inverse = np.unique(names, return_inverse=True)
-    codes = [BANDS.index(bands[name]) if name in bands else len(BANDS) for name in unique]
-    return np.array(codes, int)[inverse]
-
-
-def _read(folder: Path, prefix: str = "") -> list[dict[str, np.ndarray]]:
+def present(data: Path) -> list[str]:
+    """The names of the sets that the folder holds."""
     return [
-        columns_of(pq.read_table(folder / f"{prefix}{name}.parquet"))
-        for name in ("metadata", "lightcurves")
+        name
+        for name, (place, _) in SETS.items()
+        if any((data / place).glob(_FILES.get(name, "metadata.parquet")))
     ]
-
-
-def _degrees(sexagesimal: str) -> float:
-    whole, minutes, seconds = (abs(float(part)) for part in sexagesimal.split(":"))
-    return (whole + minutes / 60 + seconds / 3600) * (-1 if sexagesimal[0] == "-" else 1)
-
-
-def _bts(folder: Path) -> Sample:
-    meta, rows = _read(folder)
-    objects = records(
-        OBJECT,
-        object_id=meta["object_id"],
-        name=[name[2:] for name in meta["IAUID"]],
-        label=meta["type"],
-        ra=[15 * _degrees(ra) for ra in meta["RA"]],
-        dec=[_degrees(dec) for dec in meta["Dec"]],
-        redshift=meta["redshift"],
-        ebv=meta["A_V"] / 3.1,
-        catalog_peak_mjd=meta["peak_mjd"],
-    )
-    points = records(
-        POINT,
-        mjd=rows["mjd"],
-        **magnitude_to_flux(rows["mag"], rows["mag_err"]),
-        band=band_codes(rows["band"], {"g": "ztf_g", "R": "ztf_r", "i": "ztf_i"}),
-        kind=DETECTION,
-        detected=True,
-    )
-    return assemble("bts", objects, rows["object_id"], points)
-
-
-def _yse(folder: Path) -> Sample:
-    meta, rows = _read(folder)
-    objects = records(
-        OBJECT,
-        object_id=meta["object_id"],
-        name=meta["object_id"],
-        label=meta["spec_class"],
-        ra=meta["ra"],
-        dec=meta["dec"],
-        redshift=meta["redshift"],
-        ebv=meta["mwebv"],
-        catalog_peak_mjd=meta["search_peakmjd"],
-        fitted_peak_mjd=meta["bayesn_t0"],
-        fitted_peak_err=meta["bayesn_t0_err"],
-    )
-    bands = {"X": "ztf_g", "Y": "ztf_r", **{name: f"ps1_{name}" for name in "griz"}}
-    points = records(
-        POINT,
-        mjd=rows["mjd"],
-        flux=rows["flux"] * FLUXCAL,
-        flux_err=rows["flux_err"] * FLUXCAL,
-        band=band_codes(rows["band"], bands),
-        kind=DETECTION,  # only significant points were released, so none stands for a quiet night
-        detected=rows["flux"] >= DETECTION_SNR * rows["flux_err"],
-    )
-    return assemble("yse", objects, rows["object_id"], points)
-
-
-def _slsn(folder: Path) -> Sample:
-    meta, rows = _read(folder)
-    objects = records(
-        OBJECT,
-        object_id=meta["object_id"],
-        name=meta["object_id"],
-        label="SLSN-I",
-        ra=meta["RA_deg"],
-        dec=meta["DEC_deg"],
-        redshift=meta["Redshift"],
-        ebv=meta["EBV"],
-        catalog_peak_mjd=meta["peak_mjd"],
-    )
-    # Follow-up telescopes get the nearest passband that we have; ultraviolet and infrared go.
-    bands = {"cyan": "atlas_c", "orange": "atlas_o", "u": "lsst_u"}
-    bands.update({name: f"ps1_{name}" for name in "grizyw"})
-    bands.update({name: f"bessell_{name.lower()}" for name in "UBVRI"})
-    band = band_codes(rows["band"], bands)
-    at_palomar = band_codes(rows["band"], {name: f"ztf_{name.lower()}" for name in "griR"})
-    band = np.where(rows["telescope"] == "P48", at_palomar, band)
-    band[rows["ignore"] | (rows["telescope"] == "Swift")] = len(BANDS)
-
-    # Some rows are given only dereddened: redden them as the others of their band are.
-    mag = rows["mag_raw"].copy()
-    ebv_of = dict(zip(meta["object_id"], meta["EBV"]))
-    ebv = np.array([ebv_of[name] for name in rows["object_id"]])
-    for name in bands:
-        known, lacking = ((rows["band"] == name) & (np.isnan(mag) == gap) for gap in (False, True))
-        ratio = np.median((mag - rows["mag"])[known] / ebv[known]) if known.any() else 0
-        mag[lacking] = (rows["mag"] + ratio * ebv)[lacking]
-        mag[(rows["band"] == name) & (rows["system"] == "Vega")] += VEGA_OFFSETS.get(bands[name], 0)
-
-    limit = rows["upper_limit"]
-    fluxes = magnitude_to_flux(mag, rows["mag_err"])
-    fluxes["flux_err"][limit] = fluxes["flux"][limit] / DETECTION_SNR
-    kind = np.where(limit, LIMIT, DETECTION)
-    points = records(POINT, mjd=rows["mjd"], **fluxes, band=band, kind=kind, detected=~limit)
-    return assemble("slsn", objects, rows["object_id"], points)
-
-
-def _hsf(folder: Path) -> Sample:
-    def read(path: Path) -> list[dict[str, str]]:
-        header, *lines = path.read_text(encoding="utf-8").splitlines()
-        return list(csv.DictReader(lines, header.split(), delimiter=" "))
-
-    names = sorted(path.parent.name for path in folder.glob("*/all.phot"))
-    rows = [{**row, "id": name} for name in names for row in read(folder / name / "all.phot")]
-    fits = [  # the SALT fit to the most optical bands
-        max(
-            (fit for fit in read(folder / name / "salt_fits.dat") if "J" not in fit["bps_used"]),
-            key=lambda fit: (fit["success"] == "True", len(fit["bps_used"])),
-        )
-        for name in names
-    ]
-    peaks = [float(fit["t0"]) for fit in fits]
-    objects = records(
-        OBJECT,
-        object_id=names,
-        name=names,
-        label="SN Ia",
-        catalog_peak_mjd=peaks,
-        fitted_peak_mjd=peaks,
-        fitted_peak_err=[float(fit["e_t0"]) for fit in fits],
-    )
-    column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    mjd, flux, error, zero = (
-        column[name].astype(float) for name in ("mjd", "flux", "fluxerr", "zp")
-    )
-    unit = 10 ** (0.4 * (31.4 - zero))
-    bands = {"c": "atlas_c", "o": "atlas_o", "ztfg": "ztf_g", "ztfr": "ztf_r", "g": "ps1_g"}
-    points = records(
-        POINT,
-        mjd=mjd,
-        flux=flux * unit,
-        flux_err=error * unit,
-        band=band_codes(column["bandpass"], bands),
-        kind=np.where(np.isin(column["bandpass"], ["c", "o"]), FORCED, DETECTION),
-        detected=flux >= DETECTION_SNR * error,
-    )
-    return assemble("hsf", objects, column["id"], points)
-
-
-def _plasticc(folder: Path, name: str = "plasticc", prefix: str = "") -> Sample:
-    meta, rows = _read(folder, prefix)
-    label = np.array([_PLASTICC_CLASSES[target] for target in meta["true_target"]])
-    reference = meta.get("true_peakmjd", np.nan)
-    guessed = np.where(meta["hostgal_specz"] > 0, meta["hostgal_specz"], meta["hostgal_photoz"])
-    objects = records(
-        OBJECT,
-        object_id=meta["object_id"],
-        name=[f"plasticc{number}" for number in meta["object_id"]],
-        label=label,
-        ra=meta["ra"],
-        dec=meta["decl"],
-        redshift=meta.get("true_z", guessed),
-        ebv=0.0,
-        catalog_peak_mjd=reference,
-        fitted_peak_mjd=np.where(label == "SN Ia", reference, np.nan),
-        fitted_peak_err=0.0,
-        deep_field=meta["ddf"],
-    )
-    points = records(
-        POINT,
-        mjd=rows["mjd"],
-        flux=rows["flux"] * FLUXCAL,
-        flux_err=rows["flux_err"] * FLUXCAL,
-        band=rows["passband"] + BANDS.index("lsst_u"),
-        kind=FORCED,
-        detected=rows["detected"],
-    )
-    return assemble(name, objects, rows["object_id"], points)
-
-
-def _elasticc(folder: Path) -> Sample:
-    """Each object's alerts merged: a curve ends at its last alert, often before the peak."""
-    sources = {"prvDiaForcedSources": FORCED, "prvDiaSources": DETECTION, "diaSource": DETECTION}
-    truth = ["SNID", "GENTYPE", "RA", "DEC", "ZHELIO", "MWEBV", "PEAKMJD"]
-    bands = {name: f"lsst_{name.lower()}" for name in "ugrizY"}
-    files = [pq.read_table(p, columns=[*truth, *sources]) for p in sorted(folder.glob("*.parquet"))]
-    owners, points = [], []
-    for source, kind in sources.items():
-        for alerts in files:
-            rows, owner = alerts[source].combine_chunks(), alerts["SNID"].to_numpy()
-            if pa.types.is_list(rows.type):
-                rows, owner = rows.flatten(), owner[rows.value_parent_indices().to_numpy()]
-            column = dict(zip((field.name for field in rows.type), rows.flatten()))
-            filters = column["filterName"].dictionary_encode()
-            codes = band_codes(np.array(filters.dictionary.to_pylist()), bands)
-            owners.append(owner)
-            points.append(
-                records(
-                    POINT,
-                    mjd=column["midPointTai"].to_numpy(),
-                    flux=column["psFlux"].to_numpy(),  # already nJy: it agrees with PEAKMAG
-                    flux_err=column["psFluxErr"].to_numpy(),
-                    band=codes[filters.indices.to_numpy()],
-                    kind=kind,
-                    detected=kind == DETECTION,
-                )
-            )
-    meta = {name: np.concatenate([alerts[name].to_numpy() for alerts in files]) for name in truth}
-    is_ia = meta["GENTYPE"] == 10
-    objects = records(
-        OBJECT,
-        object_id=meta["SNID"],
-        name=[f"elasticc{number}" for number in meta["SNID"]],
-        label=np.where(is_ia, "SN Ia", "SN II"),
-        ra=meta["RA"],
-        dec=meta["DEC"],
-        redshift=meta["ZHELIO"],
-        ebv=meta["MWEBV"],
-        catalog_peak_mjd=meta["PEAKMJD"],
-        fitted_peak_mjd=np.where(is_ia, meta["PEAKMJD"], np.nan),
-        fitted_peak_err=0.0,
-    )[np.unique(meta["SNID"], return_index=True)[1]]
-    return assemble("elasticc", objects, np.concatenate(owners), np.concatenate(points))
-
-
-SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
-    "bts": ("real_sne/ztf_bts", _bts),
-    "yse": ("real_sne/yse_dr1", _yse),
-    "slsn": ("real_sne/slsn_catalog", _slsn),
-    "hsf": ("real_sne/hsf_atlas_ztf", _hsf),
-    "plasticc": ("plasticc", _plasticc),
-    "plasticc_test": ("plasticc", lambda folder: _plasticc(folder, "plasticc_test", "test5000_")),
-    "elasticc": ("elasticc", _elasticc),
-}
 
 
 def load(data: str | Path, name: str) -> Sample:
@@ -303,12 +72,44 @@ def load(data: str | Path, name: str) -> Sample:
     return classified(reader(Path(data, place)), Path(data))
 
 
+def _metadata(data: Path, name: str) -> dict[str, np.ndarray]:
+    path = data / SETS[name][0] / "metadata.parquet"
+    return columns_of(pq.read_table(path)) if path.is_file() else {}
+
+
+@cache
+def common_names(data: Path) -> dict[str, str]:
+    """The IAU name, which decides the split, of each source that the sets also call otherwise."""
+    names: dict[str, str] = {}
+    places: list[tuple[str, float, float]] = []
+    if bts := _metadata(data, "bts"):
+        names.update(zip(bts["object_id"], (name[2:] for name in bts["IAUID"])))
+    if slsn := _metadata(data, "slsn"):
+        names.update(zip(slsn["object_id"], slsn["object_id"]))
+        places += zip(slsn["object_id"], slsn["RA_deg"], slsn["DEC_deg"])
+    for meta in filter(None, (_metadata(data, name) for name in LABELLED)):
+        ids = meta["object_id"]
+        for own, iau, ztf in zip(ids, meta["iau_name"], meta.get("ztf_id", ids)):
+            if isinstance(iau, str) and iau:
+                names[own] = names.setdefault(ztf or own, iau)
+        places += zip(ids, meta["ra"].astype(float), meta["dec"].astype(float))
+
+    # A source with no such name takes that of another at its position.
+    places = sorted((place for place in places if np.isfinite(place[2])), key=lambda p: p[2])
+    for i, (own, ra, dec) in enumerate(places):
+        for other, other_ra, other_dec in places[max(i - 10, 0) : i + 10]:
+            apart = math.hypot((ra - other_ra) * math.cos(math.radians(dec)), dec - other_dec)
+            if apart < SAME_SOURCE_DEGREES and other in names:
+                names.setdefault(own, names[other])
+    return names
+
+
 def classified(sample: Sample, data: Path) -> Sample:
     """Fill in `group` and `split`, and give YSE's objects their fitted peak in whichever set."""
-    objects = sample.objects
+    objects, common = sample.objects, common_names(data)
+    objects["name"] = [common.get(name, name) for name in objects["name"]]
     held_out: frozenset[str] = frozenset()
-    if (data / SETS["yse"][0]).is_dir():
-        yse = columns_of(pq.read_table(data / SETS["yse"][0] / "metadata.parquet"))
+    if yse := _metadata(data, "yse"):
         held_out = held_out_half(yse["object_id"][yse["spec_class_broad"] == "SN Ia"])
         _, ours, theirs = np.intersect1d(objects["name"], yse["object_id"], return_indices=True)
         lacking = np.isnan(objects["fitted_peak_mjd"][ours])

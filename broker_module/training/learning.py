@@ -1,144 +1,164 @@
-"""Fit the forecast's network by quantile regression: plain numpy, and Adam."""
+"""Minimise the loss with AdamW, and write the result as the forecast's two networks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
-from broker_module.forecast.network import (
-    BRIGHTENING,
-    FIRST_GAP,
-    LEVELS,
-    MIDDLE,
-    N_ANCHORS,
-    OFFSET,
-    OFFSET_DAYS,
-    OUTPUT_BOUND,
-    WIDTHS,
-    Network,
+from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
+from broker_module.forecast.network import Network
+from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS, SUMMARY
+from broker_module.training.examples import Examples
+from broker_module.training.loss import (
+    STEADINESS,
+    WEIGHTS,
+    Forecasts,
+    Inputs,
+    Layers,
+    forecasts,
+    losses,
+    squash,
+    unsteadiness,
 )
 
+CURVE_WIDTHS, BAND_WIDTHS = (128, 128, 128), (64,)  # of the hidden layers
 BATCH = 512
-PAIRS = 96  # of a batch's rows come first with their twins
-STEADINESS = 3.0  # how hard a forecast and its twin's are pulled together, beyond _SLACK_DAYS
-_SLACK_DAYS = 0.3
-RATE = 4e-3
-DECAY = 0.1
-JITTER = 0.2  # noise on the inputs, in their own standard deviations
-_MAG_WEIGHT = 1.0
-_MAG_SCALE = 0.03  # the loss on magnitudes is absolute beyond this, and quadratic within
+PAIRS = 32  # of a batch's rows are spoiled twins, and as many their originals
+RATE, DECAY = 3e-3, 0.1
+JITTER = 0.15  # noise on the curve network's inputs, in their own standard deviations
+DROPOUT = 0.05
+STEPS_A_CALL = 100
+_NOISE_ROWS = 16 * BATCH  # noise is drawn once and reused: drawing it costs as much as a step
 
 
-class Examples(NamedTuple):
-    """One row an alert, in float32. Times count from the alert."""
+class Scaling(NamedTuple):
+    """From raw features to a first layer's inputs."""
 
-    features: np.ndarray
-    anchors: np.ndarray
-    days_to_peak: np.ndarray
-    brightening: np.ndarray  # magnitudes, from the brightest point so far; NaN if unknown
-    is_twin: np.ndarray  # 1 where the row is the one before it, with some points spoiled
+    scales: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
 
+    @staticmethod
+    def of(features: np.ndarray, scales: np.ndarray) -> Scaling:
+        some = features.reshape(-1, len(scales))[:: 1 + len(features) // 100_000]
+        values = squash(np.nan_to_num(some * scales, posinf=0, neginf=0), np)
+        low, high = np.quantile(values, (0.001, 0.999), axis=0)
+        values = values.clip(low, high)
+        parts = (scales, low, high, values.mean(axis=0), values.std(axis=0) + 0.02)
+        return Scaling(*(part.astype(np.float32) for part in parts))
 
-def forward(layers: list[np.ndarray], inputs: np.ndarray) -> list[np.ndarray]:
-    """Each layer's values, the inputs first. A layer's last row is its bias."""
-    values = [inputs]
-    for layer in layers:
-        values.append(values[-1] @ layer[:-1] + layer[-1])
-        if layer is not layers[-1]:
-            np.maximum(values[-1], 0, out=values[-1])
-    return values
-
-
-# Which gaps lie between the median and each quantile, and on which side
-_SIDES = np.array(
-    [
-        [(MIDDLE <= gap < level) - (level <= gap < MIDDLE) for level in range(len(LEVELS))]
-        for gap in range(len(LEVELS) - 1)
-    ],
-    np.float32,
-)
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        scaled = np.empty_like(features)
+        for start in range(0, len(features), 2000):  # in pieces that stay in the cache
+            values = np.nan_to_num(features[start : start + 2000] * self.scales, posinf=0, neginf=0)
+            values = squash(values, np).clip(self.low, self.high)
+            scaled[start : start + 2000] = (values - self.mean) / self.spread
+        return scaled
 
 
-def quantiles_of(outputs: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The quantiles of the days to peak, with the anchors' shares and the gaps that make them."""
-    outputs = outputs.clip(-OUTPUT_BOUND, OUTPUT_BOUND)
-    shares = np.exp(outputs[:, :N_ANCHORS])
-    shares /= shares.sum(axis=1, keepdims=True)
-    median = (shares * anchors).sum(axis=1) + OFFSET_DAYS * np.sinh(outputs[:, OFFSET])
-    gaps = np.exp(outputs[:, FIRST_GAP:BRIGHTENING])
-    return median[:, None] + gaps @ _SIDES, shares, gaps
+class Learner:
+    """Both networks, as they are while they learn."""
+
+    def __init__(self, examples: Examples, classes: bool, rng: np.random.Generator) -> None:
+        self.classes, self.rng = classes, rng
+        self.curve_scaling = Scaling.of(examples.features, FEATURES.scales)
+        self.band_scaling = Scaling.of(examples.band_features, BAND_FEATURES.scales[len(SUMMARY) :])
+        self.layers = Layers(
+            _random_layers((FEATURES.width, *CURVE_WIDTHS, len(OUTPUTS.names) + 1), rng),
+            _random_layers((BAND_FEATURES.width, *BAND_WIDTHS, len(BAND_OUTPUTS.names)), rng),
+        )
+
+    def _inputs(self, examples: Examples) -> Inputs:
+        return Inputs(
+            self.curve_scaling(examples.features), self.band_scaling(examples.band_features)
+        )
+
+    def forecasts(self, examples: Examples) -> Forecasts:
+        """What the networks now say of the examples, as numpy arrays."""
+        return jax.device_get(jax.jit(forecasts)(self.layers, self._inputs(examples), examples))
+
+    def learn(self, examples: Examples, steps: int, advance: Callable[[int], None]) -> None:
+        """Take `steps` batches, at a rate that rises briefly and then falls to nothing."""
+        rng, n_calls = self.rng, -(-steps // STEPS_A_CALL)
+        steps = n_calls * STEPS_A_CALL
+        rate = optax.warmup_cosine_decay_schedule(0, RATE, steps // 30, steps)
+        adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY, mask=None)
+        optimiser = optax.chain(optax.clip_by_global_norm(2.0), adam)
+        jitter = rng.normal(0, JITTER, (_NOISE_ROWS, FEATURES.width)).astype("f4")
+        masks = [
+            (rng.random((_NOISE_ROWS, n)) > DROPOUT) / (1 - DROPOUT) for n in CURVE_WIDTHS[:-1]
+        ]
+        noise = jax.device_put([jitter, *(mask.astype("f4") for mask in masks)])
+        data = jax.device_put((self._inputs(examples), examples._replace(features=examples.kind)))
+
+        def loss(layers: Layers, inputs: Inputs, batch: Examples, noise: list[Any]) -> Any:
+            found = forecasts(
+                layers, inputs._replace(curve=inputs.curve + noise[0]), batch, noise[1:]
+            )
+            parts = losses(found, batch, self.classes)
+            total = sum(WEIGHTS[name] * part.mean() for name, part in parts.items())
+            return total + STEADINESS * unsteadiness(found, batch, PAIRS).mean()
+
+        @jax.jit
+        def take_steps(state: Any, data: Any, noise: Any, draws: Any) -> Any:
+            def take_step(state: Any, draw: Any) -> tuple[Any, None]:
+                (layers, moments), (rows, noise_rows) = state, draw
+                inputs, batch = jax.tree.map(lambda column: column[rows], data)
+                slopes = jax.grad(loss)(layers, inputs, batch, [n[noise_rows] for n in noise])
+                updates, moments = optimiser.update(slopes, moments, layers)
+                return (optax.apply_updates(layers, updates), moments), None
+
+            return jax.lax.scan(take_step, state, draws)[0]
+
+        layers = jax.tree.map(jnp.asarray, self.layers)
+        state, twins = (layers, optimiser.init(layers)), np.flatnonzero(examples.is_twin)
+        for _ in range(n_calls):
+            rows = rng.integers(len(examples.kind), size=(STEPS_A_CALL, BATCH))
+            noise_rows = rng.integers(_NOISE_ROWS, size=rows.shape)
+            if len(twins):  # a twin follows its original, and shares its noise
+                rows[:, :PAIRS] = rng.choice(twins, (STEPS_A_CALL, PAIRS))
+                rows[:, PAIRS : 2 * PAIRS] = rows[:, :PAIRS] - 1
+                noise_rows[:, PAIRS : 2 * PAIRS] = noise_rows[:, :PAIRS]
+            state = jax.block_until_ready(take_steps(state, data, noise, (rows, noise_rows)))
+            advance(STEPS_A_CALL)
+        self.layers = jax.tree.map(np.array, state[0])
+
+    def networks(self) -> tuple[Network, Network]:
+        """The curve network and the band network, each taking its features as they are squashed."""
+        outputs = [name for name in OUTPUTS.names if self.classes or "class_odds" not in name]
+        last = self.layers.curve[-1][:, [OUTPUTS.names.index(name) for name in outputs]]
+        curve_layers = [*self.layers.curve[:-1], last]
+        summary = np.ones(len(SUMMARY), np.float32)
+        unscaled = Scaling(summary, -100 * summary, 100 * summary, 0 * summary, summary)
+        band_scaling = Scaling(*map(np.append, unscaled, self.band_scaling))
+        return (
+            _network(FEATURES.names, tuple(outputs), self.curve_scaling, curve_layers),
+            _network(BAND_FEATURES.names, BAND_OUTPUTS.names, band_scaling, self.layers.band),
+        )
 
 
-def _loss_slopes(outputs: np.ndarray, batch: Examples) -> np.ndarray:
-    """The derivative of the loss by each output.
-
-    The pinball loss is divided by a power of the forecast's own width. That depends only on what
-    the network sees, so the quantiles stay unbiased, and hopeless alerts do not drown the rest.
-    """
-    quantiles, shares, gaps = quantiles_of(outputs, batch.anchors)
-    scale = (gaps[:, MIDDLE - 1 : MIDDLE + 1].sum(axis=1, keepdims=True) + 1) ** -0.8
-    by_quantile = ((quantiles > batch.days_to_peak[:, None]) - LEVELS.astype(np.float32)) * scale
-    by_median = by_quantile.sum(axis=1, keepdims=True)
-    miss = quantiles[: 2 * PAIRS, MIDDLE] - batch.days_to_peak[: 2 * PAIRS]
-    apart = (miss[:PAIRS] - miss[PAIRS:]) * batch.is_twin[:PAIRS]
-    pull = STEADINESS * np.sign(apart) * (np.abs(apart) > _SLACK_DAYS) * scale[PAIRS : 2 * PAIRS, 0]
-    by_median[: 2 * PAIRS, 0] += np.concatenate([pull, -pull])
-    slopes = np.zeros_like(outputs)
-    mixed = (shares * batch.anchors).sum(axis=1, keepdims=True)
-    slopes[:, :N_ANCHORS] = (by_median * shares * (batch.anchors - mixed)).clip(-10, 10)
-    slopes[:, OFFSET] = by_median[:, 0] * OFFSET_DAYS * np.cosh(outputs[:, OFFSET].clip(-4, 4))
-    slopes[:, FIRST_GAP:BRIGHTENING] = by_quantile @ _SIDES.T * gaps
-    miss = np.nan_to_num(outputs[:, BRIGHTENING] - batch.brightening)
-    slopes[:, BRIGHTENING] = _MAG_WEIGHT * (miss / _MAG_SCALE).clip(-1, 1)
-    slopes[(np.abs(outputs) > OUTPUT_BOUND) & (slopes * outputs < 0)] = 0
-    return slopes / len(outputs)
-
-
-def learn(
-    examples: Examples, steps: int, rng: np.random.Generator, advance: Callable[[int], None]
-) -> Network:
-    """Train a network on `steps` batches, calling `advance` after each."""
-    low, high = np.quantile(examples.features[:100_000], (0.001, 0.999), axis=0).astype(np.float32)
-    inputs = examples.features.clip(low, high)
-    mean, spread = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float) + 0.02
-    inputs -= mean
-    inputs /= spread
-    data = examples._replace(features=inputs)
-
-    layers = []
-    for n_in, n_out in zip(WIDTHS, WIDTHS[1:]):
-        weights = rng.normal(0, np.sqrt(1 / n_in), (n_in, n_out))
-        layers.append(np.vstack([weights, np.zeros(n_out)]).astype(np.float32))
+def _random_layers(widths: tuple[int, ...], rng: np.random.Generator) -> list[np.ndarray]:
+    layers = [
+        np.vstack([rng.normal(0, np.sqrt(1 / n_in), (n_in, n_out)), np.zeros(n_out)]).astype("f4")
+        for n_in, n_out in zip(widths, widths[1:])
+    ]
     layers[-1] *= 0.1
-    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    return layers
 
-    jitter = rng.normal(0, JITTER, (BATCH, WIDTHS[0])).astype(np.float32)
-    twins = np.flatnonzero(data.is_twin)
-    for step in range(1, steps + 1):
-        rows = rng.integers(len(inputs), size=BATCH)
-        if len(twins):
-            rows[:PAIRS] = rng.choice(twins, PAIRS)
-            rows[PAIRS : 2 * PAIRS] = rows[:PAIRS] - 1
-        batch = Examples(*(column[rows] for column in data))
-        noise = np.roll(jitter, step, 0)
-        noise[:PAIRS] = noise[PAIRS : 2 * PAIRS]
-        values = forward(layers, batch.features + noise)
-        slopes = _loss_slopes(values[-1], batch)
-        rate = float(RATE * min(step / 200, 1, 1.5 * (1 - (step - 1) / steps)))
-        for k in reversed(range(len(layers))):
-            gradient = np.vstack([values[k].T @ slopes, slopes.sum(axis=0)])
-            if k:
-                slopes = slopes @ layers[k][:-1].T * (values[k] > 0)
-            means[k] += 0.1 * (gradient + 1e-20 - means[k])  # the constants keep off subnormals
-            squares[k] += 0.01 * (gradient**2 + 1e-16 - squares[k])
-            layers[k][:-1] *= 1 - rate * DECAY
-            layers[k] -= rate * means[k] / np.sqrt(squares[k] / (1 - 0.99**step))
-        advance(1)
 
-    layers[0][:-1] /= spread[:, None]
-    layers[0][-1] -= mean @ layers[0][:-1]
-    for layer in layers:
-        layer[np.abs(layer) < 1e-8] = 0
-    return Network(low, high, layers)
+def _network(
+    inputs: tuple[str, ...], outputs: tuple[str, ...], scaling: Scaling, layers: list[np.ndarray]
+) -> Network:
+    """Fold the standardising into the first layer, and drop the padding's rows."""
+    n = len(inputs)
+    weights = layers[0][:n] / scaling.spread[:n, None]
+    first = np.vstack([weights, layers[0][-1] - scaling.mean[:n] @ weights])
+    layers = [np.where(abs(layer) < 1e-8, 0, layer).astype("f4") for layer in (first, *layers[1:])]
+    return Network(inputs, outputs, scaling.low[:n], scaling.high[:n], layers)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from broker_module.photometry import AB_ZERO_POINT, BANDS, KINDS, POINT, Curves
+from broker_module.photometry import BANDS, FLUX_PER_MAG, KINDS, POINT, Curves, flux_of
 
 # Numbers are NaN, and strings empty, where a catalogue does not say.
 OBJECT = np.dtype(
@@ -78,8 +78,8 @@ def records(dtype: np.dtype, **columns: Any) -> np.ndarray:
 
 def magnitude_to_flux(mag: np.ndarray, mag_err: np.ndarray) -> dict[str, np.ndarray]:
     """The `flux` and `flux_err` columns, nJy, of AB magnitudes."""
-    flux = 10 ** (0.4 * (AB_ZERO_POINT - mag))
-    return {"flux": flux, "flux_err": flux * mag_err * 0.4 * np.log(10)}
+    flux = flux_of(mag)
+    return {"flux": flux, "flux_err": flux * mag_err * FLUX_PER_MAG}
 
 
 def assemble(name: str, objects: np.ndarray, owners: np.ndarray, points: np.ndarray) -> Sample:

@@ -15,8 +15,9 @@ from broker_module.desk.conventions import Conventions
 from broker_module.desk.tables import TableReader, blamed_on
 from broker_module.errors import InputError
 from broker_module.photometry import POINT
-from broker_module.training.datasets import SETS, classified, columns_of, load
+from broker_module.training.datasets import classified, load, present
 from broker_module.training.sample import OBJECT, Sample, assemble, records
+from broker_module.training.tables import columns_of
 
 SUFFIXES = (".csv", ".parquet")
 _COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
@@ -30,11 +31,9 @@ def own_tables(folder: Path, stem: str) -> list[Path]:
 def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
     """Every set in the folders, under one split."""
     samples = []
-    public = next((folder for folder in folders if (folder / SETS["yse"][0]).is_dir()), folders[0])
+    public = max(folders, key=lambda folder: len(present(folder)))
     for folder in folders:
-        found = [
-            load(folder, name) for name, (place, _) in SETS.items() if (folder / place).is_dir()
-        ]
+        found = [load(folder, name) for name in present(folder)]
         if own_tables(folder, "lightcurves"):
             found.append(_own_survey(folder, given))
         if not found:
@@ -72,8 +71,8 @@ def _describe(objects: np.ndarray, number: dict[str, int], path: Path) -> None:
             table = pq.read_table(path)
         else:
             table = csv.read_csv(path, convert_options=csv.ConvertOptions(column_types=types))
-        present = [name for name in types if name in table.column_names]
-        columns = columns_of(pa.table({name: table[name].cast(types[name]) for name in present}))
+        given = [name for name in types if name in table.column_names]
+        columns = columns_of(pa.table({name: table[name].cast(types[name]) for name in given}))
     except (pa.ArrowException, KeyError) as error:
         raise InputError(f"cannot read it: {error}") from error
     if "object_id" not in columns or len(columns) < 2:

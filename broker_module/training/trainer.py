@@ -1,7 +1,8 @@
-"""Training from end to end: the prior, then the network, then the width of its intervals."""
+"""Training from end to end: the prior, then the networks, then their confidence."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Callable
@@ -10,29 +11,24 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.fitting.recipe import make_recipe
-from broker_module.fitting.solutions import Fits
-from broker_module.forecast.network import BRIGHTENING, FIRST_GAP, LEVELS, Network
-from broker_module.forecast.peak import HIGH, LOW, run_forecast
+from broker_module.forecast.outputs import TRANSIENTS
 from broker_module.forecast.weights import Calibration
 from broker_module.model.rainbow import Model
-from broker_module.training.examples import (
-    Teacher,
-    class_weights,
-    fitted_cuts,
-    make_examples,
-    observed_cuts,
-    teachers,
-)
-from broker_module.training.learning import BATCH, learn
+from broker_module.training.examples import make_examples
 from broker_module.training.population import learn_prior
 from broker_module.training.sample import Sample, join
+from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares, teachers
 
-# A class counts as its size to a power. The prior serves every class alike; the forecast should
-# still know that most supernovae are of type Ia.
-PRIOR_POWER, FORECAST_POWER = 0.5, 0.65
+try:
+    from broker_module.training.learning import BATCH, Learner
+    from broker_module.training.tuning import tune
+except ModuleNotFoundError as error:
+    raise InputError("training needs JAX and optax: install the `train` extra") from error
+
 VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 25, 20_000, 400_000
-EPOCHS = 24
-FEWEST_OBJECTS = {"train": 30, "tune": 5}
+EPOCHS = 8
+FEWEST_OBJECTS = {"train": 30, "tune": 5}  # with a known peak
+FEWEST_OF_A_CLASS = 10  # classes are learned if two kinds of transient have this many objects
 
 Progress = Callable[[str, int], "AbstractContextManager[Callable[[int], None]]"]
 
@@ -51,58 +47,43 @@ def train_forecast(
     """Learn from samples and their true peaks. Test objects are never looked at."""
     if model.preset == "paper":
         raise InputError("the paper preset has no prior and no cleaning, and takes no forecast")
-    train, tune = (_enough(sets, split) for split in FEWEST_OBJECTS)
+    train, held = (_enough(sets, split) for split in FEWEST_OBJECTS)
     n_views = n_views or min(max(VIEWS_PER_OBJECT * len(train), FEWEST_VIEWS), MOST_VIEWS)
-    rng = np.random.default_rng(seed)
+    rng, shares = np.random.default_rng(seed), group_shares(train)
+    sizes = Counter(teacher.group for teacher in train)
+    classes = sum(sizes[group] >= FEWEST_OF_A_CLASS for group in GROUPS[: len(TRANSIENTS)]) > 1
 
-    complete = [teacher for teacher in train if np.isfinite(teacher.view.peak_mag)]
-    curves = join([teacher.view.around_peak() for teacher in complete])
-    prior = learn_prior(curves, class_weights(complete, PRIOR_POWER), model)
-    recipe = make_recipe(model, *prior)
-
-    counts = (n_views, n_views // 16 + 100)
+    prior = population_prior(train, shares, model)
+    recipe, counts = make_recipe(model, *prior), (n_views, n_views // 12 + 100)
     with progress("Fitting alerts", sum(counts)) as advance:
-        for_learning, for_tuning = (
-            fitted_cuts(own, class_weights(own, FORECAST_POWER), n, model, recipe, rng, advance)
-            for own, n in zip((train, tune), counts)
+        lessons, checks = (
+            make_examples(objects, shares, count, model, recipe, rng, advance)
+            for objects, count in zip((train, held), counts)
         )
-        lessons = make_examples(for_learning)
-        varied = [(fits, truths[:, 0]) for fits, truths in for_tuning]
-    if len(lessons.features) < 100:
+    if len(lessons.kind) < 100:
         raise InputError("too few alerts could be fitted to learn from")
-    steps = EPOCHS * len(lessons.features) // BATCH + 500
+    learner, steps = Learner(lessons, classes, rng), EPOCHS * len(lessons.kind) // BATCH + 500
     with progress("Learning", steps) as advance:
-        network = learn(lessons, steps, rng, advance)
-    _set_widths(network, varied, [observed_cuts(tune, model, recipe, rng)])
-    return Calibration(model.name, *prior, network)
+        learner.learn(lessons, steps, advance)
+    tune(learner, checks, shares)
+    return Calibration(model.name, *prior, *learner.networks())
+
+
+def population_prior(
+    objects: Sequence[Teacher], shares: dict[str, float], model: Model
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fit's prior, from the curves that show their peak."""
+    whole = [teacher for teacher in objects if np.isfinite(teacher.view.peak_mag)]
+    weights = 2 * chances(whole, shares, deep=False) + chances(whole, shares, deep=True)
+    return learn_prior(join([teacher.view.around_peak() for teacher in whole]), weights, model)
 
 
 def _enough(sets: Sequence[tuple[Sample, np.ndarray]], split: str) -> list[Teacher]:
     found = [teacher for sample, peaks in sets for teacher in teachers(sample, peaks, split)]
-    if len(found) < FEWEST_OBJECTS[split]:
+    count = sum(teacher.has_peak for teacher in found)
+    if count < FEWEST_OBJECTS[split]:
         raise InputError(
-            f"only {len(found)} objects with a known peak fall in the {split} split, and it needs "
+            f"only {count} objects with a known peak fall in the {split} split, and it needs "
             f"{FEWEST_OBJECTS[split]}: give about 100 curves that rise and fall, or more"
         )
     return found
-
-
-def _set_widths(network: Network, *groups: list[tuple[Fits, np.ndarray]]) -> None:
-    """Scale the intervals, by bisection, until they cover unseen objects as they claim.
-
-    Each group of fits and true dates counts the same.
-    """
-    log_gaps = network.layers[-1][-1, FIRST_GAP:BRIGHTENING]
-    for stride in 0.5 ** np.arange(1, 8):
-        covered = np.mean([_covered(network.packed(), group) for group in groups])
-        log_gaps += stride * np.sign(LEVELS[HIGH] - LEVELS[LOW] - covered)
-
-
-def _covered(packed: np.ndarray, group: list[tuple[Fits, np.ndarray]]) -> float:
-    inside = answered = 0
-    for fits, dates in group:
-        run_forecast(fits, packed)
-        low, high = fits.records["peak_mjd_lo"], fits.records["peak_mjd_hi"]
-        inside += int(np.sum((low <= dates) & (dates <= high)))
-        answered += int(np.isfinite(low).sum())
-    return inside / max(answered, 1)

@@ -7,15 +7,12 @@ from hypothesis import strategies as st
 
 from broker_module.cli import main
 from broker_module.errors import InputError
-from broker_module.forecast.features import LAST
-from broker_module.forecast.network import BRIGHTENING, MIDDLE
-from broker_module.forecast.peak import FLOOR_DAYS, HIGH, LOW, descriptions
+from broker_module.forecast.peak import FLOOR_DAYS
 from broker_module.forecast.weights import BUILT_IN, built_in, read_calibration
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, FORCED
 from broker_module.record import OK
 from broker_module.results.stages import fit_curves
-from broker_module.training.learning import forward, quantiles_of
 from broker_module.training.sample import join
 from broker_module.training.scores import FORECAST_FIELDS
 from tests.training.supernovae import PEAK_MJD, supernova
@@ -57,22 +54,6 @@ def test_a_forecast_does_not_depend_on_its_batch():
     for name in FORECAST_FIELDS:
         np.testing.assert_array_equal(together[name], alone[name])
     assert np.isnan(together["peak_mjd"][1::2]).all()
-
-
-def test_the_compiled_network_agrees_with_numpy():
-    fits = fit_curves(join(CUTS))
-    rows, records = descriptions(fits), fits.records
-    now = rows["anchors"][:, LAST : LAST + 1]
-    low, high, layers = built_in().network
-    outputs = forward(layers, rows["features"].clip(low, high))[-1]
-    days, brightening = quantiles_of(outputs, rows["anchors"] - now)[0], outputs[:, BRIGHTENING]
-    np.testing.assert_allclose(records["peak_mjd"], (now + days)[:, MIDDLE], rtol=0, atol=1e-3)
-    np.testing.assert_allclose(
-        records["peak_mag"], 31.4 - 2.5 * np.log10(rows["flux"]) - brightening, atol=1e-4
-    )
-    widening = width(records) - (days[:, HIGH] - days[:, LOW])  # by the floor alone
-    assert widening.min() > -1e-3
-    assert np.abs(widening[:4]).max() < 1e-3  # early on, the network is wider than the floor
 
 
 @given(
@@ -145,11 +126,11 @@ def test_a_forecast_is_refused_for_another_model():
     ("change", "message"),
     [
         ({"format": 0}, "train it again"),
-        ({"arr_1": np.zeros((3, 3))}, "wrong shapes"),
+        ({"curve_layer_1": np.zeros((3, 3))}, "wrong shapes"),
         ({"prior_mean": np.full(6, np.nan)}, "not finite"),
         ({"prior_covariance": -np.eye(6)}, "positive definite"),
         ({"model": np.array([{}], object)}, "allow_pickle"),
-        ({"low": np.zeros(10**6)}, "too large"),
+        ({"curve_range": np.zeros(10**6)}, "too large"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, change, message):

@@ -7,8 +7,8 @@ import broker_module as rb
 from broker_module.errors import InputError
 from broker_module.photometry import AB_ZERO_POINT
 from broker_module.training.datasets import SETS, group_of, load
-from broker_module.training.examples import teachers
 from broker_module.training.peaks import true_peaks
+from broker_module.training.teachers import teachers
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_sample_becomes_a_table_for_fit_table(public):
 
 def test_classes_fall_into_broad_groups():
     labels = ["SN Ia-91T", "SNIa", "ia", "SN IIn", "SN Ic-BL", "SLSN-II", "nova", "ILRT", ""]
-    assert group_of(labels) == ["Ia"] * 3 + ["II", "Ibc", "SLSN", "other", "other", "unknown"]
+    assert group_of(labels) == ["Ia"] * 3 + ["II", "Ibc", "SLSN", "star", "other", "unknown"]
 
 
 def test_a_missing_set_is_named(tmp_path):

@@ -15,7 +15,9 @@ from broker_module.training.scores import coverage, forecast_alerts, median_erro
 def alerts(public):
     samples = [public(name) for name in ("bts", "yse", "plasticc")]
     samples = [sample.select(sample.objects["split"] == "test") for sample in samples]
-    return np.concatenate([forecast_alerts(sample, true_peaks(sample)) for sample in samples])
+    return np.concatenate(
+        [forecast_alerts(sample, true_peaks(sample)).alerts for sample in samples]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +32,16 @@ def error(alerts):
 
 def test_rising_type_ia(real):
     rising = real[(real["group"] == "Ia") & (real["phase"] < 0)]
-    assert error(rising) < min(1.5, median_error(rising["first_mjd"] + 12, rising["true_mjd"]))
+    assert error(rising) < min(
+        1.5, median_error(rising["mjd"] - rising["age"] + 12, rising["true_mjd"])
+    )
 
 
 def test_other_rising_transients(real):
     rising = real[(real["set"] == "bts") & (real["group"] != "Ia") & (real["phase"] < 0)]
-    assert error(rising) < min(5.2, median_error(rising["first_mjd"] + 12, rising["true_mjd"]))
+    assert error(rising) < min(
+        5.2, median_error(rising["mjd"] - rising["age"] + 12, rising["true_mjd"])
+    )
 
 
 def test_fading_type_ia_against_fitted_maxima(real):

@@ -1,0 +1,164 @@
+"""A band's magnitudes ahead: the fitted model's, as the band network corrects them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from broker_module.compiled import step
+from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.fitting.solutions import COORDINATES
+from broker_module.forecast.features import Curve, magnitude
+from broker_module.forecast.inputs import BAND_FEATURES
+from broker_module.forecast.outputs import BAND_OUTPUTS, OUTLOOK_DAYS, WIDTH_MAG
+from broker_module.forecast.peak import bounded_exp
+from broker_module.model.flux import (
+    AMPLITUDE,
+    CHUNK_WORK,
+    T0,
+    evaluate_in_time,
+    evaluate_spectrum,
+    padded,
+    set_parameters,
+)
+from broker_module.model.terms import VALUE
+from broker_module.photometry import DETECTION_SNR, FLUX_PER_MAG, LIMIT
+
+N_RESIDUALS = 24  # the latest detections that are compared with the model
+RECENT_DAYS, SLOW_DAYS = 2.5, 10.0  # a residual this much older than the last has half the weight
+PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
+MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
+MJD, MAG, MAG_LO, MAG_HI = range(4)  # the rows of a band's outlook
+
+RESIDUAL = np.dtype(
+    [(name, "f8") for name in ("age", "mag", "error", "recent_weight", "slow_weight")]
+    + [("band", "i8")]
+)
+OUTLOOK_WORK = np.dtype(
+    [
+        ("chunk", CHUNK_WORK),
+        ("n_residuals", "i8"),
+        ("depth", "f8"),  # AB mag: five times the least error among them
+        ("level", "f8"),  # AB mag: the band's model now, moved by its recent residual
+        ("change", "f8", WIDTH),  # the feature of that name, which the network overwrites
+        ("features", BAND_FEATURES.dtype),
+        ("outputs", BAND_OUTPUTS.dtype),
+    ]
+)
+
+
+class Optics(NamedTuple):
+    """A `Model` as the kernels see it. The last two have an item for each band."""
+
+    layout: np.ndarray
+    tables: np.ndarray
+    colors: np.ndarray
+    extinction: np.ndarray
+
+
+@step
+def _model_mags(curve: Curve, optics: Optics, chunk: Any, n: int) -> None:
+    """Replace the first `n` of `chunk.dt` by the model's magnitudes then, as observed."""
+    layout, ebv = optics.layout[0], curve.context.ebv
+    for i in range(n, padded(n)):
+        chunk.dt[i], chunk.band[i] = chunk.dt[0], chunk.band[0]
+    evaluate_in_time(layout, optics.tables, chunk, padded(n))
+    evaluate_spectrum(layout, optics.tables, chunk, padded(n), chunk.temperature)
+    zero = magnitude(curve.record.flux_norm) - curve.solution[COORDINATES, AMPLITUDE] / FLUX_PER_MAG
+    for i in range(n):
+        flux = chunk.bolometric[VALUE, i] * chunk.spectrum[VALUE, i]
+        dimming = ebv * optics.extinction[int(chunk.band[i])] if ebv > 0 else 0.0
+        chunk.dt[i] = zero + (dimming - np.log(flux if flux > 1e-30 else 1e-30)) / FLUX_PER_MAG
+
+
+@step
+def measure_residuals(
+    curve: Curve, optics: Optics, work: Any, residuals: np.ndarray, features: Any
+) -> None:
+    """Fill `residuals`, the latest first, and the curve network's features of them."""
+    chunk, nights, n, least_error = work.chunk, curve.nights, 0, np.inf
+    set_parameters(optics.layout[0], chunk, curve.solution[COORDINATES])
+    for i in range(len(nights) - 1, -1, -1):
+        night = nights[i]
+        measured = night.kind != LIMIT and night.flux > (
+            0 if night.detected else 3 * night.flux_err
+        )
+        if measured and not night.rejected and n < N_RESIDUALS:
+            chunk.dt[n], chunk.band[n] = night.mjd - curve.solution[COORDINATES, T0], night.band
+            residual = residuals[n]
+            residual.age, residual.band = curve.record.latest_mjd - night.mjd, night.band
+            residual.mag = magnitude(night.flux)
+            residual.error = night.flux_err / (night.flux * FLUX_PER_MAG)
+            n, least_error = n + 1, min(least_error, night.flux_err)
+    _model_mags(curve, optics, chunk, n)
+    work.n_residuals, work.depth = n, magnitude(DETECTION_SNR * least_error)
+
+    weight, mean, roughness = PRIOR_WEIGHT, 0.0, 0.0
+    for i in range(n):
+        residual = residuals[i]
+        residual.mag = min(max(residual.mag - chunk.dt[i], -1.5), 1.5)
+        variance, lag = residual.error**2 + 0.03**2, residual.age - residuals[0].age
+        residual.recent_weight = 1 / (variance * (1 + (lag / RECENT_DAYS) ** 2))
+        residual.slow_weight = 1 / (variance * (1 + (lag / SLOW_DAYS) ** 2))
+        weight, mean = weight + residual.recent_weight, mean + residual.recent_weight * residual.mag
+        roughness += abs(residual.mag - residuals[max(i - 1, 0)].mag)
+    features.recent_residual, features.roughness = mean / weight, roughness / n
+
+
+@step
+def describe_band(
+    curve: Curve, optics: Optics, band: int, brightest_mag: float, work: Any, residuals: np.ndarray
+) -> None:
+    """Fill the band network's features, but for the summary."""
+    out, chunk, color = work.features, work.chunk, optics.colors[band]
+    out.count = out.last_residual = out.last_error = out.previous_residual = 0.0
+    out.color, out.color_gap, out.age, out.silence = color, np.inf, 60.0, residuals[0].age
+    recent = slow = others = recent_weight = slow_weight = others_weight = 0.0
+    for residual in residuals[: work.n_residuals]:
+        gap = color - optics.colors[residual.band]
+        out.color_gap = gap if abs(gap) < abs(out.color_gap) else out.color_gap
+        # Another survey's band of nearly the same colour counts as this one.
+        if abs(gap) < 0.05:
+            if out.count == 0:
+                out.age, out.last_residual = residual.age, residual.mag
+                out.last_error = residual.error
+            elif out.count == 1:
+                out.previous_residual = residual.mag
+            out.count += 1
+            recent += residual.recent_weight * residual.mag
+            slow += residual.slow_weight * residual.mag
+            recent_weight += residual.recent_weight
+            slow_weight += residual.slow_weight
+        else:
+            weight = residual.recent_weight / (1 + (gap / 0.3) ** 2)
+            others, others_weight = others + weight * residual.mag, others_weight + weight
+    out.recent_residual, out.recent_weight = recent / (recent_weight + PRIOR_WEIGHT), recent_weight
+    out.slow_residual, out.slow_weight = slow / (slow_weight + PRIOR_WEIGHT), slow_weight
+    out.others_residual, out.others_weight = others / (others_weight + PRIOR_WEIGHT), others_weight
+
+    now = curve.record.latest_mjd - curve.solution[COORDINATES, T0]
+    for k in range(WIDTH):
+        chunk.dt[k], chunk.band[k] = now + OUTLOOK_DAYS[k], band
+    _model_mags(curve, optics, chunk, WIDTH)
+    mags = chunk.dt
+    for k in range(WIDTH):
+        mags[k] = min(max(mags[k] - brightest_mag, MODEL_REACH[0]), MODEL_REACH[1])
+        out.change[k] = work.change[k] = mags[k] - mags[0]
+    out.fading = mags[0] + out.recent_residual
+    work.level = brightest_mag + out.fading
+    out.headroom = work.depth - work.level
+
+
+@step
+def write_outlook(work: Any, now: float, outlooks: np.ndarray, row: int) -> float:
+    """Turn the band network's outputs into one band's outlook. Returns its brightest magnitude."""
+    out, brightest = work.outputs, np.inf
+    mags = work.level + (1 - load(out.doubt, 0)) * load(work.change, 0) + load(out.shift, 0)
+    store(outlooks, (MAG, row, 0), mags)
+    store(outlooks, (MAG_LO, row, 0), mags - WIDTH_MAG * bounded_exp(load(out.bright_width, 0)))
+    store(outlooks, (MAG_HI, row, 0), mags + WIDTH_MAG * bounded_exp(load(out.faint_width, 0)))
+    for k in range(WIDTH):
+        outlooks[MJD, row, k] = now + OUTLOOK_DAYS[k]
+        brightest = min(brightest, outlooks[MAG, row, k])
+    return brightest

@@ -1,0 +1,82 @@
+"""One curve's magnitudes at any dates: the outlook, joined to the fit before it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from broker_module.fitting.solutions import COORDINATES, COVARIANCE, Fits
+from broker_module.forecast.batch import band_outlook
+from broker_module.photometry import FLUX_PER_MAG, LIMIT, mag_of
+
+SMOOTHING_DAYS = 4.0  # over which the past follows the residuals, and meets the outlook
+MODEL_FLOOR = 0.04  # mag: a black body is no nearer than this to a real spectrum
+FAINTEST = 12.0  # mag below the brightest flux fitted: the model's wings are cut off there
+LATE_FADING = (0.005, 0.05)  # mag/day: the range of the fading after the outlook's end
+
+
+class Prediction(NamedTuple):
+    """AB magnitudes as observed, with their 68% intervals: `mag_lo` <= `mag` <= `mag_hi`."""
+
+    mag: np.ndarray
+    mag_lo: np.ndarray
+    mag_hi: np.ndarray
+
+
+def model_flux(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, np.ndarray]:
+    """The first curve's model as observed, without any baseline, and its 1-sigma error, nJy."""
+    model, solution, ebv = fits.model, fits.solutions[0], fits.context[0]["ebv"]
+    found = model.evaluate(solution[COORDINATES], mjd, band)
+    variance = np.einsum("jt,jk,kt->t", found.jacobian, solution[COVARIANCE:], found.jacobian)
+    unit = fits.records[0]["flux_norm"]
+    if ebv > 0:
+        unit = unit * np.exp(-ebv * model.extinction[model.band_names.index(band)])
+    return unit * found.flux, unit * np.sqrt(abs(variance))
+
+
+def predict_band(fits: Fits, mjd: np.ndarray, band: str) -> np.ndarray:
+    """Rows of mag, mag_lo and mag_hi for the first curve, at a vector of dates."""
+    dates, *rows = band_outlook(fits, int(fits.model.band_numbers([band])[0]))
+    mags = np.array([np.interp(mjd, dates, row) for row in rows])
+    widths = mags - mags[0]
+
+    late = np.maximum(mjd - dates[-1], 0)
+    fading = np.clip((rows[0][-1] - rows[0][-2]) / (dates[-1] - dates[-2]), *LATE_FADING)
+    mags = mags[0] + fading * late + widths * (1 + late / (dates[-1] - dates[0]))
+
+    past = mjd < dates[0]
+    if past.any():
+        fitted, measured = _fitted(fits, np.append(mjd[past], dates[0]), band)
+        # In a band that was never measured, what the outlook knows of the colour holds throughout.
+        share = np.exp((mjd[past] - dates[0]) / SMOOTHING_DAYS) if measured else 1.0
+        mag = fitted[0, :-1] + share * (rows[0][0] - fitted[0, -1])
+        error = fitted[1, :-1]
+        added = widths[:, past] ** 2 * share + np.outer([0, 1, 1], error**2) * (1 - share)
+        if not measured:
+            added[1:] += np.maximum(error**2 - fitted[1, -1] ** 2, 0)
+        mags[:, past] = mag + np.sqrt(added) * [[0], [-1], [1]]
+    return mags
+
+
+def _fitted(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, bool]:
+    """The model's magnitudes, drawn towards the band's nights, and their errors.
+
+    Also whether the band has any such nights.
+    """
+    record = fits.records[0]
+    nights = fits.nights[: record["n_nights"]]
+    usable = (nights["kind"] != LIMIT) & ~nights["rejected"]
+    usable &= nights["band"] == fits.model.band_names.index(band)
+    nights = nights[usable & (nights["flux"] > 3 * nights["flux_err"])]
+    flux, error = model_flux(fits, np.append(mjd, nights["mjd"]), band)
+    flux = np.fmax(flux, record["flux_norm"] * np.exp(-FAINTEST * FLUX_PER_MAG))
+    mags, errors = mag_of(flux), np.hypot(np.log1p(error / flux) / FLUX_PER_MAG, MODEL_FLOOR)
+
+    residuals = mag_of(nights["flux"]) - mags[len(mjd) :]
+    variances = (nights["flux_err"] / nights["flux"] / FLUX_PER_MAG) ** 2 + MODEL_FLOOR**2
+    weight, shift = np.full(len(mjd), 0.1**-2), np.zeros(len(mjd))
+    for date, residual, variance in zip(nights["mjd"], residuals, variances):
+        near = np.exp(-0.5 * ((mjd - date) / SMOOTHING_DAYS) ** 2) / variance
+        weight, shift = weight + near, shift + near * residual
+    return np.array([mags[: len(mjd)] + shift / weight, errors[: len(mjd)]]), len(nights) > 0

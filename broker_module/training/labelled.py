@@ -1,0 +1,75 @@
+"""The sets under `labelled/`, which share one layout: fluxes in nJy, and a limit's flux NaN."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from broker_module.photometry import (
+    BANDS,
+    DETECTION,
+    DETECTION_SNR,
+    FORCED,
+    LIMIT,
+    POINT,
+    flux_of,
+)
+from broker_module.training.sample import OBJECT, Sample, assemble, records
+from broker_module.training.tables import band_codes, read_set
+
+LABELLED = (
+    "ztf_supernovae",
+    "tde_forced",
+    "tde_alerts",
+    "ztf_non_ia",
+    "ztf_windows",
+    "ztf_agn",
+    "deep_snia",
+    "mallorn",
+)
+# Rows of other telescopes, such as Swift's, are left out: only TDEs have them.
+_SURVEYS = {"ZTF": "ztf", "PS1MD": "ps1", "SDSS": "sdss", "SNLS": "megacam", "LSST-sim": "lsst"}
+_BANDS = {
+    f"{survey} {name.partition('_')[2]}": name
+    for survey, ours in _SURVEYS.items()
+    for name in BANDS
+    if name.startswith(f"{ours}_")
+}
+
+
+def read_labelled(folder: Path) -> Sample:
+    meta, rows = read_set(folder)
+    unknown = np.full(len(meta["object_id"]), np.nan)
+
+    def numbers(name: str) -> np.ndarray:
+        return meta.get(name, unknown).astype(float)
+
+    is_fitted = np.isfinite(numbers("peak_mjd_err"))
+    objects = records(
+        OBJECT,
+        object_id=meta["object_id"],
+        name=meta["object_id"],
+        label=meta["class_broad"],
+        ra=numbers("ra"),
+        dec=numbers("dec"),
+        redshift=numbers("redshift"),
+        ebv=np.where(np.isnan(numbers("mwebv")), numbers("ebv_sfd_lowres"), numbers("mwebv")),
+        catalog_peak_mjd=numbers("peak_mjd"),
+        fitted_peak_mjd=np.where(is_fitted, numbers("peak_mjd"), np.nan),
+        fitted_peak_err=numbers("peak_mjd_err"),
+    )
+    is_limit = np.isnan(rows["flux"])
+    flux = np.where(is_limit, flux_of(rows["limit_mag"].astype(float)), rows["flux"])
+    error = np.where(is_limit, flux / DETECTION_SNR, rows["flux_err"])
+    points = records(
+        POINT,
+        mjd=rows["mjd"],
+        flux=flux,
+        flux_err=error,
+        band=band_codes(np.char.add(np.char.add(rows["survey"], " "), rows["band"]), _BANDS),
+        kind=np.select([is_limit, rows["forced"]], [LIMIT, FORCED], DETECTION),
+        detected=~is_limit & (~rows["forced"] | (np.abs(flux) >= DETECTION_SNR * error)),
+    )
+    order = np.argsort(is_limit, kind="stable")  # of two rows of one exposure, the flux is kept
+    return assemble(folder.name, objects, rows["object_id"][order], points[order])

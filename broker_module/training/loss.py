@@ -1,0 +1,182 @@
+"""The networks in JAX, what their outputs mean, and the loss that they are trained on."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from broker_module.forecast.inputs import BAND_FEATURES
+from broker_module.forecast.outputs import (
+    BAND_OUTPUTS,
+    HIGH,
+    LEVELS,
+    LOG_BOUND,
+    LOW,
+    MEDIAN,
+    OFFSET_DAYS,
+    OUTLOOK_DAYS,
+    OUTPUTS,
+    SUMMARY,
+    TRANSIENTS,
+    WIDTH_MAG,
+)
+from broker_module.training.examples import Examples
+
+Array = Any  # of JAX or numpy
+
+# What each part counts in the loss
+WEIGHTS = {
+    "class": 1.0,
+    "date": 1.0,
+    "peak_mag": 0.3,
+    "outlook": 1.5,
+    "redshift": 0.3,
+    "excess": 0.01,
+}
+STEADINESS = 0.4  # how hard the dates of an alert and its spoiled twin are pulled together
+SLACK_DAYS = 0.3  # they may differ by this much for nothing
+# Each class's date is also taught by the other transients, and by stars and AGN, at these weights.
+# That keeps it sensible for a source that is nothing like the class.
+STRANGER_WEIGHT, STEADY_WEIGHT = 0.003, 0.05
+
+_INTERVAL = LEVELS[[MEDIAN, LOW, HIGH]]
+# [gap, quantile]: -1 or 1 if the gap lies between the median and that quantile, by its side
+_GAP, _LEVEL = np.ogrid[: len(LEVELS) - 1, : len(LEVELS)]
+_SIDES = ((_GAP >= MEDIAN) & (_GAP < _LEVEL)) * 1.0 - ((_GAP < MEDIAN) & (_GAP >= _LEVEL))
+
+
+class Layers(NamedTuple):
+    """Each layer's matrix, whose last row is its bias. The curve network also gives a redshift."""
+
+    curve: list[Array]
+    band: list[Array]
+
+
+class Inputs(NamedTuple):
+    """A batch's features as the first layers take them: squashed, clipped and standardised."""
+
+    curve: Array
+    band: Array
+
+
+class Forecasts(NamedTuple):
+    """What the compiled forecast makes of the outputs, before its safeguards."""
+
+    log_chances: Array  # [row, class]
+    dates: Array  # [row, transient class, quantile]
+    brightening: Array  # [row, quantile]: the median, then the faint and the bright end
+    later_mags: Array  # [row, later point, quantile]: the median, the bright and the faint end
+    log_redshift: Array
+    excess: Array  # how far the row's outputs lie beyond their bounds, where they have no slope
+
+
+def squash(x: Array, numpy: Any = jnp) -> Array:
+    """Linear below 1, and nearly logarithmic above, as in `run_network`."""
+    size = 8 * (numpy.sqrt(numpy.sqrt(numpy.sqrt(1 + abs(x)))) - 1)
+    return numpy.where(x < 0, -size, size)
+
+
+def _run(layers: list[Array], values: Array, masks: Any = ()) -> Array:
+    for k, layer in enumerate(layers[:-1]):
+        values = jax.nn.relu(values @ layer[:-1] + layer[-1])
+        values = values * masks[k] if k < len(masks) else values
+    return values @ layers[-1][:-1] + layers[-1][-1]
+
+
+def _exp(x: Array) -> Array:
+    return jnp.exp(x.clip(-LOG_BOUND, LOG_BOUND))
+
+
+def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) -> Forecasts:
+    """Run both networks. `masks` drop some of the curve network's hidden values."""
+    raw = _run(layers.curve, inputs.curve, masks)
+    out = OUTPUTS.split(raw)
+    weights = _exp(out["anchor_weight"])
+    median = (weights * batch.anchors[:, None]).sum(-1) / weights.sum(-1)
+    median += OFFSET_DAYS * (_exp(out["peak_offset"]) - _exp(-out["peak_offset"])) / 2
+    dates = median[..., None] + _exp(out["peak_gap"]) @ _SIDES
+    fainter, brighter = (WIDTH_MAG * _exp(out[f"peak_{end}_width"]) for end in ("faint", "bright"))
+    brightening = out["brightening"][:, None] + jnp.stack([0 * fainter, -fainter, brighter], -1)
+
+    n_rows, n_bands = inputs.band.shape[:2]
+    summary = squash(out["summary"])[:, None].repeat(n_bands, 1)
+    both = jnp.concatenate([summary, inputs.band], -1).reshape(n_rows * n_bands, -1)
+    band = BAND_OUTPUTS.split(_run(layers.band, both).reshape(n_rows, n_bands, -1))
+    unsummarised = jnp.pad(batch.band_features, ((0, 0), (0, 0), (len(SUMMARY), 0)))
+    mags = (1 - band["doubt"]) * BAND_FEATURES.split(unsummarised)["change"] + band["shift"]
+    bright, faint = (WIDTH_MAG * _exp(band[f"{end}_width"]) for end in ("bright", "faint"))
+    grid = jnp.stack([mags, mags - bright, mags + faint], -1).reshape(n_rows, -1, 3)
+    # Each later point lies between two days of one band's grid.
+    place = jnp.interp(batch.later_days, OUTLOOK_DAYS, np.arange(len(OUTLOOK_DAYS), dtype="f4"))
+    place += batch.later_band * len(OUTLOOK_DAYS)
+    shares = jax.nn.relu(1 - abs(place[..., None] - np.arange(grid.shape[1])))
+    later = (shares[..., None] * grid[:, None]).sum(2)
+    excess = (jax.nn.relu(abs(raw) - 0.9 * LOG_BOUND) ** 2).sum(-1)
+    log_chances = jax.nn.log_softmax(out["class_odds"])
+    return Forecasts(log_chances, dates, brightening, later, raw[:, -1], excess)
+
+
+def with_own_error(mags: Array, error: Array) -> Array:
+    """Quantiles of magnitudes, widened by the error of the measurement that they are held to."""
+    widths = jnp.sqrt((mags[..., 1:] - mags[..., :1]) ** 2 + error[..., None] ** 2)
+    return jnp.concatenate([mags[..., :1], mags[..., :1] + widths * np.array([-1, 1])], -1)
+
+
+def _pinball(quantiles: Array, truth: Array, levels: np.ndarray) -> Array:
+    """The loss whose minimum is each level's quantile."""
+    miss = truth[..., None] - quantiles
+    return jnp.maximum(levels * miss, (levels - 1) * miss)
+
+
+def _per_width(width: Array, least: float) -> Array:
+    """A weight that keeps hopeless alerts from drowning the rest.
+
+    It depends only on what the network sees, so the quantiles stay unbiased.
+    """
+    return jax.lax.stop_gradient((width / least + 1) ** -0.8 / least)
+
+
+def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]:
+    """Each part of the loss, for each row. Without `classes`, all transients share one date."""
+    n_transients, is_class = len(TRANSIENTS), jax.nn.one_hot(batch.kind, found.log_chances.shape[1])
+    parts = {"class": -(is_class * found.log_chances).sum(-1) * classes}
+
+    known, truth = jnp.isfinite(batch.days_to_peak), jnp.nan_to_num(batch.days_to_peak)[:, None]
+    width = found.dates[..., HIGH] - found.dates[..., LOW]
+    by_class = _pinball(found.dates, truth, LEVELS).mean(-1) * _per_width(width, 1.0) * 3
+    # An object of unknown class teaches the classes that explain it.
+    misfit = 2.5 * abs(found.dates[..., MEDIAN] - truth) / width + jnp.log(width)
+    guess = jax.lax.stop_gradient(jax.nn.softmax(found.log_chances[:, :n_transients] - misfit))
+    teaches = jnp.where(batch.kind[:, None] < 0, guess, is_class[:, :n_transients])
+    teaches = teaches + STRANGER_WEIGHT if classes else jnp.full_like(teaches, 1 / n_transients)
+    teaches = jnp.where(batch.kind[:, None] >= n_transients, STEADY_WEIGHT, teaches)
+    parts["date"] = known * (teaches * by_class).sum(-1)
+
+    known, truth = jnp.isfinite(batch.brightening), jnp.nan_to_num(batch.brightening)
+    weight = known * _per_width(found.brightening[:, 2] - found.brightening[:, 1], 0.1)
+    parts["peak_mag"] = weight * _pinball(found.brightening, truth, _INTERVAL).sum(-1)
+
+    measured = jnp.isfinite(batch.later_error)
+    mags = with_own_error(found.later_mags, jnp.where(measured, batch.later_error, 0.1))
+    missed = _pinball(mags, batch.later_mag, _INTERVAL)
+    # A non-detection only says that the source was fainter than its limit.
+    missed *= measured[..., None] | (mags < batch.later_mag[..., None])
+    weight = batch.later_weight * _per_width(mags[..., 2] - mags[..., 1], 0.1)
+    parts["outlook"] = (weight * (missed @ np.array([2.0, 1, 1]))).mean(-1)
+
+    miss = found.log_redshift - jnp.nan_to_num(batch.log_redshift + 3)
+    parts["redshift"] = jnp.isfinite(batch.log_redshift) * jnp.sqrt(miss**2 + 0.01)
+    return {**parts, "excess": found.excess}
+
+
+def unsteadiness(found: Forecasts, batch: Examples, n_pairs: int) -> Array:
+    """How far the dates of the first `n_pairs` rows, spoiled twins, lie from those that follow."""
+    shares = jax.nn.softmax(jax.lax.stop_gradient(found.log_chances[:, : len(TRANSIENTS)]))
+    dates = (shares[..., None] * found.dates).sum(1)
+    misses = dates[:, MEDIAN] - jnp.nan_to_num(batch.days_to_peak)  # the last detections may differ
+    apart = jax.nn.relu(abs(misses[:n_pairs] - misses[n_pairs : 2 * n_pairs]) - SLACK_DAYS)
+    weight = _per_width(dates[:, HIGH] - dates[:, LOW], 1.0) * jnp.isfinite(batch.days_to_peak)
+    return apart * weight[n_pairs : 2 * n_pairs] * batch.is_twin[:n_pairs]

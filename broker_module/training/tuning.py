@@ -1,0 +1,86 @@
+"""Set the networks' confidence on objects that they did not learn from."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from broker_module.forecast.outputs import (
+    BAND_OUTPUTS,
+    CLASS_MIX,
+    HIGH,
+    LEVELS,
+    LOW,
+    MEDIAN,
+    OUTPUTS,
+    TRANSIENTS,
+)
+from broker_module.training.examples import Examples
+from broker_module.training.learning import Learner
+from broker_module.training.teachers import GROUPS
+
+COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
+WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
+FEWEST_ALERTS = 50
+
+
+def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None:
+    """Temper the classes' odds, move them from `shares` to CLASS_MIX, and scale each interval."""
+    found = learner.forecasts(examples)
+    # Views of the last layers, with a column for each output
+    curve, band = (
+        OUTPUTS.split(learner.layers.curve[-1]),
+        BAND_OUTPUTS.split(learner.layers.band[-1]),
+    )
+    bias = -1
+
+    labelled = examples.kind >= 0
+    if learner.classes and labelled.any():
+        shown = np.array([shares.get(group, 0.0) for group in GROUPS])
+        log_shown = np.log(np.where(shown > 0, shown, 1))
+        evidence, kinds = (
+            found.log_chances[labelled] - log_shown,
+            examples.kind[labelled].astype(int),
+        )
+
+        def surprise(power: float) -> float:
+            odds = power * evidence + log_shown
+            return np.mean(np.logaddexp.reduce(odds, axis=1) - odds[np.arange(len(kinds)), kinds])
+
+        curve["class_odds"][bias] -= log_shown
+        curve["class_odds"] *= min(np.linspace(0.6, 1.2, 25), key=surprise)
+        curve["class_odds"][bias] += np.log(list(CLASS_MIX.values())) - 20 * (shown == 0)
+
+    for k in range(len(TRANSIENTS)):
+        own = examples.kind == k if learner.classes else examples.kind < len(TRANSIENTS)
+        quantiles = found.dates[own, k][:, [MEDIAN, LOW, HIGH]]
+        truth = examples.days_to_peak[own]
+        # Alerts before the peak are fewer and matter more: they count as much as all the rest.
+        rising = truth > 0
+        weights = np.where(rising, 1 / (rising.sum() + 1), 1 / (np.sum(truth <= 0) + 1))
+        curve["peak_gap"][bias, k] += _log_widening(quantiles, truth, weights)
+
+    ones = np.ones(len(examples.kind))
+    widening = _log_widening(found.brightening, examples.brightening, ones)
+    curve["peak_bright_width"][bias] += widening
+    curve["peak_faint_width"][bias] += widening
+
+    weights = examples.later_weight * (examples.kind < len(TRANSIENTS))[:, None]
+    widening = _log_widening(found.later_mags, examples.later_mag, weights, examples.later_error)
+    band["bright_width"][bias] += widening
+    band["faint_width"][bias] += widening
+
+
+def _log_widening(
+    quantiles: np.ndarray, truth: np.ndarray, weights: np.ndarray, error: np.ndarray | float = 0.0
+) -> float:
+    """ln of the factor by which intervals (median, low, high) must grow to cover as they claim."""
+    miss = truth - quantiles[..., 0]
+    width = np.where(miss < 0, quantiles[..., 1], quantiles[..., 2]) - quantiles[..., 0]
+    needed = np.sqrt(np.maximum(miss**2 - error**2, 0)) / np.abs(width)
+    known = np.isfinite(needed) & (weights > 0)
+    if known.sum() < FEWEST_ALERTS:
+        return 0.0
+    order = np.argsort(needed[known])
+    covered = np.cumsum(weights[known][order], dtype=float)
+    factor = needed[known][order][covered.searchsorted(COVERAGE * covered[-1])]
+    return float(np.log(np.clip(factor, 1 / WIDEST_CHANGE, WIDEST_CHANGE)))
