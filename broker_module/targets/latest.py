@@ -1,91 +1,103 @@
-"""From packets to a night's list: the latest state of each source, ranked."""
+"""The latest packet of each source, where ids that were ever joined are one source."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from broker_module.compiled.arrow import numbers
+from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.filters import Filter
-from broker_module.packets.reading import Packet, to_dicts
+from broker_module.targets.rows import NEEDED
+from broker_module.targets.summaries import SUMMARY, summarise
 
-_KEPT = (
-    *("survey", "object_id", "ra", "dec", "mjd", "band", "mag", "rise_rate", "color"),
-    *("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag", "p_rising", "temperature"),
-    *("first_detection_mjd", "n_detections", "status", "flags", "matched_ids", "alert_id"),
-)
-COLUMNS = ("rank", *_KEPT[:5], "days_since_alert", *_KEPT[5:9], "days_to_peak", *_KEPT[9:])
+_THIN_FROM = 50_000  # packets
 
 
-class _Latest(NamedTuple):
-    order: tuple[float, int]  # the alert's time and id
-    matched_ids: list[str]
-    packet: Packet | None  # only if it passed
+def sources_of(ids: Sequence[Iterable[Hashable]]) -> list[int]:
+    """Number each set of ids by the first set that it shares an id with, however indirectly."""
+    parent = list(range(len(ids)))
+
+    def root(row: int) -> int:
+        while parent[row] != row:
+            parent[row] = parent[parent[row]]
+            row = parent[row]
+        return row
+
+    first_with: dict[Hashable, int] = {}
+    for row, names in enumerate(ids):
+        for name in names:
+            mine, theirs = root(row), root(first_with.setdefault(name, row))
+            parent[max(mine, theirs)] = min(mine, theirs)
+    return [root(row) for row in range(len(ids))]
 
 
-class Targets:
-    """Takes packets in any order, ignoring those after `until`, and keeps the latest of each id.
+def of_sources(packets: pa.RecordBatch, until: float = math.inf) -> np.ndarray:
+    """Which packets came by `until`, and are no asteroid's: that will have moved on."""
+    fixed = [status != "solar_system" for status in packets.column("status").to_pylist()]
+    return np.array(fixed, bool) & (as_numpy(packets.column("mjd")) <= until)
 
-    A source is a target if its latest packet passes any of the filters, or if there are none.
+
+class Latest:
+    """Takes packets in any order, and holds little more than the latest of each source.
+
+    `n_errors` counts the times that one of the `filters` raised an error.
     """
 
     def __init__(self, filters: Sequence[Filter], until: float = math.inf) -> None:
-        self.filters, self.until = filters, until
-        self.n_errors = 0
-        self._latest: dict[str, _Latest] = {}
+        self._filters, self._until, self.n_errors = filters, until, 0
+        self._summaries = [np.zeros(0, SUMMARY)]
+        self._ids: list[list[str]] = []
+        self._alert_ids: list[int] = []
+        self._passing: list[pa.RecordBatch] = []  # only these can be listed
+        self._thin_at = _THIN_FROM
 
     def add(self, packets: pa.RecordBatch) -> None:
-        passed = np.full(len(packets), not self.filters)
-        for select in self.filters:
-            mask, errors = select(packets)
-            passed, self.n_errors = passed | mask, self.n_errors + errors
-        kept = to_dicts(_select(packets, _KEPT).filter(numbers(passed)))
-        names = ("survey", "object_id", "mjd", "alert_id", "matched_ids", "status")
-        for head, chosen in zip(to_dicts(_select(packets, names)), passed):
-            packet = next(kept) if chosen else None
-            # An asteroid will have moved on, and says nothing of a source that shares its id.
-            if head["mjd"] > self.until or head["status"] == "solar_system":
-                continue
-            name, order = f"{head['survey']}:{head['object_id']}", (head["mjd"], head["alert_id"])
-            if name not in self._latest or order >= self._latest[name].order:
-                self._latest[name] = _Latest(order, head["matched_ids"], packet)
+        """Take more packets."""
+        wanted = of_sources(packets, self._until)
+        packets = packets if wanted.all() else packets.filter(numbers(wanted))
+        summaries, n_errors = summarise(packets, self._filters)
+        if not self._filters:
+            summaries["passed"] = 1
+        self.n_errors += n_errors
+        self._summaries.append(summaries)
+        self._ids += packets.column("matched_ids").to_pylist()
+        self._alert_ids += [number or 0 for number in packets.column("alert_id").to_pylist()]
+        needed = pa.RecordBatch.from_arrays([packets.column(name) for name in NEEDED], NEEDED)
+        self._passing.append(needed.filter(numbers(summaries["passed"] > 0)))
+        if len(self._ids) > self._thin_at:
+            self._thin()
 
-    def newest_mjd(self) -> float | None:
-        return max((latest.order[0] for latest in self._latest.values()), default=None)
+    def sources(self) -> np.ndarray:
+        """The SUMMARY of each source."""
+        self._thin()
+        return self._summaries[0]
 
-    def ranked(self, now: float, max_age: float, by: str = "peak") -> tuple[list[Packet], int]:
-        """Rows of COLUMNS, and the number left out for having had no alert in `max_age` days."""
-        rows, n_stale = [], 0
-        spoken_for: set[str] = set()
-        for latest in sorted(self._latest.values(), key=lambda state: state.order, reverse=True):
-            is_new = spoken_for.isdisjoint(latest.matched_ids)
-            spoken_for.update(latest.matched_ids)
-            if not is_new or (packet := latest.packet) is None:
-                continue
-            if now - packet["mjd"] > max_age:
-                n_stale += 1
-                continue
-            ahead = None if packet["peak_mjd"] is None else packet["peak_mjd"] - now
-            rows.append({**packet, "days_since_alert": now - packet["mjd"], "days_to_peak": ahead})
-        rows.sort(key=_by_urgency if by == "peak" else _by_brightness)
-        return [{"rank": rank, **row} for rank, row in enumerate(rows, 1)], n_stale
+    def packets(self, rows: np.ndarray) -> list[pa.RecordBatch]:
+        """The NEEDED columns for those rows of `sources` (all of which passed), in their order."""
+        if not len(rows):
+            return []
+        among_passing = (self._summaries[0]["passed"] > 0).cumsum()[rows] - 1
+        return pa.Table.from_batches(self._passing).take(numbers(among_passing)).to_batches()
 
-
-def _select(packets: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([packets.column(name) for name in names], names=list(names))
-
-
-def _by_brightness(row: dict[str, Any]) -> float:
-    return math.inf if row["mag"] is None else row["mag"]
-
-
-def _by_urgency(row: dict[str, Any]) -> tuple[int, float]:
-    """Coming peaks, soonest first; sources with no forecast, brightest first; then past peaks."""
-    ahead = row["days_to_peak"]
-    if ahead is None:
-        return 1, _by_brightness(row)
-    return (0, ahead) if ahead >= 0 else (2, -ahead)
+    def _thin(self) -> None:
+        """Drop every packet but the latest of its source, which inherits all the source's ids."""
+        summaries, sources = np.concatenate(self._summaries), sources_of(self._ids)
+        oldest_first = np.lexsort((self._alert_ids, summaries["mjd"])).tolist()
+        latest = {sources[row]: row for row in oldest_first}
+        for row, source in enumerate(sources):
+            if self._ids[row] != (heir := self._ids[latest[source]]):
+                heir += [name for name in self._ids[row] if name not in heir]
+        rows = sorted(latest.values())
+        kept = np.zeros(len(summaries), bool)
+        kept[rows] = True
+        ends = np.cumsum([len(batch) for batch in self._passing], dtype=int)
+        shares = np.split(kept[summaries["passed"] > 0], ends)
+        thinned = (batch.filter(numbers(own)) for batch, own in zip(self._passing, shares))
+        self._passing = [batch for batch in thinned if len(batch)]
+        self._summaries = [summaries[kept]]
+        self._ids = [self._ids[row] for row in rows]
+        self._alert_ids = [self._alert_ids[row] for row in rows]
+        self._thin_at = max(_THIN_FROM, 2 * len(rows))

@@ -1,0 +1,88 @@
+"""A packet's `outlook` on a grid that all sources share, and the magnitude on any night."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.compiled.arrow import as_numpy, list_offsets
+
+BANDS = ("g", "r", "i")
+DAYS = np.array([0, 2, 4, 7, 10, 14, 21, 30])  # the forecast's own steps, so nothing is lost
+MILLIMAG = np.dtype("u2")  # 0 where there is no forecast
+_STEP_OF_DAY = np.searchsorted(DAYS[1:-1], np.arange(DAYS[-1] + 1), "right")
+_BLUE_TO_RED = "ubgcvwroizy"
+_APART = 1000.0  # days between one band's curve and the next, when all lie on one axis
+
+
+class Outlook(NamedTuple):
+    """The forecast of many sources in one band: a row of MILLIMAG at DAYS for each."""
+
+    band: np.ndarray  # the band that stands for the one wanted; None if there is no forecast
+    start: np.ndarray  # the MJD of day 0; NaN if there is no forecast
+    mag: np.ndarray
+    mag_lo: np.ndarray
+    mag_hi: np.ndarray
+
+
+def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
+    """The forecast in the band nearest to g, r or i, from the alert's own survey if it has one."""
+    grids = [np.zeros((len(packets), len(DAYS)), MILLIMAG) for _ in range(3)]
+    outlook = Outlook(np.full(len(packets), None), np.full(len(packets), np.nan), *grids)
+    column = packets.column("outlook")
+    counts = np.diff(list_offsets(column)) * as_numpy(column.is_valid())
+    if not counts.any():
+        return outlook
+    records = column.flatten()
+    points = dict(zip((field.name for field in records.type), records.flatten()))
+    coded = points["band"].dictionary_encode()
+    bands = coded.dictionary.to_pylist()
+
+    # A curve is one packet's points in one band.
+    packet = np.repeat(np.arange(len(packets)), counts)
+    curve = packet * len(bands) + as_numpy(coded.indices)
+    mjd, has_any = as_numpy(points["mjd"]), counts > 0
+    outlook.start[has_any] = np.minimum.reduceat(mjd, (counts.cumsum() - counts)[has_any])
+    days = np.fmin(mjd - outlook.start[packet], _APART / 2)
+    axis = curve * _APART + days
+    order = axis.argsort(kind="stable")
+    curves, starts, sizes = np.unique(curve[order], return_index=True, return_counts=True)
+    owner, band = np.divmod(curves, len(bands))
+
+    surveys = np.array(packets.column("survey").to_pylist(), object)
+    foreign = np.array([name.partition("_")[0] for name in bands], object)[band] != surveys[owner]
+    distance = np.array([_distance(name, letter) for name in bands])[band] + 0.5 * foreign
+    nearest_first = np.lexsort((distance, owner))
+    chosen = nearest_first[np.unique(owner[nearest_first], return_index=True)[1]]
+
+    first, last = (days[order[ends[chosen]], None] for ends in (starts, starts + sizes - 1))
+    wanted = curves[chosen, None] * _APART + DAYS.clip(first, last)
+    outlook.band[owner[chosen]] = np.array(bands, object)[band[chosen]]
+    for name, grid in zip(("mag", "mag_lo", "mag_hi"), grids):
+        mags = np.interp(wanted, axis[order], as_numpy(points[name])[order])
+        known = (last + 0.5 >= DAYS) & np.isfinite(mags)
+        grid[owner[chosen]] = np.where(known, np.rint(mags.clip(0.001, 65) * 1000), 0)
+    return outlook
+
+
+def magnitudes(grid: np.ndarray, ahead: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """AB magnitudes of a grid's `rows`, each on day `ahead`; NaN where there is no forecast.
+
+    Day 0 stands for the day before it too: an exposure may come later than the middle of its night.
+    """
+    rows = np.arange(len(grid)) if rows is None else rows
+    days = np.fmin(np.fmax(ahead, 0), DAYS[-1]).astype("f4")
+    step = _STEP_OF_DAY[days.astype(int)]
+    before, after = grid[rows, step].astype("f4"), grid[rows, step + 1].astype("f4")
+    share = (days - DAYS.astype("f4")[step]) / np.diff(DAYS).astype("f4")[step]
+    known = (after > 0) & (ahead >= -1) & (ahead <= DAYS[-1])
+    return np.where(known, (before + share * (after - before)) / 1000, np.nan)
+
+
+def _distance(band: str, letter: str) -> int:
+    own = band.rpartition("_")[2].lower()
+    if len(own) != 1 or own not in _BLUE_TO_RED:
+        return len(_BLUE_TO_RED)
+    return abs(_BLUE_TO_RED.index(own) - _BLUE_TO_RED.index(letter))

@@ -1,0 +1,58 @@
+"""Dates as people write them, and as MJDs. TAI's 37 seconds ahead of UTC move no schedule."""
+
+from __future__ import annotations
+
+import math
+from datetime import date, datetime, timedelta, timezone
+
+from broker_module.errors import InputError
+
+_MJD_ZERO = datetime(1858, 11, 17, tzinfo=timezone.utc)
+_MJD_RANGE = (15_020, 88_000)  # the years 1900 to 2099
+
+
+def now() -> float:
+    """The clock, as an MJD."""
+    return mjd_of(datetime.now(timezone.utc))
+
+
+def mjd_of(moment: date) -> float:
+    """The MJD of a time (UTC unless it has a zone), or of the start of a date."""
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _MJD_ZERO) / timedelta(days=1)
+
+
+def date_of(mjd: float) -> date:
+    """The UTC date of an MJD."""
+    return (_MJD_ZERO + timedelta(days=mjd)).date()
+
+
+def in_range(mjd: float) -> bool:
+    """Whether the Sun and Moon can be placed at this time."""
+    return _MJD_RANGE[0] < mjd < _MJD_RANGE[1]
+
+
+def utc(mjd: float) -> str:
+    """Such as `2021-07-04 22:00`."""
+    if not in_range(mjd):
+        return f"MJD {mjd:.1f}"
+    return f"{_MJD_ZERO + timedelta(days=mjd, seconds=30):%Y-%m-%d %H:%M}"
+
+
+def cutoff(at: str | float | date | None) -> float:
+    """The MJD after which packets are ignored: infinite for None, `now` and `latest`."""
+    if at in (None, "now", "latest"):
+        return math.inf
+    text = str(at).strip()
+    try:
+        mjd = float(text)
+    except ValueError:
+        try:
+            mjd = mjd_of(datetime.fromisoformat(text.removesuffix("Z")))
+            mjd += len(text) == len("2021-07-04")  # a date alone includes its own alerts
+        except ValueError:
+            mjd = math.nan
+    if not in_range(mjd):
+        raise InputError(f"--at {text}: give now, latest, an MJD, or a time like 2021-07-04T22:00")
+    return mjd

@@ -1,0 +1,105 @@
+"""What an observer asks for. The command's options, `plan` and the API share these names."""
+
+# No postponed annotations: pydantic reads them, on Python 3.9 too.
+import datetime
+from collections.abc import Mapping
+from typing import Any, Literal, Optional, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from broker_module.errors import InputError
+from broker_module.targets import dates
+from broker_module.targets.sites import site_of
+
+ClassName = Literal["ia", "ii", "ibc", "slsn", "tde", "agn", "star"]
+Ranking = Literal["peak", "nearest", "young", "mag", "hours", "latest", ClassName]
+CLASSES: tuple[str, ...] = get_args(ClassName)
+STALE_DAYS = 4.0
+
+
+def _option(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Request(BaseModel):
+    """A site and night, the cuts that a source must pass, and the order of the list."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    site: Optional[str] = _option(
+        None, "An observatory's name, or LATITUDE,LONGITUDE[,HEIGHT] in degrees east and metres"
+    )
+    night: Optional[datetime.date] = _option(
+        None, "The local date of the evening. By default, the night in progress or the coming one"
+    )
+    band: Literal["g", "r", "i"] = _option("r", "The band of the night's magnitude")
+    max_airmass: float = _option(2.0, "Count the hours below this airmass", gt=1, le=10)
+    twilight: float = _option(18.0, "Dark begins with the Sun this many degrees down", ge=0, le=18)
+
+    filter: list[str] = _option(["rising"], "Sources that pass any of these filters, or `all`")
+    max_age: Optional[float] = _option(None, "Days since the last alert, at most", ge=0)
+    survey: list[str] = _option([], "Sources that any of these surveys has seen")
+    classes: list[ClassName] = _option([], "Sources likely to be of one of these classes")
+    min_probability: float = _option(0.5, "How likely, summed over `classes`", ge=0, le=1)
+    unclassified: bool = _option(False, "Leave out what an alert or the catalogue has classified")
+    younger_than: Optional[float] = _option(None, "Days from first detection to the night", ge=0)
+    peak_from: Optional[float] = _option(None, "Days from the night to the peak, at least")
+    peak_to: Optional[float] = _option(None, "Days from the night to the peak, at most")
+    mag_limit: Optional[float] = _option(None, "The telescope's limit, AB mag", gt=0, lt=40)
+    min_hours: float = _option(0.5, "Dark hours below `max_airmass`, at least", ge=0, le=24)
+    min_moon: float = _option(0.0, "Degrees from the Moon at the best time, at least", ge=0, le=180)
+
+    sort: Ranking = _option(
+        "peak",
+        "peak: soonest coming peak; nearest: to its peak, either side; young; mag: brightest; "
+        "hours: longest observable; latest: newest alert; or a class, likeliest first",
+    )
+
+    @field_validator("filter", "survey", "classes", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("survey", "classes", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        words = [value] if isinstance(value, str) else value
+        return [part.strip().lower() for word in words for part in str(word).split(",")]
+
+    @field_validator("site")
+    @classmethod
+    def _known_site(cls, text: Optional[str]) -> Optional[str]:
+        if text:
+            site_of(text)
+        return text or None
+
+    @field_validator("night", mode="before")
+    @classmethod
+    def _a_date(cls, value: Any) -> Optional[datetime.date]:
+        if value in (None, "", "tonight"):
+            return None
+        try:
+            night = datetime.date.fromisoformat(str(value))
+        except ValueError:
+            night = datetime.date.min
+        if not dates.in_range(dates.mjd_of(night)):
+            raise ValueError(f"give the evening's date, like 2021-07-04, not {value!r:.40}")
+        return night
+
+
+def request_of(choices: Mapping[str, Any]) -> Request:
+    """The request, without the choices that are None. A bad one raises InputError."""
+    try:
+        return Request(**{name: value for name, value in choices.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(complaint(error.errors()[0])) from None
+
+
+def complaint(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a line that names the parameter."""
+    name = [part for part in error["loc"] if isinstance(part, str)][-1]
+    if error["type"] == "extra_forbidden":
+        return f"there is no parameter {name!r:.40}"
+    if error["type"] == "value_error":
+        return f"{name}: {error['msg'].removeprefix('Value error, ')}"
+    return f"{name}: {error['msg'].replace('Input', 'it', 1)}, not {error['input']!r:.40}"

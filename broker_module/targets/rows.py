@@ -1,0 +1,144 @@
+"""The rows of a night's list."""
+
+# No postponed annotations: `Target` is read as the classes of `fields.py` are.
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, Optional
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.compiled.arrow import as_numpy, numbers
+from broker_module.field_types import arrow_fields
+from broker_module.fields import Number, Text
+from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.targets import dates
+from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlook_in
+from broker_module.targets.catalogue import NO_MATCH, Catalogue
+from broker_module.targets.positions import directions
+from broker_module.targets.request import CLASSES, Request
+from broker_module.targets.selection import When
+
+
+@dataclass
+class _Planned:
+    """The columns that are not the packet's own."""
+
+    rank: Annotated[int, "Place in the list, from 1"]
+    days_since_alert: Annotated[float, "Days from the last alert to the making of the list"]
+    days_to_peak: Annotated[Number, "Days from the night to the forecast peak; negative if past"]
+    age: Annotated[Number, "Days from the first detection to the night"]
+    night: Annotated[str, "The date of the evening"]
+    night_mag: Annotated[Number, "AB magnitude in the middle of the night; see night_mag_is"]
+    night_mag_lo: Annotated[Number, "Bright end of its 68% interval, if it is a forecast"]
+    night_mag_hi: Annotated[Number, "Faint end of its 68% interval, if it is a forecast"]
+    night_band: Annotated[Text, "The band of night_mag"]
+    night_mag_is: Annotated[Text, "`forecast`, or `last seen` where no forecast reaches the night"]
+    last_night: Annotated[Text, "The last evening on which the forecast is within mag_limit"]
+    outlasts_forecast: Annotated[Optional[bool], "Whether the forecast ends before it fades so far"]
+    hours: Annotated[Number, "Dark hours below max_airmass"]
+    best_time: Annotated[Text, "When it is highest in the dark, UTC"]
+    best_airmass: Annotated[Number, "Its airmass then"]
+    moon_distance: Annotated[Number, "Degrees from the Moon then"]
+    likeliest_class: Annotated[Text, "The class of the highest probability"]
+    catalogue_name: Annotated[Text, "Its name in the user's catalogue"]
+    catalogue_class: Annotated[Text, "Its class there"]
+
+
+COLUMNS = (
+    *("rank", "survey", "object_id", "ra", "dec", "mjd", "days_since_alert", "band", "mag"),
+    *("rise_rate", "color", "days_to_peak", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag"),
+    *("p_rising", "temperature", "first_detection_mjd", "n_detections", "status", "flags"),
+    *("matched_ids", "alert_id", "age", "last_limit_mjd", "last_limit_mag", "night", "night_mag"),
+    *("night_mag_lo", "night_mag_hi", "night_band", "night_mag_is", "last_night"),
+    *("outlasts_forecast", "hours", "best_time", "best_airmass", "moon_distance"),
+    *("likeliest_class", *(f"p_{name}" for name in CLASSES), "peak_mag_lo", "peak_mag_hi"),
+    *("known_class", "redshift", "catalogue_name", "catalogue_class"),
+)
+_FIELDS = {field.name: field for field in (*ARROW_SCHEMA, *arrow_fields(_Planned))}
+# Results of `fit` have no survey or alert, and perhaps no position.
+SCHEMA = pa.schema([_FIELDS[name].with_nullable(True) for name in COLUMNS])
+NEEDED = (*(name for name in COLUMNS if name in ARROW_SCHEMA.names), "outlook")
+
+
+def describe(
+    packets: pa.RecordBatch,
+    request: Request,
+    when: When,
+    catalogue: Optional[Catalogue] = None,
+    first_rank: int = 1,
+) -> pa.RecordBatch:
+    """A row of SCHEMA for each packet, of which only the NEEDED columns are read."""
+
+    def column(name: str) -> np.ndarray:
+        return as_numpy(packets.column(name))
+
+    places = directions(column("ra"), column("dec"))
+    odds = np.stack([column(f"p_{name}") for name in CLASSES], axis=1)
+    values: dict[str, Any] = {
+        "rank": np.arange(len(packets), dtype=np.int32) + first_rank,
+        "days_since_alert": when.as_of - column("mjd"),
+        "days_to_peak": column("peak_mjd") - when.mjd,
+        "age": when.mjd - column("first_detection_mjd"),
+        "night": [when.evening.isoformat()] * len(packets),
+        "likeliest_class": np.where(
+            np.isnan(odds).all(1), None, np.array(CLASSES)[np.nan_to_num(odds).argmax(1)]
+        ).tolist(),
+        **_brightness(packets, request, when),
+    }
+    if when.night:
+        hours, best = when.night.placing(places, request.max_airmass)
+        airmass = when.night.airmass(places, best)
+        values["hours"] = np.where(np.isnan(places[:, 0]), np.nan, hours.astype(float))
+        values["best_airmass"] = airmass
+        values["best_time"] = [dates.utc(t) if x > 0 else None for t, x in zip(best, airmass)]
+        values["moon_distance"] = when.night.moon_distance(places, best)
+    if catalogue:
+        found = [None if k == NO_MATCH else catalogue.entries[k] for k in catalogue.match(places)]
+        values["catalogue_name"] = [entry and (entry.name or None) for entry in found]
+        values["catalogue_class"] = [entry and entry.kind for entry in found]
+
+    def array(field: pa.Field) -> pa.Array:
+        if field.name in NEEDED:
+            return packets.column(field.name)
+        cells = values.get(field.name)
+        if cells is None:
+            return pa.nulls(len(packets), field.type)
+        return numbers(cells) if isinstance(cells, np.ndarray) else pa.array(cells, field.type)
+
+    return pa.RecordBatch.from_arrays(list(map(array, SCHEMA)), schema=SCHEMA)
+
+
+def _brightness(packets: pa.RecordBatch, request: Request, when: When) -> dict[str, Any]:
+    outlook = outlook_in(packets, request.band)
+    ahead, grids = when.mjd - outlook.start, (outlook.mag, outlook.mag_lo, outlook.mag_hi)
+    mag, bright, faint = (magnitudes(grid, ahead).astype(float).round(3) for grid in grids)
+    last, forecast = as_numpy(packets.column("mag")), ~np.isnan(mag)
+    values = {
+        "night_mag": np.where(forecast, mag, last),
+        "night_mag_lo": bright,
+        "night_mag_hi": faint,
+        "night_band": np.where(forecast, outlook.band, packets.column("band").to_pylist()).tolist(),
+        "night_mag_is": np.where(
+            forecast, "forecast", np.where(np.isnan(last), None, "last seen")
+        ).tolist(),
+    }
+    if request.mag_limit is not None:
+        values.update(_last_nights(outlook, ahead, request.mag_limit, when))
+    return values
+
+
+def _last_nights(outlook: Outlook, ahead: np.ndarray, limit: float, when: When) -> dict[str, Any]:
+    """The last night, from this one on, whose forecast is within the limit."""
+    last, outlasts = np.full(len(ahead), -1), np.zeros(len(ahead), bool)
+    for nights_later in range(DAYS[-1] + 2):
+        mag = magnitudes(outlook.mag, ahead + nights_later)
+        within = mag <= np.float32(limit)
+        last[within] = nights_later
+        outlasts = np.where(np.isnan(mag), outlasts, within)
+    return {
+        "last_night": [
+            None if n < 0 else (when.evening + timedelta(days=n)).isoformat() for n in last.tolist()
+        ],
+        "outlasts_forecast": np.where(last < 0, None, outlasts).tolist(),
+    }

@@ -1,0 +1,176 @@
+"""Which sources are targets for a night, and in what order."""
+
+from __future__ import annotations
+
+import math
+from datetime import date
+from typing import Callable, NamedTuple
+
+import numpy as np
+
+from broker_module.alerts.batch import SURVEYS
+from broker_module.errors import InputError
+from broker_module.targets import dates
+from broker_module.targets.brightness import magnitudes
+from broker_module.targets.nights import Night, night_of, noon, tonight
+from broker_module.targets.request import CLASSES, Request
+from broker_module.targets.sites import site_of
+from broker_module.targets.summaries import Summaries, bits
+
+_SURVEY_NAMES = {"rubin": "lsst"}
+_TIER = 1e6  # more than any number of days or magnitude, so that it keeps groups apart
+
+
+class When(NamedTuple):
+    """The two times of a plan, as MJDs."""
+
+    as_of: float  # when it is made: alerts grow stale from here
+    mjd: float  # what it is for: the middle of the night, or `as_of` with neither site nor night
+    evening: date
+    night: Night | None  # given a site
+
+
+class Choice(NamedTuple):
+    """The outcome of a request."""
+
+    rows: np.ndarray  # of the summaries, best first
+    n_targets: int  # before any limit on the rows
+    left_out: dict[str, int]  # how many sources each cut removed, in the order they were made
+
+
+def end_of_night(request: Request) -> float:
+    """The MJD of the noon after the night that was asked for; infinite if none was."""
+    if request.night is None:
+        return math.inf
+    return noon(request.night, site_of(request.site).longitude if request.site else 0.0) + 1
+
+
+def when_of(request: Request, as_of: float) -> When:
+    """The times of a request made at `as_of`. A past night is planned as of its own end."""
+    as_of = min(as_of, end_of_night(request))
+    if request.site:
+        site = site_of(request.site)
+        if request.night:
+            night = night_of(site, request.night, request.twilight)
+        else:
+            night = tonight(site, as_of, request.twilight)
+        return When(as_of, night.middle, night.evening, night)
+    if request.sort == "hours" or request.min_moon:
+        raise InputError("hours and the Moon's distance need a site")
+    if request.night:
+        return When(as_of, noon(request.night, 0.0) + 0.5, request.night, None)
+    return When(as_of, as_of, dates.date_of(as_of), None)
+
+
+class Selection:
+    """Some `rows` of the summaries, which `cut` narrows and `ranked` puts in order."""
+
+    def __init__(self, sources: Summaries, rows: np.ndarray, request: Request, when: When) -> None:
+        self._sources, self._rows, self._request, self._when = sources, rows, request, when
+        self._left_out: dict[str, int] = {}
+        self._derived: dict[str, np.ndarray] = {}
+
+    def cut(self, passed: np.ndarray, max_age: float) -> None:
+        """Apply the request's cuts. `passed` tells, for each row, whether it passed a filter."""
+        request, when = self._request, self._when
+        self._keep("filter", passed)
+        if request.night:
+            self._keep("night", self._column("mjd") <= end_of_night(request))
+        if math.isfinite(max_age):
+            self._keep("max_age", when.as_of - self._column("mjd") <= max_age)
+        if request.survey:
+            self._keep("survey", self._column("surveys") & _survey_bits(request.survey) > 0)
+        if request.classes:
+            odds = sum(self._column(f"p_{name}") for name in set(request.classes))
+            self._keep("classes", np.asarray(odds >= np.float32(request.min_probability)))
+        if request.unclassified:
+            self._keep("unclassified", ~self._column("classified"))
+        if request.younger_than is not None:
+            self._keep("younger_than", self._age() <= request.younger_than)
+        if request.peak_from is not None:
+            self._keep("peak_from", self._days_to_peak() >= request.peak_from)
+        if request.peak_to is not None:
+            self._keep("peak_to", self._days_to_peak() <= request.peak_to)
+        if when.night and request.min_hours:
+            self._keep("min_hours", self._once(self._hours) >= request.min_hours)
+        if request.mag_limit is not None:
+            self._keep("mag_limit", self._once(self._mag) <= np.float32(request.mag_limit))
+        if when.night and request.min_moon:
+            directions = self._column("direction")
+            best = when.night.placing(directions, request.max_airmass).best_mjd
+            self._keep("min_moon", when.night.moon_distance(directions, best) >= request.min_moon)
+
+    def ranked(self, limit: int | None = None) -> Choice:
+        """The best rows. Those with no value to rank by come last, and ties keep their order."""
+        key = self._key()
+        key = np.where(np.isnan(key), np.inf, key)
+        best = np.arange(len(key))
+        if limit is not None and limit < len(key):
+            best = np.flatnonzero(key <= np.partition(key, limit)[limit])
+        best = best[key[best].argsort(kind="stable")][:limit]
+        return Choice(self._rows[best], len(key), self._left_out)
+
+    def _key(self) -> np.ndarray:
+        sort = self._request.sort
+        if sort in CLASSES:
+            return -self._column(f"p_{sort}")
+        keys: dict[str, Callable[[], np.ndarray]] = {
+            "peak": self._urgency,
+            "nearest": lambda: abs(self._days_to_peak()),
+            "young": self._age,
+            "mag": lambda: self._once(self._mag),
+            "hours": lambda: -self._once(self._hours),
+            "latest": lambda: -self._column("mjd"),
+        }
+        return keys[sort]()
+
+    def _urgency(self) -> np.ndarray:
+        """Coming peaks, soonest first; sources with no forecast, brightest first; past peaks.
+
+        One with no forecast and no alert for a month is as good as past.
+        """
+        ahead = self._days_to_peak()
+        silent = self._when.as_of - self._column("mjd")
+        waiting = _TIER + np.fmin(self._column("mag"), 99).astype(float)
+        unknown = np.where(silent > 30, 2 * _TIER + silent, waiting)
+        return np.where(np.isnan(ahead), unknown, np.where(ahead >= 0, ahead, 2 * _TIER - ahead))
+
+    def _age(self) -> np.ndarray:
+        return self._when.mjd - self._column("first_detection_mjd")
+
+    def _days_to_peak(self) -> np.ndarray:
+        return self._column("peak_mjd") - self._when.mjd
+
+    def _mag(self) -> np.ndarray:
+        """The forecast for the night, or failing that the last magnitude."""
+        grid = self._sources[f"outlook_{self._request.band}"]
+        forecast = magnitudes(grid, self._when.mjd - self._column("outlook_start"), self._rows)
+        return np.where(np.isnan(forecast), self._column("mag"), forecast)
+
+    def _hours(self) -> np.ndarray:
+        assert self._when.night
+        return self._when.night.placing(self._column("direction"), self._request.max_airmass).hours
+
+    def _once(self, derive: Callable[[], np.ndarray]) -> np.ndarray:
+        """A costly column, kept for the ranking in case that uses it too."""
+        if derive.__name__ not in self._derived:
+            self._derived[derive.__name__] = derive()
+        return self._derived[derive.__name__]
+
+    def _column(self, name: str) -> np.ndarray:
+        return self._sources[name].take(self._rows, 0)
+
+    def _keep(self, reason: str, wanted: np.ndarray) -> None:
+        kept = np.flatnonzero(wanted)
+        if len(kept) < len(wanted):
+            self._left_out[reason] = len(wanted) - len(kept)
+            self._rows = self._rows[kept]
+            self._derived = {name: column[kept] for name, column in self._derived.items()}
+
+
+def _survey_bits(names: list[str]) -> int:
+    names = [_SURVEY_NAMES.get(name, name) for name in names]
+    for name in names:
+        if name not in SURVEYS:
+            raise InputError(f"unknown survey {name!r:.40}: choose from {', '.join(SURVEYS)}")
+    return bits(names, SURVEYS)
