@@ -1,0 +1,131 @@
+"""`rainbow-broker serve`: tonight's page."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import click
+
+from broker_module.cli.options import config_option, output_cluster, servers_option
+from broker_module.cli.report import progress
+from broker_module.cli.targets import catalogue_option, check_origin, site_option
+from broker_module.errors import RainbowError
+
+port_option = click.option(
+    "--port",
+    default=8000,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="The page's port; 0 for any free one.",
+)
+
+
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=Path)
+@config_option
+@servers_option
+@click.option("--topic", metavar="NAME", help="The topic to follow, when no FILE is given.")
+@port_option
+@site_option
+@catalogue_option
+@click.option("--at", metavar="WHEN", help="Show FILEs as of this time, as `targets` does.")
+@click.option(
+    "--filter",
+    "specs",
+    multiple=True,
+    metavar="FILTER",
+    help="Offer this module:function or file.py:function beside the built-in filters.",
+)
+@click.option("--private", is_flag=True, help="Show packets that hold private photometry too.")
+@click.option(
+    "--store",
+    "path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Keep the sources here.  [default: the user's cache for a topic, temporary for files]",
+)
+@click.option(
+    "--keep",
+    default=30.0,
+    show_default=True,
+    type=click.FloatRange(0, min_open=True),
+    metavar="DAYS",
+    help="Forget a source that has had no packet for this long.",
+)
+@click.option("--group", metavar="NAME", help="The Kafka group.  [default: the store's own]")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Answer to this name, such as a proxy's, and to no other but loopback's.",
+)
+def serve(
+    files: tuple[Path, ...],
+    config: Path | None,
+    servers: str | None,
+    topic: str | None,
+    port: int,
+    site: str | None,
+    catalogue: Path | None,
+    at: str | None,
+    specs: tuple[str, ...],
+    private: bool,
+    path: Path | None,
+    keep: float,
+    group: str | None,
+    host: str,
+    hosts: tuple[str, ...],
+) -> None:
+    """Serve the page from which to plan a night, until Ctrl-C.
+
+    \b
+      rainbow-broker serve packets.parquet --site palomar
+      rainbow-broker serve --servers localhost:9092
+    """
+    check_origin(files, config, servers, topic)
+    if at and not files:
+        raise click.UsageError("--at is for files; a topic is followed as it grows")
+    from broker_module.kafka.signals import stop_signals
+    from broker_module.targets.catalogue import Catalogue
+    from broker_module.targets.dates import cutoff
+    from broker_module.targets.sites import site_of
+    from broker_module.web import feeds, server
+    from broker_module.web.board import PageOptions
+    from broker_module.web.store import Store, StoreOptions
+
+    if site:
+        site_of(site)
+    cluster = None if files else output_cluster(config, servers, topic)
+    known = Catalogue(catalogue) if catalogue else None
+    page = PageOptions(site, known, at, cluster.topic if cluster else None)
+    with ExitStack() as stack:
+        listener = stack.enter_context(server.listen(host, port))
+        if path is None and cluster:
+            path = _cached_store(f"{cluster.servers} {cluster.topic} {private}")
+        path = path or Path(stack.enter_context(tempfile.TemporaryDirectory())) / "page.sqlite"
+        options = StoreOptions(path, specs, private, keep)
+        with closing(Store(options)) as store, progress("Reading packets") as advance:
+            feeds.load_files(store, files, cutoff(at), advance)
+
+        stop = stack.enter_context(stop_signals())
+        attend = stack.enter_context(server.serving(listener, options, page, hosts))
+        follower = cluster and stack.enter_context(feeds.following(options, cluster, group))
+        kept = f" Following {cluster.topic} into {path}." if cluster else ""
+        click.echo(f"The page is at {server.url_of(listener)} (Ctrl-C stops it).{kept}", err=True)
+        while attend(stop):
+            if follower and not follower.is_alive() and not stop.is_set():
+                raise RainbowError("the topic is no longer being followed, for the reason above")
+
+
+def _cached_store(stream: str) -> Path:
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("rainbow-broker") / "pages"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / f"{hashlib.sha256(stream.encode()).hexdigest()[:12]}.sqlite"

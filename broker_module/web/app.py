@@ -1,0 +1,129 @@
+"""The page's addresses. Every one of them only reads."""
+
+# No postponed annotations: FastAPI reads them.
+import re
+from collections.abc import Awaitable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Callable, Optional
+
+import orjson
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from broker_module.errors import InputError, RainbowError
+from broker_module.targets.exports import FORMATS, csv_text
+from broker_module.targets.request import complaint
+from broker_module.version import __version__
+from broker_module.web import answers
+from broker_module.web.board import Board, UnknownSourceError
+from broker_module.web.queries import ExportQuery, ListQuery, SourceQuery
+
+_STATIC = Path(__file__).with_name("static")
+_HEADERS = {
+    # Plotly writes its own styles, and saves pictures through blobs.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; base-uri 'none'; form-action 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+_FILE_NAMES = {"csv": "targets-{}.csv", "starlist": "starlist-{}.txt", "tom": "tom-{}.csv"}
+_PHOTOMETRY = ("mjd", "band", "flux", "flux_err", "kind", "detected")
+_A_FILE: dict[Any, Any] = {200: {"content": {"text/csv": {}, "text/plain": {}}}}
+
+
+def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
+    """The page and its API. Given `hosts`, it answers only to those names."""
+    app = FastAPI(
+        title="rainbow-broker",
+        summary="A night's targets, with their forecasts",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # FastAPI's viewers come from another host
+        redoc_url=None,
+        responses={"4XX": {"model": answers.Problem}},
+    )
+
+    @app.get("/api/targets", response_model=answers.TargetList)
+    def targets(query: Annotated[ListQuery, Query()]) -> Response:
+        """The list for a site and night."""
+        return _json(board.targets(query))
+
+    @app.get("/api/export", response_class=Response, responses=_A_FILE)
+    def export(query: Annotated[ExportQuery, Query()]) -> Response:
+        """The same list as a file."""
+        found = board.targets(query)
+        name = _FILE_NAMES[query.format].format(found["evening"])
+        return _download(FORMATS[query.format](found["targets"]), name)
+
+    @app.get("/api/source", response_model=answers.Source)
+    def source(query: Annotated[SourceQuery, Query()]) -> Response:
+        """One source: its packet, model, past forecasts and cutouts."""
+        return _json(board.source(query))
+
+    @app.get("/api/photometry", response_class=Response, responses=_A_FILE)
+    def photometry(name: Annotated[str, Query(alias="id")]) -> Response:
+        """A source's light curve as CSV, in nJy, which `rainbow-broker fit` reads."""
+        packet = board.packet(name)
+        points = zip(*(packet["photometry"][column] for column in _PHOTOMETRY))
+        rows = ((packet["object_id"], packet["ra"], packet["dec"], *point) for point in points)
+        text = csv_text(("object_id", "ra", "dec", *_PHOTOMETRY), rows)
+        return _download(text, f"{packet['object_id']}.csv")
+
+    @app.get("/api/status", response_model=answers.Status)
+    def status() -> Response:
+        """What the store holds, and how its stream is doing."""
+        return _json(board.status())
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/plotly.js", include_in_schema=False)
+    def plotly() -> Response:
+        return FileResponse(plotly_script(), headers={"Cache-Control": "max-age=86400"})
+
+    @app.exception_handler(RequestValidationError)
+    def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        return JSONResponse({"detail": complaint(error.errors()[0])}, 400)
+
+    @app.exception_handler(RainbowError)
+    def refusal(_: Request, error: RainbowError) -> Response:
+        code = 404 if isinstance(error, UnknownSourceError) else 503
+        return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else code)
+
+    @app.middleware("http")
+    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        # Any site on the web can point a name of its own at loopback, and read what answers to it.
+        if hosts is not None and request.url.hostname not in hosts:
+            detail = "this server does not answer to that name: start it with --allow-host NAME"
+            return JSONResponse({"detail": detail}, 400)
+        response = await answer(request)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    return app
+
+
+def plotly_script() -> Path:
+    """plotly.js, as its Python package ships it."""
+    package = find_spec("plotly")
+    if package is None or package.origin is None:
+        raise ImportError("No module named 'plotly'", name="plotly")
+    return Path(package.origin).with_name("package_data") / "plotly.min.js"
+
+
+def _json(content: Any) -> Response:
+    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z)
+    return Response(text, media_type="application/json")
+
+
+def _download(text: str, name: str) -> Response:
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+    kind = "text/csv" if name.endswith(".csv") else "text/plain"
+    return Response(text, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, kind)

@@ -1,0 +1,239 @@
+"""What the page shows, read from the store: lists, single sources, and the stream's state."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.alerts.batch import SURVEYS
+from broker_module.errors import RainbowError
+from broker_module.packets.reading import to_dicts
+from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.targets import dates
+from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
+from broker_module.targets.positions import position_in, sexagesimal
+from broker_module.targets.request import STALE_DAYS, Request
+from broker_module.targets.rows import NEEDED, describe
+from broker_module.targets.selection import Selection, When, when_of
+from broker_module.targets.sites import SITES
+from broker_module.version import __version__
+from broker_module.web import pictures
+from broker_module.web.cutouts import Cutouts, grey_levels
+from broker_module.web.database import FORECAST, Database
+from broker_module.web.index import Index
+from broker_module.web.links import links_of
+from broker_module.web.queries import ListQuery, SourceQuery
+from broker_module.web.refit import refit
+from broker_module.web.store import StoreOptions
+
+MAX_NAMES_FOUND = 5000
+_NEEDED = pa.schema([ARROW_SCHEMA.field(name) for name in NEEDED])
+
+
+class UnknownSourceError(RainbowError):
+    """The store holds no source of that id."""
+
+
+class PageOptions(NamedTuple):
+    """What the operator chose."""
+
+    site: str | None = None
+    catalogue: Catalogue | None = None
+    at: str | None = None  # as for `targets`
+    topic: str | None = None
+    simulated: bool = False
+
+
+class Board:
+    """Answers in the shapes of `answers.py`, from any thread."""
+
+    def __init__(self, store: StoreOptions, page: PageOptions) -> None:
+        self._page, self._database = page, Database(store.path)
+        self._index, self._lock = Index(store.filter_names, page.catalogue), threading.Lock()
+        self.catch_up()
+
+    def close(self) -> None:
+        """Close the store."""
+        with self._lock:
+            self._database.close()
+
+    def catch_up(self) -> None:
+        """Read what has arrived, so that the next visitor need not wait for it."""
+        with self._reading():
+            pass
+
+    def status(self) -> dict[str, Any]:
+        """What the store holds, and how its stream is doing."""
+        with self._reading():
+            index, notes = self._index, self._database.notes()
+            archive, arrived = self._is_archive(), notes.get("last_packet")
+            return {
+                "version": __version__,
+                "revision": index.revision,
+                "n_sources": len(index.rows),
+                "n_private": notes.get("n_private", 0),
+                "newest_mjd": index.newest_mjd,
+                "as_of_mjd": self._when(Request()).as_of,
+                "archive": archive,
+                "busiest_nights": _busiest(index.columns["mjd"][index.rows]) if archive else {},
+                "simulated": self._page.simulated,
+                "topic": self._page.topic,
+                "quiet_seconds": arrived and time.time() - arrived,
+                "trouble": notes.get("trouble"),
+                "filters": self._index.filter_names,
+                "site": self._page.site,
+                "sites": {key: site.name for key, site in SITES.items()},
+            }
+
+    def targets(self, query: ListQuery) -> dict[str, Any]:
+        """A part of a night's list."""
+        with self._reading():
+            index, when = self._index, self._when(query)
+            named = {name: self._source_of(name) for name in query.id}
+            max_age = math.inf
+            if named or (query.search or "").strip():
+                rows = [row for row in named.values() if row is not None] if named else self._found(query)
+                selection = Selection(index.columns, np.unique(rows).astype(int), query, when)
+            else:
+                if query.max_age is not None:
+                    max_age = query.max_age
+                elif query.night or not self._is_archive():
+                    max_age = STALE_DAYS
+                selection = Selection(index.columns, index.rows, query, when)
+                selection.cut(index.passing(query.filter), max_age)
+            choice = selection.ranked(query.offset + query.limit)
+            packets = self._database.packets(choice.rows[query.offset :].tolist())
+            revision = index.revision
+        return {
+            "count": choice.n_targets,
+            "targets": self._rows(packets, query, when, query.pictures, query.offset + 1),
+            "left_out": choice.left_out,
+            "max_age": max_age if math.isfinite(max_age) else None,
+            "unknown_ids": [name for name, row in named.items() if row is None],
+            "revision": revision,
+            **_times(when),
+        }
+
+    def packet(self, name: str) -> dict[str, Any]:
+        """A source's latest packet."""
+        with self._reading():
+            return self._database.packets([self._known(name)])[0]
+
+    def source(self, query: SourceQuery) -> dict[str, Any]:
+        """All that is known of one source."""
+        past = ("mjd", *FORECAST)
+        with self._reading():
+            source, when, execute = self._known(query.id), self._when(query), self._database.execute
+            [packet] = self._database.packets([source])
+            forecasts = execute(
+                f"SELECT {', '.join(past)} FROM forecasts WHERE source = ? ORDER BY mjd", (source,)
+            ).fetchall()
+            images = execute(
+                f"SELECT mjd, {', '.join(Cutouts._fields)} FROM cutouts WHERE source = ?", (source,)
+            ).fetchone()
+        cutouts = None
+        if images:
+            mjd, *files = images
+            cutouts = {"mjd": mjd, **dict(zip(Cutouts._fields, map(grey_levels, files)))}
+        return {
+            "target": self._rows([packet], query, when, True, 1)[0],
+            "packet": {**packet, "alert_id": str(packet["alert_id"])},
+            "outlook": pictures.outlook_by_band(packet),
+            **refit(packet),
+            "forecasts": [dict(zip(past, row)) for row in forecasts],
+            "cutouts": cutouts,
+            "links": [] if self._page.simulated else links_of(packet),
+            **_times(when),
+        }
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Inside, the index and the file agree, whatever is being written."""
+        with self._lock, self._database.transaction():
+            self._index.catch_up(self._database)
+            yield
+
+    def _is_archive(self) -> bool:
+        """Files or a replay of past nights. A stream that has stopped must not pass for one."""
+        newest = self._index.newest_mjd
+        if self._page.at or newest is None or abs(dates.now() - newest) <= STALE_DAYS:
+            return False
+        return not self._page.topic or self._database.notes()["replayed"]
+
+    def _when(self, request: Request) -> When:
+        as_of = dates.cutoff(self._page.at)
+        if math.isinf(as_of):
+            past = self._page.at == "latest" or (self._is_archive() and not request.night)
+            as_of = (past and self._index.newest_mjd) or dates.now()
+        return when_of(request, as_of)
+
+    def _source_of(self, name: str) -> int | None:
+        names = [name, *(f"{survey}:{name}" for survey in SURVEYS)]
+        query = f"SELECT source FROM names WHERE name IN ({', '.join('?' * len(names))})"
+        return self._database.value(query, *names)
+
+    def _known(self, name: str) -> int:
+        if (source := self._source_of(name)) is None:
+            raise UnknownSourceError(
+                f"there is no source {name!r:.60}: it has had no packet, or none for a long time"
+            )
+        return source
+
+    def _found(self, query: ListQuery) -> Sequence[int]:
+        text, catalogue = (query.search or "").strip(), self._page.catalogue
+        if position := position_in(text):
+            return self._index.near(*position, query.radius).tolist()
+        if catalogue and (entry := catalogue.named(text)):
+            return self._index.near(entry.ra, entry.dec, MATCH_ARCSEC).tolist()
+        if (source := self._source_of(text)) is not None:
+            return [source]
+        literal = "".join(f"\\{letter}" if letter in "\\%_" else letter for letter in text)
+        found = self._database.execute(
+            r"SELECT source FROM names WHERE name LIKE ? ESCAPE '\' LIMIT ?",
+            (f"%{literal.replace(' ', '')}%", MAX_NAMES_FOUND),
+        )
+        return [source for (source,) in found]
+
+    def _rows(
+        self, packets: list[dict], request: Request, when: When, drawn: bool, first_rank: int
+    ) -> list[dict[str, Any]]:
+        batch = pa.RecordBatch.from_pylist(packets, schema=_NEEDED)
+        rows = list(to_dicts(describe(batch, request, when, self._page.catalogue, first_rank)))
+        for row, packet in zip(rows, packets):
+            row["id"], row["alert_id"] = f"{row['survey']}:{row['object_id']}", str(row["alert_id"])
+            row["sexagesimal"] = " ".join(sexagesimal(row["ra"], row["dec"]))
+            if drawn:
+                row["curve"] = pictures.small_curve(packet)
+        if drawn and when.night:
+            for row, track in zip(rows, pictures.airmass_tracks(when.night, packets)):
+                row["airmass"] = track
+        return rows
+
+
+def _times(when: When) -> dict[str, Any]:
+    return {
+        "as_of_mjd": when.as_of,
+        "night_mjd": when.mjd,
+        "evening": when.evening.isoformat(),
+        "night": when.night and pictures.night_picture(when.night),
+    }
+
+
+def _busiest(mjd: np.ndarray, count: int = 5) -> dict[str, int]:
+    """The dates on which most sources were last seen, no two of which would give the same list."""
+    days, sources = np.unique(mjd.astype(int), return_counts=True)
+    total = np.append(0, sources.cumsum())
+    fresh = total[1:] - total[np.searchsorted(days, days - STALE_DAYS + 2)]
+    chosen: dict[int, int] = {}
+    for place in (-fresh).argsort(kind="stable"):
+        apart = all(abs(days[place] - day) > STALE_DAYS for day in chosen)
+        if len(chosen) < count and apart and dates.in_range(days[place]):
+            chosen[int(days[place])] = int(fresh[place])
+    return {dates.date_of(day).isoformat(): chosen[day] for day in sorted(chosen)}

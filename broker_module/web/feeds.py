@@ -1,0 +1,105 @@
+"""Filling the store, from files or from a topic."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import multiprocessing
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import TYPE_CHECKING, Callable
+
+from broker_module.errors import InputError, RainbowError
+from broker_module.packets.files import holds_only_packets, read_packets
+from broker_module.packets.reading import read_container, to_batch
+from broker_module.web.cutouts import cutouts_of
+from broker_module.web.store import Store, StoreOptions
+
+if TYPE_CHECKING:
+    from broker_module.settings.sections import Output
+
+log = logging.getLogger(__name__)
+
+_BATCH = 500
+_GATHER_SECONDS = 0.2  # a transaction for every few packets would cost more than they do
+_RETRY_SECONDS = 5.0
+_FORGET_SECONDS = 60.0
+# After a crash, the group must give up on its last member before it serves the next.
+_IMPATIENT = {"session.timeout.ms": 10_000, "queued.max.messages.kbytes": 16_384}
+
+
+def load_files(
+    store: Store, paths: Iterable[Path], until: float, advance: Callable[[int], None]
+) -> None:
+    """Store the packets of each file, but for those after `until`."""
+    for path in paths:
+        with path.open("rb") as file:
+            # Only Avro can hold the original alerts, which `read_packets` leaves out.
+            full = path.suffix.lower() == ".avro" and not holds_only_packets(path)
+            originals = read_container(file) if full else iter(())
+            for packets in read_packets(path):
+                store.add(packets, cutouts_of(itertools.islice(originals, len(packets))), until)
+                advance(len(packets))
+    while store.forget_stale():
+        pass
+
+
+@contextmanager
+def following(options: StoreOptions, cluster: Output, group: str | None) -> Iterator[BaseProcess]:
+    """Follow a topic in a process of its own, where decoding cannot delay the page's answers."""
+    context = multiprocessing.get_context("spawn")
+    stop, running = context.Pipe(duplex=False)
+    process = context.Process(target=_follow, args=(options, cluster, group, stop), daemon=True)
+    process.start()
+    try:
+        yield process
+    finally:
+        running.close()  # as also happens if we are killed
+        process.join(_RETRY_SECONDS)
+        process.kill()
+
+
+def _follow(options: StoreOptions, cluster: Output, group: str | None, stop: Connection) -> None:
+    """Outlast the cluster's troubles, and note them for the page. Bad settings end it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops us
+    logging.basicConfig(format="%(message)s")
+    with closing(Store(options)) as store:
+        while True:
+            try:
+                _read_topic(store, cluster, group, stop)
+            except InputError as error:
+                raise SystemExit(f"Error: {error}") from None
+            except RainbowError as error:
+                log.warning("%s; trying again", error)
+                store.database.note(trouble=str(error))
+            if stop.poll(_RETRY_SECONDS):
+                return
+
+
+def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connection) -> None:
+    from broker_module.kafka.subscription import subscribe
+    from broker_module.settings.sections import reveal
+
+    with subscribe(
+        cluster.servers,
+        cluster.topic,
+        group=group or store.group,
+        registry=reveal(cluster.registry_url),
+        config={**_IMPATIENT, **cluster.client_config()},
+        timeout=_RETRY_SECONDS,
+    ) as subscription:
+        trouble, forget_at = "", 0.0
+        # A batch is committed only when the next is asked for, and so once it is stored.
+        for packets in subscription.records(_BATCH, idle=True):
+            store.add(to_batch(packets), cutouts_of(packets))
+            if trouble != subscription.outage:
+                store.database.note(trouble=(trouble := subscription.outage))
+            if time.monotonic() > forget_at and not store.forget_stale():
+                forget_at = time.monotonic() + _FORGET_SECONDS
+            if stop.poll(_GATHER_SECONDS if len(packets) < _BATCH / 2 else 0):
+                return

@@ -1,0 +1,92 @@
+"""Every stored source's summary, in memory, where a million can be cut and ranked at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module import filters
+from broker_module.compiled.arrow import lists, numbers, strings
+from broker_module.errors import InputError
+from broker_module.fields import FLAGS, STATUSES
+from broker_module.targets.catalogue import Catalogue
+from broker_module.targets.planning import newest_of
+from broker_module.targets.positions import ARCSEC, directions
+from broker_module.targets.summaries import NUMBERS, SUMMARY, bits
+from broker_module.web.database import Database
+
+_ROWS_AT_ONCE = 20_000
+_VACANT = np.array([0], SUMMARY)
+_VACANT["mjd"] = _VACANT["direction"] = np.nan
+# Built-in filters that take a number, and read no more than a summary holds.
+_TUNABLE = ("rising", "young", "class")
+
+
+class Index:
+    """`columns` has one for each field of SUMMARY, with a row for each source's id in the store."""
+
+    def __init__(self, filter_names: Sequence[str], catalogue: Catalogue | None) -> None:
+        self.filter_names, self._catalogue = filter_names, catalogue
+        self.columns = {name: _VACANT[name].copy() for name in SUMMARY.names or ()}
+        self.revision = 0
+        self.rows = np.zeros(0, int)  # those that are not vacant
+        self.newest_mjd: float | None = None
+
+    def catch_up(self, database: Database) -> None:
+        """Read what was written since the last time. Call it inside a transaction."""
+        revision = database.value("SELECT coalesce(max(revision), 0) FROM sources")
+        if revision == self.revision:
+            return
+        self._make_room(database.value("SELECT max(id) + 1 FROM sources"))
+        query = "SELECT id, coalesce(summary, ?) FROM sources WHERE revision > ?"
+        changes = database.execute(query, (_VACANT.tobytes(), self.revision))
+        while some := changes.fetchmany(_ROWS_AT_ONCE):
+            sources, blobs = zip(*some)
+            rows, summaries = np.array(sources), np.frombuffer(b"".join(blobs), SUMMARY)
+            for name, column in self.columns.items():
+                column[rows] = summaries[name]
+            if self._catalogue:
+                self.columns["classified"][rows] |= self._catalogue.classifies(summaries["direction"])
+        self.revision = revision
+        self.rows = np.flatnonzero(~np.isnan(self.columns["mjd"]))
+        self.newest_mjd = newest_of(self.columns["mjd"])
+
+    def passing(self, specs: Sequence[str]) -> np.ndarray:
+        """Which of `rows` pass any of the filters. No name can make it load a visitor's choice of code."""
+        if "all" in specs or not specs:
+            return np.ones(len(self.rows), bool)
+        passed = self.columns["passed"][self.rows] & bits(specs, self.filter_names) > 0
+        for spec in set(specs) - set(self.filter_names):
+            name, *arguments = spec.split(":")
+            named_code = name != "class" and any(word.strip().isidentifier() for word in arguments)
+            if name not in _TUNABLE or named_code:
+                known = ", ".join(["all", *self.filter_names, "rising:DAYS", "young:DAYS"])
+                raise InputError(f"unknown filter {spec!r:.60}: choose {known} or class:NAME:P")
+            select = filters.load(spec)
+            for start in range(0, len(self.rows), 5 * _ROWS_AT_ONCE):
+                some = slice(start, start + 5 * _ROWS_AT_ONCE)
+                passed[some] |= select(self._as_packets(self.rows[some]))[0]
+        return passed
+
+    def near(self, ra: float, dec: float, arcsec: float) -> np.ndarray:
+        """The rows within a circle."""
+        centre, places = directions(ra, dec), self.columns["direction"]
+        strip = np.flatnonzero(abs(places[:, 2] - float(centre[2])) <= arcsec * ARCSEC)
+        return strip[np.linalg.norm(places[strip] - centre, axis=1) <= arcsec * ARCSEC]
+
+    def _as_packets(self, rows: np.ndarray) -> pa.RecordBatch:
+        columns = {name: numbers(self.columns[name][rows].astype(float)) for name in NUMBERS}
+        columns["status"] = strings(STATUSES).take(numbers(self.columns["status"][rows]))
+        masks = self.columns["flags"][rows].astype("<u2")
+        raised = np.flatnonzero(np.unpackbits(masks.view("u1"), bitorder="little").view(bool))
+        offsets = np.append(0, np.bincount(raised // 16, minlength=len(rows)).cumsum())
+        columns["flags"] = lists(offsets, strings(FLAGS).take(numbers(raised % 16)))
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+    def _make_room(self, size: int) -> None:
+        for name, column in self.columns.items():
+            if size > len(column):
+                spare = _VACANT[name].repeat(size + size // 8 - len(column), 0)
+                self.columns[name] = np.concatenate([column, spare])

@@ -1,0 +1,77 @@
+// Dates, numbers, classes, bands and flags as an observer reads them.
+
+const MJD_OF_1970 = 40587;
+const DAY = 86_400_000;
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+
+export const CLASSES = { ia: "SN Ia", ii: "SN II", ibc: "SN Ib/c", slsn: "SLSN", tde: "TDE", agn: "AGN", star: "Star" };
+export const classColour = (name) => (name === "star" ? "--star-class" : `--${name}`);
+
+export const FILTERS = {
+  "rising young": "Rising or young",
+  rising: "Rising",
+  young: "Young",
+  "tde-like": "TDE-like",
+  tides: "4MOST TiDES",
+  all: "Everything",
+};
+
+// Each flag: a few words, what it means, and whether it is a reason for doubt.
+export const FLAGS = {
+  likely_bogus: ["May be bogus", "The survey's own scores distrust this detection.", true],
+  stellar: ["On a star", "It lies on what is probably a star.", true],
+  mixed_sign: ["Varies both ways", "It has been both brighter and fainter than the reference image.", true],
+  poor_fit: ["Poor fit", "The model does not follow the points well.", true],
+  previously_active: ["Active before", "It was detected well before this episode.", true],
+  peak_not_seen: ["Peak not seen", "The maximum came before the first detection, or in a gap.", false],
+  nuclear: ["Nuclear", "It lies on the centre of its host.", false],
+  multiple_episodes: ["Earlier episode", "Only one episode was fitted.", false],
+  few_detections: ["Few points", "It has under seven detections.", false],
+  one_band: ["One band", "It has no colour, so its temperature is a guess.", false],
+  at_limit: ["Fit at a bound", "A parameter of the model ended on its limit.", false],
+};
+
+export const STATUSES = {
+  too_few_points: ["Too few points", "There is no fit yet: that takes three detections on two nights."],
+  not_transient: ["Not a transient", "There is no fit: its light is steady, or mostly below the reference image's."],
+  failed: ["Fit failed", "No fit could be found to these points."],
+};
+
+const SHAPES = { g: "circle", r: "square", i: "diamond", z: "cross", y: "x", u: "star", c: "circle", o: "square" };
+const SURVEYS = { ztf: "ZTF", lsst: "Rubin" };
+
+export const letter = (band) => band?.split("_").at(-1) ?? "";
+export const bandColour = (band) => `--band-${Object.hasOwn(SHAPES, letter(band)) ? letter(band) : "other"}`;
+export const bandShape = (band) => SHAPES[letter(band)] ?? "hexagon";
+export const surveyName = (survey) => SURVEYS[survey] ?? survey.toUpperCase();
+export const bandName = (band) => (band.includes("_") ? `${surveyName(band.split("_")[0])} ${letter(band)}` : band);
+
+const moment = (mjd) => new Date(Math.max(-4e12, Math.min(8e12, Math.round((mjd - MJD_OF_1970) * DAY))));
+export const iso = (mjd) => moment(mjd).toISOString().slice(0, 19).replace("T", " ");
+export const mjdOf = (date) => Date.parse(date) / DAY + MJD_OF_1970;
+export const nowMjd = () => Date.now() / DAY + MJD_OF_1970;
+export const clock = (mjd) => iso(mjd + 30 / 86400).slice(11, 16);
+
+/** Such as "4 Jul"; with its year unless it is within months of the MJD `near`. */
+export function day(mjd, near = -Infinity) {
+  const date = moment(mjd);
+  const year = Math.abs(mjd - near) > 150 ? ` ${date.getUTCFullYear()}` : "";
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year}`;
+}
+
+export function dayRange(start, end) {
+  const [first, last] = [day(start, start), day(end, start)];
+  if (first === last) return first;
+  return iso(start).slice(0, 7) === iso(end).slice(0, 7) ? `${parseInt(first)}–${last}` : `${first} – ${last}`;
+}
+
+export function span(days) {
+  if (days < 1 / 24) return `${Math.max(0, Math.round(days * 1440))} min`;
+  if (days < 1) return `${Math.round(days * 24)} h`;
+  return days < 365 ? `${days.toFixed(days < 10 ? 1 : 0)} d` : `${(days / 365.25).toFixed(1)} yr`;
+}
+
+export const signed = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
+export const percent = (p) => (p > 0.995 ? ">99%" : p < 0.005 ? "<1%" : `${Math.round(100 * p)}%`);
+export const whole = (n) => Math.round(n).toLocaleString("en");
+export const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
