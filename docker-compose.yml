@@ -1,4 +1,5 @@
-# docker compose up                    Kafka, a replay of simulated alerts, a worker, a subscriber
+# docker compose up                    Kafka, a replay of simulated alerts, a worker, a subscriber,
+#                                      and the page at http://localhost:8000
 # ALERTS=./my-alerts docker compose up    the same, replaying a folder of yours
 # docker compose --profile scale up    also PostgreSQL, three workers that share it, and Prometheus
 #
@@ -87,6 +88,30 @@ services:
     depends_on:
       worker: { condition: service_healthy }
 
+  page:
+    <<: *ours
+    command:
+      - serve
+      - --host=0.0.0.0
+      - --port=8000
+      - --allow-host=localhost
+      - --store=/data/page.sqlite
+      - --site=${SITE:-palomar}
+    environment: *settings
+    restart: on-failure
+    volumes: ["page:/data"]
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/api/status")
+      interval: 5s
+      start_period: 60s
+    depends_on:
+      worker: { condition: service_healthy }
+
   # These have a group and topics of their own: one group must share one history.
   workers:
     <<: *worker
@@ -127,4 +152,5 @@ services:
 volumes:
   simulated:
   history:
+  page:
   postgres:

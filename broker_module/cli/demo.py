@@ -7,49 +7,102 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from broker_module.cli import packet_table
-from broker_module.cli.report import summary
+from broker_module.cli.report import progress, summary
+from broker_module.cli.serve import port_option
 from broker_module.errors import RainbowError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from rich.console import RenderableType
 
     from broker_module.simulation.stream import Simulation
 
 _AHEAD = 200  # alerts in flight; the embedded broker forgets what is not read in time
 _SILENCE_SECONDS = 600
+_NIGHTS = 60
+_STARTING = "Starting the broker and the worker. The first run also compiles."
 _DOUBTS = {"stellar", "mixed_sign", "likely_bogus"}
 
 
 @click.command()
-@click.option("--alerts", default=1500, show_default=True, type=click.IntRange(1, 100_000))
+@click.option("--web", is_flag=True, help="Show them on the page, until Ctrl-C.")
+@port_option
+@click.option(
+    "--alerts", type=click.IntRange(1, 100_000), help="[default: 1500, or 10000 with --web]"
+)
 @click.option(
     "--seconds",
-    default=20.0,
-    show_default=True,
     type=click.FloatRange(0),
-    help="Spread the alerts over this time.",
+    help="Spread the alerts over this time.  [default: 20, or 300 for the last ones with --web]",
 )
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
-def demo(alerts: int, seconds: float, seed: int) -> None:
-    """Watch peaks being forecast for simulated ZTF and Rubin alerts.
+def demo(web: bool, port: int, alerts: int | None, seconds: float | None, seed: int) -> None:
+    """Watch simulated ZTF and Rubin alerts being classified and forecast.
 
     It needs no Docker, Java or data, and leaves nothing behind.
     """
+    alerts = alerts or (10_000 if web else 1500)
     click.echo(f"Streaming {alerts:,} SIMULATED ZTF and Rubin alerts through the real worker.")
+    if web:
+        _on_the_page(alerts, 300 if seconds is None else seconds, seed, port)
+    else:
+        _in_the_terminal(alerts, 20 if seconds is None else seconds, seed)
+
+
+def _on_the_page(alerts: int, seconds: float, seed: int, port: int) -> None:
+    """Two months of alerts that end now: the last night or two slowly, and the rest at once."""
+    from broker_module.kafka.signals import stop_signals
+    from broker_module.simulation.stream import simulate
+    from broker_module.targets import dates
+    from broker_module.web import server
+    from broker_module.web.board import PageOptions
+    from broker_module.web.store import Store, StoreOptions
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(server.listen("127.0.0.1", port))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        options = StoreOptions(folder / "page.sqlite")
+        store = stack.enter_context(closing(Store(options)))
+        first_night = int(dates.now() - 0.5) - _NIGHTS + 1
+        simulation = simulate(alerts, nights=_NIGHTS, seed=seed, start_mjd=first_night)
+        at_once = alerts - alerts // 40
+        batches = stack.enter_context(closing(_stream(simulation, seconds, at_once)))
+        click.echo(_STARTING)
+        with progress("Earlier nights", at_once) as advance:
+            for packets in batches:
+                store.add(packets)
+                advance(len(packets))
+                if (at_once := at_once - len(packets)) <= 0:
+                    break
+
+        stop = stack.enter_context(stop_signals())
+        page = PageOptions(site="palomar", simulated=True)
+        attend = stack.enter_context(server.serving(listener, options, page))
+        click.echo(f"The page is at {server.url_of(listener)} (Ctrl-C stops it).")
+        for packets in batches:
+            store.add(packets)
+            if stop.is_set():
+                return
+        click.echo("That was the last alert. The page stays up.")
+        while attend(stop):
+            pass
+
+
+def _in_the_terminal(alerts: int, seconds: float, seed: int) -> None:
     from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
 
     console = Console(highlight=False, markup=False)
-    waiting = Spinner("dots", "Starting the broker and the worker. The first run also compiles.")
+    waiting = Spinner("dots", _STARTING)
     if not console.is_terminal:
         console.print(waiting.text)
     with Live(waiting, console=console, transient=True, refresh_per_second=5) as live:
@@ -57,8 +110,8 @@ def demo(alerts: int, seconds: float, seed: int) -> None:
 
         simulation = simulate(alerts, seed=seed)
         sky = _Sky(simulation)
-        for rows in _stream(simulation, seconds):
-            for row in sky.add(rows) * (not console.is_terminal):
+        for packets in filter(len, _stream(simulation, seconds)):
+            for row in sky.add(packet_table.rows_of(packets)) * (not console.is_terminal):
                 click.echo(sky.announcement(row))
             if sky.statuses:
                 live.update(sky.table(console.height - 8))
@@ -66,8 +119,13 @@ def demo(alerts: int, seconds: float, seed: int) -> None:
     console.print(sky.verdict())
 
 
-def _stream(simulation: Simulation, seconds: float) -> Iterator[list[dict[str, Any]]]:
-    """Feed the worker, and yield its packets as they come, until there is one for each alert."""
+def _stream(
+    simulation: Simulation, seconds: float, at_once: int = 1
+) -> Generator[pa.RecordBatch, None, None]:
+    """Feed the worker some alerts `at_once` and the rest over `seconds`, and yield its packets.
+
+    Batches come until there is a packet for each alert, and are empty while none is ready.
+    """
     from broker_module.kafka.embedded import embedded_broker
     from broker_module.kafka.replay import Replay
     from broker_module.kafka.subscription import subscribe
@@ -94,16 +152,17 @@ def _stream(simulation: Simulation, seconds: float) -> Iterator[list[dict[str, A
         started = heard = time.monotonic()
         for packets in subscription.batches(wait=0.1, idle=True):
             now = time.monotonic()
-            if not received:
-                started = now  # the clock waits for the worker's first packet
+            if received < at_once:
+                started = now  # the clock waits for the worker to answer those
             if len(packets):
                 received, heard = received + len(packets), now
-                yield packet_table.rows_of(packets)
+            yield packets
             if received >= total or not crew.attend(0):
                 return
             if now - heard > _SILENCE_SECONDS + seconds:
                 raise RainbowError(f"the worker answered only {received:,} of {sent:,} alerts")
-            due = min(1 + int(total * (now - started) / max(seconds, 1e-3)), received + _AHEAD)
+            share = (now - started) / max(seconds, 1e-3)
+            due = min(at_once + int((total - at_once) * share), received + _AHEAD)
             sent += replay.send(itertools.islice(messages, max(due - sent, 0)))
 
 
@@ -176,4 +235,5 @@ class _Sky:
                 f"Median error of the {len(self._errors):,} forecasts made before a simulated "
                 f"peak: {statistics.median(self._errors):.1f} days."
             )
+        lines.append("To plan a night from them on the page: `rainbow-broker demo --web`.")
         return "\n".join([*lines, "For real alerts, see `rainbow-broker enrich` and `run`."])

@@ -1,23 +1,12 @@
 import csv
 import io
-import time
 
 import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import main
-from broker_module.packets.files import packet_writer
 from broker_module.packets.framing import Framer
-from tests.packets.samples import made
-
-TODAY = 40587 + time.time() / 86400
-LONG_ID = f"lsst:{2**58 + 1}"
-
-
-def packet(name, ago, peak_in, now=TODAY, **fields):
-    peak = now + peak_in
-    forecast = {"peak_mjd": peak, "peak_mjd_lo": peak - 1, "peak_mjd_hi": peak + 2, "p_rising": 0.9}
-    return {"name": name, "mjd": now - ago, "status": "ok", **forecast, **fields}
+from tests.targets.packets import JULY_4, LONG_ID, TODAY, made, odds, outlook, packet, written
 
 
 @pytest.fixture
@@ -25,9 +14,7 @@ def targets(tmp_path):
     def run(packets, *options, fails=False):
         arguments = list(options)
         if packets:
-            with packet_writer(tmp_path / "packets.parquet") as write:
-                write(made(*packets))
-            arguments.append(tmp_path / "packets.parquet")
+            arguments.append(written(tmp_path / "packets.parquet", *packets))
         result = CliRunner().invoke(main, ["targets", *map(str, arguments)], catch_exceptions=False)
         assert bool(result.exit_code) == fails, result.output
         return result.output
@@ -105,6 +92,42 @@ def test_an_id_stays_text(listed, targets):
     assert "ztf:[red]\\x1b[2J" in targets([packet("ztf:[red]\x1b[2J", 1, 3)])
 
 
+def test_the_columns_of_the_first_release_come_first(targets):
+    assert targets([packet("ztf:a", 1, 3)], "--csv").startswith(
+        "rank,survey,object_id,ra,dec,mjd,days_since_alert,band,mag,rise_rate,color,days_to_peak,"
+        "peak_mjd,peak_mjd_lo,peak_mjd_hi,peak_mag,p_rising,temperature,first_detection_mjd,"
+        "n_detections,status,flags,matched_ids,alert_id,"
+    )
+
+
+def test_a_night_at_a_site_says_what_was_left_out(targets):
+    forecast = {"outlook": outlook(JULY_4, {"ztf_r": 18.0}), **odds(ia=0.8, ii=0.2)}
+    packets = [packet("ztf:a", 0, 3, JULY_4, **forecast), packet("ztf:new", 0, 4, JULY_4, mag=19.0)]
+    packets += [packet("ztf:south", 0, 3, JULY_4, dec=-70.0), packet("ztf:dim", 0, 3, JULY_4, mag=22.0)]
+    options = "--site", "palomar", "--night", "2021-07-04", "--mag-limit", "20"
+    _, first, second, account = targets(packets, *options).splitlines()
+    assert "ia 80%" in first
+    assert "18.0 (17.9 to 18.2)" in first
+    assert "19.0 (last seen)" in second
+    assert "at Palomar is dark from 04:4" in account
+    assert "1 with under 0.5 dark hours at airmass 2 (--min-hours); 1 fainter than 20" in account
+    assert "never 18° down" in targets(packets, "--site", "65,20", "--night", "2021-07-04")
+
+
+def test_a_starlist_has_fixed_columns_and_one_line_for_each(targets, tmp_path):
+    packets = [packet(LONG_ID, 1, 2, ra=359.9999999, dec=-0.5, mag=18.26), packet("ztf:a b\n#c", 1, 3)]
+    targets(packets, "--format", "starlist", "-o", tmp_path / "list.txt")
+    first, second = (tmp_path / "list.txt").read_text().splitlines()
+    assert first.startswith(f"{LONG_ID[-15:]} 00 00 00.00 -00 30 00.0 2000.0 # {LONG_ID[5:]}, ")
+    assert "ztf_r=18.3 (last seen)" in first
+    assert second.startswith("a_b__c          16 40 00.00 +30 00 00.0 2000.0 # peak ")
+
+
+def test_the_tom_toolkit_gets_sidereal_targets(listed):
+    for column, value in {"name": "a", "type": "SIDEREAL", "ra": "250.0", "dec": "-3.5"}.items():
+        assert listed([packet("ztf:a", 1, 3, dec=-3.5)], "--format", "tom", column=column) == [value]
+
+
 def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, targets, kafka):
     topic = kafka.topic(partitions=2)
     source = ("--servers", kafka.servers, "--topic", topic)
@@ -129,6 +152,15 @@ def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, tar
         ("--filter rising:soon", "rising:soon"),
         ("-o out.parquet", ".csv"),
         ("absent.avro", "absent.avro"),
+        ("--site atlantis", "unknown site 'atlantis'"),
+        ("--site 155,19", "latitude"),
+        ("--night 4/7/2021", "like 2021-07-04"),
+        ("--class kilonova", "'tde'"),
+        ("--sort hours", "need a site"),
+        ("--survey gaia", "choose from ztf"),
+        ("--max-airmass 0.5", "greater than 1"),
+        ("--mag-limit nan", "finite"),
+        ("--catalogue absent.csv", "absent.csv"),
     ],
 )
 def test_a_mistake_is_one_line(targets, options, cause):
