@@ -129,7 +129,8 @@ class Selection:
 
         One with no forecast and no alert for a month is as good as past.
         """
-        ahead = self._days_to_peak()
+        # A peak at any hour of the night that is planned is still to come.
+        ahead = self._days_to_peak() + (0.5 if self._when.mjd != self._when.as_of else 0)
         silent = self._when.as_of - self._column("mjd")
         waiting = _TIER + np.fmin(self._column("mag"), 99).astype(float)
         unknown = np.where(silent > 30, 2 * _TIER + silent, waiting)

@@ -99,7 +99,11 @@ class Board:
             named = {name: self._source_of(name) for name in query.id}
             max_age = math.inf
             if named or (query.search or "").strip():
-                rows = [row for row in named.values() if row is not None] if named else self._found(query)
+                rows = (
+                    [row for row in named.values() if row is not None]
+                    if named
+                    else self._found(query)
+                )
                 selection = Selection(index.columns, np.unique(rows).astype(int), query, when)
             else:
                 if query.max_age is not None:

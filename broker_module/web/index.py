@@ -48,13 +48,15 @@ class Index:
             for name, column in self.columns.items():
                 column[rows] = summaries[name]
             if self._catalogue:
-                self.columns["classified"][rows] |= self._catalogue.classifies(summaries["direction"])
+                self.columns["classified"][rows] |= self._catalogue.classifies(
+                    summaries["direction"]
+                )
         self.revision = revision
         self.rows = np.flatnonzero(~np.isnan(self.columns["mjd"]))
         self.newest_mjd = newest_of(self.columns["mjd"])
 
     def passing(self, specs: Sequence[str]) -> np.ndarray:
-        """Which of `rows` pass any of the filters. No name can make it load a visitor's choice of code."""
+        """Which of `rows` pass any of the filters. It loads no code that a visitor names."""
         if "all" in specs or not specs:
             return np.ones(len(self.rows), bool)
         passed = self.columns["passed"][self.rows] & bits(specs, self.filter_names) > 0

@@ -16,7 +16,7 @@ _one_at_a_time = threading.Lock()
 
 
 def refit(packet: Mapping[str, Any]) -> dict[str, Any]:
-    """`used` and `model`, each None if there was no fit or only the packet's maker can repeat it."""
+    """`used` and `model`; None if there was no fit, or only the packet's maker can repeat it."""
     from broker_module.desk.packets import result_of
     from broker_module.model.rainbow import Model
 

@@ -21,7 +21,9 @@ try:
 
     plotly_script()
 except ImportError as error:
-    raise InputError(f"the page needs {error.name}: install rainbow-broker's `web` extra") from error
+    raise InputError(
+        f"the page needs {error.name}: install rainbow-broker's `web` extra"
+    ) from error
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _CATCH_UP_SECONDS = 1.0

@@ -152,7 +152,10 @@ class Store:
         summaries, records = summarise(packets, self._filters)[0], encode(packets).records()
         database.executemany(
             "INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)",
-            ((n, revision, now, *alerts[row], summaries[row].tobytes()) for n, row in latest.items()),
+            (
+                (n, revision, now, *alerts[row], summaries[row].tobytes())
+                for n, row in latest.items()
+            ),
         )
         database.executemany(
             "INSERT OR REPLACE INTO packets VALUES (?, ?, ?)",
@@ -160,13 +163,24 @@ class Store:
         )
         database.executemany(
             "INSERT OR REPLACE INTO cutouts VALUES (?, ?, ?, ?, ?)",
-            ((n, mjds[r], *cutouts[alert_ids[r]]) for n, r in latest.items() if alert_ids[r] in cutouts),
+            (
+                (n, mjds[r], *cutouts[alert_ids[r]])
+                for n, r in latest.items()
+                if alert_ids[r] in cutouts
+            ),
         )
         database.executemany(
             "INSERT OR IGNORE INTO names VALUES (?, ?)",
-            ((name, n) for names, n in zip(ids, source_of) for name in names if name not in known_names),
+            (
+                (name, n)
+                for names, n in zip(ids, source_of)
+                for name in names
+                if name not in known_names
+            ),
         )
-        forecasts = zip(source_of, mjds, alert_ids, *(packets.column(n).to_pylist() for n in FORECAST))
+        forecasts = zip(
+            source_of, mjds, alert_ids, *(packets.column(n).to_pylist() for n in FORECAST)
+        )
         fitted = [status == "ok" for status in packets.column("status").to_pylist()]
         database.executemany(
             f"INSERT OR REPLACE INTO forecasts VALUES (?, ?, ?{', ?' * len(FORECAST)})",

@@ -69,7 +69,11 @@ def made(*packets):
         survey, _, object_id = fields["name"].partition(":")
         ids = {"survey": survey, "object_id": object_id, "matched_ids": [fields["name"]]}
         made_at = round((fields["mjd"] - 40587) * 86_400_000) + 60_000
-        rest = {"alert_id": number, "processed_at": made_at, "photometry": rising_curve(fields["mjd"])}
+        rest = {
+            "alert_id": number,
+            "processed_at": made_at,
+            "photometry": rising_curve(fields["mjd"]),
+        }
         whole.append({**_BLANK, **ids, **rest, **fields})
     return to_batch(whole)
 

@@ -103,7 +103,10 @@ def test_the_columns_of_the_first_release_come_first(targets):
 def test_a_night_at_a_site_says_what_was_left_out(targets):
     forecast = {"outlook": outlook(JULY_4, {"ztf_r": 18.0}), **odds(ia=0.8, ii=0.2)}
     packets = [packet("ztf:a", 0, 3, JULY_4, **forecast), packet("ztf:new", 0, 4, JULY_4, mag=19.0)]
-    packets += [packet("ztf:south", 0, 3, JULY_4, dec=-70.0), packet("ztf:dim", 0, 3, JULY_4, mag=22.0)]
+    packets += [
+        packet("ztf:south", 0, 3, JULY_4, dec=-70.0),
+        packet("ztf:dim", 0, 3, JULY_4, mag=22.0),
+    ]
     options = "--site", "palomar", "--night", "2021-07-04", "--mag-limit", "20"
     _, first, second, account = targets(packets, *options).splitlines()
     assert "ia 80%" in first
@@ -115,7 +118,10 @@ def test_a_night_at_a_site_says_what_was_left_out(targets):
 
 
 def test_a_starlist_has_fixed_columns_and_one_line_for_each(targets, tmp_path):
-    packets = [packet(LONG_ID, 1, 2, ra=359.9999999, dec=-0.5, mag=18.26), packet("ztf:a b\n#c", 1, 3)]
+    packets = [
+        packet(LONG_ID, 1, 2, ra=359.9999999, dec=-0.5, mag=18.26),
+        packet("ztf:a b\n#c", 1, 3),
+    ]
     targets(packets, "--format", "starlist", "-o", tmp_path / "list.txt")
     first, second = (tmp_path / "list.txt").read_text().splitlines()
     assert first.startswith(f"{LONG_ID[-15:]} 00 00 00.00 -00 30 00.0 2000.0 # {LONG_ID[5:]}, ")
@@ -125,7 +131,9 @@ def test_a_starlist_has_fixed_columns_and_one_line_for_each(targets, tmp_path):
 
 def test_the_tom_toolkit_gets_sidereal_targets(listed):
     for column, value in {"name": "a", "type": "SIDEREAL", "ra": "250.0", "dec": "-3.5"}.items():
-        assert listed([packet("ztf:a", 1, 3, dec=-3.5)], "--format", "tom", column=column) == [value]
+        assert listed([packet("ztf:a", 1, 3, dec=-3.5)], "--format", "tom", column=column) == [
+            value
+        ]
 
 
 def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, targets, kafka):

@@ -59,7 +59,10 @@ def test_airmass_and_moon_agree_with_pyephem(name, evening):
     mjd = night.mjd[0] + np.random.default_rng(4).uniform(0, 1, len(ra))
     theirs, distances = [], []
     for k, time in enumerate(mjd):
-        source, moon = seen(star(ra[k], dec[k]), night.site, time), seen(ephem.Moon(), night.site, time)
+        source, moon = (
+            seen(star(ra[k], dec[k]), night.site, time),
+            seen(ephem.Moon(), night.site, time),
+        )
         theirs.append(1 / math.sin(source.alt))
         distances.append(math.degrees(ephem.separation(source, moon)))
     theirs, ours = np.array(theirs), night.airmass(directions(ra, dec), mjd)
@@ -68,7 +71,9 @@ def test_airmass_and_moon_agree_with_pyephem(name, evening):
     assert ours[usable] == pytest.approx(theirs[usable], abs=0.01)
     assert np.isnan(ours[(theirs < 0) & (theirs > -100)]).all()
     assert night.moon_distance(directions(ra, dec), mjd) == pytest.approx(distances, abs=0.2)
-    assert night.moon_lit == pytest.approx(seen(ephem.Moon(), night.site, night.middle).moon_phase, abs=0.005)
+    assert night.moon_lit == pytest.approx(
+        seen(ephem.Moon(), night.site, night.middle).moon_phase, abs=0.005
+    )
 
 
 @pytest.mark.parametrize(("name", "evening"), NIGHTS)
@@ -135,7 +140,13 @@ def test_longitudes_west_and_beyond_180():
 
 @pytest.mark.parametrize(
     "text",
-    ["150.25 -0.5", "150.25,-0.5", "10:01:00 -00:30:00", "10 01 00.0 -00 30 00", "10h01m00s-00d30m00s"],
+    [
+        "150.25 -0.5",
+        "150.25,-0.5",
+        "10:01:00 -00:30:00",
+        "10 01 00.0 -00 30 00",
+        "10h01m00s-00d30m00s",
+    ],
 )
 def test_positions_as_typed(text):
     assert position_in(text) == pytest.approx((150.25, -0.5))

@@ -39,7 +39,9 @@ def test_the_nights_magnitude_is_the_outlook_at_its_middle():
     ahead = Night(SITES["palomar"], row_date(row)).middle - JULY_4
     assert ahead == pytest.approx(1.33, abs=0.01)
     expected = 18 - 0.1 * ahead + np.array([0, -0.1, 0.2])
-    assert [row[f"night_mag{end}"] for end in ("", "_lo", "_hi")] == pytest.approx(expected, abs=2e-3)
+    assert [row[f"night_mag{end}"] for end in ("", "_lo", "_hi")] == pytest.approx(
+        expected, abs=2e-3
+    )
     assert (row["night_band"], row["night_mag_is"], row["mag"]) == ("ztf_r", "forecast", 19.0)
     assert plan(packets, **NIGHT, band="g")["night_band"].to_pylist() == ["ztf_g"]
     assert plan(packets, **NIGHT, band="i")["night_band"].to_pylist() == ["ztf_r"]
@@ -50,7 +52,9 @@ def row_date(row):
 
 
 def test_with_no_forecast_for_the_night_the_last_magnitude_is_marked():
-    expired = packet("ztf:old", 40, -30, JULY_4, mag=17.0, outlook=outlook(JULY_4 - 40, {"ztf_r": 15.0}))
+    expired = packet(
+        "ztf:old", 40, -30, JULY_4, mag=17.0, outlook=outlook(JULY_4 - 40, {"ztf_r": 15.0})
+    )
     rows = plan(made(july("new", None, mag=19.5), expired), **NIGHT, max_age=50).to_pylist()
     marked = [(row["night_mag"], row["night_mag_is"], row["night_mag_lo"]) for row in rows]
     assert marked == [(19.5, "last seen", None), (17.0, "last seen", None)]
@@ -58,7 +62,9 @@ def test_with_no_forecast_for_the_night_the_last_magnitude_is_marked():
 
 def test_the_last_night_within_the_limit():
     fading, steady = (outlook(JULY_4, {"ztf_r": 19.0}, rate) for rate in (0.1, 0.0))
-    packets = made(july("a", 1, outlook=fading), july("b", 2, outlook=steady), july("c", 3, mag=19.0))
+    packets = made(
+        july("a", 2, outlook=fading), july("b", 3, outlook=steady), july("c", 4, mag=19.0)
+    )
     table = plan(packets, **NIGHT, mag_limit=20)
     # It reaches 20 at the start of July 14, UTC, before the middle of the night of the 13th.
     assert table["last_night"].to_pylist() == ["2021-07-12", "2021-08-01", None]
@@ -66,9 +72,23 @@ def test_the_last_night_within_the_limit():
 
 
 SKY = [
-    july("ia", 2, first_detection_mjd=JULY_4 - 12, mag=17.0, known_class="SN Ia", **odds(ia=0.9, ii=0.1)),
+    july(
+        "ia",
+        2,
+        first_detection_mjd=JULY_4 - 12,
+        mag=17.0,
+        known_class="SN Ia",
+        **odds(ia=0.9, ii=0.1),
+    ),
     july("tde", 25, first_detection_mjd=JULY_4 - 30, mag=20.0, ra=330.0, **odds(tde=0.7, ia=0.3)),
-    july("past", 1, first_detection_mjd=JULY_4 - 20, mag=18.0, ra=200.0, **odds(ii=0.4, ibc=0.3, ia=0.3)),
+    july(
+        "past",
+        1,
+        first_detection_mjd=JULY_4 - 20,
+        mag=18.0,
+        ra=200.0,
+        **odds(ii=0.4, ibc=0.3, ia=0.3),
+    ),
     packet("lsst:new", 0, None, JULY_4, first_detection_mjd=JULY_4, mag=21.0, ra=280.0),
 ]
 
@@ -76,7 +96,8 @@ SKY = [
 @pytest.mark.parametrize(
     ("choices", "expected"),
     [
-        ({}, "ia tde new past"),
+        ({}, "past ia tde new"),  # `past` peaks at dusk
+        ({"night": "2021-07-05"}, "ia tde new past"),
         ({"sort": "nearest"}, "past ia tde new"),
         ({"sort": "young"}, "new ia past tde"),
         ({"sort": "mag"}, "ia past tde new"),
@@ -85,12 +106,12 @@ SKY = [
         ({"classes": "TDE", "min_probability": 0.7}, "tde"),
         ({"classes": ["ii", "ibc"]}, "past"),
         ({"survey": "Rubin"}, "new"),
-        ({"unclassified": True}, "tde new past"),
+        ({"unclassified": True}, "past tde new"),
         ({"younger_than": 15}, "ia new"),
-        ({"peak_from": -1, "peak_to": 5}, "ia past"),
-        ({"mag_limit": 18}, "ia past"),
+        ({"peak_from": -1, "peak_to": 5}, "past ia"),
+        ({"mag_limit": 18}, "past ia"),
         ({"min_hours": 5}, "ia new"),
-        ({"min_moon": 90}, "ia new past"),
+        ({"min_moon": 90}, "past ia new"),
         ({"site": "sutherland"}, ""),
     ],
 )
@@ -144,10 +165,14 @@ def test_every_form_of_input_gives_the_same_list(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
 def test_the_results_of_fit(tmp_path, suffix):
-    points = pa.table({**rising_curve(JULY_4), "object_id": ["007"] * 18, "ra": [250.0] * 18, "dec": [30.0] * 18})
+    points = pa.table(
+        {**rising_curve(JULY_4), "object_id": ["007"] * 18, "ra": [250.0] * 18, "dec": [30.0] * 18}
+    )
     points.to_pandas().to_csv(tmp_path / "points.csv", index=False)
     results = tmp_path / f"fits.{suffix}"
-    done = CliRunner().invoke(main, ["fit", str(tmp_path / "points.csv"), "-o", str(results)])
+    done = CliRunner().invoke(
+        main, ["fit", str(tmp_path / "points.csv"), "--flux-unit=nJy", "-o", str(results)]
+    )
     assert done.exit_code == 0, done.output
     [row], [same] = (plan(fits, **NIGHT).to_pylist() for fits in (results, rb.fit_table(points)))
     assert (row["object_id"], row["survey"], row["night_mag_is"]) == ("007", None, "forecast")
@@ -158,7 +183,9 @@ def test_the_results_of_fit(tmp_path, suffix):
         plan(tmp_path / "points.csv")
 
 
-@given(st.lists(st.sets(st.sampled_from("abcdef"), min_size=1, max_size=2), max_size=9), st.randoms())
+@given(
+    st.lists(st.sets(st.sampled_from("abcdef"), min_size=1, max_size=2), max_size=9), st.randoms()
+)
 def test_order_and_batching_change_nothing(id_sets, random):
     packets = [
         packet(f"ztf:{min(ids)}", -k / 10, 3, JULY_4, matched_ids=[f"ztf:{i}" for i in sorted(ids)])
