@@ -131,7 +131,7 @@ def _stream(
     from broker_module.kafka.subscription import subscribe
     from broker_module.settings.sections import Settings
     from broker_module.worker.monitor import Monitor
-    from broker_module.worker.processes import Crew
+    from broker_module.worker.processes import WorkerPool
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -144,7 +144,7 @@ def _stream(
                 "stop_seconds": 5,
             }
         )
-        crew = stack.enter_context(Crew(settings, Monitor(settings)))
+        pool = stack.enter_context(WorkerPool(settings, Monitor(settings)))
         replay = Replay(settings.sources["simulated"], "alerts")
         subscription = stack.enter_context(subscribe(servers, "rainbow"))
         messages, total = (message.value for message in simulation), len(simulation)
@@ -157,7 +157,7 @@ def _stream(
             if len(packets):
                 received, heard = received + len(packets), now
             yield packets
-            if received >= total or not crew.attend(0):
+            if received >= total or not pool.take_reports(0):
                 return
             if now - heard > _SILENCE_SECONDS + seconds:
                 raise RainbowError(f"the worker answered only {received:,} of {sent:,} alerts")

@@ -85,7 +85,7 @@ class Latest:
     def _thin(self) -> None:
         """Drop every packet but the latest of its source, which inherits all the source's ids."""
         summaries, sources = np.concatenate(self._summaries), sources_of(self._ids)
-        oldest_first = np.lexsort((self._alert_ids, summaries["mjd"])).tolist()
+        oldest_first = np.lexsort((np.array(self._alert_ids, int), summaries["mjd"])).tolist()
         latest = {sources[row]: row for row in oldest_first}
         for row, source in enumerate(sources):
             if self._ids[row] != (heir := self._ids[latest[source]]):

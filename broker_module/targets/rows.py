@@ -81,9 +81,7 @@ def describe(
         "days_to_peak": column("peak_mjd") - when.mjd,
         "age": when.mjd - column("first_detection_mjd"),
         "night": [when.evening.isoformat()] * len(packets),
-        "likeliest_class": np.where(
-            np.isnan(odds).all(1), None, np.array(CLASSES)[np.nan_to_num(odds).argmax(1)]
-        ).tolist(),
+        "likeliest_class": _or_null(np.array(CLASSES)[odds.argmax(1)], ~np.isnan(odds).any(1)),
         **_brightness(packets, request, when),
     }
     if when.night:
@@ -119,9 +117,9 @@ def _brightness(packets: pa.RecordBatch, request: Request, when: When) -> dict[s
         "night_mag_lo": bright,
         "night_mag_hi": faint,
         "night_band": np.where(forecast, outlook.band, packets.column("band").to_pylist()).tolist(),
-        "night_mag_is": np.where(
-            forecast, "forecast", np.where(np.isnan(last), None, "last seen")
-        ).tolist(),
+        "night_mag_is": _or_null(
+            np.where(forecast, "forecast", "last seen"), forecast | (last > 0)
+        ),
     }
     if request.mag_limit is not None:
         values.update(_last_nights(outlook, ahead, request.mag_limit, when))
@@ -140,5 +138,9 @@ def _last_nights(outlook: Outlook, ahead: np.ndarray, limit: float, when: When) 
         "last_night": [
             None if n < 0 else (when.evening + timedelta(days=n)).isoformat() for n in last.tolist()
         ],
-        "outlasts_forecast": np.where(last < 0, None, outlasts).tolist(),
+        "outlasts_forecast": _or_null(outlasts, last >= 0),
     }
+
+
+def _or_null(values: np.ndarray, known: np.ndarray) -> list[Any]:
+    return [value if is_known else None for value, is_known in zip(values.tolist(), known)]

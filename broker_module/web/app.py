@@ -32,6 +32,17 @@ _HEADERS = {
 }
 _FILE_NAMES = {"csv": "targets-{}.csv", "starlist": "starlist-{}.txt", "tom": "tom-{}.csv"}
 _PHOTOMETRY = ("mjd", "band", "flux", "flux_err", "kind", "detected")
+_HEADINGS = (
+    "object_id",
+    "ra",
+    "dec",
+    "mjd",
+    "band",
+    "flux_nJy",
+    "flux_err_nJy",
+    "kind",
+    "detected",
+)
 _A_FILE: dict[Any, Any] = {200: {"content": {"text/csv": {}, "text/plain": {}}}}
 
 
@@ -70,7 +81,7 @@ def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
         packet = board.packet(name)
         points = zip(*(packet["photometry"][column] for column in _PHOTOMETRY))
         rows = ((packet["object_id"], packet["ra"], packet["dec"], *point) for point in points)
-        text = csv_text(("object_id", "ra", "dec", *_PHOTOMETRY), rows)
+        text = csv_text(_HEADINGS, rows)
         return _download(text, f"{packet['object_id']}.csv")
 
     @app.get("/api/status", response_model=answers.Status)
