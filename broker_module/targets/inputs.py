@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import lists
+from broker_module.desk.results import has_results, read_results
 from broker_module.errors import InputError
 from broker_module.packets.files import read_packets
 from broker_module.packets.reading import to_batch
@@ -20,14 +21,9 @@ _ROWS = 2000
 _LOOSE = pa.schema([field.with_nullable(True) for field in ARROW_SCHEMA])
 
 
-def is_file(source: Any) -> bool:
-    """Whether this names a file."""
-    return isinstance(source, (str, os.PathLike))
-
-
 def batches_of(source: Any) -> Iterator[pa.RecordBatch]:
     """Batches with a packet's columns, from a file, a table, a packet, or any number of them."""
-    if is_file(source):
+    if isinstance(source, (str, os.PathLike)):
         yield from _read(Path(source))
     elif isinstance(source, pa.RecordBatch):
         yield _as_packets(source)
@@ -49,33 +45,11 @@ def batches_of(source: Any) -> Iterator[pa.RecordBatch]:
 
 
 def _read(path: Path) -> Iterator[pa.RecordBatch]:
-    try:
-        results = _results_in(path)
-        yield from read_packets(path) if results is None else batches_of(results)
-    except pa.ArrowException as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-
-
-def _results_in(path: Path) -> pa.Table | None:
-    """The table that `fit` wrote; None if the file can only be one of packets."""
-    from pyarrow import csv, json, parquet
-
-    suffix = path.suffix.lower()
-    with path.open("rb") as file:
-        if suffix == ".csv":
-            flat = {f.name: f.type for f in ARROW_SCHEMA if not pa.types.is_nested(f.type)}
-            types = {**flat, "flags": pa.string()}
-            options = csv.ConvertOptions(
-                column_types=types, strings_can_be_null=True, null_values=[""]
-            )
-            return csv.read_csv(file, convert_options=options)
-        if suffix == ".parquet" and "matched_ids" not in parquet.read_schema(file).names:
-            return parquet.ParquetFile(file).read()
-        if suffix == ".jsonl" and (first := file.readline()) and b'"matched_ids"' not in first:
-            file.seek(0)
-            parsing = json.ParseOptions(_LOOSE, unexpected_field_behavior="ignore")
-            return json.read_json(file, parse_options=parsing)
-    return None
+    if has_results(path):
+        return map(_as_packets, read_results(path))
+    if path.suffix.lower() == ".csv" and path.exists():
+        raise InputError(f"{path} holds neither packets nor results: run `enrich` or `fit` first")
+    return read_packets(path)
 
 
 def _as_packets(rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -90,7 +64,7 @@ def _as_packets(rows: pa.RecordBatch) -> pa.RecordBatch:
     columns = {}
     for field in _LOOSE:
         values = present.get(field.name, pa.nulls(len(rows), field.type))
-        if field.name == "flags" and not pa.types.is_nested(values.type):  # from CSV
+        if field.name == "flags" and pa.types.is_string(values.type):  # a CSV, read by pandas
             values = pa.array([(text or "").split() for text in values.to_pylist()], field.type)
         if values.type != field.type:
             nested = pa.types.is_nested(field.type)  # which older pyarrow cannot cast
