@@ -25,6 +25,8 @@ class Compacted(NamedTuple):
 def compact(stored: bytes) -> Compacted:
     """Sort reports, and set apart those that a later report of the same exposure makes idle."""
     reports = np.frombuffer(stored, REPORT)
+    if (reports["exposure"][1:] > reports["exposure"][:-1]).all():
+        return Compacted(stored, b"", -math.inf)
     reports = reports.take(np.lexsort((reports["reported"], reports["exposure"])))
     old, new = reports[:-1], reports[1:]
     superseded = np.zeros(len(reports), bool)

@@ -99,34 +99,44 @@ def one_per_exposure(reports: np.ndarray, orders: np.ndarray, out: np.ndarray) -
 @step
 def light_curve(points: np.ndarray, head: np.record, out: np.ndarray) -> int:
     """Write in time order the points that the alert may see, and count them. Spoils `points`."""
-    count = bulk = 0
-    for k in range(len(points)):
-        point = points[k]
-        if may_see(head.programme, point.programme) and _observed_by(point, head):
-            point.programme = PUBLIC  # so that an exposure is one point even if two claim it
-            count = merge.append(points, count, point)
-
-    valid = 0
-    for k in range(count):
-        if not points[k].marks & WITHDRAWN:
-            valid += 1
-            bulk += points[k].marks & BULK != 0
-    excess_bulk = valid - MAX_POINTS
-    excess_other = excess_bulk - bulk
-
+    count = len(points)
+    if head.programme != PUBLIC or count > MAX_POINTS:
+        count = _choose(points, head)
     written = 0
     for k in range(count):
-        point = points[k]
-        if point.marks & WITHDRAWN:
-            continue
-        if point.marks & BULK and excess_bulk > 0:
-            excess_bulk -= 1
-        elif not point.marks & BULK and excess_other > 0:
-            excess_other -= 1
-        else:
-            _insert(out, written, point)
+        if _is_usable(points[k], head):
+            _insert(out, written, points[k])
             written += 1
     return written
+
+
+@step
+def _choose(points: np.ndarray, head: np.record) -> int:
+    """Close up the usable points, and mark those over the limit as withdrawn. Returns how many."""
+    count = bulk = 0
+    for k in range(len(points)):
+        if _is_usable(points[k], head):
+            points[k].programme = PUBLIC  # so that an exposure is one point even if two claim it
+            count = merge.append(points, count, points[k])
+    for k in range(count):
+        bulk += points[k].marks & BULK != 0
+    excess_bulk = count - MAX_POINTS
+    excess_other = excess_bulk - bulk
+    for k in range(count):
+        point = points[k]
+        if point.marks & BULK:
+            point.marks |= WITHDRAWN * (excess_bulk > 0)
+            excess_bulk -= 1
+        else:
+            point.marks |= WITHDRAWN * (excess_other > 0)
+            excess_other -= 1
+    return count
+
+
+@step(forceinline=True)
+def _is_usable(point: np.record, head: np.record) -> bool:
+    visible = may_see(head.programme, point.programme) and _observed_by(point, head)
+    return visible and not point.marks & WITHDRAWN
 
 
 @step
@@ -141,7 +151,7 @@ def _observed_by(row: np.record, head: np.record) -> bool:
     return row.mjd <= head.mjd or abs(row.exposure - head.exposure) <= ONE_SECOND
 
 
-@step
+@step(forceinline=True)
 def _insert(curve: np.ndarray, count: int, report: np.record) -> None:
     """Add a point in time order, which differs a little from the order of exposures."""
     while count and curve[count - 1].mjd > report.mjd:

@@ -27,6 +27,7 @@ OBJECTS = Table(
         "name": "text",
         "written": "integer",
         "alerted": "integer",
+        "last_mjd": "float8",
         "next_part": "integer",
         "cells": "bytea",
         **_CONTENTS,

@@ -134,6 +134,8 @@ def _fold(
             if slot == OWN:
                 total = count
             else:
+                _undate(scratch.curve[:total], head.mjd)
+                _undate(points[:count], head.mjd)
                 total = merge.unite(scratch.curve, total, points[:count], roles)
         written = light_curve(scratch.curve[:total], head, curves.points[offsets[i] :])
         offsets[i + 1] = offsets[i] + written
@@ -152,10 +154,15 @@ def _points_before(mjd: float, pool: _Pool, index: int, spare: np.ndarray, out: 
         report = pool.reports[order[k]]
         if report.reported < mjd:
             count = merge.append(out, count, report)
-    # Repeats are not stored, so which of two ids reported an exposure last is not known.
-    for k in range(count):
-        out[k].reported = 0.0
     return count
+
+
+@step
+def _undate(points: np.ndarray, mjd: float) -> None:
+    """Repeats are not stored, so which of two ids last reported an exposure cannot decide."""
+    for k in range(len(points)):
+        if points[k].reported < mjd:
+            points[k].reported = 0.0
 
 
 @step

@@ -69,13 +69,13 @@ def copy_objects(rows: Sequence[Row], database: Database) -> None:
         new.written = written + UNIX_EPOCH_MJD
         # Only the latest position was kept. It has to stand for the object's first alert too.
         for mjd in (first_mjd, last_mjd):
-            new.add_sighting(np.array((mjd, ra, dec, 0), SIGHTING).tobytes(), int(mjd))
+            new.add_sighting(np.array((mjd, ra, dec, 0), SIGHTING).tobytes(), mjd)
         new.add_cell(cell)
         new.add_reports(reports[start:stop].tobytes())
         journals.append(new)
         places.append((cell, name, first_mjd, ra, dec))
     database.insert(PLACES, sorted(places))
-    journal.write(database, journals, today=None)
+    journal.write(database, journals, today=0)
 
 
 def _is_sound(points: np.ndarray) -> np.ndarray:

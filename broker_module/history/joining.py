@@ -39,7 +39,7 @@ class Neighbourhood:
         heads, fixed = alerts.heads, ~alerts.context["solar_system"]
         own, matched = own_names(heads), matched_names(heads)
         cells = sky.cells_around(heads["ra"], heads["dec"])
-        searched = np.unique(cells[fixed]).tolist()
+        searched = _distinct(cells[fixed]).tolist()
         stored = database.select(PLACES, list(PLACES.columns), "cell", searched)
         stored_names = {name for _, name, *_ in stored}
         self.names = sorted(stored_names.union(own, filter(None, matched)))
@@ -47,7 +47,8 @@ class Neighbourhood:
 
         self._given = np.full((len(heads), FIRST_NEIGHBOUR), NOBODY)
         self._given[:, OWN] = [number[name] for name in own]
-        self._given[:, MATCHED] = [number.get(name, NOBODY) for name in matched]
+        if any(matched):
+            self._given[:, MATCHED] = [number.get(name, NOBODY) for name in matched]
         self._members = np.full((len(heads), sky.MAX_JOINED), NOBODY)
         self._members[fixed, :FIRST_NEIGHBOUR] = self._given[fixed]
 
@@ -83,7 +84,7 @@ class Neighbourhood:
 
         # From here on, only this piece's objects are numbered.
         members = self._members[start:stop]
-        objects = np.unique(members[members != NOBODY])
+        objects = _distinct(members)
         renumbered = np.full(len(self.names) + 1, NOBODY)
         renumbered[objects] = np.arange(len(objects))
         names = [self.names[k] for k in objects.tolist()]
@@ -126,10 +127,10 @@ class Neighbourhood:
     def _store(self, ours: slice, journals: dict[int, Journal], today: int) -> None:
         """Add the sightings and places of these claims, and write their objects' journals."""
         claims, sightings = self._claims[ours], self._sightings[ours].tobytes()
-        owners, days = claims["object"].tolist(), claims["mjd"].astype(int).tolist()
+        owners, mjds = claims["object"].tolist(), claims["mjd"].tolist()
         size = SIGHTING.itemsize
-        for owner, day, at in zip(owners, days, range(0, len(sightings), size)):
-            journals[owner].add_sighting(sightings[at : at + size], day)
+        for owner, mjd, at in zip(owners, mjds, range(0, len(sightings), size)):
+            journals[owner].add_sighting(sightings[at : at + size], mjd)
         places = []
         for cell, owner, mjd, ra, dec, _ in claims[self._is_new_place[ours]].tolist():
             journals[owner].add_cell(cell)
@@ -142,7 +143,7 @@ class Neighbourhood:
         return slice(*self._claims["alert"].searchsorted([start, stop]))
 
     def _names_of(self, members: np.ndarray) -> list[str]:
-        return [self.names[k] for k in np.unique(members[members != NOBODY]).tolist()]
+        return [self.names[k] for k in _distinct(members).tolist()]
 
 
 def own_names(heads: np.ndarray) -> list[str]:
@@ -153,7 +154,13 @@ def own_names(heads: np.ndarray) -> list[str]:
 
 def matched_names(heads: np.ndarray) -> list[str]:
     """The name of the object that each alert's broker matched it to; empty if there is none."""
-    return [name.decode() for name in heads["matched_id"].tolist()]
+    return [name.decode() if name else "" for name in heads["matched_id"].tolist()]
+
+
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """The sorted values other than NOBODY. For a batch's few, `np.unique` is much slower."""
+    values = np.sort(numbers[numbers != NOBODY])
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 def _sightings(alerts: Alerts) -> np.ndarray:

@@ -28,7 +28,7 @@ MAX_SUPERSEDED = 30_000  # reports of one object that are kept for replays
 _CELL = struct.Struct("<q")
 _MAX_CELLS = 100  # an object that wanders over more leaves a few idle places behind on expiry
 
-_TAIL_COLUMNS = ("name", "next_part", "cells", "checksum", "sightings", "reports")
+_TAIL_COLUMNS = ("name", "last_mjd", "next_part", "cells", "checksum", "sightings", "reports")
 _FORGET_SUPERSEDED = f"""
     DELETE FROM {PARTS.name} WHERE name = ? AND number IN (
         SELECT number FROM (
@@ -58,9 +58,9 @@ class Journal:
     __slots__ = (
         "_stored_days",
         "added",
-        "alerted",
         "cells",
         "changed",
+        "last_mjd",
         "name",
         "next_part",
         "parts",
@@ -73,7 +73,7 @@ class Journal:
     def __init__(self, name: str) -> None:
         self.name = name
         self.written = 0  # the day of the last write by the clock, as an MJD
-        self.alerted = 0  # the day of its latest alert
+        self.last_mjd = 0.0  # of its alerts. The column `alerted` is its day
         self.next_part = 0
         self.cells = b""  # those in which it has a place, so that expiry finds them
         self.sightings = self.reports = b""  # the tail
@@ -98,16 +98,28 @@ class Journal:
         self.cells = (self.cells + _CELL.pack(cell))[-_MAX_CELLS * _CELL.size :]
         self.changed = True
 
-    def add_sighting(self, sighting: bytes, day: int) -> None:
-        # An alert of a later day than all before it cannot be a repeat.
-        if day > self.alerted or sighting not in self.all_sightings():
-            self.sightings += sighting
-            self.alerted = max(self.alerted, day)
-            self.changed = True
+    def add_sighting(self, sighting: bytes, mjd: float) -> None:
+        if mjd > self.last_mjd:
+            self.last_mjd = mjd
+        elif sighting in self.all_sightings():
+            return
+        self.sightings += sighting
+        self.changed = True
 
     def add_reports(self, reports: bytes) -> None:
         self.reports += reports
         self.changed = True
+
+    def _tail(self) -> Row:
+        """The values of _TAIL_COLUMNS after the name. sqlite3 binds a bytearray the fastest."""
+        return (
+            self.last_mjd,
+            self.next_part,
+            bytearray(self.cells),
+            _checksum(self.sightings, self.reports),
+            bytearray(self.sightings),
+            bytearray(self.reports),
+        )
 
     def _seal(self) -> None:
         """Turn the tail into a part."""
@@ -150,10 +162,10 @@ def read(database: Database, names: Sequence[str], earliest_mjd: float) -> list[
     journals = {name: Journal(name) for name in names}
     sealed = []
     rows = database.select(OBJECTS, list(OBJECTS.columns), "name", names)
-    for name, written, alerted, next_part, cells, checksum, sightings, reports in rows:
+    for name, written, alerted, last_mjd, next_part, cells, checksum, sightings, reports in rows:
         journal = journals[name]
-        journal.written, journal.alerted = journal._stored_days = written, alerted
-        journal.next_part, journal.cells = next_part, cells
+        journal.written, journal._stored_days = written, (written, alerted)
+        journal.last_mjd, journal.next_part, journal.cells = last_mjd, next_part, cells
         if checksum == _checksum(sightings, reports):
             journal.sightings, journal.reports = sightings, reports
         else:
@@ -178,24 +190,22 @@ def stored_sizes(database: Database, names: Sequence[str], earliest_mjd: float) 
     return database.select(PARTS, ("name", "size"), "name", names, ("needed_until", earliest_mjd))
 
 
-def write(database: Database, journals: Iterable[Journal], today: int | None) -> None:
-    """Store what was added to journals, which are locked. `today` is None to keep `written`."""
+def write(database: Database, journals: Iterable[Journal], today: int) -> None:
+    """Store what was added to journals, which are locked, and move `written` up to `today`."""
     new: list[Row] = []
     redated: list[Row] = []
     grown: list[Row] = []
     added: list[Part] = []
     removed: list[Part] = []
     for journal in journals:
-        written = journal.written if today is None else max(journal.written, today)
-        days = written, journal.alerted
+        days = today if today > journal.written else journal.written, int(journal.last_mjd)
         if not journal.changed and days == journal._stored_days:
             continue
         if len(journal.sightings) + len(journal.reports) > TAIL_BYTES:
             journal._seal()
         added += journal.added
         removed += journal.removed
-        checksum = _checksum(journal.sightings, journal.reports)
-        tail = journal.next_part, journal.cells, checksum, journal.sightings, journal.reports
+        tail = journal._tail()
         if days == journal._stored_days:  # SQLite rewrites the index of any column that is set
             grown.append((journal.name, *tail))
         else:

@@ -63,15 +63,17 @@ def _match(
             position.survey = NOBODY
             if member == NOBODY:
                 continue
-            start = stop = offsets[member]
-            while stop < offsets[member + 1] and arrivals[stop] < i:
-                stop += 1
+            start, stop = offsets[member], offsets[member + 1]
+            while stop > start and arrivals[stop - 1] >= i:
+                stop -= 1
             found = locate(sightings[start:stop], head.mjd, head.programme)
             if found != NOBODY:
                 there = sightings[start + found]
                 position.survey, position.ra, position.dec = surveys[member], there.ra, there.dec
                 position.arcsec = separation(head.ra, head.dec, there.ra, there.dec)
         for slot in range(FIRST_NEIGHBOUR, len(slots)):
+            if slots[slot] == NOBODY:
+                break
             if not _is_same_source(positions[slot], positions[MATCHED:], head):
                 slots[slot] = NOBODY
 
@@ -111,7 +113,7 @@ def locate(sightings: np.ndarray, mjd: float, programme: int) -> int:
 @step
 def _latest(sightings: np.ndarray, mjd: float, programme: int) -> int:
     found = NOBODY
-    for k in range(len(sightings)):
+    for k in range(len(sightings) - 1, -1, -1):
         new = sightings[k]
         visible = new.mjd < mjd and may_see(programme, new.programme)
         if visible and (found == NOBODY or _follows(new, sightings[found])):
@@ -119,7 +121,7 @@ def _latest(sightings: np.ndarray, mjd: float, programme: int) -> int:
     return found
 
 
-@step
+@step(forceinline=True)
 def _follows(a: np.record, b: np.record) -> bool:
     """Position settles a tie, so that the order of arrival never does."""
     if a.mjd != b.mjd:

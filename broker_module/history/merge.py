@@ -39,7 +39,7 @@ ONE_SECOND = 256
 REPEAT, REVISION, ADDITION = range(3)
 
 
-@step
+@step(forceinline=True)
 def append(points: np.ndarray, count: int, report: np.record) -> int:
     """Merge a report into `points[:count]`, none of which is later, and return their new count."""
     k = count - 1
@@ -134,18 +134,18 @@ def _end_of_run(reports: np.ndarray, order: np.ndarray, start: int) -> int:
     return stop if stop < len(order) else len(order)
 
 
-@step
+@step(forceinline=True)
 def _precedes(a: np.record, b: np.record) -> bool:
     return a.exposure < b.exposure or (a.exposure == b.exposure and a.reported < b.reported)
 
 
-@step
+@step(forceinline=True)
 def _same_exposure(a: np.record, b: np.record) -> bool:
     """For reports within a second. Programmes stay apart, so that none can colour another."""
     return a.band == b.band and a.programme == b.programme
 
 
-@step
+@step(forceinline=True)
 def _absorb(points: np.ndarray, index: int, other: np.record) -> bool:
     """Merge another report of its exposure into a point, and say whether that changed it."""
     point = points[index]
@@ -161,7 +161,7 @@ def _absorb(points: np.ndarray, index: int, other: np.record) -> bool:
     return changed or point.template != template or point.marks & STICKY != marks
 
 
-@step
+@step(forceinline=True)
 def _beats(a: np.record, b: np.record) -> bool:
     if a.kind != b.kind:
         return a.kind > b.kind
@@ -177,7 +177,7 @@ def _beats(a: np.record, b: np.record) -> bool:
     return a.mjd > b.mjd if a.mjd != b.mjd else a.template > b.template
 
 
-@step
+@step(forceinline=True)
 def _differs(a: np.record, b: np.record) -> bool:
     """Whether two measurements differ by more than a broker's rounding."""
     return (

@@ -42,7 +42,8 @@ _FORMAT_LOCK = int.from_bytes(b"rainbow", "big")
 # lock each present one (which a conflict does even if it updates none).
 _LOCK = f"""
     INSERT INTO {OBJECTS.name}
-    SELECT name, 0, 0, 0, '', 0, '', '' FROM unnest(%b::text[]) AS name ORDER BY name COLLATE "C"
+    SELECT name, 0, 0, 0, 0, '', 0, '', ''
+    FROM unnest(%b::text[]) AS name ORDER BY name COLLATE "C"
     ON CONFLICT (name) DO UPDATE SET written = excluded.written WHERE false
 """
 # Compressing reports would cost more than everything else in a write. An object's row stays in

@@ -45,7 +45,8 @@ def test_an_alert_writes_no_more_to_a_long_history_than_to_a_short_one(store, mo
 
     def counted(method):
         def count(table, *arguments):
-            sent.extend(len(cell) for row in arguments[-1] for cell in row if type(cell) is bytes)
+            cells = (cell for row in arguments[-1] for cell in row)
+            sent.extend(len(cell) for cell in cells if isinstance(cell, (bytes, bytearray)))
             method(table, *arguments)
 
         return count
