@@ -29,7 +29,7 @@ OLD_OBJECTS = Table(
     },
     ("name",),
 )
-_POINT = np.dtype(
+OLD_POINT = np.dtype(
     [
         ("mjd", "<f8"),
         ("flux", "<f8"),
@@ -53,9 +53,9 @@ log = logging.getLogger(__name__)
 def copy_objects(rows: Sequence[Row], database: Database) -> None:
     """Write rows of OLD_OBJECTS to a database of today's format, which has none of them yet."""
     blobs = [points for *_, points in rows]
-    counts = np.array([len(blob) // _POINT.itemsize for blob in blobs], np.int64)
-    whole = (blob[: count * _POINT.itemsize] for blob, count in zip(blobs, counts.tolist()))
-    points = np.frombuffer(b"".join(whole), _POINT)
+    counts = np.array([len(blob) // OLD_POINT.itemsize for blob in blobs], np.int64)
+    whole = (blob[: count * OLD_POINT.itemsize] for blob, count in zip(blobs, counts.tolist()))
+    points = np.frombuffer(b"".join(whole), OLD_POINT)
     sound = _is_sound(points)
     reports = _as_reports(points.compress(sound))
     ends = offsets_of(sound)[offsets_of(counts)].tolist()
@@ -63,7 +63,7 @@ def copy_objects(rows: Sequence[Row], database: Database) -> None:
     journals, places = [], []
     for row, start, stop in zip(rows, ends, ends[1:]):
         name, cell, ra, dec, first_mjd, last_mjd, written, blob = row
-        if (stop - start) * _POINT.itemsize != len(blob):
+        if (stop - start) * OLD_POINT.itemsize != len(blob):
             log.warning("Some stored points of %s are damaged, and are left out.", name)
         new = journal.Journal(name)
         new.written = written + UNIX_EPOCH_MJD
