@@ -61,8 +61,9 @@ def find_neighbours(places: np.ndarray, cells: np.ndarray, members: np.ndarray) 
     `places` are the stored ones, then those that the batch's alerts claim, in their order.
     `cells` are those around each alert. Returns which of the places belong in the index.
     """
-    by_cell = np.argsort(places["cell"])
+    by_cell, cells = np.argsort(places["cell"]), np.sort(cells, axis=1)
     starts, stops = np.searchsorted(places["cell"][by_cell], np.stack([cells, cells + 1]))
+    stops[:, 1:] *= cells[:, 1:] != cells[:, :-1]  # search each cell once
     indexed = places["alert"] == NOBODY
     _find_neighbours(places, by_cell, starts, stops, indexed, members)
     return indexed
