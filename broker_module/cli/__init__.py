@@ -18,7 +18,8 @@ from broker_module.version import __version__
 
 COMMANDS = [
     *("demo", "run", "retry", "replay", "tail"),  # the stream
-    *("enrich", "targets", "simulate", "data"),  # files of alerts
+    *("targets", "serve"),  # a night at the telescope
+    *("enrich", "simulate", "data"),  # files of alerts
     *("fit", "plot", "train"),  # light curves
 ]
 
