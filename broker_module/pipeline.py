@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import pyarrow as pa
@@ -46,11 +47,15 @@ class Pipeline:
 
     def stream(self, alerts: Alerts) -> Iterator[pa.RecordBatch]:
         """The same packets a few at a time, so that long histories never fill the memory."""
+        return (fit() for fit in self.fits(alerts))
+
+    def fits(self, alerts: Alerts) -> Iterator[Callable[[], pa.RecordBatch]]:
+        """As `stream`, but each piece is only joined. Calling it, on any thread, fits it."""
         if self.store is None:
-            yield self.process(alerts)
+            yield partial(self.process, alerts)
             return
         for piece, joined in self.store.pieces(alerts):
-            yield self._packets(alerts.heads[piece], alerts.context[piece], joined)
+            yield partial(self._packets, alerts.heads[piece], alerts.context[piece], joined)
 
     def _packets(self, heads: np.ndarray, context: np.ndarray, joined: Joined) -> pa.RecordBatch:
         context = context.copy()
