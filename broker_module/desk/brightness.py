@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from broker_module.desk.columns import plain, unit_in
+from broker_module.desk.columns import HEADER, plain, unit_in
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.sheet import Sheet
 from broker_module.desk.units import AB, SYSTEMS, Scale, scale_of
+from broker_module.desk.zero_points import zero_point_of
 from broker_module.errors import InputError
 from broker_module.photometry import (
     DETECTION,
@@ -19,6 +20,7 @@ from broker_module.photometry import (
     KINDS,
     LIMIT,
     flux_of,
+    mag_of,
 )
 
 FAINTEST_MAG = 40
@@ -44,6 +46,7 @@ class Brightness:
         if has_flux:
             self._read("flux", np.ones(len(sheet), bool))
             if sheet.columns("mag") and not given.column.get("flux"):
+                self._compare_with_magnitudes()
                 self._read("mag", np.isnan(self.flux) & (sheet.layout.mixed | (stated == LIMIT)))
         elif sheet.column("mag"):
             self._read("mag", np.ones(len(sheet), bool))
@@ -82,9 +85,12 @@ class Brightness:
             return
         name = sheet.needed(role)
         unit = sheet.rows.units.get(name) or unit_in(name)
-        units, index = [unit], np.zeros(len(sheet), int)
+        units, index, advice = [unit], np.zeros(len(sheet), int), ""
         if not unit and (column := sheet.column("unit")):
             units, index = sheet.rows.labels(column)
+            if role == "mag" and column.startswith(HEADER):  # it may speak of other columns
+                units = [unit * scale_of(unit).is_magnitude for unit in units]
+            advice = f"; if {column!r} says something else, give --column unit="
         groups: dict[Scale, list[int]] = {}
         for number, unit in enumerate(units):
             groups.setdefault(scale_of(unit), []).append(number)
@@ -95,7 +101,7 @@ class Brightness:
             elif scale.is_foreign or (role == "mag" and math.isfinite(scale.zero_point)):
                 raise InputError(
                     f"{name!r} is in {unit[:40]!r}: give magnitudes, or with --column flux=NAME "
-                    "fluxes per frequency, such as nJy"
+                    f"fluxes per frequency, such as nJy{advice}"
                 )
             elif own.any():
                 self._measure(sheet.keep(own), role, unit, slice(None) if own.all() else own)
@@ -122,11 +128,14 @@ class Brightness:
             if self._given.zp is not None or self._given.flux_unit:
                 self._refuse_zero_point(role, name)
             flux, self.system[own] = flux_of(_apparent(sheet, name, values)), scale.system
-            errors[errors > 9] = np.nan  # 9.99 and 99 stand for none
+            # 9.99 and 99 stand for none, but a forced flux near zero has a huge error.
+            errors[errors > (98 if sheet.layout.kind == FORCED else 9)] = np.nan
             flux_err = flux * errors * FLUX_PER_MAG
             self.readings.append(f"magnitudes: {name!r} with errors {error_name!r}")
         else:
-            zero_point, self.system[own], reading = self._zero_point(sheet, name, unit)
+            zero_point, self.system[own], reading = zero_point_of(
+                sheet, name, unit, self._given, self._default_unit
+            )
             flux = values * flux_of(zero_point)
             flux_err = errors * flux_of(
                 error_scale.zero_point if error_scale.system == AB else zero_point
@@ -142,46 +151,19 @@ class Brightness:
                 "leave it out, or name the fluxes with --column flux=NAME"
             )
 
-    def _zero_point(
-        self, sheet: Sheet, name: str, unit: str
-    ) -> tuple[np.ndarray | float, float, str]:
-        """The magnitude of one unit of flux, its system if that follows, and where it is said."""
-        given, zp_name = self._given, sheet.column("zp")
-        if not unit and not zp_name:
-            unit = sheet.layout.unit
-        stated = scale_of(unit)
-        asked = scale_of(given.flux_unit or "") if given.zp is None else Scale(zero_point=given.zp)
-        if zp_name:
-            zero_points = sheet.rows.numbers(zp_name)
-            zero_points[abs(zero_points) >= 90] = np.nan
-            if (abs(zero_points - asked.zero_point) > 1e-3).any():
-                raise InputError(
-                    f"the table has zero points in {zp_name!r}: leave out --zp and --flux-unit, "
-                    "or set them aside with --column zp="
-                )
-            if stated.system != AB or given.column.get("zp"):
-                return zero_points, math.nan, f"at the zero points in {zp_name!r}"
-            if (abs(zero_points - stated.zero_point) > 0.01).any():
-                raise InputError(
-                    f"{name!r} is in {unit}, but {zp_name!r} has other zero points: give "
-                    f"--column zp= to trust the unit, or --column 'zp={zp_name}' to trust them"
-                )
-        if math.isfinite(asked.zero_point):
-            if stated.system == AB and abs(asked.zero_point - stated.zero_point) > 1e-3:
-                raise InputError(f"the table says that {name!r} is in {unit}, not what was given")
-            said = f"in {given.flux_unit}" if given.flux_unit else f"at zero point {given.zp}"
-            return asked.zero_point, asked.system, said
-        unit = unit or self._default_unit
-        stated = scale_of(unit)
-        if math.isnan(stated.zero_point):
-            magnitudes = [
-                f", or use the magnitudes with --column mag={m}" for m in sheet.columns("mag")
-            ]
+    def _compare_with_magnitudes(self) -> None:
+        """Refuse fluxes whose zero point the table's own magnitudes contradict."""
+        clear = (self.flux > DETECTION_SNR * self.flux_err) & ~self.is_magnitude
+        clear &= clear.cumsum() <= 100
+        flux, mag = self._sheet.needed("flux"), self._sheet.columns("mag")[0]
+        mags = self._sheet.rows.keep(clear).numbers(mag, strict=False)
+        gaps = (mags - mag_of(self.flux[clear]))[(mags > 0) & (mags < FAINTEST_MAG)]
+        # No magnitude system is so far from AB, and no host's light shifts all points alike.
+        if len(gaps) > 2 and abs(gaps).min() > 2 and np.ptp(gaps) < 0.1:
             raise InputError(
-                f"the unit of {name!r} is not known: give --flux-unit (nJy, uJy, mJy, Jy) or its "
-                f"AB zero point with --zp{''.join(magnitudes[:1])}"
+                f"the fluxes in {flux!r} are {abs(gaps.mean()):.1f} mag from the magnitudes in "
+                f"{mag!r}: choose with --column 'mag={mag}' or --column 'flux={flux}'"
             )
-        return stated.zero_point, stated.system, f"in {unit.replace('jy', 'Jy')}"
 
     def _classify(self, stated: np.ndarray) -> None:
         """Give each measurement its kind, and say whether it is a detection."""

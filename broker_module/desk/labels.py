@@ -14,7 +14,7 @@ from broker_module.desk.bands import (
     full_name,
     survey_named,
 )
-from broker_module.desk.columns import listing, plain
+from broker_module.desk.columns import HEADER, listing, plain
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.layouts import Layout
 from broker_module.desk.sheet import Sheet
@@ -45,35 +45,37 @@ class BandLabels:
         """Each row's position among the bands."""
         name, layout = sheet.needed("band"), sheet.layout
         labels, index = sheet.rows.labels(name)
-        sources = [""]
-        if source_name := sheet.column("survey"):
+        usual = _usual_survey(sheet, name)
+        sources, pairs = [""], np.arange(len(labels))
+        if (source_name := sheet.column("survey")) and not source_name.startswith(HEADER):
             sources, source_index = sheet.rows.labels(source_name)
             pairs, index = np.unique(index.astype(int) * len(sources) + source_index, False, True)
-        else:
-            pairs = np.arange(len(labels))
-        survey = "ztf" if plain(name) == "fid" else layout.survey
         numbers = []
         unknown: dict[str, None] = {}
         for pair in pairs:
             label, source = labels[pair // len(sources)], sources[pair % len(sources)]
             source = layout.surveys.get(source.removesuffix(".0"), source)
-            band = self._band(label, source, survey, layout)
+            band = self._band(label, source, usual, layout)
             if band:
                 self.taken.setdefault(band, {})[label] = None
             elif band is None and label:
                 unknown[f"{source}:{label}" if survey_named(source) else label] = None
             absent = UNWANTED if band == "" else UNKNOWN if label else ABSENT
             numbers.append(self._bands.index(band) if band else absent)
-        if unknown and not (self._given.skip_unknown_bands or layout.open_ended):
-            self._refuse(list(unknown), name, bool(survey or self._given.surveys))
+        # A service's own name for a band that we lack needs no question, but a bare `g` does.
+        doubtful = not (usual or layout.other_surveys) and any(
+            bands_called(u, SURVEYS) for u in unknown
+        )
+        if unknown and not (self._given.skip_unknown_bands or (layout.open_ended and not doubtful)):
+            self._refuse(list(unknown), name, bool(self._given.surveys))
         self.unknown.update(unknown)
         return np.array(numbers, int)[index]
 
-    def _band(self, label: str, source: str, survey: str, layout: Layout) -> str | None:
+    def _band(self, label: str, source: str, usual: list[str], layout: Layout) -> str | None:
         """The band that a label means; '' if the user wants it left out, None if it is unknown.
 
-        `source` is what the row says of its survey, and `survey` what the layout does. Both count
-        for more than the surveys that the user named.
+        `source` is what the row says of its survey, and `usual` what the whole table does. Both
+        count for more than the surveys that the user named.
         """
         for key in (f"{source}:{label}", label):
             if key in self._renamed:
@@ -83,7 +85,7 @@ class BandLabels:
         if stated := survey_named(source):
             found = bands_called(label, [stated])
         else:
-            choices = ([survey] * bool(survey), self._given.surveys, layout.other_surveys)
+            choices = (usual, self._given.surveys, layout.other_surveys)
             found = next(filter(None, (bands_called(label, each) for each in choices)), [])
         if len(found) > 1:
             raise InputError(
@@ -128,5 +130,16 @@ class BandLabels:
         ]
         lines = [f"bands: {', '.join(renamed)}"] if renamed else []
         if self.unknown:
-            lines.append(f"unknown bands: {listing(list(self.unknown))}; --band can name them")
+            lines.append(f"unknown bands: {listing(list(self.unknown))}")
         return lines
+
+
+def _usual_survey(sheet: Sheet, band_column: str) -> list[str]:
+    """The survey of the whole table, by its layout or its header; none if it does not say."""
+    if plain(band_column) == "fid" or sheet.layout.survey:
+        return [sheet.layout.survey or "ztf"]
+    keys = [name for name in sheet.columns("survey") if name.startswith(HEADER)]
+    for key in keys:
+        if surveys := {*filter(None, map(survey_named, sheet.rows.labels(key)[0]))}:
+            return sorted(surveys)
+    return []

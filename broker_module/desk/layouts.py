@@ -108,7 +108,7 @@ _ZTF_FORCED = Layout(
 )
 _SKYPORTAL = Layout(
     "SkyPortal",
-    "filter mjd instrumentname|instrumentid|origin limitingmag|fluxerr",
+    "filter mjd instrumentname|instrumentid|magcorr limitingmag|fluxerr",
     {"object_id": "objid objectid name"},
     mag_system="ab",
     failures=(Failure("validated", lambda rows, name: rows.truth(name) == 0),),
@@ -137,7 +137,7 @@ LAYOUTS = (
         columns={"object_id": "locusid objectid name", "time": "antmjd", "band": "antpassband"}
         | {"mag": "antmag", "mag_err": "antmagerr", "limiting_mag": "antmaglim", "zp": ""}
         | {"flux": "psfflux", "flux_err": "psffluxerr", "survey": "antsurvey", "kind": "antsurvey"},
-        survey="ztf",
+        survey="",
         surveys={"1": "ztf", "2": "ztf", "3": "des", "4": "lsst"},
         kind=DETECTION,
         kinds={"1": DETECTION, "2": LIMIT, "3": DETECTION, "4": DETECTION},
@@ -193,8 +193,9 @@ LAYOUTS = (
     ),
     Layout(
         "ZTF alerts",  # as Fink and Lasair give them
-        "jd fid magpsf|diffmaglim",
-        {"time": "mjd jd", "mag": "magpsf mag", "band": "fid"},
+        "jd fid magpsf",
+        {"time": "mjd jd", "mag": "magpsf mag", "band": "fid", "flux": ""}
+        | {"known_class": "knownclass tns"},
         survey="ztf",
         failures=(Failure("tag", lambda rows, name: rows.equal_to(name, "badquality")),),
     ),
@@ -206,7 +207,9 @@ LAYOUTS = (
         columns={**_SKYPORTAL.columns, "flux": ""},
         unit="uJy",
     ),
-    replace(_SKYPORTAL, unit="uJy", bare_error_is_limit=False),
+    replace(
+        _SKYPORTAL, marks=_SKYPORTAL.marks + " limitingmag", unit="uJy", bare_error_is_limit=False
+    ),
     replace(_SKYPORTAL, marks="flux fluxerr zp magsys", columns={}, open_ended=False),
     Layout("sncosmo", "fluxcal zpt zpsys|magsys"),  # its SNANA files keep their own zero points
     _SNANA,

@@ -10,6 +10,7 @@ import numpy as np
 
 from broker_module.desk.api import fit
 from broker_module.desk.formats.nested import PACKET_NAMES
+from broker_module.desk.objects import FACTS
 from broker_module.desk.result import Result
 from broker_module.desk.results import column_names
 from broker_module.errors import InputError
@@ -57,8 +58,11 @@ def result_of(packet: dict[str, Any], model: Model) -> Result:
 
     Its status, flags and forecast are the packet's own: they may rest on what only the alert knew.
     """
-    facts = {name: packet.get(name) for name in ("redshift", "ra", "dec", "known_class")}
-    result = fit(**packet["photometry"], **facts, ebv=packet["ebv"] or 0, model=model)
+    known = {**packet["photometry"], **{name: packet.get(name) for name in FACTS}}
+    known["ebv"] = packet["ebv"] or 0  # null is no correction, and must not bring the map's
+    result = fit(
+        {name: values for name, values in known.items() if values is not None}, model=model
+    )
     if model.name == packet["model"] and (result.status == "ok" or packet["status"] != "ok"):
         return _AsPublished(result, packet)
     return result

@@ -54,8 +54,8 @@ def templates(sheet: Sheet) -> np.ndarray | int:
 
 
 def _template_number(label: str) -> int:
-    if label.lower() in ("", "nan", "null", "none"):
-        return 0
+    if label.lower() in ("", "nan", "null", "none") or re.fullmatch(r"-?\d*\.\d{3,}", label):
+        return 0  # with decimals it is the template's brightness, and no name
     is_number = re.fullmatch(r"-?[0-9]{1,10}", label) and abs(int(label)) < 2**31
     return int(label) if is_number else zlib.crc32(label.encode()) >> 1
 

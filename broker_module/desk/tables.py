@@ -151,7 +151,7 @@ class TableReader:
         sheet, owners = sheet.keep(wanted), owners[wanted]
         band = self.labels.numbers(sheet)
         wanted = self._keep(band != UNWANTED, "by --band")
-        wanted &= self._keep(band != UNKNOWN, "in unknown bands", owners)
+        wanted &= self._keep(band != UNKNOWN, "in unknown bands (--band names them)", owners)
         wanted &= self._keep(band != ABSENT, "without a band", owners)
         with np.errstate(all="ignore"):
             points = self._measured(sheet.keep(wanted), owners[wanted], band[wanted])

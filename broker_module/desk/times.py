@@ -22,7 +22,6 @@ TAI_MJD = "MJD TAI"  # the unit of a column that needs no more work
 
 _SCALES = ("tai", "utc", "tt", "tdb", "tcb", "tcg", "ut1")
 _SCALE_NUMBERS = {name: i for i, name in enumerate(_SCALES)} | {"ut": 1, "gmt": 1, "tdt": 2}
-_DAYS = {"s": 1 / 86_400, "min": 1 / 1440, "h": 1 / 24, "yr": 365.25}
 _DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-]\d\d(:?\d\d)?)?$"
 
 
@@ -51,10 +50,13 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
     if (dates := _dates(rows, name)) is not None:
         times, reading, scale = dates, "as dates", "utc"
     else:
-        times, scale = rows.numbers(name) * _DAYS.get(unit, 1), ""
+        is_mjd, days = any_days and name == "mjd", _days_in(unit, name)
+        if days != 1 and offset is None and not is_mjd:
+            raise InputError(f"{name!r} is in {unit}: give the MJD of its zero with --time-offset")
+        times, scale = rows.numbers(name) * days, ""
         times[np.isinf(times)] = np.nan
         reading = "as MJD"
-        if offset is not None or not (any_days and name == "mjd"):
+        if offset is not None or not is_mjd:
             reading = _shift_to_mjd(times, label, offset)
             rows.refuse(
                 name,
@@ -75,6 +77,20 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
         times[own] = tai_mjd(Time(times[own], format="mjd", scale=scale))
         reading += f", from {scale.upper()} to TAI"
     return times, f"times: {name!r} {reading}"
+
+
+def _days_in(unit: str, name: str) -> float:
+    """The length of a unit of time; 1 for words such as MJD or UTC."""
+    if plain(unit) in ("", "d", "day", "days", "mjd", "jd", *_SCALE_NUMBERS):
+        return 1
+    import astropy.units as u
+
+    parsed = u.Unit(unit, parse_strict="silent")
+    if isinstance(parsed, u.UnrecognizedUnit):
+        return 1
+    if not parsed.is_equivalent(u.day):
+        raise InputError(f"{name!r} is in {unit}, which is no unit of time")
+    return float(parsed.to(u.day))
 
 
 def _shift_to_mjd(times: np.ndarray, label: str, offset: float | None) -> str:

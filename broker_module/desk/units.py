@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -60,7 +61,9 @@ def scale_of(unit: str) -> Scale:
         return Scale()
     import astropy.units as u
 
-    parsed = u.Unit(micro(unit).replace("^", "**"), parse_strict="silent")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that FITS discourages this spelling
+        parsed = u.Unit(micro(unit).replace("^", "**"), parse_strict="silent")
     if isinstance(parsed, u.UnrecognizedUnit):
         return Scale(is_foreign=bool(re.search("erg|jy|photon|mmag|stmag|abs", bare)))
     if isinstance(parsed, u.UnitBase) and parsed.is_equivalent(u.nJy):

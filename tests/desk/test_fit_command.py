@@ -9,6 +9,9 @@ import pytest
 import broker_module as rb
 from broker_module.desk import spool
 from broker_module.desk.formats import text as text_format
+from broker_module.desk.packets import result_of
+from broker_module.desk.results import FORMATS, has_results, read_results
+from broker_module.model.dust import coarse_ebv
 from broker_module.model.passbands import built_in
 from tests.desk.photometry import TRUTH, run, supernova, write_supernovae
 
@@ -60,6 +63,71 @@ def test_csv_has_a_column_for_every_number_and_no_formula(tmp_path):
     assert float(row["baseline_ztf_i_err"]) == expected["parameters"][-1]["error"]
     run("fit", table, *model, "-o", tmp_path / "out.jsonl")
     assert json.loads((tmp_path / "out.jsonl").read_text()) == expected
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_every_format_keeps_what_choosing_targets_needs(tmp_path, suffix):
+    mjd, flux, error, band = supernova()
+    rows = [f"=sn,{m},{f},{e},{b},150.5,-2.5,-Ia" for m, f, e, b in zip(mjd[:8], flux, error, band)]
+    rows += [f"=sn,{mjd[8]},0,1e6,ztf_g,,,", "bare,60000,0,1,ztf_g,,,"]
+    (tmp_path / "sn.csv").write_text("name,mjd,nJy,flux_err,band,ra,dec,class\n" + "\n".join(rows))
+    expected = fitted(tmp_path, tmp_path / "sn.csv")
+    run("fit", tmp_path / "sn.csv", "-o", output := tmp_path / f"results{suffix}")
+    assert has_results(output)
+    assert not has_results(tmp_path / "sn.csv")
+    row, bare = next(read_results(output)).to_pylist()
+    assert (row["object_id"], row["known_class"], row["ra"], row["dec"]) == (
+        "=sn",
+        "-Ia",
+        150.5,
+        -2.5,
+    )
+    assert (row["mjd"], row["last_detection_mjd"], row["band"]) == (mjd[8], mjd[7], band[7])
+    assert (bare["ra"], bare["band"], bare["outlook"], bare["class_peaks"]) == (None,) * 4
+    for name in ("flags", "peak_mjd", "n_points", "dereddened", "class_peaks"):
+        assert row[name] == expected[0][name]
+    assert len(row["outlook"] or ()) == len(expected[0]["outlook"] or ())
+    for point, exact in zip(row["outlook"] or (), expected[0]["outlook"] or ()):
+        assert point == pytest.approx(exact, abs=1e-3)
+
+
+def test_nothing_is_dereddened_twice(table, tmp_path):
+    (tmp_path / "objects.csv").write_text("name,ra,dec,ebv\none,60,20,\ntwo,60,20,0.5\n")
+    placed, mapped = ("--metadata", tmp_path / "objects.csv"), float(coarse_ebv(60, 20))
+    for options, expected in [
+        ((), [mapped, 0.5]),
+        (("--dust-map", "none"), [None, 0.5]),
+        (("--column", "ebv="), [None, None]),
+        (("--ebv", 0), [None, None]),
+    ]:
+        rows = fitted(tmp_path, table, *placed, *options)
+        assert [row["ebv"] for row in rows] == expected
+        assert [row["dereddened"] for row in rows] == list(map(bool, expected))
+    points = rb.read_table(table, metadata=placed[1], column={"ebv": ""})
+    assert rb.fit_table(points)["dereddened"].to_pylist() == [False, False]
+    table.write_text("# dereddened: yes\n" + table.read_text())
+    assert [row["ebv"] for row in fitted(tmp_path, table, *placed)] == [None, None]
+
+
+@pytest.mark.slow
+def test_a_history_and_its_packets_give_the_packets_fit(tmp_path):
+    alerts, packets, history = (tmp_path / name for name in ("a.avro", "p.parquet", "h.db"))
+    assert run("simulate", "--alerts", 150, "-o", alerts).exit_code == 0
+    assert run("enrich", alerts, "--history", history, "-o", packets).exit_code == 0
+    fits = [row for row in pq.read_table(packets).to_pylist() if row["status"] == "ok"]
+    packet = max(fits, key=lambda row: row["mjd"])
+    again = rb.fit(**packet["photometry"], ebv=packet["ebv"])
+    assert again.t0 == result_of(packet, rb.Model()).t0 == packet["t0"]
+    place = ("--position", packet["ra"], packet["dec"])
+    for choice in (("--object", packet["object_id"]), place):
+        [row] = fitted(tmp_path, history, *choice)
+        assert (row["n_points"], row["t0"]) == (
+            packet["n_points"],
+            pytest.approx(packet["t0"], abs=0.01),
+        )
+    assert "ok. Wrote" in run("plot", history, *place, "-o", tmp_path / "h.png").output
+    assert "--object ID or --position" in run("fit", history).output
+    assert "it holds packets" in run("fit", packets).output
 
 
 def test_minuit_adds_minos_errors(table, tmp_path):

@@ -1,3 +1,5 @@
+import io
+import json
 import unicodedata
 
 import numpy as np
@@ -55,6 +57,9 @@ SAVED_AS = {
     "Fink's names": PLAIN.replace(PLAIN.split()[0], "i:objectId,mjd,band,i:magpsf,i:sigmapsf"),
     "markdown": "|" + PLAIN.replace(",", "|").replace("\n", "|\n|"),
     "JD": "id,jd,band,mag,dmag\nA,2459000.75,g,19,0.1\nA,2459002,R,18.5,0.1\nB,2459002.5,g,19,0.1",
+    "no-break spaces": PLAIN.replace("A,59001", "\xa0A\u200b\xa0,\xa059001"),
+    "a title that names columns": "Type: Ia, band g, 19 mag\nNotes, by date\n" + PLAIN,
+    "errors beside values": PLAIN.replace(",mag_err", "").replace(",0.1", " ± 0.1"),
     "full band names": PLAIN.replace(",g,", ",ztfg,").replace(",r,", ",ZTF_r,"),
 }
 
@@ -94,6 +99,14 @@ def test_a_damaged_table_is_read_or_refused_but_never_crashes(read, place, cut, 
         ("psfFlux,psfFluxErr", "91201.08,9120.108", {}),
         ("flux,fluxerr,zp,zpsys", "100,10,24,ab", {}),
         ("flux,fluxerr,mag,magerr", "1,1,19,0.10857362", {"column": {"mag": "mag"}}),
+        ("flux (nanomaggies),flux_err", "25.11886,2.511886", {}),
+        ("flux (ZP=27.5),flux_err", "2511.886,251.1886", {}),
+        ("flux [erg/s/cm2/Hz],flux_err", "9.120108e-28,9.120108e-29", {}),
+        ("flux,flux_err,unit", "91.20108,9.120108,microJy", {}),
+        ("flux,flux_err,unit", "19,0.10857362,AB mag", {}),
+        ("flux,flux_err\n,,mJy,uJy", "0.09120108,9.120108", {}),
+        ("FLUXCAL,FLUXCALERR,ZEROPT", "2511.886,251.1886,31", {}),
+        ("flux_ujy,flux_err,zp", "91.20108,9.120108,26", {"column": {"zp": ""}}),
         ("a,b", "19,0.10857362", {"column": {"mag": "a", "mag_err": "B"}}),
     ],
 )
@@ -111,6 +124,9 @@ def test_every_unit_gives_the_same_flux(read, columns, cells, conventions):
         ("mag,mag_err,limiting_mag", ",,19"),
         ("magpsf,sigmapsf,diffmaglim", "99,99,19"),
         ("mag,mag_err,detected", "19,nan,0"),
+        ("mag,mag_err,type", "19,0.3,Upper limit"),
+        ("l_mag,mag,e_mag", ">,19,0.3"),
+        ("flux_njy,flux_err,mag,mag_err,ul", ",,19,,1"),
         ("flux_njy,flux_err,kind", "91201.08,,limit"),
     ],
 )
@@ -139,6 +155,78 @@ def test_vega_magnitudes_are_moved_to_ab(read):
         "mjd,band,mag,mag_err,system\n59000,I,18.55,0.1,Vega\n59001,I,19,0.1,AB\n59002,R,18.79,0.1,"
     )
     assert read(text, survey="bessell", mag_system="vega")["flux"] == pytest.approx([MAG_19] * 3)
+
+
+@pytest.mark.parametrize(
+    ("label", "survey", "band", "offset"),
+    [
+        ("r'", "sdss", "sdss_r", 0.16),
+        ("desz", (), "des_z", 0.53),
+        ("megacam6::i", (), "megacam_i", 0.40),
+        ("UVW1", (), "uvot_uvw1", 1.51),
+        ("B", "swift", "uvot_b", -0.13),
+        ("Ks", "2mass", "2mass_ks", 1.85),
+    ],
+)
+def test_follow_up_bands_have_their_vega_offsets(read, label, survey, band, offset):
+    text = f"# MAGSYS = Vega\nmjd,band,mag,mag_err\n59000,{label},{19 - offset},0.1"
+    table = read(text, survey=survey)
+    assert (table["band"], table["flux"]) == ([band], pytest.approx([MAG_19]))
+
+
+@pytest.mark.parametrize(
+    ("above", "column", "cell", "seconds"),
+    [
+        ("", "mjd", "59000.25", 0),
+        ("", "MJD (UTC)", "59000.25", 37),
+        ("# TIMESYS = TT\n", "jd", "2459000.75", -32.184),
+        ("", "date", "2020-05-31 06:00:00", 37),
+        ("", "date_obs", "2020-05-31T08:00:00.5+02:00", 37.5),
+    ],
+)
+def test_a_stated_time_scale_is_moved_to_tai(read, above, column, cell, seconds):
+    [mjd] = read(f"{above}{column},band,mag,mag_err\n{cell},g,19,0.1")["mjd"]
+    assert (mjd - 59000.25) * 86400 == pytest.approx(seconds, abs=1e-3)
+
+
+@pytest.mark.parametrize("cells", ["10:00:30,-00:30:00", "10h00m30s,-0d30m", "150.125,-0.5"])
+def test_positions_in_any_spelling(read, cells):
+    table = read(f"mjd,band,mag,mag_err,RA,Dec\n59000,g,19,0.1,{cells}\n59001,g,19,0.1,-999,-999")
+    assert table["ra"] + table["dec"] == pytest.approx([150.125] * 2 + [-0.5] * 2)
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table", "lines"])
+def test_json_as_pandas_writes_it(read, tmp_path, orient):
+    frame = pytest.importorskip("pandas").read_csv(io.StringIO(PLAIN))
+    options = {"orient": "records", "lines": True} if orient == "lines" else {"orient": orient}
+    frame.to_json(tmp_path / "sn.json", **options)
+    assert rb.read_table(tmp_path / "sn.json", survey="ztf").to_pydict() == read(PLAIN)
+
+
+JSON_KEYS = st.sampled_from(["mjd", "band", "mag", "mag_err", "data", "columns", "ra", "id", "0"])
+JSON_VALUES = st.recursive(
+    st.sampled_from([None, True, 59000.5, 19, 0.1, "ztfg", "", 2**70]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(JSON_KEYS, inner, max_size=6),
+    max_leaves=20,
+)
+
+
+@given(JSON_VALUES)
+def test_any_json_is_read_or_refused_but_never_crashes(tmp_path_factory, document):
+    path = tmp_path_factory.getbasetemp() / "any.json"
+    path.write_text(json.dumps(document))
+    try:
+        assert len(rb.read_table(path))
+    except rb.InputError as error:
+        assert "any.json" in str(error) or "every row" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.fits", "a.xml", "a.zip", "a.parquet", "a.csv.gz"])
+@pytest.mark.parametrize("content", ["", PLAIN, "[" * 100_000], ids=["empty", "csv", "deep"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(rb.InputError, match=name):
+        rb.read_table(tmp_path / name)
 
 
 def test_a_survey_column_counts_for_more_than_the_option(read):
@@ -204,6 +292,16 @@ def test_redshift_and_reddening_belong_to_the_object(read):
         (PLAIN, {"zp": 25}, "holds magnitudes"),
         ("mjd,band,uJy,duJy\n59000,g,1,1", {"flux_unit": "nJy"}, "the table says"),
         ("mjd,band,flux,fluxerr,zp\n59000,g,1,1,25", {"zp": 27.5}, "has zero points"),
+        ("mjd,band,flux_ujy,flux_err,zp\n59000,g,1,1,26", {}, "other zero points.*--column zp="),
+        ("mjd,band,flux (erg/s/cm2/AA),fluxerr\n59000,g,1,1", {"zp": 25}, "per frequency"),
+        ("mjd,band,mag (STmag),mag_err\n59000,g,19,.1", {}, "is in 'STmag'"),
+        ("mjd,band,flux,fluxerr,mag" + "\n59000,g,100,1,20" * 3, {"zp": 31.4}, "6.4 mag from"),
+        ("# zp: 25\nmjd,band,flux,fluxerr\n59000,g,1,1", {"zp": 27.5}, "has zero points"),
+        ("# magsys: BD17\n" + PLAIN, {}, "'BD17' in the header magsys is not AB or Vega"),
+        ("# TIMESYS = local\n" + PLAIN, {}, "'local' in the header TIMESYS"),
+        (PLAIN.replace("mjd", "time (s)"), {}, "is in s.*--time-offset"),
+        (PLAIN, {"column": {"redshift": "zhost"}}, "no column is called 'zhost'"),
+        ("mjd,band,mag,mag_err,ra,dec\n59000,g,19,.1,1,95", {}, "'95'.*is no dec"),
         (PLAIN.replace("mjd", "jd"), {}, "line 2: '59000.25'.*--time-offset"),
         (PLAIN.replace("59002", "12.5"), {}, "line 4: '12.5'.*--time-offset"),
         (PLAIN.replace(",19,", ",-19,"), {}, "'-19'.*no apparent magnitude"),
