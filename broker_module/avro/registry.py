@@ -17,6 +17,8 @@ from broker_module.errors import InputError, RainbowError
 TIMEOUT_SECONDS = 10.0
 RETRY_MISSING_SECONDS = 60.0
 _REMEMBERED_MISSING = 1024
+_SCHEMA_NOT_FOUND = 40403  # Confluent's `error_code`. A proxy's or a wrong path's 404 lacks it
+_NOT_JSON = (ValueError, LookupError, TypeError, RecursionError)  # or not of the expected shape
 _MAX_ANSWER_BYTES = 4 * MAX_SCHEMA_BYTES  # the schema is quoted inside it
 
 
@@ -25,13 +27,18 @@ class RegistryUnavailable(RainbowError):  # noqa: N818
 
 
 class SchemaFinder:
-    """Looks for each id in the user's folder, then in `lsst-alert-packet`, then in the registry."""
+    """Looks for each id in the user's folder, then in `lsst-alert-packet`, then in the registry.
 
-    def __init__(self, folder: str | os.PathLike[str] | None, registry: str | None) -> None:
+    `wait_seconds` is as for `Registry`.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str] | None, registry: str | None, wait_seconds: float = 0
+    ) -> None:
         if folder is not None and not Path(folder).is_dir():
             raise InputError(f"the schema folder {folder} does not exist")
         self._folder = None if folder is None else Path(folder)
-        self._registry = Registry(registry) if registry else None
+        self._registry = Registry(registry, wait_seconds) if registry else None
         self._files: dict[str, Path] | None = None
 
     def find(self, schema_id: int) -> bytes:
@@ -78,9 +85,13 @@ def _load(path: Path) -> bytes:
 
 
 class Registry:
-    """A Confluent schema registry. A user and password in its URL are sent, and never shown."""
+    """A Confluent schema registry. A user and password in its URL are sent, and never shown.
 
-    def __init__(self, url: str) -> None:
+    Rubin empties and refills its registry to update it. So for `wait_seconds`, an id that the
+    registry says it lacks counts as an outage and not as a fault of the message.
+    """
+
+    def __init__(self, url: str, wait_seconds: float = 0) -> None:
         scheme, _, rest = url.strip().partition("://")
         credentials, _, address = rest.rpartition("@")
         try:
@@ -94,7 +105,10 @@ class Registry:
         self._base = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
         self._query = f"?{parts.query}" if parts.query else ""
         self._credentials = base64.b64encode(unquote(credentials).encode()).decode()
-        self._missing: dict[int, float] = {}
+        self._wait_seconds = wait_seconds
+        self._missing: dict[int, float] = {}  # for each absent id, when to ask for it again
+        self._awaited: dict[int, float] = {}  # for each id that may yet appear, when to give up
+        self._no_waiting_until = 0.0
 
     def schema(self, schema_id: int) -> bytes:
         """The schema with this id. One that is absent is not asked for again for a minute."""
@@ -102,9 +116,13 @@ class Registry:
         if 0 < schema_id < 2**31 and time.monotonic() >= self._missing.get(schema_id, 0.0):
             status, schema = self._ask(f"schemas/ids/{schema_id}", None, "schema", str)
             if status == 200:
+                self._awaited.pop(schema_id, None)
                 return schema.encode(errors="replace")
-            if status != 404:
-                raise RegistryUnavailable(f"{self._name} answered HTTP {status}")
+            if status != _SCHEMA_NOT_FOUND:
+                hint = "; check the path in its URL" * (status == 404)
+                raise RegistryUnavailable(f"{self._name} answered HTTP {status}{hint}")
+            if self._may_yet_appear(schema_id):
+                raise RegistryUnavailable(f"{self._name} has no schema id {schema_id} yet")
             if len(self._missing) >= _REMEMBERED_MISSING:
                 self._missing.clear()
             self._missing[schema_id] = time.monotonic() + RETRY_MISSING_SECONDS
@@ -121,8 +139,21 @@ class Registry:
         )
         raise error(f"{self._name} answered HTTP {status} to the schema of {subject}")
 
+    def _may_yet_appear(self, schema_id: int) -> bool:
+        """After a wait in vain there is none for a while, so corrupt ids cannot stall a stream."""
+        now = time.monotonic()
+        if schema_id not in self._awaited:
+            if schema_id in self._missing or now < self._no_waiting_until:
+                return False
+            self._awaited[schema_id] = now + self._wait_seconds
+        if now < self._awaited[schema_id]:
+            return True
+        del self._awaited[schema_id]
+        self._no_waiting_until = now + 2 * self._wait_seconds
+        return False
+
     def _ask(self, path: str, body: bytes | None, key: str, kind: type) -> tuple[int, Any]:
-        """The HTTP status, and on success the answer's value for `key`."""
+        """The HTTP status, or Confluent's code for an absent schema, and the value for `key`."""
         from http.client import HTTPException
         from urllib.error import HTTPError, URLError
         from urllib.request import Request, urlopen
@@ -136,7 +167,9 @@ class Registry:
             with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
                 answer = response.read(_MAX_ANSWER_BYTES)
         except HTTPError as error:
-            error.close()
+            with error, suppress(OSError, HTTPException, *_NOT_JSON):
+                if json.loads(error.read(_MAX_ANSWER_BYTES))["error_code"] == _SCHEMA_NOT_FOUND:
+                    return _SCHEMA_NOT_FOUND, None
             return error.code, None
         except OSError as error:
             cause = error.reason if isinstance(error, URLError) else error
@@ -145,7 +178,7 @@ class Registry:
             raise RegistryUnavailable(f"{self._name} gave no HTTP answer") from None
         if len(answer) == _MAX_ANSWER_BYTES:
             raise BadMessageError(f"the answer of {self._name} is over the limit on schemas")
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
+        with suppress(*_NOT_JSON):
             if isinstance(value := json.loads(answer)[key], kind):
                 return 200, value
         raise RegistryUnavailable(f"{self._name} did not answer as a registry does")

@@ -10,18 +10,20 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from broker_module.alerts.decoder import Decoder
+from broker_module.avro.limits import BadMessageError
 from broker_module.avro.registry import RETRY_MISSING_SECONDS, Registry, RegistryUnavailable
 from broker_module.errors import InputError
 from tests.alerts.samples import assert_same, decode, rubin, rubin_schema, ztf
 
 PASSWORD = "s3cr#t/w@rd"
+ABSENT = 404, '{"error_code": 40403, "message": "Schema not found"}'
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers["Authorization"]))
         self.rfile.read(int(self.headers["Content-Length"] or 0))
-        status, body = self.server.outage or self.server.answers.get(self.path, (404, "{}"))
+        status, body = self.server.outage or self.server.answers.get(self.path, ABSENT)
         self.send_response(status)
         self.end_headers()
         self.wfile.write(body.encode())
@@ -56,7 +58,13 @@ def test_only_an_unknown_id_is_fetched_and_only_once(registry):
     assert registry.requests == [("/api/schemas/ids/1199", f"Basic {token}")]
 
 
-@pytest.mark.parametrize("outage", [(503, ""), (401, ""), (200, "<html>"), (200, '{"schema": 1}')])
+@pytest.mark.parametrize(
+    "outage",
+    [
+        *[(503, ""), (401, ""), (200, "<html>"), (200, '{"schema": 1}')],
+        *[(404, ""), (404, "<html>nginx</html>"), (404, '{"error_code": 404}'), (404, "[]")],
+    ],
+)
 def test_an_outage_rejects_nothing_and_is_retried(registry, outage):
     decoder, messages = Decoder(registry=registry.url), [ztf(), rubin(label=1199)]
     registry.outage = outage
@@ -77,6 +85,36 @@ def test_an_absent_schema_is_a_rejection_and_is_asked_for_again_later(registry, 
     later = time.monotonic() + RETRY_MISSING_SECONDS
     monkeypatch.setattr(time, "monotonic", lambda: later)
     assert decoder.decode([rubin(label=1198)]).rejections == []
+
+
+def test_an_absent_schema_is_awaited_once_and_corrupt_ids_cannot_stall(registry, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    client = Registry(registry.url, wait_seconds=30)
+
+    def outcome(schema_id, after=0):
+        now[0] += after
+        try:
+            return client.schema(schema_id) and "found"
+        except RegistryUnavailable:
+            return "awaited"
+        except BadMessageError:
+            return "rejected"
+
+    registry.outage = ABSENT
+    assert [outcome(1199), outcome(1199, after=29)] == ["awaited"] * 2
+    registry.outage = None
+    assert outcome(1199) == "found"
+    assert [outcome(5), outcome(5, after=31)] == ["awaited", "rejected"]
+    assert [outcome(6), outcome(7, after=50), outcome(5, after=600)] == ["rejected"] * 3
+    assert outcome(8, after=600) == "awaited"
+
+
+def test_a_real_registry_tells_an_absent_id_from_a_wrong_path(registry_url):
+    with pytest.raises(BadMessageError, match="987654 is not in"):
+        Registry(registry_url).schema(987654)
+    with pytest.raises(RegistryUnavailable, match="check the path"):
+        Registry(f"{registry_url}/wrong").schema(987654)
 
 
 def test_errors_never_show_the_password(registry):
