@@ -5,11 +5,11 @@ uv run python -m benchmarks.worker DATA_FOLDER
 
 from __future__ import annotations
 
-import signal
+import itertools
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Union
@@ -25,6 +25,7 @@ from tests.kafka import QUIET, Cluster
 from tests.postgres import running_server
 from tests.worker.harness import Deployment, WorkerProcess, ids_of_packets
 
+BACKLOG_BYTES = 10**9
 WARM_UP = 20  # messages that load the kernels and join the group, and are not counted
 # The sender shares the cores. If it falls behind, that shows in the rate that was really sent.
 LIGHT_SENDER = {"acks": 1, "linger.ms": 20, "batch.size": 8 << 20, "message.max.bytes": 10 << 20}
@@ -36,6 +37,8 @@ class WorkerSpeed(NamedTuple):
     per_cpu_second: float  # alerts, over every thread of the worker's process
     per_second: float  # by the clock, with the broker and the database on the same machine
     peak_bytes: int
+    sent_bytes: float  # of a packet's key and value, on average, as a subscriber gets them
+    stored_bytes: float  # of a packet once compressed, as it crosses the network and lies on disk
 
 
 class PeerSpeed(NamedTuple):
@@ -55,20 +58,35 @@ def local_kafka() -> Iterator[Cluster]:
         yield kafka
 
 
-def worker_speed(kafka: Cluster, messages: Sequence[bytes], history: History = None) -> WorkerSpeed:
-    """One worker at default settings on a backlog."""
-    with _warm_worker(kafka, messages, history) as (deployment, worker):
-        before = worker.metric("process_cpu_seconds_total")
-        worker.process.send_signal(signal.SIGSTOP)
-        deployment.send(messages[WARM_UP:])
-        worker.process.send_signal(signal.SIGCONT)
-        started = time.perf_counter()
-        deployment.await_commit(len(messages), 3000)
-        seconds = time.perf_counter() - started
-        cpu = worker.metric("process_cpu_seconds_total") - before
-        count, peak = len(messages) - WARM_UP, worker.peak_bytes()
-        assert kafka.count(deployment.packets) == len(messages), worker.text()
-    return WorkerSpeed(count / cpu, count / seconds, peak)
+def worker_speed(kafka: Cluster, messages: Iterable[bytes], history: History = None) -> WorkerSpeed:
+    """One worker at default settings on a backlog, which comes a gigabyte at a time."""
+    messages = iter(messages)
+    first = list(itertools.islice(messages, WARM_UP))
+    total, cpu, seconds = WARM_UP, 0.0, 0.0
+    with _warm_worker(kafka, first, history) as (deployment, worker):
+        while backlog := _next_backlog(messages):
+            total += len(backlog)
+            cpu -= worker.metric("process_cpu_seconds_total")
+            with worker.paused():
+                deployment.send(backlog)
+            started = time.perf_counter()
+            deployment.await_commit(total, 3000)
+            seconds += time.perf_counter() - started
+            cpu += worker.metric("process_cpu_seconds_total")
+            kafka.remove_oldest(deployment.alerts, total)
+        sizes = [len(each) + len(each.key()) for each in kafka.messages(deployment.packets)]
+        assert len(sizes) == total, worker.text()
+        peak, stored = worker.peak_bytes(), kafka.stored_bytes(deployment.packets) / total
+    count = total - WARM_UP
+    return WorkerSpeed(count / cpu, count / seconds, peak, statistics.mean(sizes), stored)
+
+
+def _next_backlog(messages: Iterator[bytes]) -> list[bytes]:
+    backlog, size = [], 0
+    while size < BACKLOG_BYTES and (message := next(messages, None)):
+        backlog.append(message)
+        size += len(message)
+    return backlog
 
 
 def peer_speed(kafka: Cluster, messages: Sequence[bytes]) -> PeerSpeed:
@@ -121,7 +139,9 @@ def _warm_worker(
         Deployment(folder, kafka, message_timestamp_type="LogAppendTime") as deployment,
     ):
         del deployment.reading["refresh_seconds"]
-        deployment.alerts = kafka.topic(message_timestamp_type="LogAppendTime")
+        deployment.alerts = kafka.topic(
+            message_timestamp_type="LogAppendTime", file_delete_delay_ms=0
+        )
         deployment.reading["topics"] = [deployment.alerts]
         if history:
             deployment.settings["history"] = {
@@ -132,7 +152,7 @@ def _warm_worker(
         deployment.await_commit(WARM_UP)
         yield deployment, worker
         worker.stop()
-        kafka.admin.delete_topics([deployment.alerts])[deployment.alerts].result()
+        kafka.delete(deployment.alerts)
 
 
 @click.command(help=__doc__)
@@ -153,7 +173,8 @@ def main(data: Path, ztf: int, rubin: int, n_peer: int) -> None:
                 f"{name}: {ours.per_cpu_second:,.0f} alerts a CPU second "
                 f"({ours.per_second:,.0f} a second) in {ours.peak_bytes / 1e6:.0f} MB; "
                 f"{ours.per_cpu_second / theirs.per_cpu_second:.0f} times the reference stack's "
-                f"{theirs.per_cpu_second:.1f} (by its mean, {theirs.mean_per_cpu_second:.1f})"
+                f"{theirs.per_cpu_second:.1f} (by its mean, {theirs.mean_per_cpu_second:.1f}); "
+                f"a packet has {ours.sent_bytes:,.0f} bytes, stored in {ours.stored_bytes:,.0f}"
             )
             full = worker_speed(kafka, messages, database.new_database())
             half = latency(kafka, messages, full.per_second / 2, database.new_database())

@@ -1,7 +1,7 @@
-"""Apache Kafka for the tests: one KRaft node on loopback, which can be stopped and started.
+"""Apache Kafka for the tests: KRaft nodes on loopback, which can be stopped and started.
 
-It runs in a container where Docker runs, and otherwise on the local Java, from jars that Maven
-fetches once into the user's cache folder. Both are given the same properties file.
+A lone node runs in a container where Docker runs, and otherwise on the local Java, from jars that
+Maven fetches once into the user's cache folder. Both are given the same properties file.
 """
 
 import os
@@ -146,27 +146,19 @@ class _Container:
         container.pause() if name == "SIGSTOP" else container.unpause()
 
 
-class Cluster:
-    """A one-node cluster in `folder`, as a context manager.
+class Node:
+    """One server, broker and controller at once. `configure` it once its peers have their ports."""
 
-    `servers` is its plain listener. `scram_servers` wants SCRAM-SHA-512 with USERNAME and
-    PASSWORD, as Rubin's does; `tls_servers` wants the same over TLS, trusting `certificate`.
-    """
-
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, number, ports, host):
+        self.folder, self.number, self.running = folder, number, False
         self.folder.mkdir(parents=True, exist_ok=True)
         self.certificate = self.folder / "certificate.pem"
-        self.ports = dict(zip(["PLAIN", "SCRAM", "TLS", "CONTROLLER"], free_ports(4)))
-        self.servers, self.scram_servers, self.tls_servers, _ = (
-            f"127.0.0.1:{port}" for port in self.ports.values()
-        )
-        host = _Container if docker_runs() else _Process
-        self.host = host(self.folder, self.ports.values())
-        self.running = False
-        self._configure("0.0.0.0" if host is _Container else "127.0.0.1")
+        self.ports = dict(zip(["PLAIN", "SCRAM", "TLS", "CONTROLLER"], ports))
+        self.host = host(self.folder, ports)
 
-    def _configure(self, interface):
+    def configure(self, nodes):
+        interface = "0.0.0.0" if isinstance(self.host, _Container) else "127.0.0.1"
+        voters = ",".join(f"{each.number}@127.0.0.1:{each.ports['CONTROLLER']}" for each in nodes)
         key = self.folder / "key.pem"
         request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext"
         names = "subjectAltName=IP:127.0.0.1"
@@ -179,8 +171,8 @@ class Cluster:
         scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         (self.folder / "server.properties").write_text(f"""
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:{self.ports["CONTROLLER"]}
+node.id={self.number}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAIN
 listeners={",".join(f"{name}://{interface}:{port}" for name, port in self.ports.items())}
@@ -193,9 +185,12 @@ ssl.keystore.type=PEM
 ssl.keystore.location={key}
 log.dirs={self.folder}/data
 log.cleaner.enable=false
+log.retention.check.interval.ms=5000
 log.index.size.max.bytes=1048576
 message.max.bytes={MAX_MESSAGE_BYTES}
-offsets.topic.replication.factor=1
+default.replication.factor={len(nodes)}
+min.insync.replicas={len(nodes) // 2 + 1}
+offsets.topic.replication.factor={len(nodes)}
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
@@ -206,17 +201,62 @@ broker.session.timeout.ms=6000
 broker.heartbeat.interval.ms=500
 """)
 
-    def start(self):
+    def start(self, cluster_id):
         java, properties = " ".join(JAVA), self.folder / "server.properties"
         script = f"exec {java} kafka.Kafka {properties}"
         if not (self.folder / "data").exists():
             script = (
-                f"{java} kafka.tools.StorageTool format -t {uuid.uuid4().hex[:21]}A -c {properties}"
+                f"{java} kafka.tools.StorageTool format -t {cluster_id} -c {properties}"
                 f" --add-scram 'SCRAM-SHA-512=[name={USERNAME},password={PASSWORD}]' && {script}"
             )
         self.host.start(script)
         self.running = True
-        self._metadata()
+
+    def stop(self, kill=False):
+        if self.running:
+            self.running = False
+            self.host.stop(kill)
+
+
+class Cluster:
+    """A cluster in `folder`, as a context manager. Each node holds a replica of every partition.
+
+    `servers` are its plain listeners. `scram_servers` want SCRAM-SHA-512 with USERNAME and
+    PASSWORD, as Rubin's do; `tls_servers` want the same over TLS, trusting `certificate`.
+    """
+
+    def __init__(self, folder, nodes=1):
+        self.folder, self._id = Path(folder), f"{uuid.uuid4().hex[:21]}A"
+        # Containers could not reach each other at the loopback addresses that they advertise.
+        host = _Container if nodes == 1 and docker_runs() else _Process
+        ports = free_ports(4 * nodes)
+        self.nodes = [
+            Node(self.folder / f"node-{number + 1}", number + 1, ports[number::nodes], host)
+            for number in range(nodes)
+        ]
+        for node in self.nodes:
+            node.configure(self.nodes)
+        self.certificate = self.nodes[0].certificate
+        self.servers, self.scram_servers, self.tls_servers = (
+            ",".join(f"127.0.0.1:{node.ports[listener]}" for node in self.nodes)
+            for listener in ("PLAIN", "SCRAM", "TLS")
+        )
+
+    def start(self):
+        """Start the nodes that are down, and wait until every replica has caught up."""
+        for node in self.nodes:
+            if not node.running:
+                node.start(self._id)
+
+        def whole():
+            metadata = self._metadata()
+            partitions = [
+                p for topic in metadata.topics.values() for p in topic.partitions.values()
+            ]
+            in_sync = all(len(each.isrs) == len(each.replicas) for each in partitions)
+            return len(metadata.brokers) == len(self.nodes) and in_sync
+
+        wait_for(whole, f"every node; see the logs in {self.folder}", 600)
 
     @property
     def admin(self):
@@ -232,21 +272,22 @@ broker.heartbeat.interval.ms=500
                 metadata = self.admin.list_topics(timeout=2)
                 return metadata.brokers and metadata
 
-        return wait_for(answer, f"Kafka; see {self.folder}/kafka.log")
+        return wait_for(answer, f"Kafka; see the logs in {self.folder}", 600)
 
     def stop(self, kill=False):
-        if self.running:
-            self.running = False
-            self.host.stop(kill)
+        for node in self.nodes:
+            node.stop(kill)
 
     @contextmanager
     def frozen(self):
         """Inside, connections stay open but nothing is answered."""
-        self.host.signal("SIGSTOP")
+        for node in self.nodes:
+            node.host.signal("SIGSTOP")
         try:
             yield
         finally:
-            self.host.signal("SIGCONT")
+            for node in self.nodes:
+                node.host.signal("SIGCONT")
 
     def __enter__(self):
         try:
@@ -258,13 +299,14 @@ broker.heartbeat.interval.ms=500
 
     def __exit__(self, *_):
         self.stop(kill=True)
-        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        for node in self.nodes:
+            shutil.rmtree(node.folder / "data", ignore_errors=True)
 
     def topic(self, name=None, partitions=1, **config):
         """Create a topic, by default under a new name, and return the name."""
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
-        wanted = NewTopic(name, partitions, 1, config=config)
+        wanted = NewTopic(name, partitions, len(self.nodes), config=config)
 
         def created():
             try:
@@ -277,6 +319,16 @@ broker.heartbeat.interval.ms=500
         wait_for(created, f"a broker to take {name}")
         wait_for(lambda: name in self._metadata().topics, name)
         return name
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic], request_timeout=60)[topic].result()
+        wait_for(lambda: topic not in self._metadata().topics, f"the end of {topic}")
+
+    def remove_oldest(self, topic, count):
+        """Remove the first partition's messages before this offset, as retention does."""
+        asked = [TopicPartition(topic, 0, count)]
+        for answer in self.admin.delete_records(asked, request_timeout=60).values():
+            answer.result()
 
     def send(self, topic, values, keys=None):
         """Write the values, spread in turn over the partitions, and wait until they are safe."""
@@ -300,7 +352,7 @@ broker.heartbeat.interval.ms=500
         count = len(wait_for(metadata, topic).partitions) or 1
         for index, value in enumerate(values):
             producer.produce(topic, value, keys[index] if keys else None, index % count)
-            if index % 2000 == 1999:  # full-size alerts would overflow the queue
+            if index % 1000 == 999:  # full-size alerts would overflow the queue
                 producer.flush(60)
         assert producer.flush(600) == 0
         assert not failures
@@ -322,6 +374,10 @@ broker.heartbeat.interval.ms=500
         ]
         with self._consumer("reader") as consumer:
             return _total(partial(consumer.offsets_for_times, ends, 60)) if ends else 0
+
+    def stored_bytes(self, topic):
+        """The size of one replica of the topic on disk."""
+        return sum(log.stat().st_size for log in self.nodes[0].folder.glob(f"data/{topic}-*/*.log"))
 
     def committed(self, group, topic):
         """How many of the topic's messages the group has committed."""
@@ -354,4 +410,10 @@ def kafka(tmp_path_factory):
 @pytest.fixture(scope="session")
 def second_kafka(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("second-kafka")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def three_nodes(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("three-nodes"), nodes=3) as cluster:
         yield cluster

@@ -1,4 +1,4 @@
-"""Two workers through a long run of faults, on real Kafka and PostgreSQL, at default settings.
+"""Two workers through a long run of faults, on three Kafka nodes and PostgreSQL.
 
 uv run python -m validation.soak
 """
@@ -26,7 +26,7 @@ def main(alerts, faults, seed, logs):
         folder = (
             logs.resolve() if logs else Path(stack.enter_context(tempfile.TemporaryDirectory()))
         )
-        kafka = stack.enter_context(Cluster(folder / "kafka"))
+        kafka = stack.enter_context(Cluster(folder / "kafka", nodes=3))
         database = stack.enter_context(running_server())
         chosen = plan(list(FAULTS), faults, seed)
         outcome = endure(

@@ -33,6 +33,9 @@ def run(to_end: bool, check: bool, **flags: Any) -> None:
     """
     settings = load_settings(**flags)
     if check:
+        from broker_module.worker.loop import check_settings
+
+        check_settings(settings)
         click.echo(settings.model_dump_json(indent=2, exclude_none=True))
     else:
         serve(settings, to_end)
@@ -60,8 +63,10 @@ def serve(settings: Settings, to_end: bool) -> None:
 
     rejected, errors = sum(monitor.counts("rejections").values()), monitor.counts("filter_errors")
     lines = [f"{summary(monitor.statuses, rejected)}."]
+    if missed := sum(monitor.counts("missed_alerts").values()):
+        lines.append(f"The source removed {counted(missed, 'alert')} unread.")
     for topic, count in monitor.counts("routed").items():
         raised = f"; its filter raised an error on {errors[topic]:,}" if errors[topic] else ""
         lines.append(f"{counted(count, 'packet')} went to {topic}{raised}.")
-    about = {"statuses": monitor.statuses, "rejected": rejected}
+    about = {"statuses": monitor.statuses, "rejected": rejected, "missed": missed}
     log.info("%s", " ".join(lines), extra={"about": about})

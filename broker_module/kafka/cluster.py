@@ -1,4 +1,4 @@
-"""Opening clients of a Kafka cluster, and finding out at start-up whether it will have us."""
+"""Opening clients of a Kafka cluster, and checking at start-up that it answers and admits us."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer, libversion
 from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
@@ -25,7 +25,35 @@ def open_client(kind: Any, cluster: Cluster, config: Mapping[str, Any]) -> Any:
             {"client.id": "rainbow-broker", "log_level": 0, **config, **cluster.client_config()}
         )
     except KafkaException as error:
-        raise InputError(f"settings of {cluster.servers}: {error.args[0].str()}") from None
+        raise _bad_settings(cluster, error) from None
+
+
+def check_properties(cluster: Cluster) -> None:
+    """Refuse what librdkafka would refuse of the cluster's settings, without connecting."""
+    config = {**cluster.client_config(), "bootstrap.servers": "", "log_level": 0}
+    try:
+        Producer(config)
+    except KafkaException as error:
+        raise _bad_settings(cluster, error) from None
+
+
+def _bad_settings(cluster: Cluster, error: KafkaException) -> InputError:
+    return InputError(f"settings of {cluster.servers}: {error.args[0].str()}")
+
+
+def consumer_config(refresh_seconds: float) -> dict[str, Any]:
+    """What all our consumers need. A group finds added partitions within `refresh_seconds`."""
+    config: dict[str, Any] = {
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",  # an offset that is out of range must skip nothing
+        "topic.metadata.refresh.interval.ms": max(int(1000 * refresh_seconds), 1000),
+        "metadata.max.age.ms": 900_000,  # the default would shrink with the interval
+    }
+    if libversion()[1] >= 0x02020000:
+        config["fetch.queue.backoff.ms"] = 20  # else a full queue stops the fetching for a second
+    if libversion()[1] >= 0x02040000:
+        config["group.protocol"] = "classic"  # its successor rebalances while a batch is in hand
+    return config
 
 
 def fetch_metadata(cluster: Cluster) -> ClusterMetadata:

@@ -30,7 +30,7 @@ class LostBrokersError(ClusterError):
 
 
 class ClientErrors:
-    """librdkafka's error callback. It keeps the most telling of the latest errors."""
+    """librdkafka's error callback. It keeps the latest error that names a cause."""
 
     def __init__(self) -> None:
         self.latest: KafkaError | None = None
@@ -40,11 +40,11 @@ class ClientErrors:
         """Settings for a long-lived client, whose polls may then raise `LostBrokersError`."""
         return {
             "error_cb": self,
-            "stats_cb": self._survey,
+            "stats_cb": self._check_addresses,
             "statistics.interval.ms": _STATISTICS_MS,
         }
 
-    def _survey(self, statistics: str) -> None:
+    def _check_addresses(self, statistics: str) -> None:
         if _knows_an_address(json.loads(statistics)):
             self._addressless_since = None
         elif self._addressless_since is None:

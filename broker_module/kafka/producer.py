@@ -1,11 +1,11 @@
-"""Writing to a cluster, idempotently, and knowing when it has everything."""
+"""Writing messages to a cluster, idempotently, and waiting until it has confirmed them."""
 
 from __future__ import annotations
 
 import itertools
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Callable, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -21,9 +21,11 @@ _CONFIG = {
     "enable.idempotence": True,
     "message.timeout.ms": 0,  # an outage is waited out, however long
     "delivery.report.only.error": True,  # so no Python runs for a message that arrives
-    "compression.type": "lz4",  # every container repeats the schema
+    # Every packet repeats the schema. lz4 sees 64 kB at a time, and zstd a whole batch.
+    "compression.type": "zstd",
+    "compression.level": 1,
     "partitioner": "murmur2_random",  # as Java's producer
-    "linger.ms": 20,
+    "linger.ms": 100,  # so that batches are whole; a flush does not wait for it
     "message.max.bytes": LARGEST_MESSAGE,
     "queue.buffering.max.kbytes": 64 * MIB // 1024,
     "socket.keepalive.enable": True,
@@ -42,9 +44,10 @@ class Outgoing(NamedTuple):
 
 
 class Publisher:
-    """`waiting` is called now and then while the cluster holds us up, with the outage if it is one.
+    """Writes to `topics`, and creates those that are missing. `config` overrides our defaults.
 
-    It may raise, to give up.
+    While the cluster holds us up, `waiting` is called four times a second: with None at first, and
+    with the cause once the delay is an outage. It may raise, to give up.
     """
 
     def __init__(
@@ -53,14 +56,15 @@ class Publisher:
         topics: list[str],
         waiting: Callable[[str | None], None],
         headers: Headers | None = None,
+        config: Mapping[str, Any] | None = None,
     ) -> None:
         metadata = ensure_topics(cluster, topics)
         self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
         self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
         self._errors = ClientErrors()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
-        config = {**self._errors.callbacks(), "on_delivery": self._report}
-        self._producer = open_client(Producer, cluster, {**_CONFIG, **config})
+        callbacks = {**self._errors.callbacks(), "on_delivery": self._report}
+        self._producer = open_client(Producer, cluster, {**_CONFIG, **callbacks, **(config or {})})
 
     def close(self) -> None:
         """Give up whatever is still queued."""
@@ -86,12 +90,17 @@ class Publisher:
         return [zlib.crc32(name) % self._sizes[topic] for name in names]
 
     def queue(self, message: Outgoing) -> None:
-        """The same for one message."""
+        """Queue one message, waiting for room if need be."""
         topic, key, value, partition, headers = message
+
+        def report(error: KafkaError | None, _: object) -> None:
+            if error is not None:
+                self._failed.append((error, message))
+
         while True:
             try:
                 self._producer.produce(
-                    topic, value, key, partition, headers=headers or self._headers
+                    topic, value, key, partition, report, headers=headers or self._headers
                 )
             except BufferError:
                 if len(self._producer):
@@ -113,7 +122,7 @@ class Publisher:
         return not self.flush()
 
     def flush(self) -> list[Outgoing]:
-        """Wait for the queue to empty. Returns, without headers, what was refused for its size."""
+        """Wait for the queue to empty. Returns what was refused for its size."""
         self._drain()
         failed, self._failed, self._errors.latest = self._failed, [], None
         for error, message in failed:

@@ -12,6 +12,8 @@ from broker_module.settings.sections import Cluster
 
 _CONFIRM_EVERY = 1000
 _SECONDS_A_DAY = 86400
+# Alerts are mostly cutouts, which shrink little, and lz4 is the cheaper for a worker to undo.
+_CONFIG = {"compression.type": "lz4", "compression.level": -1, "linger.ms": 20}
 
 Timed = tuple[float, bytes]  # an alert's MJD and its message
 
@@ -36,7 +38,7 @@ class Replay:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._topic = topic
-        self._publisher = Publisher(cluster, [topic], _give_up)
+        self._publisher = Publisher(cluster, [topic], _give_up, config=_CONFIG)
 
     def send(
         self, messages: Iterable[bytes], progress: Callable[[int], object] | None = None

@@ -18,7 +18,8 @@ from broker_module.packets.reading import PacketReader, to_batch
 log = logging.getLogger(__name__)
 
 REMEMBERED = 200_000  # alerts among which a repeat is recognised; a crash repeats one batch
-# Without a registry, a stray message that starts as Confluent's do is corrupt; a run is not.
+# With no registry named, a lone message that looks Confluent-framed is taken to be corrupt. This
+# many in a row mean that the topic has that framing, and the user must name its registry.
 _CONFLUENT_RUN = 10
 _WAIT_SECONDS = 0.5  # short enough for Ctrl-C to answer
 
@@ -34,15 +35,32 @@ def subscribe(
     config: Mapping[str, Any] | None = None,
     timeout: float = 15.0,
 ) -> Subscription:
-    """Connect to Kafka at `servers` ("host:port,...") and read packets of any framing.
+    """Connect to Kafka and read packets of any framing.
 
-    group: share the topic with the group's other members, and resume where it left off. Without
+    Parameters
+    ----------
+    servers : str
+        The cluster, as "host:port,...".
+    topic : str or list of str
+        The topics to read.
+    group : str, optional
+        Share the topic with the group's other members, and resume where it left off. Without
         one, nothing is committed.
-    start: "earliest" or "latest"; where to begin if there is nothing to resume.
-    follow: wait for new packets; if False, stop at what is now the end of the topic.
-    registry: the URL of the schema registry, for Confluent's framing.
-    config: further librdkafka settings, such as those of SASL and TLS.
-    timeout: seconds to wait for the cluster to answer.
+    start : {"earliest", "latest"}
+        Where to begin if there is nothing to resume.
+    follow : bool
+        Wait for new packets. If False, stop at what is now the end of the topic.
+    registry : str, optional
+        The URL of the schema registry, for Confluent's framing.
+    config : dict, optional
+        Further librdkafka settings, such as those of SASL and TLS.
+    timeout : float
+        Seconds to wait for the cluster to answer.
+
+    Returns
+    -------
+    Subscription
+        An iterator of `Packet`s, which also gives Arrow batches.
     """
     topics = [topic] if isinstance(topic, str) else list(topic)
     if not (servers and topics and all(topics)):
@@ -79,6 +97,11 @@ class Subscription:
         self._seen: OrderedDict[tuple[str, int], None] = OrderedDict()
         self._confluent: list[InputError] = []  # one for each such message since the last packet
 
+    @property
+    def outage(self) -> str | None:
+        """Why the cluster cannot be reached, while it cannot."""
+        return self._messages.outage
+
     def __iter__(self) -> Subscription:
         return self
 
@@ -96,11 +119,17 @@ class Subscription:
 
         With `idle`, an empty batch is yielded whenever none has come for `wait` seconds.
         """
+        return map(to_batch, self.records(size, wait, idle))
+
+    def records(
+        self, size: int = 1000, wait: float = _WAIT_SECONDS, idle: bool = False
+    ) -> Iterator[list[dict[str, Any]]]:
+        """As `batches`, but lists of dicts, in which a full packet keeps its `alert`."""
         if size < 1:
             raise InputError(f"a batch needs a size of at least 1, not {size}")
         while (packets := self._advance(size, wait)) is not None:
             if packets or idle:
-                yield to_batch(packets)
+                yield packets
 
     def commit(self) -> None:
         """Count what is in hand as finished too, and commit now."""
@@ -142,17 +171,17 @@ class Subscription:
         try:
             packet = self._packets.read(message.key(), message.value())
         except BadMessageError as error:
-            self._pass_over(message, error)
+            self._skip(message, error)
         except InputError as error:
             self._confluent.append(error)
-            self._pass_over(message, error)
+            self._skip(message, error)
         else:
             if len(self._confluent) < _CONFLUENT_RUN:
                 self._confluent.clear()
                 return packet
         return None
 
-    def _pass_over(self, message: Any, error: Exception) -> None:
+    def _skip(self, message: Any, error: Exception) -> None:
         self.n_corrupt += 1
         if self.n_corrupt < 4 or self.n_corrupt % 1000 == 0:
             log.warning(

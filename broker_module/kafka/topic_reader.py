@@ -18,23 +18,14 @@ from confluent_kafka import (
 )
 
 from broker_module.errors import InputError
+from broker_module.kafka import offsets
+from broker_module.kafka.cluster import consumer_config
 from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
+from broker_module.kafka.offsets import EndOfTopics, Partition
 
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 1.0
-
-Partition = tuple[str, int]
-
-
-class _Assignment:
-    """Kept apart from the reader, so that librdkafka's callback does not keep a reader alive."""
-
-    def __init__(self) -> None:
-        self.assigned: set[Partition] | None = None  # None until the group has decided
-
-    def assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self.assigned = {(each.topic, each.partition) for each in partitions}
 
 
 class TopicReader:
@@ -53,14 +44,18 @@ class TopicReader:
     ) -> None:
         self._servers, self._topics, self._group = servers, list(topics), group
         self._follow, self._timeout = follow, timeout
-        self._share, self._errors = _Assignment(), ClientErrors()
+        self._errors, self._taken = ClientErrors(), set[Partition]()
+        self._end: EndOfTopics | None = None
+        self.outage: str | None = None  # why the cluster cannot be reached, while it cannot
         settings = {
             "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
             "log_level": 0,
+            "queued.max.messages.kbytes": 4096,  # this caps a fetch too, which can expand 30 times
+            **consumer_config(timeout),
             **config,
             **({"group.id": group} if group else {}),
             "bootstrap.servers": servers,
-            "auto.offset.reset": start,
+            "auto.offset.reset": "earliest",
             "enable.auto.commit": bool(group),
             "enable.auto.offset.store": False,
             "enable.partition.eof": not follow,
@@ -80,9 +75,7 @@ class TopicReader:
     @property
     def done(self) -> bool:
         """Whether the reader is closed, or has read all that it is going to."""
-        assigned = self._share.assigned
-        at_end = not self._follow and assigned is not None and assigned <= self._exhausted
-        return at_end or not self.close.alive
+        return (self._end is not None and self._end.reached) or not self.close.alive
 
     def read(self, count: int, wait: float) -> list[Message]:
         """Up to `count` messages; waits at most `wait` seconds, and only for the first."""
@@ -98,8 +91,8 @@ class TopicReader:
         """Let the group's offsets pass these messages at the next commit."""
         if not (self._group and self.close.alive):
             return
-        offsets = {(each.topic(), each.partition()): each.offset() + 1 for each in messages}
-        for partition, offset in offsets.items():
+        finished = {(each.topic(), each.partition()): each.offset() + 1 for each in messages}
+        for partition, offset in finished.items():
             try:
                 self._consumer.store_offsets(offsets=[TopicPartition(*partition, offset)])
             except KafkaException as error:  # it has gone to another member, who reads them again
@@ -116,32 +109,41 @@ class TopicReader:
                 raise ClusterError(f"could not commit: {error.args[0].str()}") from None
 
     def _start(self, from_end: bool) -> None:
-        partitions = self._await_topics()
-        self._ends: dict[Partition, int] = {}
-        self._exhausted: set[Partition] = set()
-        if from_end or not self._follow:
-            self._ends = {partition: self._end(partition) for partition in partitions}
+        partitions, ends = self._await_topics(), {}
+        try:
+            if from_end or not self._follow:
+                ends = offsets.end_offsets(self._consumer, partitions, self._timeout)
+            if from_end and self._group:
+                offsets.skip_backlog(self._consumer, ends, self._timeout)
+        except KafkaException as error:
+            raise ClusterError(f"{self._servers}: {error.args[0].str()}") from None
+        end = self._end = None if self._follow else EndOfTopics(ends)
+
+        def on_assign(_: Consumer, assigned: list[TopicPartition]) -> None:
+            # It must not refer to the reader, or librdkafka would keep a dropped reader open.
+            if end is not None:
+                end.assign([(each.topic, each.partition) for each in assigned])
+
         self._next_check = time.monotonic() + self._timeout
         if self._group:
-            self._consumer.subscribe(self._topics, on_assign=self._share.assign)
+            self._consumer.subscribe(self._topics, on_assign=on_assign)
         else:
-            self._take(partitions, self._ends if from_end else {})
+            on_assign(self._consumer, self._take(partitions, ends if from_end else {}))
 
-    def _take(self, partitions: set[Partition], offsets: Mapping[Partition, int]) -> None:
-        self._consumer.incremental_assign(
-            [TopicPartition(*each, offsets.get(each, OFFSET_BEGINNING)) for each in partitions]
-        )
-        self._share.assigned = partitions | (self._share.assigned or set())
+    def _take(self, partitions: set[Partition], starts: offsets.Offsets) -> list[TopicPartition]:
+        taken = [TopicPartition(*each, starts.get(each, OFFSET_BEGINNING)) for each in partitions]
+        self._consumer.incremental_assign(taken)
+        self._taken |= partitions
+        return taken
 
     def _partitions(self, timeout: float) -> set[Partition] | None:
         """Those of our topics; None if the cluster does not answer."""
         try:
             # Asking for one topic by name can create it.
-            found = self._consumer.list_topics(timeout=timeout).topics
+            metadata = self._consumer.list_topics(timeout=timeout)
         except KafkaException:
             return None
-        topics = [name for name in self._topics if name in found]
-        return {(name, number) for name in topics for number in found[name].partitions}
+        return set(offsets.partitions_of(metadata, self._topics))
 
     def _await_topics(self) -> set[Partition]:
         deadline = time.monotonic() + self._timeout
@@ -162,41 +164,25 @@ class TopicReader:
                 )
             time.sleep(_PROBE_SECONDS / 4)
 
-    def _end(self, partition: Partition) -> int:
-        try:
-            marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), self._timeout)
-        except KafkaException as error:
-            self._errors(error.args[0])
-            marks = None
-        if marks is None:
-            raise self._errors.unreachable(self._servers)
-        return marks[1]
-
     def _check_cluster(self) -> None:
         """Notice an outage, which librdkafka would wait out in silence, and new partitions."""
         partitions = self._partitions(_PROBE_SECONDS if self._follow else self._timeout)
-        self._next_check = time.monotonic() + self._timeout
+        self._next_check, self.outage = time.monotonic() + self._timeout, None
         if partitions is None:
             if not self._follow:
                 raise self._errors.unreachable(self._servers)
-            log.warning("%s; still trying", self._errors.unreachable(self._servers))
-        elif not self._follow and not self._ends.keys() <= partitions:
+            self.outage = str(self._errors.unreachable(self._servers))
+            log.warning("%s; still trying", self.outage)
+        elif self._end is not None and not self._end.ends.keys() <= partitions:
             raise ClusterError("the topic was deleted while it was being read")
         elif self._follow and not self._group:
-            self._take(partitions - (self._share.assigned or set()), {})
+            self._take(partitions - self._taken, {})
 
-    def _wanted(self, message: Any) -> bool:
-        error, partition = message.error(), (message.topic(), message.partition())
-        if error is None:
-            if self._follow:
-                return True
-            end = self._ends.get(partition, 0)
-            if message.offset() + 1 >= end:
-                self._exhausted.add(partition)
-            return message.offset() < end
-        if error.code() == KafkaError._PARTITION_EOF:
-            self._exhausted.add(partition)
-        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
+    def _wanted(self, event: Any) -> bool:
+        error = event.error()
+        if error is None or error.code() == KafkaError._PARTITION_EOF:
+            return (self._end is None or self._end.includes(event)) and error is None
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
             log.debug("%s", error.str())
         elif error.fatal() or error.code() in REFUSALS:
             raise ClusterError(f"{self._servers}: {error.str()}")

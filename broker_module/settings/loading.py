@@ -92,9 +92,22 @@ def _read_file(file: Path) -> Values:
     _anchor_paths(values, file.parent)
     if isinstance(filters := values.get("filters"), dict):
         for topic, spec in filters.items():
-            if isinstance(spec, str) and ".py:" in spec:
-                filters[topic] = str(file.parent / Path(spec).expanduser())
+            if isinstance(spec, str):
+                filters[topic] = _anchor_code(spec, file.parent)
+    if isinstance(model := values.get("model"), str):
+        parts = [_anchor_model_part(part.strip(), file.parent) for part in model.split("+")]
+        values["model"] = "+".join(parts)
     return values
+
+
+def _anchor_code(reference: str, folder: Path) -> str:
+    return str(folder / Path(reference).expanduser()) if ".py:" in reference else reference
+
+
+def _anchor_model_part(part: str, folder: Path) -> str:
+    if part.startswith("forecast="):
+        return f"forecast={folder / Path(part.removeprefix('forecast=')).expanduser()}"
+    return _anchor_code(part, folder)
 
 
 def _anchor_paths(table: Values, folder: Path) -> None:
@@ -103,4 +116,6 @@ def _anchor_paths(table: Values, folder: Path) -> None:
         if isinstance(value, dict) and key not in ("kafka", "filters"):
             _anchor_paths(value, folder)
         elif isinstance(value, str) and _PATH_KEY.fullmatch(key):
+            if key == "dust_map" and value.lower() == "none":
+                continue
             table[key] = str(folder / Path(value).expanduser())

@@ -20,9 +20,10 @@ from pydantic import (
 _SECRETS = ("password", "key_password", "url", "registry_url")
 # The delivery guarantee rests on these, or they have a setting of their own.
 _RESERVED = re.compile(
-    r"bootstrap\.servers|metadata\.broker\.list|group\.(id|protocol)|transactional\.id"
+    r"(topic\.)?"  # librdkafka takes any property of topics behind this prefix too
+    r"(bootstrap\.servers|metadata\.broker\.list|group\.(id|protocol)|transactional\.id"
     r"|enable\.(auto\.commit|idempotence|partition\.eof)|auto\.(offset\.reset|commit\.enable)"
-    r"|(request\.required\.)?acks|partition\.assignment\.strategy|(message|delivery)\.timeout\.ms"
+    r"|(request\.required\.)?acks|partition\.assignment\.strategy|(message|delivery)\.timeout\.ms)"
 )
 
 
@@ -200,6 +201,7 @@ class Schemas(Section):
 
     folder: Optional[Path] = None
     registry_url: Optional[Secret] = None
+    wait_seconds: float = Field(default=30.0, ge=0, le=3600)
 
 
 class Monitoring(Section):

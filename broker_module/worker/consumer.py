@@ -8,24 +8,26 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition, libversion
-from confluent_kafka.admin import ClusterMetadata
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from broker_module.avro.limits import MIB
-from broker_module.kafka.cluster import open_client
+from broker_module.kafka.cluster import CONNECT_SECONDS, consumer_config, open_client
 from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
+from broker_module.kafka.offsets import EndOfTopics, Partition
 from broker_module.settings.sections import Source
-from broker_module.worker.topic_watch import Partition, TopicWatcher
+from broker_module.worker.commits import Commit, fetch_commits
+from broker_module.worker.positions import Position, Positions
+from broker_module.worker.watchers import SourceWatcher
 
 _BATCH_BYTES = 46 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
-_COMMIT_SECONDS = 2.0  # how long a commit is awaited between two polls
+_PAUSE_SECONDS = 2.0  # after so long between two batches, the topics may no longer be the same
 _CONFIG = {
     "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "auto.offset.reset": "earliest",
+    "enable.partition.eof": True,
     "partition.assignment.strategy": "roundrobin",
     "max.poll.interval.ms": 300_000,
     "heartbeat.interval.ms": 1000,
@@ -35,173 +37,220 @@ _CONFIG = {
     "max.partition.fetch.bytes": 4 * MIB,
     "fetch.wait.max.ms": 100,
     "receive.message.max.bytes": 1024 * MIB,  # a message that cannot be fetched stalls for ever
-    # Otherwise a full queue stops the fetching for a second.
-    **({"fetch.queue.backoff.ms": 20} if libversion()[1] >= 0x02020000 else {}),
 }
 
 log = logging.getLogger(__name__)
 
 
 class SourceConsumer:
-    """One source. With `to_end`, it is `done` after what its topics held at the start."""
+    """Reads one source. With `to_end`, it is `done` after what its topics held at the start."""
 
-    def __init__(self, name: str, source: Source, metadata: ClusterMetadata, to_end: bool) -> None:
-        self.name, self._source = name, source
-        self.watch = TopicWatcher(source, metadata)
+    def __init__(
+        self,
+        name: str,
+        source: Source,
+        watcher: SourceWatcher,
+        saved: Mapping[Partition, Position],
+        to_end: bool,
+    ) -> None:
+        self.name, self._source, self._watcher, self._to_end = name, source, watcher, to_end
+        self.positions = Positions(name, saved, resume_saved=source.start == "latest")
         self.revoked = False  # whether the last batch's partitions have since been taken from us
+        self.sending = False  # whether any packet of the last batch has been sent
         self._batch: list[Any] = []
-        self._topics: list[str] | None = None
-        self._uncommitted: dict[Partition, int] = {}
-        self._committing = False  # whether those are on their way to the cluster
-        self._unfinished: set[Partition] | None = None  # None while the group is rebalancing
-        self._errors = ClientErrors()
-        config = {"group.id": source.group, "enable.partition.eof": to_end}
-        config.update(self._errors.callbacks(), on_commit=self._answered)
-        try:
-            if source.start == "latest":
-                self.watch.skip_backlog()
-            self._ends = self.watch.ends() if to_end else None
-            self._consumer = open_client(Consumer, source, {**_CONFIG, **config})
-        except BaseException:
-            self.watch.close()
-            raise
+        self._commit: Commit | None = None  # one that the cluster does not have yet
         interval = source.client_config().get("max.poll.interval.ms", 300_000)
-        self._poll_limit, self._polled = float(interval) / 1000, time.monotonic()
-        self.watch.start()
+        self._poll_limit = float(interval) / 1000
+        self._read_at = self._polled_at = time.monotonic()
+        self._connect()
 
     @property
     def done(self) -> bool:
-        return self._ends is not None and self._unfinished == set() and not self._uncommitted
+        at_end = self._end is not None and self._end.reached
+        return at_end and not (self._commit or self._outdated)
+
+    @property
+    def lag(self) -> int | None:
+        """Messages that the whole group has yet to commit, once that is known."""
+        return self._watcher.lag
+
+    @property
+    def outage(self) -> str | None:
+        stuck = self._commit and time.monotonic() - self._commit.begun_at > CONNECT_SECONDS
+        refusal = f"Kafka at {self._source.servers} takes no commit: {self._errors}"
+        return self._watcher.outage or (refusal if stuck else None)
 
     def read(self, count: int, wait: float) -> list[Any]:
         """Up to `count` messages; waits at most `wait` seconds for the first."""
         self._follow_topics()
-        if not self._commit():
+        if not self._await_commit():
             self._poll_and_put_back(1.0)
             return []
-        poll, size, deadline = self._consumer.poll, 0, 0.0
-        batch = self._batch = []
-        message = poll(wait)
-        while message is not None:
-            if (message.error() is None and self._ends is None) or self._wanted(message):
-                batch.append(message)
-                size += len(message)
-                if len(batch) >= count or size >= _BATCH_BYTES:
-                    break
-            elif self.done:
-                break
-            message = poll(0)
-            if message is None:
-                now = time.monotonic()
-                deadline = deadline or now + _GATHER_SECONDS
-                message = poll(deadline - now) if now < deadline else None
-        self._batch, self._polled, self.revoked = [], time.monotonic(), False
+        batch = self._gather(count, wait)
+        if batch and time.monotonic() - self._read_at > _PAUSE_SECONDS:
+            self._watcher.refresh_topic_ids()
+        self._read_at = self._polled_at = time.monotonic()
+        self.revoked = self.sending = False
+        if self._needs_new_client():
+            return []
+        if not batch:
+            self.commit()  # a position can move without a message, past what retention removed
         return batch
 
-    def commit(self, messages: list[Any]) -> None:
-        """Commit these messages. Until that succeeds, `read` tries again and gives no others."""
+    def commit(self) -> None:
+        """Commit all that was read. Until that succeeds, `read` tries again and gives nothing."""
         if self.revoked:
-            log.warning("the group moved on during a delay: %d messages will repeat", len(messages))
-            return
-        self._uncommitted = {(each.topic(), each.partition()): each.offset() for each in messages}
-        self._committing = False
-        self._commit()
+            log.warning("source %s: the group moved on during a delay; a batch repeats", self.name)
+        elif self._assigned and (moved := self.positions.finish_batch()):
+            self._commit = Commit(moved)
+            self._await_commit()
 
-    def stay_in_group(self, sent: bool) -> None:
+    def stay_in_group(self) -> None:
         """Call often while held up. A poll lets a rebalance go ahead, and so may set `revoked`.
 
-        That is harmless until the batch has been `sent`; after that we poll only when we must.
+        That is harmless until the batch is being sent; after that we poll only when we must.
         """
-        if time.monotonic() - self._polled > self._poll_limit * (0.7 if sent else 0.03):
+        self.positions.note_ends(self._watcher.ends)
+        if time.monotonic() - self._polled_at > self._poll_limit * (0.7 if self.sending else 0.03):
             self._poll_and_put_back(0)
 
     def close(self) -> None:
-        self.watch.close()
         self._consumer.close()
 
+    def _connect(self) -> None:
+        self._errors = ClientErrors()
+        self._subscribed: list[str] | None = None
+        self._topic_ids: dict[str, str] = {}  # of every topic that this client has known
+        self._assigned, self._commit = False, None
+        self._outdated: str | None = None  # why this client must be replaced
+        self._end = EndOfTopics(self._watcher.present_ends()) if self._to_end else None
+        config = {**consumer_config(self._source.refresh_seconds), **_CONFIG}
+        config.update(self._errors.callbacks(), on_commit=self._on_commit)
+        self._consumer = open_client(
+            Consumer, self._source, {**config, "group.id": self._source.group}
+        )
+
+    def _needs_new_client(self) -> bool:
+        """librdkafka would read a topic that was made again from its old offset, or not at all."""
+        for topic, topic_id in self._watcher.topic_ids.items():
+            if topic_id and self._topic_ids.setdefault(topic, topic_id) != topic_id:
+                self._outdated = f"{topic} was deleted and made again"
+        return self._outdated is not None
+
+    def _follow_topics(self) -> None:
+        if self._errors.latest is not None and self._errors.latest.fatal():
+            self._report_error(self._errors.latest)
+        self.positions.note_ends(self._watcher.ends)
+        if self._needs_new_client():
+            log.warning("source %s: %s; connecting afresh", self.name, self._outdated)
+            self.close()
+            self._connect()
+        topics = list(self._watcher.topic_ids)
+        if topics == self._subscribed:
+            return
+        self._subscribed = topics
+        if absent := ", ".join(sorted(set(self._source.topics).difference(topics))):
+            log.warning("source %s has no topic %s, or may not read it; waiting", self.name, absent)
+        if topics:
+            log.info("source %s: reading %s", self.name, ", ".join(topics))
+            self._consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
+        else:
+            if not absent:
+                log.warning("source %s has no topic that fits its pattern; waiting", self.name)
+            self._consumer.unsubscribe()
+            self.positions.forget_deleted({})
+
+    def _gather(self, count: int, wait: float) -> list[Any]:
+        poll, size, deadline = self._consumer.poll, 0, 0.0
+        batch = self._batch = []
+        event = poll(wait)
+        while event is not None:
+            if self._is_wanted(event):
+                self._advance(event)
+                if event.error() is None:
+                    batch.append(event)
+                    size += len(event) + len(event.key() or b"")
+            if len(batch) >= count or size >= _BATCH_BYTES or self.done:
+                break
+            event = poll(0)
+            if event is None:
+                now = time.monotonic()
+                deadline = deadline or now + _GATHER_SECONDS
+                event = poll(deadline - now) if now < deadline else None
+        self._batch = []
+        return batch
+
+    def _is_wanted(self, event: Any) -> bool:
+        """False for an error, and for what lies past the end or is no longer ours."""
+        error = event.error()
+        if error is not None and error.code() != KafkaError._PARTITION_EOF:
+            self._report_error(error)
+            return False
+        if (event.topic(), event.partition()) not in self.positions.next:
+            return False
+        return self._end is None or self._end.includes(event)
+
+    def _advance(self, event: Any) -> None:
+        partition, offset = (event.topic(), event.partition()), event.offset()
+        # Transactions and compaction leave gaps too, but those lie after the oldest message.
+        if offset > self.positions.next[partition]:
+            oldest, _ = self._consumer.get_watermark_offsets(
+                TopicPartition(*partition), cached=True
+            )
+            self.positions.note_oldest(partition, min(oldest, offset))
+        self.positions.advance(partition, offset + (event.error() is None))
+
     def _poll_and_put_back(self, wait: float) -> None:
-        message = self._consumer.poll(wait)
-        while message is not None and message.error():  # news of an eviction comes before it
-            self._wanted(message)
-            message = self._consumer.poll(0)
-        self._polled = time.monotonic()
-        if message is not None and self._wanted(message):
-            place = TopicPartition(message.topic(), message.partition(), message.offset())
+        event = self._consumer.poll(wait)
+        while event is not None and event.error():  # news of an eviction comes before it
+            if self._is_wanted(event):
+                self._advance(event)
+            event = self._consumer.poll(0)
+        self._polled_at = time.monotonic()
+        if event is not None:
+            place = TopicPartition(event.topic(), event.partition(), event.offset())
             try:
                 self._consumer.seek(place)
             except KafkaException as error:
                 raise ClusterError(f"source {self.name}: {error.args[0].str()}") from None
 
-    def _commit(self) -> bool:
-        """Whether the cluster now has all our offsets.
+    def _await_commit(self) -> bool:
+        """Whether the cluster now has all our offsets."""
+        if (commit := self._commit) and commit.arrived(self._consumer):
+            self.positions.note_committed(commit.positions)
+            self._commit = None
+        return self._commit is None
 
-        A synchronous commit cannot be given a timeout, and we must get back to polling: librdkafka
-        does not reconnect to a restarted cluster while messages fetched from it are still queued.
-        """
-        if not self._uncommitted:
-            return True
-        offsets = [TopicPartition(*each, last + 1) for each, last in self._uncommitted.items()]
-        if not self._committing:
-            self._committing = True
-            self._consumer.commit(offsets=offsets, asynchronous=True)
-        try:
-            answers = self._consumer.committed(offsets, _COMMIT_SECONDS)
-        except KafkaException:
-            return False
-        if all(each.offset > self._uncommitted[each.topic, each.partition] for each in answers):
-            self._uncommitted = {}
-        return not self._uncommitted
-
-    def _answered(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
-        self._committing = False
-        if error := error or next((each.error for each in partitions if each.error), None):
-            self._complain(error, "could not commit: ")
-
-    def _wanted(self, message: Any) -> bool:
-        error, partition = message.error(), (message.topic(), message.partition())
-        if error is None:
-            if self._ends is None or message.offset() < self._ends.get(partition, 0):
-                return True
-        elif error.code() != KafkaError._PARTITION_EOF:
-            self._complain(error)
-            return False
-        if self._unfinished:
-            self._unfinished.discard(partition)
-        return False
-
-    def _complain(self, error: KafkaError, doing: str = "") -> None:
+    def _report_error(self, error: KafkaError, doing: str = "") -> None:
         text = f"source {self.name}: {doing}{error.str()}"
         if error.fatal() or error.code() in REFUSALS:
             raise ClusterError(text)
         log.warning("%s", text)
 
-    def _follow_topics(self) -> None:
-        if self._errors.latest is not None and self._errors.latest.fatal():
-            self._complain(self._errors.latest)
-        topics = self.watch.topics
-        if topics == self._topics:
-            return
-        self._topics = topics
-        if absent := sorted(set(self._source.topics).difference(topics)):
-            log.warning(
-                "source %s has no topic %s, or may not read it; waiting",
-                self.name,
-                ", ".join(absent),
-            )
-        if topics:
-            log.info("source %s: reading %s", self.name, ", ".join(topics))
-            self._consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked)
-        else:
-            if not absent:
-                log.warning("source %s has no topic that fits its pattern; waiting", self.name)
-            self._consumer.unsubscribe()
+    def _on_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        if self._commit:
+            self._commit.sent = False
+        if error := error or next((each.error for each in partitions if each.error), None):
+            self._report_error(error, "could not commit: ")
 
-    def _assigned(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._unfinished = {(each.topic, each.partition) for each in partitions}
+    def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        partitions = [(each.topic, each.partition) for each in assigned]
+        self._watcher.refresh_topic_ids()
+        committed = fetch_commits(consumer, partitions, CONNECT_SECONDS)
+        if committed is None:
+            self._outdated = "Kafka did not give the group's offsets"
+            consumer.assign([])
+            return
+        consumer.assign(self.positions.assign(partitions, committed, self._watcher.topic_ids))
+        self._assigned = True
+        if self._end is not None:
+            self._end.assign(partitions)
         log.info("source %s: assigned %d partitions", self.name, len(partitions))
 
-    def _revoked(self, *_: object) -> None:
-        if self._uncommitted:  # trying again from inside this callback can block for ever
+    def _on_revoke(self, *_: object) -> None:
+        if self._commit:  # trying again from inside this callback can block for ever
             log.warning("source %s: the last batch may repeat", self.name)
         self._batch.clear()  # not started on: their next owner reads them
-        self._uncommitted, self._unfinished, self.revoked = {}, None, True
+        self._commit, self._assigned, self.revoked = None, False, True
+        if self._end is not None:
+            self._end.assign(None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from broker_module.worker.enricher import Enriched
 from broker_module.worker.rejections import place_of
 from broker_module.worker.reports import LATENCY_EDGES, Delivered
 
-_NAMING = ("survey", "alert_id", "object_id", "status")
+_LOGGED_FIELDS = ("survey", "alert_id", "object_id", "status")
 
 log = logging.getLogger(__name__)
 
 
 class BatchCounts:
-    def __init__(self, source: str, messages: list[Any]) -> None:
+    """Give it each part of a batch as that is delivered."""
+
+    def __init__(self, source: str, messages: Sequence[Any]) -> None:
         self._source, self._messages, self._started = source, messages, time.monotonic()
         self._statuses, self._routed, self._errors = Counter[str](), Counter[str](), Counter[str]()
         self._bad_rows, self._last = 0, place_of(source, messages[-1])
@@ -56,5 +59,5 @@ class BatchCounts:
         )
 
     def _about(self, part: Enriched, row: int) -> dict[str, Any]:
-        names = {name: part.packets.column(name)[row].as_py() for name in _NAMING}
+        names = {name: part.packets.column(name)[row].as_py() for name in _LOGGED_FIELDS}
         return {**place_of(self._source, self._messages[part.origins[row]]), **names}

@@ -44,13 +44,13 @@ def serving(monitor: Monitor, host: str, port: int) -> Iterator[None]:
             self.wfile.write(body)
 
         def log_message(self, *_: object) -> None:
-            """Scrapes and probes are not news."""
+            """Scrapes and probes are not logged."""
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def handle_error(self, *_: object) -> None:
-            """Nor is a client that hangs up."""
+            """A client that hangs up is not logged either."""
 
     try:
         server = Server((host, port), Handler)

@@ -1,130 +1,170 @@
-"""From a batch of Kafka values to what must be sent for it, as the settings say."""
+"""From a batch of Kafka messages to what must be sent for it, as the settings say."""
 
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Union
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from broker_module import filters
-from broker_module.alerts.decoder import Decoder
-from broker_module.avro.containers import CONTAINER_MAGIC, Block, lone_record
-from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
+from broker_module.alerts.decoder import Decoded, Decoder
+from broker_module.avro.containers import Block
+from broker_module.avro.limits import MIB, BadMessageError
 from broker_module.avro.registry import Registry
 from broker_module.errors import RainbowError
-from broker_module.forecast.weights import calibration_of
 from broker_module.history.store import open_store
-from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.framing import Framer
 from broker_module.pipeline import Pipeline
 from broker_module.settings.sections import Settings, reveal
 from broker_module.simulation.stream import simulate
+from broker_module.worker.schemas import BackgroundFinder
 
 _WARM_UP_ALERTS = 20
-_CHUNK_BYTES = 48 * MIB
-
-Item = tuple[int, Union[bytes, Block]]  # the position of a message in its batch, and an alert of it
-Reasons = dict[int, str]  # for rejections, by that position
+_DECODED_BYTES = 48 * MIB  # of records at once, however far their containers expand
 
 log = logging.getLogger(__name__)
 
 
 class Enriched(NamedTuple):
+    """The packets of some of a batch's alerts."""
+
     packets: pa.RecordBatch
     keys: list[bytes]
     values: list[bytes]
-    origins: list[int]  # for each packet, the position of its message
+    origins: list[int]  # for each packet, the position of its message in the batch
     routes: dict[str, list[int]]  # for each filter's topic, the packets that pass
     filter_errors: dict[str, int]
 
 
 class Enricher:
-    """Everything that can be wrong with the settings is found on construction."""
+    """The decoder, framing and filters that the settings name. It connects to nothing."""
 
     def __init__(self, settings: Settings) -> None:
-        output, schemas = settings.output, settings.schemas
-        model = Model.named(settings.model) if settings.model else DEFAULT_MODEL
-        calibration_of(model)
-        dust = None
-        if settings.dust_map:
-            from broker_module.desk.dust import DustMap
-
-            dust = DustMap(settings.dust_map)
-        url = reveal(output.registry_url)
+        output, url = settings.output, reveal(settings.output.registry_url)
         register = Registry(url).register if url else None
         self._framer = Framer(output.framing, output.full, register, output.topic)
-        self._decoder = Decoder(schemas.folder, reveal(schemas.registry_url))
         self._filters = {topic: filters.load(spec) for topic, spec in settings.filters.items()}
-        self.store = open_store(settings.history.location(), settings.history.expiry_days)
-        self._pipeline = Pipeline(self.store, model, dust)
-        self._batch_size = settings.batch_size
+        self.decoder = Decoder(finder=BackgroundFinder(settings.schemas))
+        self.batch_size = settings.batch_size
 
-    def warm_up(self) -> None:
+    def warm_up(self, pipeline: Pipeline) -> None:
         """Load or compile the kernels now, not while holding partitions and database locks."""
         log.info("connected; loading the kernels, which the first start has to compile")
-        decoded = self._decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
-        with open_store(None) as scratch:
-            Framer().frame(Pipeline(scratch, self._pipeline.model).process(decoded.alerts))
+        decoded = self.decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
+        with Pipeline(open_store(None), pipeline.model, pipeline.dust) as scratch:
+            Framer().frame(scratch.process(decoded.alerts))
 
-    def chunks(self, values: Sequence[bytes | None], reasons: Reasons) -> Iterator[list[Item]]:
-        """The batch in pieces that fit in memory, however its containers expand. Usually one."""
-        chunk: list[Item] = []
-        weight = 0
-        for origin, value in enumerate(values):
-            for item in self._unpack(origin, value, reasons):
-                chunk.append((origin, item))
-                weight += item.stop - item.start if isinstance(item, Block) else len(item)
-                if len(chunk) >= self._batch_size or weight >= _CHUNK_BYTES:
-                    yield chunk
-                    chunk, weight = [], 0
-        if chunk:
-            yield chunk
-
-    def enrich(self, chunk: list[Item], reasons: Reasons) -> list[Enriched]:
-        """The packets; a message that has none gets a reason. Safe to call again.
-
-        A message that trips a fault of ours is found and rejected, so that it stalls nothing.
-        """
-        try:
-            return self._enrich(chunk, reasons)
-        except (RainbowError, OSError):
-            raise
-        except Exception as error:
-            if len(chunk) == 1:
-                log.exception("an internal error")
-                reasons[chunk[0][0]] = f"internal error: {error!r}"
-                return []
-        half = len(chunk) // 2
-        return self.enrich(chunk[:half], reasons) + self.enrich(chunk[half:], reasons)
-
-    def _unpack(
-        self, origin: int, value: bytes | None, reasons: Reasons
-    ) -> Sequence[bytes | Block]:
-        """One item for each alert of a container; any other message as it is."""
-        if not (value and value.startswith(CONTAINER_MAGIC) and len(value) <= MAX_MESSAGE_BYTES):
-            return [value or b""]
-        try:
-            if record := lone_record(value, self._decoder.header(value)):
-                return [record]
-            decoded = self._decoder.decode([value])
-        except Exception:  # `enrich` will meet it too, and give the reason
-            return [value]
-        reasons.update((origin, reason) for _, reason in decoded.rejections)
-        return decoded.originals
-
-    def _enrich(self, chunk: list[Item], reasons: Reasons) -> list[Enriched]:
-        decoded = self._decoder.decode([item for _, item in chunk])
-        reasons.update((chunk[index][0], reason) for index, reason in decoded.rejections)
-        if not len(decoded.origins):
-            return []
-        packets = self._pipeline.process(decoded.alerts)
+    def address(self, packets: pa.RecordBatch, decoded: Decoded, origins: list[int]) -> Enriched:
+        """Frame the packets of the `decoded` alerts, and find the filters that each passes."""
         keys, values = self._framer.frame(packets, decoded)
         routes, errors = {}, {}
         for topic, passes in self._filters.items():
             mask, errors[topic] = passes(packets)
             routes[topic] = np.flatnonzero(mask).tolist()
-        origins = [chunk[index][0] for index in decoded.origins.tolist()]
-        return [Enriched(packets, keys, values, origins, routes, errors)]
+        return Enriched(packets, keys, values, origins, routes, errors)
+
+
+class _Record(NamedTuple):
+    origin: int  # the position of its message in the batch
+    block: Block  # of one alert
+
+
+class Batch:
+    """Messages on their way to packets, a part at a time so that memory stays bounded.
+
+    `reasons` says why a message is rejected, by its position.
+    """
+
+    def __init__(self, messages: Sequence[Any], enricher: Enricher, pipeline: Pipeline) -> None:
+        self.messages, self._enricher, self._pipeline = messages, enricher, pipeline
+        self.reasons: dict[int, str] = {}
+        self._n_unframed = 0
+        self._unanswered: deque[_Record] = deque()
+        self._at_once = enricher.batch_size
+        self._parts: Iterator[Enriched] | None = None
+
+    def next_part(self) -> Enriched | None:
+        """The next packets; None after the last. After an outage's error, call it again.
+
+        An alert that trips a fault of ours is found by halving and rejected, so it stalls nothing.
+        """
+        while True:
+            if self._parts is None:
+                self._unframe_more()
+                if not self._unanswered:
+                    return None
+                self._parts = self._enrich(list(islice(self._unanswered, self._at_once)))
+            parts, self._parts = self._parts, None
+            try:
+                part = next(parts, None)
+            except (RainbowError, OSError):
+                raise
+            except Exception as error:
+                self._at_once = min(self._at_once, len(self._unanswered)) // 2
+                if not self._at_once:
+                    self._reject_for_our_fault(self._unanswered.popleft().origin, error)
+                    self._at_once = self._enricher.batch_size
+                continue
+            if part is not None:
+                self._parts = parts
+                return part
+
+    def _unframe_more(self) -> None:
+        size = sum(block.stop - block.start for _, block in self._unanswered)
+        for origin in range(self._n_unframed, len(self.messages)):
+            if size >= _DECODED_BYTES or len(self._unanswered) >= self._enricher.batch_size:
+                return
+            for block in self._unframe(origin):
+                self._unanswered.append(_Record(origin, block))
+                size += block.stop - block.start
+            self._n_unframed = origin + 1
+
+    def _unframe(self, origin: int) -> Sequence[Block]:
+        """A block for each alert of a message."""
+        message, decoder = self.messages[origin], self._enricher.decoder
+        try:
+            block = decoder.unframe(message.value(), message.key())
+            if block.size == 1:
+                return [block]
+            decoded = decoder.decode([block])
+        except BadMessageError as error:
+            self.reasons[origin] = str(error)
+        except (RainbowError, OSError):
+            raise
+        except Exception as error:
+            self._reject_for_our_fault(origin, error)
+        else:
+            self.reasons.update((origin, reason) for _, reason in decoded.rejections)
+            return decoded.originals
+        return []
+
+    def _enrich(self, records: list[_Record]) -> Iterator[Enriched]:
+        """These are the first of the unanswered records. Each leaves the queue with its answer."""
+        decoded = self._enricher.decoder.decode([record.block for record in records])
+        self.reasons.update((records[index].origin, reason) for index, reason in decoded.rejections)
+        n_packets = n_answered = 0
+        for packets in self._pipeline.stream(decoded.alerts):
+            piece = slice(n_packets, n_packets + len(packets))
+            indices = decoded.origins[piece].tolist()
+            part = self._enricher.address(
+                packets,
+                decoded._replace(originals=decoded.originals[piece]),
+                [records[index].origin for index in indices],
+            )
+            self._drop(indices[-1] + 1 - n_answered)
+            n_packets, n_answered = piece.stop, indices[-1] + 1
+            yield part
+        self._drop(len(records) - n_answered)
+
+    def _drop(self, count: int) -> None:
+        for _ in range(count):
+            self._unanswered.popleft()
+
+    def _reject_for_our_fault(self, origin: int, error: Exception) -> None:
+        log.error("an internal error", exc_info=error)
+        self.reasons[origin] = f"internal error: {error!r}"

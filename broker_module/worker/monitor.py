@@ -14,13 +14,14 @@ from prometheus_client.utils import floatToGoString
 
 from broker_module.settings.sections import Settings
 from broker_module.version import __version__
-from broker_module.worker.reports import LATENCY_EDGES, Delivered, Heartbeat
+from broker_module.worker.reports import LATENCY_EDGES, Delivered, Heartbeat, Upgrading
 
 STUCK_SECONDS = 600.0  # longer than Kafka lets any one call block
 _PROGRESS_SECONDS = 10.0
 _COUNTERS = {
     "packets": ("Packets delivered to the output topic.", "source", "status"),
     "rejections": ("Messages delivered to the rejected topic.", "source"),
+    "missed_alerts": ("Alerts that their cluster removed before they were read.", "source"),
     "bad_rows": ("Photometry rows that could not be used.", "source"),
     "routed": ("Packets that passed a filter.", "topic"),
     "filter_errors": ("Packets on which a filter raised.", "topic"),
@@ -42,12 +43,13 @@ class Monitor:
         self._latency = {name: [0.0] * (len(LATENCY_EDGES) + 1) for name in self._sources}
         self._heartbeats: dict[int, tuple[float, Heartbeat]] = {}
         self._outages: dict[str, str] = {}
-        self._born = self._logged_at = time.monotonic()
+        self._starting_at = self._logged_at = time.monotonic()
         self._unlogged, self._last = 0, dict[str, object]()
         self.statuses = Counter[str]()
         # A series that appears with its first event would hide that event from `increase`.
         for source in self._sources:
             self._add("rejections", 0, source)
+            self._add("missed_alerts", 0, source)
             for status in ("ok", "failed"):
                 self._add("packets", 0, source, status)
         for topic in settings.filters:
@@ -57,12 +59,14 @@ class Monitor:
         """A counter with one label, by that label."""
         return {label: int(count) for (label,), count in self._counts[name].items()}
 
-    def note(self, worker: int, report: Delivered | Heartbeat) -> None:
+    def note(self, worker: int, report: Delivered | Heartbeat | Upgrading) -> None:
         with self._lock:
             if isinstance(report, Delivered):
                 self._note_batch(report)
-            else:
+            elif isinstance(report, Heartbeat):
                 self._note_heartbeat(worker, report)
+            else:  # the other workers are waiting for the same upgrade
+                self._starting_at = time.monotonic()
         if self._unlogged and (seconds := time.monotonic() - self._logged_at) > _PROGRESS_SECONDS:
             lag = sum(self._lags().values())
             text = f"{self._unlogged:,} messages in {seconds:.0f} s, {lag:,} waiting"
@@ -76,7 +80,11 @@ class Monitor:
         with self._lock:
             heard = {worker: when for worker, (when, _) in self._heartbeats.items()}
         silent = time.monotonic() - STUCK_SECONDS
-        stuck = [each for each in range(self._workers) if heard.get(each, self._born) < silent]
+        stuck = [
+            each
+            for each in range(self._workers)
+            if max(heard.get(each, 0), self._starting_at) < silent
+        ]
         return [f"worker {worker} is stuck" for worker in stuck]
 
     def readiness_problems(self) -> list[str]:
@@ -114,6 +122,8 @@ class Monitor:
     def _note_heartbeat(self, worker: int, heartbeat: Heartbeat) -> None:
         self._heartbeats[worker] = time.monotonic(), heartbeat
         self._add("expired_objects", heartbeat.expired)
+        for source, count in heartbeat.missed.items():
+            self._add("missed_alerts", count, source)
         outages = {
             k: why for _, each in self._heartbeats.values() for k, why in each.outages.items()
         }
@@ -124,7 +134,7 @@ class Monitor:
         self._outages = outages
 
     def _lags(self) -> dict[str, int]:
-        """Each worker measures the whole group's; take the latest word."""
+        """Each worker measures the whole group's lag, so the latest measurement counts."""
         heartbeats = sorted(self._heartbeats.values(), key=lambda each: each[0])
         return {
             source: lag for _, heartbeat in heartbeats for source, lag in heartbeat.lags.items()

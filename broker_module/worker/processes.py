@@ -19,7 +19,7 @@ from broker_module.errors import RainbowError
 from broker_module.settings.sections import Settings
 from broker_module.worker import logs
 from broker_module.worker.monitor import Monitor
-from broker_module.worker.reports import Failed, Leaving, Report
+from broker_module.worker.reports import Failed, Leaving, Report, Upgrading
 
 _LEAVING_SECONDS = 5.0  # a cluster that is down will notice by itself that a worker has gone
 
@@ -30,7 +30,7 @@ class WorkerPool:
     """A context manager. If one worker fails, all stop, and leaving the block raises its reason."""
 
     def __init__(self, settings: Settings, monitor: Monitor, to_end: bool = False) -> None:
-        self._monitor, self._patience = monitor, settings.stop_seconds
+        self._monitor, self._stop_seconds = monitor, settings.stop_seconds
         self._stop = threading.Event()
         self._pipes: dict[Any, int] = {}
         self._processes: list[Any] = []
@@ -67,7 +67,8 @@ class WorkerPool:
                 self._busy.discard(self._pipes[pipe])
                 self._leaving_until = time.monotonic() + _LEAVING_SECONDS
             else:
-                self._busy.add(self._pipes[pipe])
+                if not isinstance(report, Upgrading):
+                    self._busy.add(self._pipes[pipe])
                 self._monitor.note(self._pipes[pipe], report)
         return bool(self._pipes) and not self._failure
 
@@ -78,7 +79,7 @@ class WorkerPool:
         self._stop.set()
         for process in self._processes:
             process.terminate()
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._stop_seconds
         self.take_reports(0)
         while self._pipes and time.monotonic() < (deadline if self._busy else self._leaving_until):
             self.take_reports(0.1)
@@ -87,7 +88,7 @@ class WorkerPool:
             process.join()
         if self._busy and not self._failure:
             self._failure = (
-                f"the batch in hand was not finished in {self._patience:g} s; "
+                f"the batch in hand was not finished in {self._stop_seconds:g} s; "
                 "it is not committed, so the next start will read it again"
             )
         if self._failure and kind is None:
@@ -112,9 +113,9 @@ def _child(settings: Settings, to_end: bool, pipe: Connection) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each batch's memory back to the system, at up to 30 page faults an alert.
+    """Stop glibc from returning each batch's memory, which costs up to 30 page faults an alert.
 
-    A thread's heaps are 64 MiB each, and only a padding that large keeps the empty ones.
+    A thread's heaps are 64 MiB each, and glibc keeps an empty one only if its padding is as large.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
@@ -132,7 +133,7 @@ def _work(settings: Settings, to_end: bool, pipe: Connection, stop: threading.Ev
     _keep_freed_memory()
     with pipe:
         try:
-            from broker_module.worker.delivery import Worker  # a parent of several needs no numba
+            from broker_module.worker.loop import Worker  # a parent of several needs no numba
 
             Worker(settings, stop, report, to_end).run()
         except (RainbowError, OSError) as error:

@@ -1,4 +1,4 @@
-"""The rejected topic: a message's own bytes, with headers that say whence it came and why."""
+"""The rejected topic: a message's own key and value, with headers for its origin and the reason."""
 
 from __future__ import annotations
 
@@ -41,21 +41,26 @@ def reject(
     publisher: Publisher, topic: str, source: str, rejected: Iterable[tuple[Any, str]]
 ) -> None:
     """Deliver each message with its reason, and as many of its bytes as the topic takes."""
-    waiting = {}
     for message, reason in rejected:
         place, value = place_of(source, message), message.value() or b""
         log.warning("rejected: %s", reason, extra={"about": place})
         headers = {name: str(fact).encode() for name, fact in {**place, "size": len(value)}.items()}
-        key = ":".join(map(str, place.values())).encode()
         if source == RETRY_SOURCE:  # keep saying where it first came from
             headers.update(message.headers() or ())
         headers["reason"] = reason[:_LONGEST_REASON].encode(errors="replace")
-        waiting[key] = Outgoing(topic, key, value[:MAX_MESSAGE_BYTES], headers=[*headers.items()])
-        publisher.queue(waiting[key])
-    for refused in publisher.flush():
-        rejection = waiting[refused.key or b""]
+        # The key goes too: in Fink's framing it is the schema, without which `retry` reads nothing.
+        publisher.queue(
+            Outgoing(topic, message.key(), value[:MAX_MESSAGE_BYTES], headers=[*headers.items()])
+        )
+    for rejection in publisher.flush():
         while not publisher.deliver(rejection):
-            if not (size := len(rejection.value)):
-                raise ClusterError(f"{topic} refuses even an empty message as too large")
-            size = _USUAL_LIMIT if size > _USUAL_LIMIT else size * 3 // 4
-            rejection = rejection._replace(value=rejection.value[:size])
+            rejection = _shortened(rejection)
+
+
+def _shortened(rejection: Outgoing) -> Outgoing:
+    if size := len(rejection.value):
+        size = _USUAL_LIMIT if size > _USUAL_LIMIT else size * 3 // 4
+        return rejection._replace(value=rejection.value[:size])
+    if rejection.key:
+        return rejection._replace(key=None)
+    raise ClusterError(f"{rejection.topic} refuses even an empty message as too large")

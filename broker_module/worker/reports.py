@@ -1,4 +1,4 @@
-"""What a worker tells whoever runs it. These cross between processes."""
+"""What a worker reports to the process that runs it."""
 
 from __future__ import annotations
 
@@ -25,11 +25,19 @@ class Delivered(NamedTuple):
 
 
 class Heartbeat(NamedTuple):
-    """The worker's loop is turning."""
+    """Sent every second while the worker's loop runs."""
 
     outages: dict[str, str]  # what it is waiting for, and why
     lags: dict[str, int]  # by source
-    expired: int  # objects, since the last heartbeat
+    missed: dict[str, int]  # alerts removed unread since the last heartbeat, by source
+    expired: int  # objects that the history has forgotten since then
+
+
+class Upgrading(NamedTuple):
+    """The worker is still starting, because the history is being brought to today's format."""
+
+    done: int
+    total: int
 
 
 class Leaving(NamedTuple):
@@ -42,4 +50,4 @@ class Failed(NamedTuple):
     reason: str
 
 
-Report = Union[Delivered, Heartbeat, Leaving, Failed]
+Report = Union[Delivered, Heartbeat, Upgrading, Leaving, Failed]

@@ -33,6 +33,17 @@ groups:
         annotations:
           summary: "Over 100,000 alerts of {{ $labels.source }} are waiting. Add workers."
 
+      # A worker can count them as it starts, before the first scrape, which increase() would miss.
+      - alert: RainbowMissedAlerts
+        expr: >-
+          sum by (source) (
+            (rainbow_missed_alerts_total unless rainbow_missed_alerts_total offset 1h)
+            or increase(rainbow_missed_alerts_total[1h])
+          ) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Alerts of {{ $labels.source }} were removed before they were read."
+
       - alert: RainbowRejecting
         expr: >-
           sum by (source) (rate(rainbow_rejections_total[10m]))

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import broker_module
 from broker_module.cli import main
 from broker_module.errors import InputError
 from broker_module.settings import sections
@@ -57,7 +59,7 @@ def test_nothing_is_remote_by_default(check):
     assert check("").exit_code == 2
     assert "output: must be given" in check(MINIMAL.partition("[output]")[0]).output
     shown = json.loads(check("", "--servers", "c:1", "--topic", "alerts").output)
-    assert shown["schemas"] == {}
+    assert list(shown["schemas"]) == ["wait_seconds"]
     assert shown["history"]["path"] == "rainbow-history.sqlite"
     assert shown["monitoring"]["host"] == "127.0.0.1"
 
@@ -89,6 +91,14 @@ def test_a_file_from_windows_and_the_variables_of_kubernetes_are_no_trouble(chec
         ("rejected_topic = 'rainbow'", "a topic of their own"),
         ("kafka = { acks = 0 }", "acks cannot be set here"),
         ("kafka.enable.idempotence = false", "enable.idempotence cannot be set here"),
+        ("kafka.topic.acks = 0", "topic.acks cannot be set here"),
+        ("kafka.topic_auto_offset_reset = 'latest'", "topic.auto.offset.reset cannot be set"),
+        ("kafka.topic.message.timeout.ms = 1", "topic.message.timeout.ms cannot be set here"),
+        ("kafka.group.protocol = 'consumer'", "group.protocol cannot be set here"),
+        ("kafka.fetch.maximum = 1", "fetch.maximum"),
+        ("[filters]\na = 'risng'", "unknown filter 'risng'"),
+        ("[schemas]\nfolder = 'absent'", "absent does not exist"),
+        (f"[schemas]\nregistry_url = 'u:{SECRET}@h'", "must be an http:// or https:// URL"),
         ("[monitor]\nport = 1", "unknown key monitor; did you mean monitoring?"),
     ],
 )
@@ -122,7 +132,34 @@ url_file = "url"
     assert check(text, RAINBOW_OUTPUT__PASSWORD="another").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model = 'nonsense'", "unknown model part 'nonsense'"),
+        ("model = 'forecast=absent.npz'", "absent.npz"),
+        ("model = 'absent.py:term'", "absent.py"),
+        ("dust_map = 'absent'", "is no dust map"),
+    ],
+)
+def test_check_refuses_a_model_or_map_that_the_worker_would_refuse(check, line, message):
+    result = check(line + MINIMAL)
+    assert result.exit_code == 1
+    assert message in result.output
+
+
+def test_a_models_files_are_relative_to_the_settings_and_none_is_no_path(check, tmp_path):
+    shutil.copy(Path(broker_module.__file__).parent / "forecast/weights.npz", tmp_path / "f.npz")
+    result = check("model = 'forecast=f.npz'\ndust_map = 'none'" + MINIMAL)
+    shown = json.loads(result.output)
+    assert (shown["model"], shown["dust_map"]) == (f"forecast={tmp_path}/f.npz", "none")
+    assert {path.name for path in tmp_path.iterdir()} == {"f.npz", "settings.toml"}
+
+    (tmp_path / "settings.toml").write_text("model = 'terms.py:rise + constant'" + MINIMAL)
+    assert read_values(tmp_path / "settings.toml")["model"] == f"{tmp_path}/terms.py:rise+constant"
+
+
 def test_a_filters_file_is_relative_to_the_settings(check, tmp_path):
+    (tmp_path / "mine.py").write_text("def bright(packet):\n    return True\n")
     shown = json.loads(check(MINIMAL + "[filters]\na = 'mine.py:bright'\nb = 'rising:5'").output)
     assert shown["filters"] == {"a": f"{tmp_path}/mine.py:bright", "b": "rising:5"}
 

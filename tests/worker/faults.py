@@ -6,7 +6,6 @@ it made them repeat are counted.
 
 import itertools
 import random
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,10 @@ import psycopg
 from broker_module.alerts import minimal
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.surveys import KNOWN
+from broker_module.history.database import OBJECTS
+from broker_module.history.store import open_store
 from broker_module.simulation.stream import simulate
+from tests.history.helpers import contents
 from tests.worker.harness import Deployment, Registry, confluent
 
 # The batches that each fault may repeat: one for each worker that it cuts off from its group.
@@ -26,11 +28,13 @@ FAULTS = {
     "pause_worker": 1,
     "restart_worker": 0,
     "rebalance": 0,
-    "restart_broker": 0,
     "kill_broker": 2,
+    "kill_cluster": 2,
+    "rolling_restart": 0,
     "crash_database": 0,
     "restart_registry": 0,
 }
+_TRICKLE_SECONDS = 120  # at most; the rest is sent at once when the fault is over
 _FIRST_SCHEMA_ID = 10_000
 _ALERTS_A_SCHEMA = 100  # new ids keep coming, so that the registry is always needed
 
@@ -40,12 +44,13 @@ class Outcome(NamedTuple):
     missing: int
     unexpected: int
     rejected: int
+    called_missed: int  # alerts that a worker said had been removed unread
     objects: int
     differing_histories: int
 
     def breaches(self, batch_size):
         """Every way in which the delivery guarantee was broken."""
-        names = ("missing", "unexpected", "rejected", "differing_histories")
+        names = ("missing", "unexpected", "rejected", "called_missed", "differing_histories")
         found = [(name, getattr(self, name)) for name in names if getattr(self, name)]
         return found + [each for each in self.repeats if each[1] > FAULTS[each[0]] * batch_size]
 
@@ -88,7 +93,9 @@ def endure(folder, kafka, postgres, n_alerts, faults, *, seed, batch_size, consu
     ours, theirs = _histories(disturbed), _histories(calm)
     differing = sum(ours.get(name) != theirs.get(name) for name in ours.keys() | theirs.keys())
     missing, unexpected = len(ids - delivered.keys()), len(delivered.keys() - ids)
-    return Outcome(repeats, missing, unexpected, rejected, len(theirs), differing)
+    logs = [record for worker in deployment.workers for record in worker.records()]
+    called_missed = sum(record.get("missed", 0) for record in logs if "offset" in record)
+    return Outcome(repeats, missing, unexpected, rejected, called_missed, len(theirs), differing)
 
 
 def _alerts(count, seed):
@@ -109,9 +116,10 @@ def _alerts(count, seed):
 
 
 def _histories(url):
-    columns = "name, survey, cell, ra, dec, first_mjd, last_mjd, length(points), md5(points)"
     with psycopg.connect(url) as connection:
-        return {row[0]: row for row in connection.execute(f"SELECT {columns} FROM rainbow_objects")}
+        names = [name for (name,) in connection.execute(f"SELECT name FROM {OBJECTS.name}")]
+    with open_store(url) as store:
+        return {name: hash(repr(contents(store, [name]))) for name in names}
 
 
 class _Trial:
@@ -129,7 +137,7 @@ class _Trial:
 
         def trickle():
             for message in messages[burst:]:
-                over.wait(30 / len(messages))
+                over.wait(_TRICKLE_SECONDS / (len(messages) - burst))
                 yield message
 
         self.deployment.send(messages[:burst])
@@ -160,22 +168,27 @@ class _Trial:
     def pause_worker(self):
         """For so long that the group gives its partitions away."""
         paused, other = self.workers
-        paused.process.send_signal(signal.SIGSTOP)
-        times = [worker.text().count("assigned") + 1 for worker in self.workers]
-        other.await_log("assigned", times[1])
-        paused.process.send_signal(signal.SIGCONT)
+        with paused.paused():
+            times = [worker.text().count("assigned") + 1 for worker in self.workers]
+            other.await_log("assigned", times[1])
         paused.await_log("assigned", times[0])
 
     def rebalance(self):
         self._join().stop()
 
-    def restart_broker(self):
-        self.kafka.stop()
+    def kill_broker(self):
+        self.rng.choice(self.kafka.nodes).stop(kill=True)
         self.kafka.start()
 
-    def kill_broker(self):
+    def kill_cluster(self):
         self.kafka.stop(kill=True)
         self.kafka.start()
+
+    def rolling_restart(self):
+        """Each node in turn, once the one before has caught up, as in an upgrade."""
+        for node in self.kafka.nodes:
+            node.stop()
+            self.kafka.start()
 
     def _interrupt(self, service, name):
         """Keep it down until a worker is waiting for it, or has had time to be."""

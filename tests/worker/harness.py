@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ import urllib.error
 import urllib.request
 import uuid
 from collections import Counter
+from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -103,8 +105,8 @@ class Deployment:
         assert worker.process.wait(3000) == 0, worker.text()
         return worker
 
-    def send(self, messages):
-        self.source.send(self.alerts, messages)
+    def send(self, messages, keys=None):
+        self.source.send(self.alerts, messages, keys)
 
     def committed(self):
         return self.source.committed(self.group, self.alerts)
@@ -169,6 +171,24 @@ class WorkerProcess:
         wanted = [each for each in samples if labels.items() <= each.labels.items()]
         return sum(each.value for each in wanted if each.name == name)
 
+    def await_ready(self, answer="ok"):
+        """Until /ready gives this text."""
+
+        def answered():
+            assert self.process.poll() is None, self.text()
+            with suppress(OSError):
+                return self.get("/ready") == (200 if answer == "ok" else 503, f"{answer}\n")
+
+        wait_for(answered, f"/ready to say {answer!r}; see {self.log}", 300)
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def peak_bytes(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
@@ -187,6 +207,8 @@ class Registry:
 
     def __init__(self, schemas):
         self.schemas, self.requests, self.server = schemas, [], None
+        self.answering = threading.Event()  # while it is clear, requests hang
+        self.answering.set()
         (self.port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -197,9 +219,13 @@ class Registry:
             def do_GET(self):
                 registry.requests.append(int(self.path.rpartition("/")[2]))
                 schema = registry.schemas.get(registry.requests[-1])
-                self.send_response(200 if schema else 404)
+                registry.answering.wait()
+                answer = {"schema": schema} if schema else {"error_code": 40403}
+                if not self.path.startswith("/schemas/ids/"):
+                    answer = {"error_code": 404}
+                self.send_response(200 if "schema" in answer else 404)
                 self.end_headers()
-                self.wfile.write(json.dumps({"schema": schema}).encode())
+                self.wfile.write(json.dumps(answer).encode())
 
             def log_message(self, *_):
                 pass
@@ -208,6 +234,7 @@ class Registry:
         threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
 
     def stop(self):
+        self.answering.set()
         if self.server:
             self.server.shutdown()
             self.server.server_close()

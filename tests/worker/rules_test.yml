@@ -31,3 +31,20 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: [{ labels: '{alertname="RainbowDown"}', value: 1 }]
+  - name: alerts missed before the first scrape, later on, and never
+    interval: 1m
+    input_series:
+      - { series: rainbow_workers, values: 1+0x200 }
+      - { series: 'rainbow_missed_alerts_total{source="at once"}', values: 30+0x200 }
+      - { series: 'rainbow_missed_alerts_total{source="later"}', values: 0+0x100 7+0x100 }
+      - { series: 'rainbow_missed_alerts_total{source="never"}', values: 0+0x200 }
+    promql_expr_test:
+      - expr: count by (alertname, source) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{ labels: '{alertname="RainbowMissedAlerts",source="at once"}', value: 1 }]
+      - expr: count by (alertname, source) (ALERTS{alertstate="firing"})
+        eval_time: 110m
+        exp_samples: [{ labels: '{alertname="RainbowMissedAlerts",source="later"}', value: 1 }]
+      - expr: ALERTS
+        eval_time: 190m
+        exp_samples: []

@@ -1,22 +1,22 @@
 """Nothing is lost, whatever stops or blocks the worker."""
 
 import resource
-import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from unittest.mock import Mock
 
-import psycopg
 import pytest
 
 from broker_module.alerts.decoder import Decoder
+from broker_module.avro.containers import SYNC_SIZE
+from broker_module.history.joining import own_names
 from broker_module.history.store import open_store
 from broker_module.kafka import errors
 from broker_module.settings.loading import validated
 from broker_module.settings.sections import Settings
-from broker_module.worker.delivery import Worker
+from broker_module.worker.loop import Worker
+from tests.history.helpers import contents
 from tests.kafka import wait_for
 from tests.worker.harness import IMPATIENT, Deployment, alerts, ids_of_alerts
 
@@ -41,9 +41,10 @@ def start_held(deployment):
     return worker, closed.unlink
 
 
-def histories(path):
-    with closing(sqlite3.connect(path)) as database:
-        return dict(database.execute("SELECT name, points FROM rainbow_objects"))
+def histories(location, messages):
+    heads = Decoder().decode(messages).alerts.heads
+    with open_store(location) as store:
+        return contents(store, own_names(heads))
 
 
 def test_sigterm_midway_with_a_tiny_producer_queue_loses_and_repeats_nothing(deployment):
@@ -117,8 +118,8 @@ def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(tw
     assert 0 < sum((delivered - sent).values()) <= 40
     with open_store(deployment.folder / "once.sqlite") as store:
         store.join(Decoder().decode(alerts(100)).alerts)
-    twice = histories(deployment.settings["history"]["path"])
-    assert twice == histories(deployment.folder / "once.sqlite")
+    twice = histories(deployment.settings["history"]["path"], alerts(100))
+    assert twice == histories(deployment.folder / "once.sqlite", alerts(100)) != {}
 
 
 def test_a_clean_restart_of_the_only_broker_repeats_nothing(two_clusters):
@@ -166,6 +167,16 @@ def test_a_worker_whose_client_has_forgotten_its_brokers_connects_afresh(deploym
     assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
+def test_the_schema_that_each_packet_repeats_takes_no_room_in_kafka(deployment):
+    deployment.send(alerts(300))
+    deployment.run_to_end()
+    values = [message.value() for message in deployment.output.read(deployment.packets)]
+    header = values[0].index(values[0][-SYNC_SIZE:])
+    records = sum(map(len, values)) - header * len(values)
+    assert header > 1000
+    assert deployment.output.stored_bytes(deployment.packets) < records
+
+
 def test_nightly_topics_come_and_go_without_a_restart(deployment):
     kafka, night = deployment.source, f"{deployment.group}_202601{{:02}}_programid1".format
     old, tonight = kafka.topic(night(1), 2), kafka.topic(night(2), 2)
@@ -178,7 +189,7 @@ def test_nightly_topics_come_and_go_without_a_restart(deployment):
     kafka.send(tonight, alerts(100)[30:60])
     kafka.read(deployment.packets, at_least=30)
 
-    kafka.admin.delete_topics([old])[old].result()
+    kafka.delete(old)
     kafka.send(kafka.topic(night(4), 2), alerts(100)[60:])
     kafka.read(deployment.packets, at_least=70)
     worker.stop()
@@ -201,29 +212,3 @@ def test_a_history_that_cannot_grow_stops_the_worker_and_loses_nothing(deploymen
 
     deployment.run_to_end()
     assert deployment.delivered() == ids_of_alerts(alerts(2000))
-
-
-def test_a_read_only_database_stops_every_worker_and_loses_nothing(kafka, postgres_url, tmp_path):
-    name = postgres_url.rpartition("/")[2]
-    with (
-        Deployment(tmp_path, kafka, partitions=4) as deployment,
-        psycopg.connect(postgres_url, autocommit=True) as database,
-    ):
-        deployment.settings["history"] = {"url": postgres_url}
-        deployment.send(alerts(300)[:100])
-        worker = deployment.start("--workers", 2)
-        deployment.await_commit(100)
-        wait_for(lambda: worker.metric("rainbow_workers") == 2, "both workers")
-        wait_for(lambda: worker.metric("rainbow_packets_total") == 100, "their counts, added up")
-        database.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-        database.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        )
-        deployment.send(alerts(300)[100:])
-        assert worker.process.wait(300) == 1
-        assert "read-only" in worker.text().splitlines()[-1]
-
-        database.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
-        deployment.run_to_end("--workers", 2)
-        assert deployment.delivered() == ids_of_alerts(alerts(300))

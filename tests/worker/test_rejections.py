@@ -4,15 +4,20 @@ import io
 import json
 import random
 import sys
+from contextlib import suppress
+from unittest.mock import Mock
 
 import fastavro
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from broker_module.alerts.decoder import Decoder
 from broker_module.avro.limits import MAX_MESSAGE_BYTES
+from broker_module.history.store import StoreUnavailable
 from broker_module.pipeline import Pipeline
 from broker_module.settings.sections import Settings
-from broker_module.worker.enricher import Enricher
+from broker_module.worker.enricher import Batch, Enricher
 from tests.kafka import wait_for
 from tests.worker.harness import Deployment, Registry, alerts, command, confluent, ids_of_alerts
 
@@ -113,7 +118,7 @@ def rubin(data):
 def test_a_registry_outage_is_waited_out_and_a_missing_schema_can_be_retried(deployment, rubin):
     record, schema = rubin
     with Registry({1199: schema}) as registry:
-        deployment.settings["schemas"] = {"registry_url": registry.url}
+        deployment.settings["schemas"] = {"registry_url": registry.url, "wait_seconds": 0}
         worker = deployment.start()
         deployment.send([confluent(1000, record), confluent(1000, record[:-500])])
         deployment.await_commit(2)  # with the registry down
@@ -140,7 +145,44 @@ def test_a_registry_outage_is_waited_out_and_a_missing_schema_can_be_retried(dep
         assert again == [(deployment.alerts, "1")] * 2
 
 
-def test_a_message_that_trips_a_fault_of_ours_costs_only_itself(tmp_path, monkeypatch):
+def test_a_wrong_path_in_the_registrys_url_rejects_nothing(deployment, rubin):
+    record, schema = rubin
+    with Registry({1199: schema}) as registry:
+        registry.start()
+        deployment.settings["schemas"] = {"registry_url": f"{registry.url}/wrong"}
+        deployment.send([confluent(1199, record)])
+        worker = deployment.start()
+        worker.await_log("check the path")
+        worker.await_ready("waiting for registry")
+        worker.stop()
+        assert (deployment.committed(), rejections(deployment)) == (0, [])
+
+
+def test_a_silent_or_reloading_registry_holds_up_only_the_source_that_needs_it(deployment, rubin):
+    record, schema = rubin
+    kafka, other = deployment.source, deployment.source.topic()
+    deployment.settings["sources"]["ztf"] = {**deployment.reading, "topics": other, "group": other}
+    with Registry({}) as registry:
+        registry.answering.clear()
+        registry.start()
+        deployment.settings["schemas"] = {"registry_url": registry.url, "wait_seconds": 600}
+        deployment.send([confluent(1199, record)] * 3)
+        worker = deployment.start()
+        worker.await_ready("waiting for registry")
+        kafka.send(other, alerts(100))
+        wait_for(lambda: kafka.committed(other, other) == 100, "the other source")
+
+        asked = len(registry.requests)
+        registry.answering.set()  # but it has no schemas, as when Rubin reloads it
+        wait_for(lambda: len(registry.requests) > asked + 1, "more requests")
+        assert deployment.committed() == 0
+        registry.schemas[1199] = schema
+        deployment.await_commit(3)
+        worker.await_ready()
+    assert (kafka.count(deployment.packets), rejections(deployment)) == (103, [])
+
+
+def test_a_message_that_trips_a_fault_of_ours_costs_only_itself(monkeypatch):
     messages, process = alerts(100)[:20], Pipeline.process
     (poison,) = ids_of_alerts([messages[7]])
 
@@ -150,14 +192,43 @@ def test_a_message_that_trips_a_fault_of_ours_costs_only_itself(tmp_path, monkey
 
     monkeypatch.setattr(Pipeline, "process", faulty)
     cluster = {"servers": "127.0.0.1:1"}
-    settings = Settings(
-        sources={"a": {**cluster, "topics": "a"}}, output=cluster, history={"path": tmp_path / "h"}
-    )
-    enricher = Enricher(settings)
-    with enricher.store:
-        reasons = {}
-        (chunk,) = enricher.chunks([*messages, b"junk"], reasons)
-        parts = enricher.enrich(chunk, reasons)
+    settings = Settings(sources={"a": {**cluster, "topics": "a"}}, output=cluster)
+    kafka_messages = [
+        Mock(value=Mock(return_value=each), key=bytes) for each in [*messages, b"junk"]
+    ]
+    batch = Batch(kafka_messages, Enricher(settings), Pipeline(None))
+    parts = list(iter(batch.next_part, None))
     assert [origin for part in parts for origin in part.origins] == [*range(7), *range(8, 20)]
-    assert sorted(reasons) == [7, 20]
-    assert "internal error" in reasons[7]
+    assert sorted(batch.reasons) == [7, 20]
+    assert "internal error" in batch.reasons[7]
+
+
+@given(
+    st.lists(st.sampled_from(["good", "junk", "outage", "piece"]), max_size=30), st.integers(1, 9)
+)
+def test_pieces_and_outages_give_each_alert_one_answer_in_order(events, batch_size):
+    class Piecemeal(Pipeline):
+        def stream(self, batch):
+            packets, start = self.process(batch), 0
+            while start < len(packets):
+                if (event := next(script, "good")) == "outage":
+                    raise StoreUnavailable("down")
+                stop = start + 1 if event == "piece" else len(packets)
+                yield packets[start:stop]
+                start = stop
+
+    script, cluster = iter(events), {"servers": "127.0.0.1:1"}
+    values = [each[:-20] if e == "junk" else each for e, each in zip(events, alerts(100))]
+    settings = Settings(
+        sources={"a": {**cluster, "topics": "a"}}, output=cluster, batch_size=batch_size
+    )
+    messages = [Mock(value=Mock(return_value=each), key=bytes) for each in values]
+    batch, answers = Batch(messages, Enricher(settings), Piecemeal(None)), []
+    while True:
+        with suppress(StoreUnavailable):
+            if (part := batch.next_part()) is None:
+                break
+            answers += zip(part.origins, part.packets["alert_id"].to_pylist())
+    good = [number for number, event in enumerate(events) if event != "junk"]
+    assert answers == list(zip(good, ids_of_alerts([values[number] for number in good])))
+    assert sorted([*batch.reasons, *good]) == list(range(len(events)))

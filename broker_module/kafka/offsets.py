@@ -1,0 +1,101 @@
+"""Asking a cluster for offsets, and reading a topic up to the end that it had at the start."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import ClusterMetadata
+
+Partition = tuple[str, int]  # a topic, and the partition's number in it
+Offsets = dict[Partition, int]
+
+
+def partitions_of(metadata: ClusterMetadata, topics: Iterable[str]) -> list[Partition]:
+    """The partitions of those of the topics that exist."""
+    present = [name for name in topics if name in metadata.topics]
+    return [(name, number) for name in present for number in metadata.topics[name].partitions]
+
+
+def start_offsets(client: Consumer, partitions: Iterable[Partition], timeout: float) -> Offsets:
+    """The offset of each partition's oldest message."""
+    return _edges(client, partitions, OFFSET_BEGINNING, timeout)
+
+
+def end_offsets(client: Consumer, partitions: Iterable[Partition], timeout: float) -> Offsets:
+    """The offset that each partition's next message will get."""
+    return _edges(client, partitions, OFFSET_END, timeout)
+
+
+def commits(
+    client: Consumer, partitions: Iterable[Partition], timeout: float
+) -> dict[Partition, TopicPartition]:
+    """What the client's group has committed. Partitions with no commit are left out."""
+    asked = [TopicPartition(*each) for each in partitions]
+    answers = _by_partition(client.committed(asked, timeout) if asked else [])
+    return {partition: answer for partition, answer in answers.items() if answer.offset >= 0}
+
+
+def skip_backlog(client: Consumer, ends: Offsets, timeout: float) -> None:
+    """Start the client's group at `ends`, unless it has committed in any of those partitions.
+
+    Kafka's own `auto.offset.reset=latest` would also skip the first messages of every partition
+    and topic that appears later.
+    """
+    if ends and not commits(client, ends, timeout):
+        offsets = [TopicPartition(*partition, end) for partition, end in ends.items()]
+        with suppress(KafkaException):  # a group that has members refuses, and has started anyway
+            client.commit(offsets=offsets, asynchronous=False)
+
+
+class EndOfTopics:
+    """Tells a reader when it has had all that its partitions held at the start.
+
+    The consumer needs `enable.partition.eof`, since a partition may be empty or may end in a
+    transaction's marker.
+    """
+
+    def __init__(self, ends: Mapping[Partition, int]) -> None:
+        self.ends = ends
+        self._unfinished: set[Partition] | None = None
+
+    @property
+    def reached(self) -> bool:
+        return self._unfinished == set()
+
+    def assign(self, partitions: Collection[Partition] | None) -> None:
+        """Say which partitions are the reader's; None while its group is deciding."""
+        self._unfinished = None if partitions is None else set(partitions)
+
+    def includes(self, event: Any) -> bool:
+        """Whether this message, or this notice that a partition has no more, is within the end."""
+        partition, is_message = (event.topic(), event.partition()), event.error() is None
+        end, next_offset = self.ends.get(partition, 0), event.offset() + is_message
+        if self._unfinished and (next_offset >= end or not is_message):
+            self._unfinished.discard(partition)
+        return next_offset <= end
+
+
+def _edges(client: Consumer, partitions: Iterable[Partition], edge: int, timeout: float) -> Offsets:
+    # Kafka takes the two edges' constants as times too, which asks for all partitions at once.
+    asked = [TopicPartition(*each, edge) for each in partitions]
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            answers = _by_partition(client.offsets_for_times(asked, timeout) if asked else [])
+        except KafkaException:  # a partition that is new, or is moving, has no leader for a moment
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.25)
+        else:
+            return {partition: answer.offset for partition, answer in answers.items()}
+
+
+def _by_partition(answers: list[TopicPartition]) -> dict[Partition, TopicPartition]:
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return {(answer.topic, answer.partition): answer for answer in answers}
