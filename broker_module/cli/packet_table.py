@@ -9,10 +9,13 @@ from broker_module.cli.report import printable
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_LINE = "{:<23} {:>8} {:>6} {:>3} {:>7} {:<11} {:>6}  {}"
-HEADING = _LINE.format("object", "MJD", "mag", "det", "peak", "68% range", "rising", "notes")
+_LINE = "{:<23} {:>8} {:>6} {:>3} {:>7} {:<11} {:>6}  {:<9} {}"
+HEADING = _LINE.format(
+    "object", "MJD", "mag", "det", "peak", "68% range", "rising", "class", "notes"
+)
+_CLASSES = {f"p_{name.lower()}": name for name in ("Ia", "II", "Ibc", "SLSN", "TDE", "AGN", "star")}
 _FIELDS = ["survey", "object_id", "mjd", "band", "mag", "n_detections", "status", "flags"]
-_FIELDS += ["matched_ids", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising"]
+_FIELDS += ["matched_ids", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", *_CLASSES]
 
 
 def rows_of(packets: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -34,8 +37,15 @@ def cells(row: dict[str, Any]) -> list[str]:
         "" if peak is None else f"{peak:.1f}",
         "" if None in (peak, low, high) else f"{low - peak:+.1f} {high - peak:+.1f}",
         "" if row["p_rising"] is None else f"{row['p_rising']:.0%}",
+        _likeliest_class(row),
         printable(" ".join(notes)),
     ]
+
+
+def _likeliest_class(row: dict[str, Any]) -> str:
+    odds = {name: row[field] for field, name in _CLASSES.items() if row[field] is not None}
+    name = max(odds, key=odds.__getitem__, default=None)
+    return "" if name is None else f"{name} {odds[name]:.0%}"
 
 
 def line(row: dict[str, Any]) -> str:

@@ -9,9 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
-from broker_module.cli import main
+from broker_module.alerts.decoder import Decoder
+from broker_module.cli import main, packet_table
 from broker_module.kafka import cluster, replay
 from broker_module.packets.reading import PacketReader
+from broker_module.pipeline import Pipeline
 from tests.kafka import PASSWORD, USERNAME, wait_for
 from tests.worker.harness import COMMAND, Deployment, alerts, command, ids_of_alerts
 
@@ -111,6 +113,17 @@ def test_secured_sources_on_two_clusters_with_filters_metrics_and_tail(
         rows = [row for page in pages for row in page.splitlines() if row[:4] in ("ztf:", "lsst")]
         assert len(set(rows)) == 8
         assert second_kafka.committed("pager", deployment.packets) == 8
+
+
+def test_tails_table_shows_the_likeliest_class():
+    packets = Pipeline(None).process(Decoder().decode(alerts(100)[:1]).alerts)
+    (row,) = packet_table.rows_of(packets)
+    row.update(
+        {f"p_{name}": 0.05 for name in ("ia", "ii", "slsn", "tde", "agn", "star")}, p_ibc=0.7
+    )
+    assert packet_table.line(row)[packet_table.HEADING.index("class") :].startswith("Ibc 70%")
+    row.update({name: None for name in row if name.startswith("p_")})
+    assert "%" not in packet_table.line(row)
 
 
 def test_ctrl_c_finishes_the_file_that_tail_is_writing(kafka, tmp_path):
