@@ -26,6 +26,6 @@ WORKDIR /data
 # Compiles the kernels. On another model of processor, numba compiles them again beside these.
 RUN rainbow-broker demo --alerts 300 --seconds 0
 
-EXPOSE 9464
+EXPOSE 8000 9464
 ENTRYPOINT ["rainbow-broker"]
 CMD ["run"]

@@ -152,7 +152,7 @@ def test_the_alert_rules_name_real_metrics_and_fire_when_they_should(tmp_path):
     )
 
 
-@pytest.mark.parametrize("extra", ["postgres", "rubin"])
+@pytest.mark.parametrize("extra", ["postgres", "rubin", "web"])
 def test_the_image_pins_every_dependency(extra):
     pins = dict(
         re.findall(r"^(\S+)==(\S+)", (DEPLOY / "requirements.txt").read_text(), re.MULTILINE)

@@ -205,6 +205,16 @@ def test_following_from_the_end_sees_new_packets_and_partitions(kafka, values, i
         assert sorted(ids_of(islice(subscription, 4))) == sorted(ids[5:9])
 
 
+def test_a_group_that_began_at_the_end_skips_nothing_later(kafka, values, ids, group):
+    topic = filled(kafka, values[:5], partitions=2)
+    options = {"group": group, "start": "latest", "follow": False}
+    assert list(rb.subscribe(kafka.servers, topic, **options)) == []
+    kafka.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+    wait_for(lambda: len(kafka.admin.list_topics().topics[topic].partitions) == 3, topic)
+    kafka.send(topic, values[5:11])
+    assert sorted(ids_of(rb.subscribe(kafka.servers, topic, **options))) == sorted(ids[5:11])
+
+
 def login(kafka, password):
     return {
         "security.protocol": "SASL_SSL",
@@ -265,6 +275,7 @@ def test_an_outage_is_waited_out_only_when_following(kafka, values, ids, caplog)
             for batch in following.batches(idle=True):
                 seen += batch["alert_id"].to_pylist()
                 if "still trying" in caplog.text:
+                    assert "cannot reach Kafka" in following.outage
                     break
     finally:
         kafka.start()
