@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.alerts.batch import PUBLIC
 from broker_module.alerts.conversion import Raw
 from broker_module.photometry import DETECTION, mag_of
 
@@ -20,11 +21,13 @@ def seen_before(
     raw: Raw, rows: np.ndarray, beside_asteroid: np.ndarray | bool = False
 ) -> np.ndarray:
     """For each alert, whether its history has a detection that no asteroid can account for."""
-    starts = raw.offsets[:-1]
-    age = np.repeat(rows["mjd"][starts], np.diff(raw.offsets)) - rows["mjd"]
+    starts, counts = raw.offsets[:-1], np.diff(raw.offsets)
+    age = np.repeat(rows["mjd"][starts], counts) - rows["mjd"]
     old_enough = age > np.where(beside_asteroid, LINGERING_DAYS, NIGHT_DAYS)
     detected = (rows["kind"] == DETECTION) & (rows["flux_err"] > 0)
-    return np.logical_or.reduceat(old_enough & detected, starts)
+    own = np.repeat(rows["programme"][starts], counts)
+    visible = (rows["programme"] == PUBLIC) | (rows["programme"] == own)
+    return np.logical_or.reduceat(old_enough & detected & visible, starts)
 
 
 def ztf_asteroids(raw: Raw, rows: np.ndarray, marked: np.ndarray | bool = False) -> np.ndarray:

@@ -175,10 +175,13 @@ def _cells(values: Any, kind: str) -> np.ndarray:
     if isinstance(values, (list, tuple)):  # a few values, perhaps of mixed types: Arrow is slower
         if kind == "double":
             return np.array(values, np.float64)
-        present = [None if value != value else value for value in values]
         if kind in _WHOLE:
-            return np.array([value or 0 for value in present], np.int64)
-        return _texts([_spelled(value) for value in present], kind)
+            return np.array(
+                [value if value and value == value else 0 for value in values], np.int64
+            )
+        places = {value: place for place, value in enumerate(set(values))}  # a band has few names
+        known = _texts([_spelled(value if value == value else None) for value in places], kind)
+        return known[np.fromiter(map(places.get, values), np.intp, len(values))]
     array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
     if pa.types.is_dictionary(array.type):
         known = np.append(_cells(array.dictionary, kind), _cells([None], kind))

@@ -12,7 +12,16 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import FIRST_MJD, HEAD, LAST_MJD, NO_BAND, ROW, SURVEYS, Alerts
+from broker_module.alerts.batch import (
+    FIRST_MJD,
+    HEAD,
+    LAST_MJD,
+    NO_BAND,
+    PUBLIC,
+    ROW,
+    SURVEYS,
+    Alerts,
+)
 from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.avro.values import word as word
 from broker_module.compiled import kernel
@@ -168,7 +177,10 @@ _ALPHANUMERIC = np.array([bytes([code]).isalnum() for code in range(256)])
 
 @kernel
 def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> None:
-    """Note each trigger in its head; then close up the usable rows, counting the others."""
+    """Note each trigger in its head; then close up the usable rows, counting the others.
+
+    Another programme's rows are not counted: even their number is private.
+    """
     kept = start = 0
     for i in range(len(heads)):
         head, trigger, stop = heads[i], rows[start], offsets[i + 1]
@@ -187,7 +199,7 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
                 if kept < j:
                     rows[kept] = row
                 kept += 1
-            else:
+            elif row.programme == PUBLIC or row.programme == head.programme:
                 head.n_bad_rows += 1
         start = stop
         offsets[i + 1] = kept

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -69,10 +69,11 @@ class Decoder(Unframer):
         self.plan_for = lru_cache(CACHED_SCHEMAS)(plan_for)
         self._tables: dict[Survey, _Tables] = {}
 
-    def decode(self, messages: Sequence[bytes | Block | None]) -> Decoded:
+    def decode(self, messages: Iterable[bytes | Block | None], originals: bool = True) -> Decoded:
         """Each message gives its alerts or a rejection; `RegistryUnavailable` gives neither.
 
         A message is a Kafka value, or what `unframe(value, key)` made of one. Fink's need the key.
+        Without `originals` no message is kept, and the next can take its place in the cache.
         """
         rejections = []
         for tables in self._tables.values():
@@ -85,22 +86,22 @@ class Decoder(Unframer):
                     self._tables[plan.survey] = _Tables(plan.survey)
                 size = len(message if isinstance(message, bytes) else block.data)
                 most_rows = min(size // MIN_ROW_BYTES, MAX_MESSAGE_ROWS)
-                self._tables[plan.survey].add(block, plan, index, most_rows)
+                self._tables[plan.survey].add(block, plan, index, most_rows, originals)
             except BadMessageError as error:
                 rejections.append((index, str(error)))
 
         used = [tables for tables in self._tables.values() if tables.origins]
         alerts = concatenate([convert(tables.survey, tables.raw()) for tables in used])
         origins = np.array([index for tables in used for index in tables.origins], np.int64)
-        originals = [original for tables in used for original in tables.originals]
+        records = [original for tables in used for original in tables.originals]
         unusable = faults(alerts)
         if unusable or len(used) > 1:
             rejections += {int(origins[i]): reason for i, reason in unusable.items()}.items()
             order = np.argsort(origins, kind="stable")
             order = order[~np.isin(order, list(unusable))]
             alerts, origins = take(alerts, order), origins[order]
-            originals = [originals[i] for i in order.tolist()]
-        return Decoded(alerts, origins, sorted(rejections), originals)
+            records = [records[i] for i in order.tolist()] if originals else []
+        return Decoded(alerts, origins, sorted(rejections), records)
 
 
 class _Tables:
@@ -122,7 +123,7 @@ class _Tables:
         if self._heads.size + self._rows.size > _KEPT_CELLS:
             self._allocate()
 
-    def add(self, block: Block, plan: Plan, origin: int, most_rows: int) -> None:
+    def add(self, block: Block, plan: Plan, origin: int, most_rows: int, keep: bool) -> None:
         """Project all of a block's records, or none."""
         schema, data, at, stop, count = block
         array = np.frombuffer(data, np.uint8)
@@ -144,7 +145,8 @@ class _Tables:
                     raise BadMessageError(_CROWDED)
                 offsets.append(free)
                 self.origins.append(origin)
-                self.originals.append(block if count == 1 else Block(schema, data, at, end, 1))
+                if keep:
+                    self.originals.append(block if count == 1 else Block(schema, data, at, end, 1))
                 at = end
             if at != stop:
                 raise BadMessageError("bytes are left over: the record does not follow its schema")

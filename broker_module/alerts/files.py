@@ -26,9 +26,8 @@ from broker_module.avro.limits import MIB
 from broker_module.errors import InputError, RainbowError
 from broker_module.photometry import CONTEXT
 
-# What is decoded at once; little enough for the processor's cache to hold.
-_CHUNK_BYTES = 4 * MIB
-_CHUNK_MESSAGES = 256
+_CHUNK_BYTES, _CHUNK_MESSAGES = 16 * MIB, 1000  # what is decoded at once
+_BATCH_BYTES = 32 * MIB  # of decoded alerts
 _FRONT = np.dtype([("head", HEAD), ("context", CONTEXT)])
 
 Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
@@ -87,28 +86,29 @@ class _Ordered:
     def __len__(self) -> int:
         return len(self._order)
 
-    def _read(self, everything: Iterable[Found]) -> None:
-        waiting: list[Found] = []
-        weight = 0
-        for found in everything:
-            content = found.content
-            if isinstance(content, str):
-                self.problems.append(Problem(found.name, content))
-            elif isinstance(content, Table):
-                self._add_table(found.name, content)
-            else:
-                waiting.append(found)
-                weight += len(content.data if isinstance(content, Block) else content)
-                if weight >= _CHUNK_BYTES or len(waiting) >= _CHUNK_MESSAGES:
-                    self._add_messages(waiting)
-                    waiting, weight = [], 0
-        self._add_messages(waiting)
+    def _read(self, everything: Iterator[Found]) -> None:
+        while True:
+            names: list[str] = []
+            decoded, sizes = self._store_messages(self._some_messages(everything, names))
+            if not names:
+                return
+            self.problems += [Problem(names[index], why) for index, why in decoded.rejections]
+            self._index(decoded.alerts, sizes)
 
-    def _add_messages(self, found: list[Found]) -> None:
-        messages = [content for _, content in found if isinstance(content, (bytes, Block))]
-        decoded = self._decoder.decode(messages)
-        self.problems += [Problem(found[index].name, why) for index, why in decoded.rejections]
-        self._index(decoded.alerts, self._store_decoded(decoded, messages))
+    def _some_messages(self, found: Iterator[Found], names: list[str]) -> Iterator[bytes | Block]:
+        """The next chunk of messages, whose names go in `names`. All else is dealt with here."""
+        weight = 0
+        for name, content in found:
+            if isinstance(content, str):
+                self.problems.append(Problem(name, content))
+            elif isinstance(content, Table):
+                self._add_table(name, content)
+            else:
+                names.append(name)
+                yield content
+                weight += len(content.data if isinstance(content, Block) else content)
+                if weight >= _CHUNK_BYTES or len(names) >= _CHUNK_MESSAGES:
+                    return
 
     def _add_table(self, name: str, table: Table) -> None:
         alerts = convert(table.survey, table.raw)
@@ -130,8 +130,8 @@ class _Ordered:
         start = self._spool.raw.seek(self._ends[index])  # the buffer would read far too much
         return self._spool.raw.read(self._ends[index + 1] - start)
 
-    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
-        """Write each alert to the spool; return the bytes that each took."""
+    def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
+        """Decode these and write each alert to the spool; also return the bytes that each took."""
         raise NotImplementedError
 
     def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
@@ -152,15 +152,16 @@ class Batches(_Ordered):
             for index in self._order[start : start + self._size].tolist():
                 stored.append(self._stored(index))
                 weight += len(stored[-1])
-                if weight >= 8 * _CHUNK_BYTES:  # long histories make for smaller batches
+                if weight >= _BATCH_BYTES:  # long histories make for smaller batches
                     yield _unpack(stored)
                     stored, weight = [], 0
             if stored:
                 yield _unpack(stored)
                 stored, weight = [], 0
 
-    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
-        return self._store(decoded.alerts)
+    def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
+        decoded = self._decoder.decode(found, originals=False)
+        return decoded, self._store(decoded.alerts)
 
     def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
         return self._store(alerts)
@@ -210,20 +211,22 @@ class Messages(_Ordered):
         for index in map(int, self._order):
             yield self._times[index], headers[self._header_numbers[index]] + self._stored(index)
 
-    def _store_decoded(self, decoded: Decoded, messages: list[bytes | Block]) -> np.ndarray:
-        sizes, made = [], {}
+    def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
+        messages = list(found)
+        decoded, sizes, made = self._decoder.decode(messages), [], {}
         for i, origin in enumerate(decoded.origins.tolist()):
             message, schema = messages[origin], decoded.schema(i)
-            if isinstance(message, Block):
+            if not isinstance(message, Block):  # in Confluent's framing
+                header, rest = b"", message
+            elif message.start:
+                header = self._decoder.header(message.data).raw
+                rest = message.data[len(header) :]
+            else:
                 if schema not in made:
                     made[schema] = containers.container_header(schema.text)
                 header, rest = made[schema], containers.container_block(bytes(decoded.record(i)))
-            else:
-                is_container = message.startswith(containers.CONTAINER_MAGIC)
-                header = self._decoder.header(message).raw if is_container else b""
-                rest = message[len(header) :]
             sizes.append(self._store(header, rest))
-        return np.array(sizes)
+        return decoded, np.array(sizes)
 
     def _store_table(self, alerts: Alerts, table: Table, usable: np.ndarray) -> np.ndarray:
         header = containers.container_header(minimal.schema(table.survey))

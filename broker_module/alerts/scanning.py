@@ -38,7 +38,7 @@ class Found(NamedTuple):
     """A message, some records or rows, or else the reason that a file cannot be read on."""
 
     name: str  # of the file, or `tarball:member`
-    content: bytes | Block | Table | str
+    content: bytes | Block | Table | str  # a Block with a `start` lies in a whole wire message
 
 
 def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bool]]:
@@ -106,7 +106,7 @@ def _file(name: str, content: Any, named: bool, decoder: Decoder) -> Iterator[Fo
         if start.startswith(containers.CONTAINER_MAGIC):
             if whole and (record := containers.lone_record(start, decoder.header(start))):
                 decoder.plan_for(record.schema)
-                yield Found(name, start)
+                yield Found(name, record)
             else:
                 yield from _container(name, stream, decoder)
         elif start.startswith(_PARQUET_MAGIC):

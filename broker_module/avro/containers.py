@@ -64,7 +64,7 @@ def container_header(schema: str, codec: str = "null") -> bytes:
     return CONTAINER_MAGIC + encode_long(2) + metadata + encode_long(0) + _SYNC
 
 
-def container_block(records: bytes, count: int = 1) -> bytes:
+def container_block(records: bytes | memoryview, count: int = 1) -> bytes:
     """Encoded records as a block that can follow `container_header`."""
     return b"".join((encode_long(count), encode_long(len(records)), records, _SYNC))
 

@@ -32,6 +32,7 @@ from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
 Write = Callable[[pa.RecordBatch], object]
 
 _ROW_GROUP_BYTES = 32 << 20
+_BLOCK_BYTES = 1 << 17
 _READ_ROWS = 500
 _REPEATED_TEXT = (
     "flags[]",
@@ -127,9 +128,17 @@ def _write_parquet(file: io.BufferedWriter) -> Iterator[Write]:
 @contextmanager
 def _write_avro(file: io.BufferedWriter) -> Iterator[Write]:
     file.write(containers.container_header(AVRO_TEXT))
-    yield lambda packets: file.writelines(
-        map(containers.container_block, encode(packets).records())
-    )
+
+    def write(packets: pa.RecordBatch) -> None:
+        data, offsets = encode(packets)
+        # A block begins with each record that starts in a new stretch of _BLOCK_BYTES.
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_BYTES, prepend=-1)).tolist()
+        for first, stop in zip(firsts, [*firsts[1:], len(packets)]):
+            file.write(
+                containers.container_block(data[offsets[first] : offsets[stop]], stop - first)
+            )
+
+    yield write
 
 
 @contextmanager

@@ -252,3 +252,10 @@ def test_rubin_template_versions_become_small_numbers(kind, versions):
     assert templates == from_arrow(pa.Table.from_pylist([alert])).rows["template"].tolist()
     assert (len(set(templates)), templates[3:]) == (4, [templates[0], 0])
     assert all(0 < number < 8192 for number in templates[:4])
+
+
+def test_private_rows_show_neither_in_the_count_of_bad_rows_nor_in_the_status():
+    previous = [detection(-2, programid=2), detection(-1, fid=4, programid=2)]
+    alerts = decode(*(ztf(previous=previous, programid=own, ssdistnr=1.0) for own in (1, 2, 3)))
+    assert alerts.heads["n_bad_rows"].tolist() == [0, 1, 0]
+    assert alerts.context["solar_system"].tolist() == [True, False, True]
