@@ -57,7 +57,7 @@ def settled(page):
 def test_the_list_sorts_cuts_and_keeps_its_state_in_the_address(page, files):
     page.goto(f"{files.base_url}?night=2021-07-04")
     expect(names(page)).to_have_text(["ZTF21a", LONG_ID[5:], MARKUP, "new"])
-    for words in ("SN Ia 80%", "7 Jul in 2 d", "6–9 Jul", "18.6 r", "18.5–18.8", "Nuclear"):  # noqa: RUF001
+    for words in ("SN Ia 80%", "7 Jul in 2 d", "6–9 Jul", "18.6 r", "18.4–18.8", "Nuclear"):  # noqa: RUF001
         expect(page.locator("tbody tr").first).to_contain_text(words)
     expect(page.locator("tbody tr").last).to_contain_text("as last seen")
     expect(page.locator("#notices")).to_contain_text("Not tonight")

@@ -2,7 +2,7 @@
 
 import { action, byId, html, present } from "./dom.js";
 import { address, addressWith, go, listQuery, shortlist, withoutCuts } from "./state.js";
-import { FILTERS, clock, counted, day, iso, mjdOf, nowMjd, span } from "./words.js";
+import { FILTERS, clock, counted, day, dayRange, iso, mjdOf, nowMjd, span } from "./words.js";
 
 const OTHER_SITE = "coordinates";
 const QUIET_SECONDS = 15 * 60;
@@ -93,9 +93,10 @@ export function showControls(status) {
 
 export function showNight({ evening, night }) {
   if (document.activeElement !== where.night) where.night.value = evening;
-  let words = "Choose a site to see what is observable.";
+  const dates = dayRange(mjdOf(evening), mjdOf(evening) + 1); // the picker's order varies by country
+  let words = "choose a site to see what is observable";
   if (night) {
-    const dark = night.dark ? `Dark ${night.dark.map(clock).join("–")} UT` : "Never dark";
+    const dark = night.dark ? `dark ${night.dark.map(clock).join("–")} UT` : "never dark";
     const up = night.moon_altitude.map((altitude) => altitude > 0);
     const change = up.findIndex((isUp) => isUp !== up[0]);
     let moon = up[0] ? "up all night" : "down all night";
@@ -104,9 +105,9 @@ export function showNight({ evening, night }) {
       const crossing = night.mjd[change - 1] + (before / (before - after)) * (night.mjd[1] - night.mjd[0]);
       moon = `${up[0] ? "sets" : "rises"} ${clock(crossing)}`;
     }
-    words = `${dark} · Moon ${Math.round(100 * night.moon_lit)}%, ${moon}`;
+    words = `${dark}; Moon ${Math.round(100 * night.moon_lit)}%, ${moon}`;
   }
-  byId("night").textContent = words;
+  byId("night").textContent = `Night of ${dates}: ${words}`;
 }
 
 /** What an observer must know before trusting the list. `lost` says why the server is silent. */

@@ -3,13 +3,15 @@
 import { html } from "./dom.js";
 import { track } from "./sparks.js";
 import { address, changeShortlist, shortlist } from "./state.js";
-import { CLASSES, FLAGS, STATUSES, classColour, day, dayRange, letter, mjdOf, percent, span } from "./words.js";
+import { CLASSES, FLAGS, STATUSES, classColour, day, dayRange, letter, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
 
 const NEAR_THE_MOON = 30; // degrees
 const value = (strong, rest) => html("span", { class: "value" }, html("b", {}, strong), rest && ` ${rest}`);
 const small = (text, attributes = {}) => html("small", attributes, text);
 
 export const maxAirmass = () => Number(address().get("max_airmass") ?? 2);
+
+export const nightName = (plan) => (!address().has("night") && Math.abs(plan.as_of_mjd - nowMjd()) < 0.5 ? "tonight" : "that night");
 
 export function star(target) {
   const isOn = () => target.matched_ids.some((id) => shortlist().includes(id));
@@ -56,13 +58,10 @@ export function age(target) {
 
 export function peak(target, plan) {
   if (target.peak_mjd == null) {
-    if (target.rise_rate == null) return small("No forecast");
-    const trend = `${target.rise_rate > 0 ? "rising" : "fading"} ${Math.abs(target.rise_rate).toFixed(2)} mag/d`;
-    return [small("No forecast"), small(trend)];
+    return [small("No forecast"), target.rise_rate != null && small(trend(target.rise_rate))];
   }
-  const days = target.days_to_peak;
-  const away = Math.abs(days) < 365 ? `${Math.round(Math.abs(days))} d` : span(Math.abs(days));
-  const when = Math.abs(days) < 0.5 ? "that night" : days > 0 ? `in ${away}` : `${away} ago`;
+  const days = Math.floor(target.peak_mjd) - Math.floor(plan.night_mjd); // as the calendar counts
+  const when = days ? (days > 0 ? `in ${days} d` : `${-days} d ago`) : nightName(plan);
   const far = Math.abs(days) > 150;
   return [
     value(day(target.peak_mjd, plan.night_mjd), !far && when),
@@ -80,7 +79,7 @@ export function brightness(target, plan) {
   const until = target.last_night && day(mjdOf(target.last_night), plan.night_mjd);
   return [
     mag,
-    small(`${target.night_mag_lo.toFixed(1)}–${target.night_mag_hi.toFixed(1)}`, { title: "68% interval" }),
+    small(magRange(target.night_mag_lo, target.night_mag_hi), { title: "68% interval" }),
     until
       ? small(`in reach ${target.outlasts_forecast ? "past" : "to"} ${until}`, { title: "The last night brighter than your limit" })
       : target.mag != null && small(`last seen ${target.mag.toFixed(1)} ${letter(target.band)}`),

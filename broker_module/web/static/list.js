@@ -4,7 +4,7 @@ import { action, html, message, present } from "./dom.js";
 import * as facts from "./facts.js";
 import { lightCurve } from "./sparks.js";
 import { address, addressWith, ask, changeShortlist, go, listQuery, shortlist } from "./state.js";
-import { FILTERS, counted, whole } from "./words.js";
+import { FILTERS, counted, letter, whole } from "./words.js";
 
 const PAGE = 50;
 const MOST = 2000; // rows that the API gives at once
@@ -66,7 +66,7 @@ function row(target, list) {
     cell("odds", "Class", facts.odds(target)),
     cell("age", "Age", facts.age(target)),
     cell("peak", "Peak", facts.peak(target, list)),
-    cell("brightness", "That night", facts.brightness(target, list)),
+    cell("brightness", facts.nightName(list), facts.brightness(target, list)),
     list.night && cell("placing", "Observable", facts.placing(target, list)),
     cell("notes", null, remarks.length > 0 && html("small", {}, remarks.map(note))),
   );
@@ -80,17 +80,18 @@ function headings(list) {
       { class: name, scope: "col", "aria-sort": order === sort ? "other" : null },
       order ? action(text, () => go({ sort: order === "peak" ? null : order }), "Order by this") : text,
     );
-  const key = (shape, band) => html("span", { style: `color:var(--band-${band})` }, `${shape} ${band}`);
+  const drawn = new Set(list.targets.flatMap((target) => target.curve.points.band.map(letter)));
+  const key = (band) => drawn.has(band) && html("span", { style: `color:var(--band-${band})` }, `${{ g: "●", r: "■" }[band] ?? "◆"}${band}`);
   return html(
     "tr",
     {},
     html("th", { class: "pick", scope: "col", "aria-label": "Shortlist" }),
     heading("name", "Source"),
-    heading("curve", ["Light curve", html("span", { class: "legend" }, key("●", "g"), key("■", "r"), key("◆", "i"))]),
+    heading("curve", [drawn.size > 4 ? "Curve" : "Light curve", html("span", { class: "legend" }, [..."ugrizy"].map(key))]),
     heading("odds", "Class"),
     heading("age", "Age, last limit", "young"),
     heading("peak", "Peak", "peak"),
-    heading("brightness", "Mag that night", "mag"),
+    heading("brightness", `Mag ${facts.nightName(list)}`, "mag"),
     list.night && heading("placing", "Observable", "hours"),
     heading("notes", "Notes"),
   );

@@ -1,10 +1,15 @@
 // A source's plots, drawn by Plotly, which is only loaded when the first is wanted.
 
 import { html } from "./dom.js";
-import { CLASSES, bandColour, bandName, bandShape, classColour, clock, iso, nowMjd } from "./words.js";
+import { CLASSES, bandColour, bandName, bandShape, classColour, clock, iso, letter, nowMjd } from "./words.js";
 
 const AB_ZERO_POINT = 31.4; // the magnitude of 1 nJy
 const MIN_SNR = 3; // below which a flux is drawn as a limit among magnitudes
+const DAY = 86_400_000;
+const DATE_TICKS = [
+  { dtickrange: [null, DAY - 1], value: "%H:%M\n%-d %b" },
+  { dtickrange: [DAY, 27 * DAY], value: "%-d %b\n%Y" },
+];
 const magOf = (flux) => (flux > 0 ? AB_ZERO_POINT - 2.5 * Math.log10(flux) : null);
 const fluxOf = (mag) => 10 ** (0.4 * (AB_ZERO_POINT - mag));
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
@@ -15,6 +20,8 @@ const faded = (name, opacity) => {
 };
 // Plotly reads tags and templates in its labels.
 const label = (band) => bandName(band).replace(/[<>&%{}]/g, "_");
+
+const blueToRed = (a, b) => "ubgcvwroizy".indexOf(letter(a)) - "ubgcvwroizy".indexOf(letter(b)) || a.localeCompare(b);
 
 let loading;
 export const plotly = () =>
@@ -39,7 +46,7 @@ function draw(element, traces, { xaxis, yaxis, ...layout }) {
       dragmode: touch ? false : "zoom",
       showlegend: false,
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-      xaxis: { ...axis, type: "date", ...xaxis },
+      xaxis: { ...axis, type: "date", tickformatstops: DATE_TICKS, ...xaxis },
       yaxis: { ...axis, ...yaxis },
       ...layout,
     },
@@ -96,8 +103,10 @@ function bandTraces(band, points, source, inMags) {
     const x = ahead.mjd.map(iso);
     const [y, bright, faint] = [ahead.mag, ahead.mag_lo, ahead.mag_hi].map((mags) => mags.map((mag) => scaled(fluxOf(mag))));
     const text = y.map((level, k) => `${label(band)} forecast ${level.toFixed(2)}${unit} (${bright[k].toFixed(2)} to ${faint[k].toFixed(2)})<br>${x[k].slice(0, 10)}`);
-    traces.unshift(ribbon(x, bright, faint, faded(bandColour(band), 0.15), { legendgroup: band }));
-    traces.push({ ...shared, mode: "lines", x, y, text, hoverinfo: "text", line: { color, width: 1.6, dash: "dash" } });
+    const chosen = source.target.night_band ?? band; // more than two intervals would hide one another
+    const shaded = band === chosen || band === chosen.replace(/.$/, chosen.endsWith("g") ? "r" : "g");
+    if (shaded) traces.unshift(ribbon(x, bright, faint, faded(bandColour(band), 0.15), { legendgroup: band }));
+    traces.push({ ...shared, mode: "lines", x, y, text, hoverinfo: "text", line: { color, width: shaded ? 1.8 : 0.9, dash: "dash" } });
   }
   const key = { ...shared, showlegend: true, mode: "markers", x: [null], y: [null], marker: { color, size: 8, symbol: bandShape(band), ...outline } };
   return [...traces, key];
@@ -111,7 +120,7 @@ export function lightCurve(element, source, { inMags, wholeHistory }) {
   const near = night > packet.mjd - 2 && night < packet.mjd + 31;
   const end = Math.max(packet.mjd + 3, near ? night + 2 : 0, ...source.outlook.map((curve) => curve.mjd.at(-1)));
   const shown = points.filter((point) => point.mjd >= start);
-  const bands = [...new Set([...shown.map((point) => point.band), target.night_band].filter(Boolean))].sort();
+  const bands = [...new Set([...shown.map((point) => point.band), target.night_band].filter(Boolean))].sort(blueToRed);
   const traces = bands.flatMap((band) => bandTraces(band, points.filter((point) => point.band === band), source, inMags));
 
   // The axis fits the detections and the forecast: a model or a limit may run far off it.
@@ -173,5 +182,5 @@ export function airmass(element, { night, target }, limit) {
   if (night.dark) shapes.push(shade(...night.dark, colour("--dark-sky")));
   if (nowMjd() > night.mjd[0] && nowMjd() < night.mjd.at(-1)) shapes.push(upright(nowMjd(), "--warn", "solid"));
   const traces = [line("Source", target.airmass, { color: colour("--accent"), width: 2.2 }), line("Moon", moon, { color: colour("--moon"), width: 1.3, dash: "dash" })];
-  return draw(element, traces, { showlegend: true, shapes, xaxis: { tickformat: "%H:%M", range: [x[0], x.at(-1)], nticks: 7 }, yaxis: { range: [Math.max(3, limit + 0.3), 0.95] } });
+  return draw(element, traces, { showlegend: true, shapes, xaxis: { range: [x[0], x.at(-1)], nticks: 7 }, yaxis: { range: [Math.max(3, limit + 0.3), 0.95] } });
 }

@@ -4,7 +4,7 @@ import { html, present } from "./dom.js";
 import * as facts from "./facts.js";
 import * as plots from "./plots.js";
 import { address, addressWith, ask, nightQuery } from "./state.js";
-import { CLASSES, classColour, day, dayRange, iso, percent, signed, surveyName, whole } from "./words.js";
+import { CLASSES, classColour, day, dayRange, iso, magRange, percent, signed, surveyName, trend, whole } from "./words.js";
 
 const panel = (heading, note, ...content) =>
   html("section", { class: "panel" }, html("h2", {}, heading, note && html("small", {}, note)), content);
@@ -50,7 +50,7 @@ function summary(source) {
       fact("Class", facts.odds(target)),
       fact("Age, last limit", facts.age(target)),
       fact("Peak", facts.peak(target, source)),
-      fact("Mag that night", facts.brightness(target, source)),
+      fact(`Mag ${facts.nightName(source)}`, facts.brightness(target, source)),
       fact("Observable", facts.placing(target, source, false)),
     ),
     html("div", { class: "quiet" }, remarks),
@@ -77,7 +77,7 @@ function lightCurve(source, drawings) {
   const element = html("div", { class: "plot", id: "light-curve" });
   const redraw = () => plots.lightCurve(element, source, choices);
   drawings.push(redraw);
-  const key = ["▽ 5σ limit", source.used && "open: set aside", source.model && "line: model", source.outlook.length && "dashed: forecast, with its interval"];
+  const key = ["▽ 5σ limit", source.used && "open: set aside", source.model && "line: model", source.outlook.length && "dashed: forecast, shaded: its interval"];
   return html(
     "section",
     { class: "panel wide" },
@@ -109,10 +109,10 @@ function numbers({ packet }) {
     ["Last alert", "mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
     ["First detection", "first_detection_mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
     ["Detections", "n_detections", (n) => `${whole(n)} of ${whole(packet.n_points)} exposures`],
-    ["Brightening", "rise_rate", (rate) => `${signed(rate, 2)} mag/d`],
+    ["Latest trend", "rise_rate", trend],
     ["g − r", "color", (colour) => signed(colour, 2)],
     ["Still rising at the last alert", "p_rising", percent],
-    ["Peak magnitude", "peak_mag_lo", (bright) => `${packet.peak_mag.toFixed(1)} (${bright.toFixed(1)}–${packet.peak_mag_hi.toFixed(1)})`],
+    ["Peak magnitude", "peak_mag_lo", (bright) => `${packet.peak_mag.toFixed(1)} (${magRange(bright, packet.peak_mag_hi)})`],
     ["Temperature", "temperature", () => kelvin("temperature")],
     ["Temperature at peak", "peak_temperature", () => kelvin("peak_temperature")],
     ["Redshift", "redshift", (z) => z.toFixed(4)],
@@ -122,8 +122,8 @@ function numbers({ packet }) {
     ["Its star score", "star_score", (score) => score.toFixed(2)],
     ["Real-bogus score", "real_bogus", (score) => score.toFixed(2)],
   ];
-  const row = ([words, name, text]) => packet[name] != null && html("tr", {}, html("th", { scope: "row" }, words), html("td", {}, text(packet[name])));
-  return html("table", { class: "numbers" }, rows.map(row));
+  const row = ([words, name, text]) => packet[name] != null && html("div", {}, html("dt", {}, words), html("dd", {}, text(packet[name])));
+  return html("section", { class: "panel across" }, html("h2", {}, "Measurements"), html("dl", {}, rows.map(row)));
 }
 
 function stamp(name, rows) {
@@ -153,7 +153,7 @@ function panels(source, drawings) {
     classed.length > 1 && panel("Class", "from alert to alert", plot("class-history", (element) => plots.classHistory(element, classed))),
     dated.length > 1 && panel("Peak date", "from alert to alert", plot("peak-history", (element) => plots.peakHistory(element, dated))),
     model && panel("Temperature", guess, plot("temperature", (element) => plots.temperature(element, source))),
-    panel("Measurements", null, numbers(source)),
+    numbers(source),
   );
 }
 

@@ -53,7 +53,7 @@ export function lightCurve(target, nightMjd) {
       ];
     }),
     near && svg("line", { x1: x(nightMjd), x2: x(nightMjd), y1: 0, y2: height, stroke: "var(--quiet)", "stroke-dasharray": "2 2" }),
-    points.mjd.map((mjd, k) => points.mag[k] < faint && marker(points.band[k], x(mjd), y(points.mag[k]), points.limit[k])),
+    points.mjd.map((mjd, k) => points.mag[k] > bright && points.mag[k] < faint && marker(points.band[k], x(mjd), y(points.mag[k]), points.limit[k])),
   );
 }
 

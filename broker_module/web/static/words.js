@@ -71,6 +71,9 @@ export function span(days) {
   return days < 365 ? `${days.toFixed(days < 10 ? 1 : 0)} d` : `${(days / 365.25).toFixed(1)} yr`;
 }
 
+/** Rounded outwards, so that a narrow interval never reads as none. */
+export const magRange = (bright, faint) => `${(Math.floor(bright * 10 + 1e-3) / 10).toFixed(1)}–${(Math.ceil(faint * 10 - 1e-3) / 10).toFixed(1)}`;
+export const trend = (rate) => `${rate > 0 ? "rising" : "fading"} ${Math.abs(rate).toFixed(2)} mag/d`;
 export const signed = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
 export const percent = (p) => (p > 0.995 ? ">99%" : p < 0.005 ? "<1%" : `${Math.round(100 * p)}%`);
 export const whole = (n) => Math.round(n).toLocaleString("en");
