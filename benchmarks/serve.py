@@ -40,7 +40,7 @@ RATE = 1100  # packets a second, Rubin's peak
 SITE = {"site": "pachon"}
 PAGE = {**SITE, "limit": 50, "pictures": True}  # as the browser asks
 LISTS = {
-    "the page as it opens": {**PAGE, "filter": ["rising", "young"]},
+    "the page as it opens": {**PAGE, "filter": ["rising:100", "young"]},
     "every source, next to peak": {**PAGE, "filter": "all"},
     "every source, brightest": {**PAGE, "filter": "all", "sort": "mag"},
     "cut by magnitude and Moon": {**PAGE, "filter": "all", "mag_limit": 22, "min_moon": 30},
@@ -168,6 +168,8 @@ def page(smoke: bool, n_sources: int) -> None:
         path, topic = Path(name) / "page.sqlite", kafka.topic()
         start = time.monotonic()
         with closing(Store(StoreOptions(path))) as store:
+            for pragma in ("journal_mode = OFF", "synchronous = OFF"):  # only while filling it
+                store.database.execute(f"PRAGMA {pragma}")
             for batch in in_batches(packets, n_sources, n_sources):
                 store.add(batch)
         print(

@@ -68,10 +68,10 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
 @click.option(
     "--filter",
     multiple=True,
-    default=["rising"],
     metavar="FILTER",
     help="rising[:DAYS], young[:DAYS], class:NAME[:P], tde-like, tides, module:function, "
-    "file.py:function or all. Repeat it for sources that pass any.  [default: rising]",
+    "file.py:function or all. Repeat it for sources that pass any.  "
+    "[default: rising, widened when you choose by class, peak or age]",
 )
 @_number("--max-age", "DAYS", "Leave out sources with no alert for this long.  [default: 4]")
 @click.option("--survey", multiple=True, metavar="NAME", help="Only sources seen by ztf, or lsst.")

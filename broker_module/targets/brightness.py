@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy, list_offsets
+from broker_module.forecast.outputs import OUTLOOK_DAYS
 
 BANDS = ("g", "r", "i")
-DAYS = np.array([0, 2, 4, 7, 10, 14, 21, 30])  # the forecast's own steps, so nothing is lost
+DAYS = OUTLOOK_DAYS.astype(int)  # the forecast's own steps, so nothing is lost
 MILLIMAG = np.dtype("u2")  # 0 where there is no forecast
 _STEP_OF_DAY = np.searchsorted(DAYS[1:-1], np.arange(DAYS[-1] + 1), "right")
 _BLUE_TO_RED = "ubgcvwroizy"

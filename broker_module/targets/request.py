@@ -5,7 +5,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Any, Literal, Optional, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from broker_module.errors import InputError
 from broker_module.targets import dates
@@ -15,6 +15,7 @@ ClassName = Literal["ia", "ii", "ibc", "slsn", "tde", "agn", "star"]
 Ranking = Literal["peak", "nearest", "young", "mag", "hours", "latest", ClassName]
 CLASSES: tuple[str, ...] = get_args(ClassName)
 STALE_DAYS = 4.0
+BEFORE_PEAK = ("rising:100", "young")
 
 
 def _option(default: Any, description: str, **bounds: Any) -> Any:
@@ -36,7 +37,11 @@ class Request(BaseModel):
     max_airmass: float = _option(2.0, "Count the hours below this airmass", gt=1, le=10)
     twilight: float = _option(18.0, "Dark begins with the Sun this many degrees down", ge=0, le=18)
 
-    filter: list[str] = _option(["rising"], "Sources that pass any of these filters, or `all`")
+    filter: list[str] = _option(
+        [],
+        "Sources that pass any of these filters, or `all`. By default `rising`; but `all` when "
+        "choosing by class or peak, and `rising:100` or `young` when choosing by age",
+    )
     max_age: Optional[float] = _option(None, "Days since the last alert, at most", ge=0)
     survey: list[str] = _option([], "Sources that any of these surveys has seen")
     classes: list[ClassName] = _option([], "Sources likely to be of one of these classes")
@@ -55,7 +60,20 @@ class Request(BaseModel):
         "hours: longest observable; latest: newest alert; or a class, likeliest first",
     )
 
-    @field_validator("filter", "survey", "classes", mode="before")
+    @model_validator(mode="after")
+    def _default_filter(self) -> "Request":
+        """`rising` alone would hide most of what is asked for by class, peak or age."""
+        if self.filter:
+            return self
+        if self.classes or self.sort in CLASSES or (self.peak_from, self.peak_to) != (None, None):
+            self.filter = ["all"]
+        elif self.sort == "young" or self.younger_than is not None:
+            self.filter = list(BEFORE_PEAK)
+        else:
+            self.filter = ["rising"]
+        return self
+
+    @field_validator("filter", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -63,7 +81,7 @@ class Request(BaseModel):
     @field_validator("survey", "classes", mode="before")
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
-        words = [value] if isinstance(value, str) else value
+        words = cls._one_or_many(value)
         return [part.strip().lower() for word in words for part in str(word).split(",")]
 
     @field_validator("site")

@@ -116,7 +116,7 @@ class Selection:
             return -self._column(f"p_{sort}")
         keys: dict[str, Callable[[], np.ndarray]] = {
             "peak": self._urgency,
-            "nearest": lambda: abs(self._days_to_peak()),
+            "nearest": lambda: abs(self._days_to_peak()) + _TIER * self._is_variable(),
             "young": self._age,
             "mag": lambda: self._once(self._mag),
             "hours": lambda: -self._once(self._hours),
@@ -127,14 +127,19 @@ class Selection:
     def _urgency(self) -> np.ndarray:
         """Coming peaks, soonest first; sources with no forecast, brightest first; past peaks.
 
-        One with no forecast and no alert for a month is as good as past.
+        One with no forecast and no alert for a month is as good as past. Stars and AGN come last.
         """
         # A peak at any hour of the night that is planned is still to come.
         ahead = self._days_to_peak() + (0.5 if self._when.mjd != self._when.as_of else 0)
         silent = self._when.as_of - self._column("mjd")
         waiting = _TIER + np.fmin(self._column("mag"), 99).astype(float)
         unknown = np.where(silent > 30, 2 * _TIER + silent, waiting)
-        return np.where(np.isnan(ahead), unknown, np.where(ahead >= 0, ahead, 2 * _TIER - ahead))
+        dated = np.where(ahead >= 0, ahead, 2 * _TIER - ahead) + 3 * _TIER * self._is_variable()
+        return np.where(np.isnan(ahead), unknown, dated)
+
+    def _is_variable(self) -> np.ndarray:
+        """A star's or an AGN's peak date is nothing to plan by."""
+        return self._column("p_star") + self._column("p_agn") > 0.5
 
     def _age(self) -> np.ndarray:
         return self._when.mjd - self._column("first_detection_mjd")

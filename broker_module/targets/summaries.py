@@ -65,4 +65,8 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
 
 def bits(names: Iterable[str], known: Sequence[str]) -> int:
     """A bit for each of the names, at its position in `known`. Others are passed over."""
-    return sum(1 << known.index(name) for name in set(names) if name in known)
+    mask = 0
+    for name in names:
+        if name in known:
+            mask |= 1 << known.index(name)
+    return mask

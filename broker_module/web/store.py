@@ -26,7 +26,7 @@ from broker_module.packets.reading import DICT_ROWS, to_batch
 from broker_module.packets.schema import AVRO_TEXT
 from broker_module.targets import dates
 from broker_module.targets.latest import of_sources, sources_of
-from broker_module.targets.request import STALE_DAYS
+from broker_module.targets.request import BEFORE_PEAK, STALE_DAYS
 from broker_module.targets.summaries import MAX_FILTERS, SUMMARY, summarise
 from broker_module.version import __version__
 from broker_module.web.cutouts import Cutouts
@@ -48,7 +48,7 @@ class StoreOptions(NamedTuple):
     @property
     def filter_names(self) -> list[str]:
         """The filters that each packet is put through as it arrives."""
-        return list(dict.fromkeys([*filters.BUILT_IN, *self.filters]))
+        return list(dict.fromkeys([*BEFORE_PEAK, *filters.BUILT_IN, *self.filters]))
 
 
 @dataclass

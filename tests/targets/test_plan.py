@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import broker_module as rb
 from broker_module.cli import main
-from broker_module.targets import latest
+from broker_module.forecast import outputs
+from broker_module.targets import latest, request
 from broker_module.targets.nights import Night
 from broker_module.targets.planning import plan
 from broker_module.targets.sites import SITES
@@ -117,6 +118,23 @@ SKY = [
 )
 def test_cuts_and_orders(choices, expected):
     assert names(*SKY, **choices) == expected.split()
+
+
+def test_the_default_filter_does_not_hide_what_is_asked_for():
+    fresh = july("new", None, first_detection_mjd=JULY_4, rise_rate=0.5)
+    assert names(*SKY[:3], fresh, filter=None) == ["past", "ia"]
+    assert names(*SKY[:3], fresh, filter=None, classes="tde") == ["tde"]
+    assert names(*SKY[:3], fresh, filter=None, sort="young") == ["new", "ia", "past", "tde"]
+
+
+@pytest.mark.parametrize("sort", ["peak", "nearest"])
+def test_a_likely_stars_peak_does_not_rank_it(sort):
+    star = july("star", 2, **odds(star=0.4, agn=0.3, ia=0.3))
+    assert names(star, july("past", -20, **odds(ia=1.0)), sort=sort) == ["past", "star"]
+
+
+def test_every_class_can_be_asked_for():
+    assert request.CLASSES == outputs.CLASSES
 
 
 def test_a_past_night_is_planned_from_what_was_known_by_its_end():

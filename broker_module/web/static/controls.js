@@ -24,7 +24,7 @@ function setSite(site) {
 export function setUpControls(status) {
   const sites = [["", "No site"], ...Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1])), [OTHER_SITE, "Coordinates…"]];
   where.site.append(...sites.map(([key, name]) => new Option(name, key)));
-  const filters = new Set(["rising young", ...status.filters, "all"]);
+  const filters = new Set(["rising:100 young", ...status.filters, "all"]);
   cuts.filter.append(...[...filters].map((name) => new Option(FILTERS[name] ?? name, name)));
 
   const coordinates = byId("coordinates");

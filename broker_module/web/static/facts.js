@@ -3,7 +3,7 @@
 import { html } from "./dom.js";
 import { track } from "./sparks.js";
 import { address, changeShortlist, shortlist } from "./state.js";
-import { CLASSES, FLAGS, STATUSES, classColour, day, dayRange, letter, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
+import { CLASSES, FLAGS, STATUSES, classColour, day, dayRange, isVariable, letter, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
 
 const NEAR_THE_MOON = 30; // degrees
 const value = (strong, rest) => html("span", { class: "value" }, html("b", {}, strong), rest && ` ${rest}`);
@@ -60,6 +60,7 @@ export function peak(target, plan) {
   if (target.peak_mjd == null) {
     return [small("No forecast"), target.rise_rate != null && small(trend(target.rise_rate))];
   }
+  if (isVariable(target)) return small("None: likely variable");
   const days = Math.floor(target.peak_mjd) - Math.floor(plan.night_mjd); // as the calendar counts
   const when = days ? (days > 0 ? `in ${days} d` : `${-days} d ago`) : nightName(plan);
   const far = Math.abs(days) > 150;

@@ -30,7 +30,7 @@ const isShortlist = () => address().get("view") === "shortlist";
 
 function filterName() {
   const name = listQuery().getAll("filter").join(" ");
-  return /^(rising|young| )+$/.test(name) && FILTERS[name] ? FILTERS[name].toLowerCase() : `passing ${FILTERS[name] ?? name}`;
+  return /^(rising:100|young| )+$/.test(name) && FILTERS[name] ? FILTERS[name].toLowerCase() : `passing ${FILTERS[name] ?? name}`;
 }
 
 function query(limit) {

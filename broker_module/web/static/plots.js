@@ -1,7 +1,7 @@
 // A source's plots, drawn by Plotly, which is only loaded when the first is wanted.
 
 import { html } from "./dom.js";
-import { CLASSES, bandColour, bandName, bandShape, classColour, clock, iso, letter, nowMjd } from "./words.js";
+import { CLASSES, bandColour, bandName, bandShape, classColour, clock, isVariable, iso, letter, nowMjd } from "./words.js";
 
 const AB_ZERO_POINT = 31.4; // the magnitude of 1 nJy
 const MIN_SNR = 3; // below which a flux is drawn as a limit among magnitudes
@@ -45,7 +45,7 @@ function draw(element, traces, { xaxis, yaxis, ...layout }) {
       hoverlabel: { bgcolor: colour("--panel"), bordercolor: colour("--line"), font: { color: colour("--text") } },
       dragmode: touch ? false : "zoom",
       showlegend: false,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
       xaxis: { ...axis, type: "date", tickformatstops: DATE_TICKS, ...xaxis },
       yaxis: { ...axis, ...yaxis },
       ...layout,
@@ -132,7 +132,7 @@ export function lightCurve(element, source, { inMags, wholeHistory }) {
   const range = inMags ? [high + 0.6, low - 0.5] : [low - 0.08 * (high - low), high + 0.15 * (high - low)];
 
   const [shapes, annotations] = [[], []];
-  if (packet.peak_mjd != null) {
+  if (packet.peak_mjd != null && !isVariable(packet)) {
     shapes.push(shade(packet.peak_mjd_lo, packet.peak_mjd_hi, faded("--quiet", 0.12)), upright(packet.peak_mjd, "--quiet"));
     if (packet.peak_mjd > start && packet.peak_mjd < end) annotations.push(caption(packet.peak_mjd, "peak", 1));
   }

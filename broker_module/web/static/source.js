@@ -53,7 +53,7 @@ function summary(source) {
       fact(`Mag ${facts.nightName(source)}`, facts.brightness(target, source)),
       fact("Observable", facts.placing(target, source, false)),
     ),
-    html("div", { class: "quiet" }, remarks),
+    html("div", { class: "remarks quiet" }, remarks),
   ];
 }
 
@@ -81,7 +81,7 @@ function lightCurve(source, drawings) {
   return html(
     "section",
     { class: "panel wide" },
-    html("h2", {}, "Light curve", toggle(choices, "inMags", ["Magnitude", "Flux"], redraw), toggle(choices, "wholeHistory", ["All history", "This episode"], redraw)),
+    html("h2", {}, "Light curve", toggle(choices, "inMags", ["Mag", "Flux"], redraw), toggle(choices, "wholeHistory", ["All", "Episode"], redraw)),
     element,
     html("small", {}, key.filter(Boolean).join(" · "), ". Drag to zoom, double-click to return."),
   );
@@ -107,7 +107,7 @@ function numbers({ packet }) {
   const kelvin = (name) => `${whole(packet[name])}${packet[`${name}_err`] == null ? "" : ` ± ${whole(packet[`${name}_err`])}`} K`;
   const rows = [
     ["Last alert", "mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
-    ["First detection", "first_detection_mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
+    ["First detection", "first_detection_mjd", (mjd) => `${iso(mjd).slice(0, 10)}, MJD ${mjd.toFixed(2)}`],
     ["Detections", "n_detections", (n) => `${whole(n)} of ${whole(packet.n_points)} exposures`],
     ["Latest trend", "rise_rate", trend],
     ["g − r", "color", (colour) => signed(colour, 2)],

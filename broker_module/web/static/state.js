@@ -37,7 +37,8 @@ export function listQuery() {
     return kept;
   }
   for (const name of PAGE_ONLY) query.delete(name);
-  if (!query.has("filter")) for (const name of ["rising", "young"]) query.append("filter", name);
+  const usual = ["classes", "peak_from", "peak_to"].some((name) => query.has(name)) ? ["all"] : ["rising:100", "young"];
+  if (!query.has("filter")) for (const name of usual) query.append("filter", name);
   return query;
 }
 

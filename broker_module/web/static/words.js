@@ -5,12 +5,14 @@ const DAY = 86_400_000;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export const CLASSES = { ia: "SN Ia", ii: "SN II", ibc: "SN Ib/c", slsn: "SLSN", tde: "TDE", agn: "AGN", star: "Star" };
+export const isVariable = (target) => target.p_star + target.p_agn > 0.5;
 export const classColour = (name) => (name === "star" ? "--star-class" : `--${name}`);
 
 export const FILTERS = {
-  "rising young": "Rising or young",
-  rising: "Rising",
+  "rising:100 young": "Rising or young",
+  "rising:100": "Rising",
   young: "Young",
+  rising: "Near peak, rising",
   "tde-like": "TDE-like",
   tides: "4MOST TiDES",
   all: "Everything",
@@ -60,6 +62,7 @@ export function day(mjd, near = -Infinity) {
 }
 
 export function dayRange(start, end) {
+  if (end - start > 140) return `unsure by ${Math.round((end - start) / 30.4)} months`;
   const [first, last] = [day(start, start), day(end, start)];
   if (first === last) return first;
   return iso(start).slice(0, 7) === iso(end).slice(0, 7) ? `${parseInt(first)}–${last}` : `${first} – ${last}`;
@@ -73,7 +76,7 @@ export function span(days) {
 
 /** Rounded outwards, so that a narrow interval never reads as none. */
 export const magRange = (bright, faint) => `${(Math.floor(bright * 10 + 1e-3) / 10).toFixed(1)}–${(Math.ceil(faint * 10 - 1e-3) / 10).toFixed(1)}`;
-export const trend = (rate) => `${rate > 0 ? "rising" : "fading"} ${Math.abs(rate).toFixed(2)} mag/d`;
+export const trend = (rate) => (Math.abs(rate) < 0.005 ? "steady" : `${rate > 0 ? "rising" : "fading"} ${Math.abs(rate).toFixed(2)} mag/d`);
 export const signed = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
 export const percent = (p) => (p > 0.995 ? ">99%" : p < 0.005 ? "<1%" : `${Math.round(100 * p)}%`);
 export const whole = (n) => Math.round(n).toLocaleString("en");
