@@ -110,8 +110,9 @@ def _parted(nights: np.ndarray, last: int, first: int, scratch: Any) -> bool:
 @step
 def _was_rising(group: np.ndarray) -> bool:
     """Whether a group, which begins and ends with a detection, may have been rising at its end."""
-    top, end = brightest(group), group[-1].mjd
-    grew = end - group[0].mjd < BRIEF_DAYS or _growth(group, top) > STILL_RISING
+    top, start, end = brightest(group), group[0].mjd, group[-1].mjd
+    grew = end - start < BRIEF_DAYS or _growth(group, top) > STILL_RISING
+    grew |= end - start < PAUSE_DAYS and group[top].mjd > (start + end) / 2
     return grew and group[top].mjd > end - RECENT_DAYS
 
 

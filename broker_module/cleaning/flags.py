@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from broker_module.cleaning.episodes import HIGH, VALLEY
-from broker_module.cleaning.nights import NIGHT_DAYS, brightest, is_bright
+from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, in_other_bands, is_bright
 from broker_module.cleaning.observed import magnitude
 from broker_module.cleaning.steady import is_flat
 from broker_module.compiled import step
+from broker_module.photometry import BANDS, FORCED
 from broker_module.record import (
     FEW_DETECTIONS,
     LIKELY_BOGUS,
@@ -28,7 +29,9 @@ from broker_module.record import (
 FEWEST_DETECTIONS = 3  # for a fit
 ENOUGH_DETECTIONS = 7  # as many as the model has parameters
 MANY_NIGHTS = 10  # among more positive nights than this, one negative may be a bad image
-LONGEST_FLARE_DAYS = 500.0  # a source that stays near its peak for longer is active, not a flare
+
+# A source that stays near its peak for longer is active: sooner if it was never seen to be off.
+LONGEST_FLARE_DAYS, NEVER_OFF_DAYS = 730.0, 365.0
 
 ON_SOURCE_ARCSEC, ON_NUCLEUS_ARCSEC = 1.5, 0.6
 STAR_SCORE, UNKNOWN_STAR_SCORE = 0.75, 0.5  # Pan-STARRS scores the brightest stars "unknown"
@@ -36,6 +39,9 @@ BRIGHT_STAR_MAG = 16.0
 TEMPLATE_STAR_MAG = 17.5  # no galaxy's nucleus is brighter than this in Rubin's templates
 NUCLEUS_CONTRAST_MAG = 0.5  # by this much a nucleus outshines the transient
 BOGUS_SCORE = 0.5
+MISSING = 1 / 3  # no continuum is fainter than this in the bands on both sides of one
+_SYSTEMS = ["", *(name.split("_")[0] for name in BANDS), ""]  # BANDS lists each from blue to red
+_HAS_BOTH_SIDES = np.array([bluer == redder for bluer, redder in zip(_SYSTEMS, _SYSTEMS[2:])])
 
 # The survey's count of detections includes 3-sigma noise, so it must far exceed ours.
 OLD_DAYS, COUNT_FACTOR, COUNT_MARGIN = 100.0, 1.5, 15
@@ -64,10 +70,14 @@ def judge_history(nights: np.ndarray, first: int, stop: int, scratch: Any, recor
         record.flags |= MIXED_SIGN
     record.flags |= MULTIPLE_EPISODES * (n_earlier + n_later > 0)
     record.flags |= PREVIOUSLY_ACTIVE * (n_earlier + n_later >= 2)
-    if first >= 0 and _days_above(nights[first : last + 1], HIGH * peak) > LONGEST_FLARE_DAYS:
+    longest = NEVER_OFF_DAYS if np.isnan(record.last_limit_mjd) else LONGEST_FLARE_DAYS
+    if first >= 0 and _days_above(nights[first : last + 1], HIGH * peak) > longest:
         record.flags |= PREVIOUSLY_ACTIVE
     record.flags |= FEW_DETECTIONS * (n_exposures < ENOUGH_DETECTIONS)
     record.flags |= ONE_BAND * (first >= 0 and not several_bands)
+
+    if record.flags & ONE_BAND and _is_missing_either_side(nights[first : last + 1]):
+        record.flags |= LIKELY_BOGUS
 
     if n_negative > n_positive:
         record.status = NOT_TRANSIENT
@@ -92,6 +102,32 @@ def _days_above(episode: np.ndarray, level: float) -> float:
             n, end, previous = n + 1, previous, night.mjd
             start = night.mjd if n == 2 else start
     return end - start if n > 2 else 0.0
+
+
+@step
+def _is_missing_either_side(episode: np.ndarray) -> bool:
+    """Whether the next bluer and redder bands both lack the source: a flaw in one template."""
+    if len(episode) == 0 or episode[0].band >= len(BANDS) or not _HAS_BOTH_SIDES[episode[0].band]:
+        return False
+    n_bluer = n_redder = 0
+    for i, night in enumerate(episode):
+        side = night.band - np.int64(episode[0].band)
+        if abs(side) == 1 and night.kind == FORCED:
+            is_missing = ceiling(night) < MISSING * in_other_bands(episode, i)
+            n_bluer, n_redder = (
+                n_bluer + (is_missing and side < 0),
+                n_redder + (is_missing and side > 0),
+            )
+    return n_bluer > 0 and n_redder > 0
+
+
+@step
+def flag_distrusted(points: np.ndarray, record: Any) -> None:
+    """If the survey distrusts most detections of a source, the few that it passed are suspect."""
+    n_distrusted = 0
+    for point in points[: len(points) if record.n_rejected else 0]:
+        n_distrusted += point.distrusted & point.detected
+    record.flags |= LIKELY_BOGUS * (2 * n_distrusted > record.n_detections)
 
 
 @step

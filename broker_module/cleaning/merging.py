@@ -12,7 +12,7 @@ from broker_module.compiled import step
 from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT
 
 CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
-AGREE_SIGMA = 3.0  # if all lie this near their mean, none is looked for
+AGREE_SIGMA = 3.5  # if all lie this near their mean, none is looked for
 GROSS_FRACTION = 0.3  # two exposures must differ by this much of the brighter to be kept apart
 UNDETECTED_SNR = 2 * DETECTION_SNR  # the survey would not have missed a flux that is truly surer
 LARGEST_MJD, LARGEST_FLUX = 1e9, 1e30  # beyond these, squares and sums stop being finite
@@ -21,20 +21,21 @@ LARGEST_MJD, LARGEST_FLUX = 1e9, 1e30  # beyond these, squares and sums stop bei
 # times and fluxes count from the night's first measurement.
 NIGHT_SUMS = np.dtype(
     [
-        ("night", "i8"),  # where the band's latest night is among the nights
-        ("first", "i8"),  # where its first and latest measurements are among the exposures
-        ("last", "i8"),
-        ("count", "i8"),
-        ("n_forced", "i8"),
-        ("n_detected", "i8"),
-        ("n_limits", "i8"),
+        ("night", "u4"),  # where the band's latest night is among the nights
+        ("first", "u4"),  # where its first and latest measurements are among the exposures
+        ("last", "u4"),
+        ("count", "i4"),  # 0 until there is a second measurement
+        ("n_forced", "i4"),
+        ("n_detected", "i4"),
+        ("n_limits", "i4"),
         ("weight", "f8"),
         ("days", "f8"),
         ("flux", "f8"),
         ("squares", "f8"),
         ("at_least", "f8"),  # the range of fluxes that agrees with every measurement
         ("at_most", "f8"),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -80,51 +81,57 @@ def merge_nights(
     points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Any, record: Any
 ) -> int:
     """Fill `nights` and return how many there are. Count the exposures on the record."""
-    all_sums = scratch.night_sums
-    n = tonight = n_detections = n_rejected = 0
-    dawn, shared = -np.inf, False
-    for i in range(len(points) + 1):
-        valid = i < len(points) and is_valid(points[i], n_bands)
-        if i == len(points) or (valid and points[i].mjd >= dawn):
-            if shared:  # some band had several exposures
-                n = tonight + _close_night(
-                    points[:i], nights[tonight:], n - tonight, scratch, record
-                )
-            if i == len(points):
-                break
-            tonight, dawn, shared = n, points[i].mjd + NIGHT_DAYS, False
-        point = points[i]
-        if valid:
-            n_detections += is_detection(point)
-            record.latest_mjd = point.mjd
-        if not valid or point.distrusted:
+    n = start = 0
+    record.n_points = len(points)
+    while start < len(points):
+        stop, dawn = start + 1, points[start].mjd + NIGHT_DAYS
+        opens_night = is_valid(points[start], n_bands)
+        while opens_night and stop < len(points) and points[stop].mjd < dawn:
+            stop += 1
+        exposures, tonight, start = points[start:stop], nights[n:], stop
+        count = _sum_night(exposures, n_bands, tonight, scratch.night_sums, record)
+        if count < len(exposures):
+            count = _close_night(exposures, tonight, count, scratch, record)
+        n += count
+    return n
+
+
+@step(forceinline=True)
+def _sum_night(
+    exposures: np.ndarray, n_bands: int, nights: np.ndarray, all_sums: np.ndarray, record: Any
+) -> int:
+    """Start a night for each band, add further measurements to its sums, and count the bands."""
+    n = n_detections = n_rejected = 0
+    latest_mjd = record.latest_mjd
+    for i, point in enumerate(exposures):
+        if not is_valid(point, n_bands):
             n_rejected += 1
             continue
-
+        n_detections, latest_mjd = n_detections + is_detection(point), point.mjd
         sums = all_sums[point.band]
-        if not (tonight <= sums.night < n and nights[sums.night].band == point.band):
+        if point.distrusted:
+            n_rejected += 1
+        elif not (sums.night < n and nights[sums.night].band == point.band):
             _copy(point, _error(point), nights[n])
             sums.night, sums.first, sums.last, sums.count, sums.n_limits = n, i, i, 0, 0
             n += 1
-            continue
-        shared, night = True, nights[sums.night]
-        if point.kind == LIMIT:
-            sums.n_limits += 1
-            if night.kind == LIMIT and point.flux < night.flux:
-                _copy(point, point.flux_err, night)
-        elif night.kind == LIMIT:
-            _copy(point, _error(point), night)
-            sums.n_limits, sums.last = sums.n_limits + 1, i
-        elif _repeats(point, points[sums.last]):
+        elif point.kind == LIMIT or nights[sums.night].kind == LIMIT:
+            night, sums.n_limits = nights[sums.night], sums.n_limits + 1
+            # A measurement outranks a limit, and the deeper of two limits the other.
+            if point.kind != LIMIT or (night.kind == LIMIT and point.flux < night.flux):
+                _copy(point, _error(point), night)
+                sums.last = i
+        elif _repeats(point, exposures[sums.last]):
             n_rejected += 1
         else:
             if sums.count == 0:
                 _clear(sums)
-                _add(points[sums.last], night, sums)
-            _add(point, night, sums)
+                _add(exposures[sums.last], nights[sums.night], sums)
+            _add(point, nights[sums.night], sums)
             sums.last = i
-    record.n_points, record.n_detections = len(points), n_detections
+    record.n_detections += n_detections
     record.n_rejected += n_rejected
+    record.latest_mjd = latest_mjd
     return n
 
 
@@ -189,12 +196,14 @@ def _clip(exposures: np.ndarray, night: Any, sums: Any, scratch: Any) -> int:
     """Sum the night again without the exposures far from its median, and say how many those are."""
     places, fluxes = scratch.places, scratch.values
     n = 0
-    for i in range(len(exposures)):
-        point = exposures[i]
-        if point.band == night.band and point.kind != LIMIT and not point.distrusted:
-            places[n], fluxes[n] = i, point.flux
-            is_new = n == 0 or not _repeats(point, exposures[places[n - 1]])
-            n += is_new and is_valid(point, night.band + 1)
+    for i, point in enumerate(exposures):  # bands alternate at random, so do not branch on them
+        places[n] = i
+        n += (point.band == night.band) & (point.kind != LIMIT) & (not point.distrusted)
+    candidates, n = places[:n], 0
+    for i in candidates:
+        is_new = n == 0 or not _repeats(exposures[i], exposures[places[n - 1]])
+        places[n], fluxes[n] = i, exposures[i].flux
+        n += is_new and is_valid(exposures[i], night.band + 1)
     night.flux, scatter = centre_and_scatter(fluxes, n)
     scatter = max(scatter, REPEATABILITY * abs(night.flux))
     _clear(sums)

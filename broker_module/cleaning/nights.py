@@ -14,7 +14,6 @@ COMPANY_DAYS = 1.5  # nights this close show the source in the same state
 REACH_DAYS = 35.0  # nights further apart than this say nothing of each other
 REPEATABILITY = 0.03  # two good exposures of a bright source differ by this fraction
 MARGINAL_SNR = 3.0  # a detection whose repaired S/N is below this no longer counts as one
-MAX_BANDS = 256  # every number that a point's band can hold
 
 # One band's exposures of one night, merged. The fields of POINT keep their meaning.
 NIGHT = np.dtype(

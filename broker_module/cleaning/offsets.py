@@ -51,7 +51,11 @@ def remove_offsets(nights: np.ndarray, peak: int, scratch: Any) -> bool:
     stretches = scratch.stretches[: cut_stretches(nights, flare, scratch)]
     is_sustained = _is_sustained(nights, peak)
     came_and_went = is_sustained and _came_and_went(nights, peak, flare)
-    _mark_quiet(stretches, flare, LARGE if is_sustained else SLIGHT)
+    for stretch in stretches:  # the surer the flare, the noisier the rest may be
+        if stretch.measured:
+            most = LARGE if came_and_went or (is_sustained and stretch.steady) else SLIGHT
+            height = _height(flare, stretch)
+            stretch.quiet = stretch.scatter < most * height and stretch.level < LARGE * height
     if not _is_mostly_quiet(stretches, flare, came_and_went):
         return False
     first = 0
@@ -111,16 +115,9 @@ def _came_and_went(nights: np.ndarray, peak: int, flare: Flare) -> bool:
     return n_faint == 2 and flare.peak_mjd - flare.start_mjd < FADE_DAYS
 
 
-@step
-def _mark_quiet(stretches: np.ndarray, flare: Flare, most_noise: float) -> None:
-    """Find the stretches whose level, drift and noise are small beside the flare."""
-    for stretch in stretches:
-        if stretch.measured:
-            height = flare.flux - min(stretch.level, 0.0)
-            most_scatter = most_noise if stretch.steady else SLIGHT
-            stretch.quiet = (
-                stretch.scatter < most_scatter * height and stretch.level < LARGE * height
-            )
+@step(forceinline=True)
+def _height(flare: Flare, stretch: Any) -> float:
+    return flare.flux - min(stretch.level, 0.0)
 
 
 @step
@@ -135,7 +132,7 @@ def _is_mostly_quiet(stretches: np.ndarray, flare: Flare, came_and_went: bool) -
         new_template |= changed
         if not stretch.measured:
             continue
-        height, doubt = flare.flux - min(stretch.level, 0.0), OFFSET_SIGMA * stretch.level_err
+        height, doubt = _height(flare, stretch), OFFSET_SIGMA * stretch.level_err
         is_tail = stretch.part == AFTER and doubt < stretch.level < FADED * height
         largest_step = LARGE * height + doubt if came_and_went else max(SLIGHT * height, doubt)
         # An active nucleus that moves between seasons also drifts within them.

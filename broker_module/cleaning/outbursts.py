@@ -24,6 +24,7 @@ GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
 PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
 EARLIER_NIGHTS = 8  # the level before an outburst is the mean of this many nights in its band
 OUTBURST_FACTOR, OUTBURST_SIGMA = 2.0, 4.5  # an outburst stands so far above that level
+FLICKER, FLICKER_SIGMA = 0.05, 8.0  # under this fraction of the old peak, it must be this sure
 
 
 @step
@@ -61,10 +62,10 @@ def choose_episode(nights: np.ndarray, scratch: Any) -> tuple[int, int]:
     first, stop = latest_episode(nights, scratch), len(nights)
     if first <= 0 or brightest(nights[:first]) < 0:
         return first, stop
-    if _is_active(nights[first:]) and _is_outburst(nights, first, scratch):
-        return first, stop
     peak = confirmed_peak(nights, scratch)
     if peak < 0 or peak >= first:
+        return first, stop
+    if _is_active(nights[first:]) and _is_outburst(nights, first, nights[peak].flux, scratch):
         return first, stop
     stop = peak + _end_of_tail(nights[peak:])
     first = latest_episode(nights[:stop], scratch)
@@ -87,7 +88,7 @@ def _is_active(episode: np.ndarray) -> bool:
 
 
 @step
-def _is_outburst(nights: np.ndarray, first: int, scratch: Any) -> bool:
+def _is_outburst(nights: np.ndarray, first: int, old_peak: float, scratch: Any) -> bool:
     """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
     top = nights[first + brightest(nights[first:])]
     n, total = 0, 0.0
@@ -98,8 +99,10 @@ def _is_outburst(nights: np.ndarray, first: int, scratch: Any) -> bool:
         if night.band == top.band and not night.rejected:
             n, total = n + 1, total + (0.0 if night.kind == LIMIT else night.flux)
     level = total / max(n, 1)
-    stands_out = top.flux > max(OUTBURST_FACTOR * level, level + OUTBURST_SIGMA * top.flux_err)
-    return (stands_out or total == 0) and not is_flat(nights[first:], scratch)
+    sigmas = FLICKER_SIGMA if top.flux < FLICKER * old_peak else OUTBURST_SIGMA
+    stands_out = top.flux > max(OUTBURST_FACTOR * level, level + sigmas * top.flux_err)
+    stands_out |= total == 0 or floor(top) > old_peak  # it came out of limits, or sets a record
+    return stands_out and not is_flat(nights[first:], scratch)
 
 
 @step

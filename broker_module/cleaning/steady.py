@@ -13,12 +13,12 @@ from broker_module.photometry import LIMIT
 FLAT_DAYS = 24.0  # a shorter flat stretch may be the top of a peak
 PLATEAU_DAYS = 180.0  # no transient holds its level for longer
 FEWEST_NIGHTS, FEWEST_EXPOSURES = 5, 10
-LEAST_SNR = 18.0  # of all the nights together: a fainter source could hide a peak in its noise
+LEAST_SNR = 6.0  # nearer the detection limit every source looks flat, as only high points are seen
 
-# A trend must be this many errors from none. One that a transient would show, a fall or a crest, is
-# believed sooner than a rise, for which somebody would point a telescope.
-TRANSIENT_SIGMA, OTHER_SIGMA, COLOR_SIGMA = 2.2, 2.8, 4.0
+# A trend must be this many errors from none. Transients rise, fall and crest, and seldom sag.
+TREND_SIGMA, OTHER_SIGMA, COLOR_SIGMA = 2.2, 2.8, 4.0
 WIDEST_VARIANCE = 2.0  # about the trend, in units of the stated errors'
+HOPELESS_CHI2 = 10.0  # a night, about a band's mean so far: the rest need not be looked at
 # For each night outside the detections on which the source should have been seen, add about -2 ln
 # of the chance of missing it: MISS_SCALE * (sigmas above the limit + MISS_SHIFT)^2.
 MISS_SCALE, MISS_SHIFT, MOST_MISSED = 0.8, 1.3, 8.0
@@ -34,20 +34,24 @@ TREND_SUMS = np.dtype(
 def is_flat(nights: np.ndarray, scratch: Any) -> bool:
     """Whether the nights show one level in each band, with no slope or bend beyond their noise."""
     all_sums, bands = scratch.trend_sums, scratch.band_places
-    first, last, n_detected, n_exposures = np.inf, -np.inf, 0, 0
+    if len(nights) < FEWEST_NIGHTS:
+        return False
     for night in nights:
         all_sums[night.band].count = 0
+    first, last, middle = np.inf, -np.inf, (nights[0].mjd + nights[-1].mjd) / 2
+    n_bands = n_detected = n_exposures = 0
+    for night in nights:
         n_exposures += night.count * (night.kind != LIMIT)
-        if night.detected and not night.rejected:
-            first, last, n_detected = min(first, night.mjd), night.mjd, n_detected + 1
+        if night.kind != LIMIT and not night.rejected:
+            sums, bands[n_bands] = all_sums[night.band], night.band
+            n_bands += sums.count == 0
+            _add(night, night.mjd - middle, sums)
+            if sums.weight * (sums.f2 - HOPELESS_CHI2 * (sums.count + 2)) > sums.f**2:
+                return False
+            if night.detected:
+                first, last, n_detected = min(first, night.mjd), night.mjd, n_detected + 1
     if n_detected < FEWEST_NIGHTS or n_exposures < FEWEST_EXPOSURES or last - first < FLAT_DAYS:
         return False
-    n_bands = 0
-    for night in nights:
-        if night.kind != LIMIT and not night.rejected:
-            bands[n_bands] = night.band
-            n_bands += all_sums[night.band].count == 0
-            _add(night, night.mjd - (first + last) / 2, all_sums[night.band])
     if not _has_no_trend(all_sums, bands[:n_bands], last - first > PLATEAU_DAYS):
         return False
 
@@ -108,9 +112,10 @@ def _has_no_trend(all_sums: np.ndarray, bands: np.ndarray, is_long: bool) -> boo
     color = (own_slopes - slope**2 / slope_weight) / variance
     slope, bend = slope / np.sqrt(slope_weight * variance), bend / np.sqrt(bend_weight * variance)
     return (
-        (signal > LEAST_SNR**2 * variance)
+        (signal > LEAST_SNR**2 * variance * (freedom + len(bands)))
         & (variance < WIDEST_VARIANCE)
-        & (min(slope, 0.0) ** 2 + min(bend, 0.0) ** 2 < TRANSIENT_SIGMA**2)
-        & (max(slope, bend) < OTHER_SIGMA)
+        & (min(slope, 0.0) ** 2 + min(bend, 0.0) ** 2 < TREND_SIGMA**2)
+        & (slope < TREND_SIGMA)
+        & (bend < OTHER_SIGMA)
         & (color < n_slopes + COLOR_SIGMA * np.sqrt(2 * (n_slopes - 1)))
     )
