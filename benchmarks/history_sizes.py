@@ -81,6 +81,11 @@ def main(postgres: bool, smoke: bool) -> None:
             first = range(first_visit, first_visit + 1)
             sizes = cost(new_location(), pattern, np.arange(100_000 // scale), first)
             row(f"{name}, an object's first", *(f"{size:,.0f}" for size in sizes))
+            # Among many objects, no two alerts share a page. Visit 40 begins a new day.
+            location, numbers = new_location(), np.arange(100_000 // scale)
+            cost(location, pattern, numbers, range(39, 40))
+            written = cost(location, pattern, numbers, range(40, 41)).written
+            row(f"{name}, a later one in a large history", "", f"{written:,.0f}")
             location, numbers = new_location(), np.arange(5000 // scale)
             cost(location, pattern, numbers, first)
             sizes = cost(location, pattern, numbers, range(first.stop, first.stop + 100))

@@ -2,6 +2,10 @@
 
 Of two reports, the one of the better kind stands, then the one from the later alert, then the one
 with the higher source id. The marks "detected", "withdrawn" and "distrusted" stick.
+
+A report that only repeats what stands is not stored. Order of arrival can therefore matter in one
+case: a survey returns to an earlier value, and the alert in between comes last. Its value then
+stands until an alert next repeats the other.
 """
 
 from __future__ import annotations
