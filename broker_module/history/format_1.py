@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, SURVEYS, offsets_of
+from broker_module.alerts.conversion import GREATEST_FLUX, LEAST_ERROR
 from broker_module.history import journal
 from broker_module.history.database import PLACES, Database, Row, Table
 from broker_module.history.expiry import UNIX_EPOCH_MJD
@@ -80,7 +81,8 @@ def copy_objects(rows: Sequence[Row], database: Database) -> None:
 
 def _is_sound(points: np.ndarray) -> np.ndarray:
     """Format 1 has no checksums, so damage shows only as impossible values."""
-    sound = np.isfinite(points["flux"]) & np.isfinite(points["flux_err"]) & (points["flux_err"] > 0)
+    sound = abs(points["flux"]) < GREATEST_FLUX
+    sound &= (points["flux_err"] > LEAST_ERROR) & (points["flux_err"] < GREATEST_FLUX)
     for field in ("mjd", "first_reported"):
         sound &= (points[field] > FIRST_MJD) & (points[field] < LAST_MJD)
     counts = {"survey": len(SURVEYS), "band": len(BANDS), "kind": len(KINDS)}

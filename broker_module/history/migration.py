@@ -51,17 +51,36 @@ def format_of(database: Database) -> int | None:
 def prepare(database: Database, progress: Progress | None) -> None:
     """Return once the database holds a whole history of today's format."""
     with database.transaction(write=False):
-        if format_of(database) == FORMAT_VERSION and not database.has_table(WAITING.name):
+        version = format_of(database)
+        if version == FORMAT_VERSION and not database.has_table(WAITING.name):
             return
+    while True:
+        try:
+            total = _set_up(database)
+            break
+        except StoreBusy:
+            if version is None:
+                raise
+            log.warning(
+                "Waiting for another process, to upgrade the history in %s.", database.where
+            )
+            if progress:
+                progress(0, 0)
+    if total is not None:
+        _upgrade(database, total, progress)
+
+
+def _set_up(database: Database) -> int | None:
+    """Make today's tables if nobody has, and count the objects to upgrade; None if all is done."""
     with database.transaction():
         database.lock_format()
         version = format_of(database)
         if version != FORMAT_VERSION:
             _create_tables(database, version)
         if not database.has_table(WAITING.name):
-            return
+            return None
         [(total,)] = database.execute(f"SELECT COUNT(*) FROM {WAITING.name}")
-    _upgrade(database, total, progress)
+        return total
 
 
 def _create_tables(database: Database, version: int | None) -> None:

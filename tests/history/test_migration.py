@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Barrier
 from typing import Callable, NamedTuple
@@ -15,7 +15,7 @@ from typing import Callable, NamedTuple
 import pytest
 
 from broker_module.alerts.decoder import Decoder
-from broker_module.history import migration
+from broker_module.history import migration, sqlite
 from broker_module.history.merge import DETECTED, WITHDRAWN
 from broker_module.history.reading import read_history
 from broker_module.history.store import StoreUnavailable, connect, open_store
@@ -145,6 +145,17 @@ def test_workers_that_start_together_each_wait_for_the_whole_upgrade(old, monkey
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(start, range(3)))
+
+
+def test_a_worker_waits_for_as_long_as_another_holds_the_lock(old, monkeypatch):
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("broker_module.history.postgres._BEGIN", "SET LOCAL lock_timeout = '50ms'")
+    location = old.copy()
+    with closing(connect(location)) as other, ExitStack() as held:
+        held.enter_context(other.transaction())
+        other.lock_format()
+        open_store(location, progress=lambda *_: held.close()).close()
+    assert_whole(location, old)
 
 
 def test_reading_leaves_format_1_as_it_is(old):
