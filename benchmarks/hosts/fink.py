@@ -11,7 +11,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from benchmarks.hosts import comparison
-from broker_module.alerts.surveys import KNOWN
+from broker_module.alerts.fink import FINK
 from broker_module.brokers.fink import inputs, science
 from broker_module.brokers.fink.arrow_frame import arrow_frame
 from tests.hosts.spark import local_spark
@@ -33,7 +33,7 @@ def measure(spark, path, survey, copies):
     many = alerts.withColumn("copy", sql.explode(sql.sequence(sql.lit(1), sql.lit(copies))))
     many.coalesce(1).write.parquet(str(path.with_suffix(".parquet")))
     many = spark.read.parquet(str(path.with_suffix(".parquet")))
-    selected, result = inputs.select(many, KNOWN[survey]), from_arrow_schema(science.SCHEMA)
+    selected, result = inputs.select(many, FINK[survey]), from_arrow_schema(science.SCHEMA)
 
     def nothing(frame: pd.DataFrame) -> pd.DataFrame:
         blanks = {field.name: pa.nulls(len(frame), field.type) for field in science.SCHEMA}
@@ -45,7 +45,7 @@ def measure(spark, path, survey, copies):
         return pd.Series(np.full(len(frame), (time.perf_counter() - start) / len(frame)))
 
     def peer(frame: pd.DataFrame) -> pd.DataFrame:
-        values, seconds = comparison.peer_fits(inputs.to_alerts(frame, KNOWN[survey]))
+        values, seconds = comparison.peer_fits(inputs.to_alerts(frame, FINK[survey]))
         return pd.DataFrame({"values": list(values), "seconds": seconds})
 
     host = job(many, sql.pandas_udf(nothing, result)(selected))

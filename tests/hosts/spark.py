@@ -4,14 +4,16 @@ import os
 import sys
 from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from tests.maven import artifact
 
+RELEASE = {"3.4": "3.4.1", "3.5": "3.5.1"}[pyspark.__version__[:3]]  # each serves its whole series
 CONNECTORS = (
-    "org.apache.spark:spark-avro_2.12:3.4.1",
-    "org.apache.spark:spark-sql-kafka-0-10_2.12:3.4.1",
-    "org.apache.spark:spark-token-provider-kafka-0-10_2.12:3.4.1",
+    f"org.apache.spark:spark-avro_2.12:{RELEASE}",
+    f"org.apache.spark:spark-sql-kafka-0-10_2.12:{RELEASE}",
+    f"org.apache.spark:spark-token-provider-kafka-0-10_2.12:{RELEASE}",
     "org.apache.kafka:kafka-clients:3.3.2",
     "org.apache.commons:commons-pool2:2.11.1",
 )

@@ -1,19 +1,18 @@
 """What the worker publishes, read by each framing's own client from a local Kafka."""
 
 import io
-import uuid
 
 import fastavro
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from fink_client.consumer import AlertConsumer
 from fink_client.handlers import display_alerts_as_table
 from hop import Stream
 from hop.io import StartPosition
 from hop.models import AvroBlob
 
+from tests.hosts.fink_client import fink_consumer
 from tests.hosts.reference import (
     differences,
     first_packets,
@@ -78,13 +77,6 @@ def test_confluents_deserializer_with_apicurio(kafka, publish, alerts, registry_
     records = [deserialize(message.value(), context) for message in kafka.read(topic)]
     assert_read(records, alerts, full)
     assert any(subject.startswith(topic) for subject in registry.get_subjects())
-
-
-def fink_consumer(kafka, topic, survey):
-    # Given a key that is not a schema, the client would download one.
-    assert all(message.key().startswith(b'{"') for message in kafka.read(topic))
-    config = {"bootstrap.servers": kafka.servers, "group.id": uuid.uuid4().hex}
-    return AlertConsumer([topic], config, survey)
 
 
 def test_fink_client_reads_packets(kafka, publish, alerts):

@@ -1,25 +1,31 @@
 """The Fink adapters on real Spark, with fink-utils and fink-filters."""
 
+import io
 import json
 import os
 import runpy
 import sys
 from collections import Counter
-from datetime import timezone
+from datetime import datetime
+from functools import reduce
 
+import fastavro
 import numba
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from fink_filters.rubin.utils import apply_block
+from fink_utils.spark import schema_converter
 from fink_utils.spark.utils import apply_user_defined_filter, return_flatten_names
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.avro.functions import from_avro
+from pyspark.sql.avro.functions import from_avro, to_avro
 
 from broker_module import InputError, filters
 from broker_module.alerts.decoder import Decoder
 from broker_module.brokers.fink import rubin, ztf
 from broker_module.packets.reading import to_batch
+from broker_module.pipeline import Pipeline
 from tests.hosts.reference import (
     CHECKOUT,
     differences,
@@ -42,7 +48,8 @@ SUPERNOVA = "ztf_alerts/sequence_ZTF21abiuvdk"
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory, data):
     # The first use on a machine compiles; here, that is the driver's.
-    first_packets(messages_in(data / TDE)[:1] + messages_in(data / HOSTLESS)[:1])
+    samples = messages_in(data / TDE)[:1] + messages_in(data / HOSTLESS)[:1]
+    Pipeline(None).process(Decoder().decode(samples).alerts)
     session = local_spark(tmp_path_factory.mktemp("spark"))
     yield session
     session.stop()
@@ -59,10 +66,12 @@ def enriched(alerts, model=None):
 
 def results(table):
     found = [row.rainbow.asDict(recursive=True) for row in table.select("rainbow").collect()]
-    for result in found:  # Spark gives local times without a zone
-        if result["observed_at"]:
-            result["observed_at"] = result["observed_at"].astimezone(timezone.utc)
-    return found
+    return [with_time(result) for result in found]
+
+
+def with_time(result):
+    text = result["observed_at"]
+    return {**result, "observed_at": text and datetime.strptime(text, "%Y-%m-%dT%H:%M:%S.%f%z")}
 
 
 def assert_same(found, expected):
@@ -249,6 +258,76 @@ def test_a_structured_stream_from_kafka_matches_the_worker(spark, data, kafka, t
     assert_same(found, worker_packets(kafka, tmp_path, messages))
 
 
+def test_private_rows_reach_only_their_own_programme(spark, data):
+    alert = load(spark, data / ZTF_4_02).orderBy(sql.desc(sql.size("prv_candidates"))).limit(1)
+    alert = alert.select("objectId", "candid", "candidate", "prv_candidates", "fp_hists").cache()
+    cut = alert.first().candidate.jd - 10
+
+    def variant(own, earlier):
+        """With the rows from before the cut given to a programme, or else removed."""
+
+        def relabel(row):
+            return row.withField("programid", sql.when(row.jd < cut, earlier).otherwise(1))
+
+        columns = {"candidate": sql.col("candidate").withField("programid", sql.lit(own))}
+        for name in ("prv_candidates", "fp_hists"):
+            recent = sql.filter(name, lambda row: row.jd >= cut)
+            columns[name] = sql.transform(name, relabel) if earlier else recent
+        return alert.withColumns(columns)
+
+    cases = [(1, 1), (1, None), (1, 2), (3, 2), (2, 2)]
+    table = reduce(DataFrame.unionByName, (variant(*case) for case in cases))
+    whole, recent, public, other, own = results(enriched(table.coalesce(1)))
+    assert recent["n_points"] < whole["n_points"]
+    assert not differences(public, recent)
+    assert differences(other, recent) == differences(own, whole) == {"public": (False, True)}
+
+
+def test_neither_an_earlier_result_nor_a_known_class_moves_the_forecast(spark, data):
+    first = enriched(load(spark, data / TDE).drop("tns", "cdsxmatch"))
+    told = first.withColumns({"tns": sql.lit("(TNS) SN Ia"), "cdsxmatch": sql.lit("Unknown")})
+    for before, after in zip(results(first), results(enriched(told))):
+        assert (before["known_class"], after["known_class"]) == (None, "SN Ia")
+        assert not differences(after, before, ignore=["known_class"])
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["straight", "stored"])
+@pytest.mark.parametrize(("survey", "path"), [("ztf", TDE), ("lsst", HOSTLESS)])
+def test_finks_subscribers_can_decode_its_topics(
+    spark, data, kafka, tmp_path, survey, path, stored
+):
+    """The steps of Fink's distribution, which takes every column of its science database."""
+    own = ["objectId", "candid", "candidate"] if survey == "ztf" else ["diaSourceId", "diaSource"]
+    table = enriched(load(spark, data / path)).select(*own, "rainbow")
+    cnames = [*own[:-1], f"struct({own[-1]}.*) as {own[-1]}", "rainbow"]
+    if stored:  # Parquet makes every struct nullable
+        table.write.parquet(str(tmp_path / "science"))
+        table = spark.read.parquet(str(tmp_path / "science"))
+        cnames = run_examples("fink.md", alerts=load(spark, data / TDE), cnames=cnames)["cnames"]
+    table = table.selectExpr(cnames)
+    topic, key = kafka.topic(), sql.lit(schema_converter.to_avro(table.schema))
+    messages = table.select(key.alias("key"), to_avro(sql.struct(table.columns)).alias("value"))
+    where = {"kafka.bootstrap.servers": kafka.servers, "topic": topic}
+    messages.write.format("kafka").options(**where).save()
+
+    expected = first_packets(messages_in(data / path))
+    found = [with_time(alert["rainbow"]) for alert in subscribe(kafka, topic, survey, expected)]
+    assert_same(found, expected)
+    assert any(result["band_peaks"] for result in found)
+
+
+def subscribe(kafka, topic, survey, expected):
+    if sys.version_info < (3, 10):  # fink-client cannot be installed here: its one step, then
+        return [
+            fastavro.schemaless_reader(io.BytesIO(message.value()), json.loads(message.key()))
+            for message in kafka.read(topic)
+        ]
+    from tests.hosts.fink_client import fink_consumer
+
+    with fink_consumer(kafka, topic, survey) as consumer:
+        return [consumer.poll(120)[1] for _ in expected]
+
+
 @pytest.mark.parametrize("survey", MODULES)
 def test_the_archive_example(spark, data, tmp_path, survey):
     reprocess = runpy.run_path(str(CHECKOUT / "examples/reprocess_archive.py"))["reprocess"]
@@ -262,6 +341,6 @@ def test_the_archive_example(spark, data, tmp_path, survey):
 
 
 def test_the_manuals_examples(spark, data):
-    names = run_examples("fink.md", alerts=load(spark, data / SUPERNOVA))
+    names = run_examples("fink.md", alerts=load(spark, data / SUPERNOVA), cnames=["rainbow"])
     assert names["rising"].count() > 0
     assert 0 < names["targets"].count() < names["alerts"].count()

@@ -46,6 +46,10 @@ class _Column(ExtensionArray):
         found = self._values[item]
         return _Column(found) if isinstance(item, slice) else found.as_py()
 
+    def map(self, *_: Any, **__: Any) -> _Column:
+        """Spark 3.5 maps every list to a form that Arrow can read. These need none of that."""
+        return self
+
     def isna(self) -> np.ndarray:
         return self._values.is_null().to_numpy(zero_copy_only=False)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.types import ArrayType, DataType, StructType
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from broker_module.alerts.batch import Alerts
 from broker_module.alerts.columns import from_columns
@@ -19,7 +19,7 @@ def select(alerts: DataFrame, survey: Survey) -> Column:
 
     A history becomes an array for each field, and its length under the history's own name.
     """
-    types = _leaf_types(alerts.schema)
+    types = _leaf_types(alerts.schema, survey)
     if absent := [mark for mark in survey.marks if mark not in types]:
         raise InputError(f"these are not {survey.name} alerts: they lack {', '.join(absent)}")
     columns = {}
@@ -44,7 +44,7 @@ def to_alerts(selected: pd.DataFrame, survey: Survey) -> Alerts:
     for path, values in columns.items():
         if path.partition(".")[0] in counts:
             columns[path] = np.concatenate(values)
-    return from_columns(survey.name, columns, counts)
+    return from_columns(survey, columns, counts)
 
 
 def _exact(column: Column) -> Column:
@@ -52,12 +52,15 @@ def _exact(column: Column) -> Column:
     return sql.coalesce(column.cast("long"), sql.lit(0).cast("long"))
 
 
-def _leaf_types(schema: StructType) -> dict[str, DataType]:
+def _leaf_types(schema: StructType, survey: Survey) -> dict[str, DataType]:
     types = {}
     for field in schema:
         outer = types[field.name] = field.dataType
         if isinstance(outer, StructType):
             types |= {f"{field.name}.{child.name}": child.dataType for child in outer}
+        elif isinstance(outer, MapType):  # Spark reads `a.b` as the value under the key b
+            keyed = (path for path in survey.head if path.startswith(f"{field.name}."))
+            types |= dict.fromkeys(keyed, outer.valueType)
         elif isinstance(outer, ArrayType) and isinstance(outer.elementType, StructType):
             for child in outer.elementType:
                 types[f"{field.name}.{child.name}"] = ArrayType(child.dataType)

@@ -1,11 +1,11 @@
-"""The science module and the filter for Fink's Rubin broker."""
+"""The science module and the filters for Fink's Rubin broker."""
 
 from __future__ import annotations
 
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 
-from broker_module.brokers.fink.science import passes, rainbow_column
+from broker_module.brokers.fink.science import class_filter, passes, rainbow_column
 
 DESCRIPTION = "Selects transients whose peak, by a Rainbow fit, is due within ten days."
 HBASE_SUPPORT = True
@@ -19,3 +19,10 @@ def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
 def rainbow_rising(rainbow: pd.DataFrame) -> pd.Series:
     """Transients whose peak is due within ten days. Fink wraps its Rubin filters itself."""
     return passes(rainbow, "rising")
+
+
+rainbow_ia = class_filter("ia")
+rainbow_ii = class_filter("ii")
+rainbow_ibc = class_filter("ibc")
+rainbow_slsn = class_filter("slsn")
+rainbow_tde = class_filter("tde")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Callable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.functions import pandas_udf, when
+from pyspark.sql.functions import coalesce, lit, pandas_udf, struct
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from broker_module import filters
-from broker_module.alerts.surveys import KNOWN
+from broker_module.alerts.fink import FINK
 from broker_module.brokers.fink import inputs
 from broker_module.brokers.fink.arrow_frame import arrow_frame
 from broker_module.field_types import TIME
@@ -23,9 +25,9 @@ from broker_module.pipeline import Pipeline
 # filters that it has. The alert holds these, and the photometry, already.
 LEFT_OUT = ("ra", "dec", "band", "photometry")
 
-_SPARK_TIME = pa.timestamp("us", "UTC")
+# Times are text: for a timestamp, Fink would send its subscribers a schema that is not Avro.
 SCHEMA = pa.schema(
-    pa.field(field.name, _SPARK_TIME if field.type == TIME else field.type)
+    pa.field(field.name, pa.string() if field.type == TIME else field.type)
     for field in ARROW_SCHEMA
     if field.name not in LEFT_OUT
 )
@@ -44,30 +46,48 @@ def rainbow_column(alerts: DataFrame, survey: str, model: str | None) -> Column:
     def rainbow(selected: pd.DataFrame) -> pd.DataFrame:
         return fit_frame(selected, survey, model)
 
-    results = pandas_udf(rainbow, from_arrow_schema(SCHEMA))(inputs.select(alerts, KNOWN[survey]))
-    # Never null, and evaluated once. Without this step Spark would chain a later UDF straight on,
+    fields = from_arrow_schema(SCHEMA)
+    results = pandas_udf(rainbow, fields)(inputs.select(alerts, FINK[survey]))
+    # The blank is never used. It tells Spark that the struct cannot be null, as Fink's schema for
+    # subscribers will claim. And without a step here Spark would chain a later UDF straight on,
     # handing it our Arrow columns where it expects pandas's own.
-    return when(results.isNotNull(), results)
+    blank = struct(*(lit(None).cast(field.dataType).alias(field.name) for field in fields))
+    return coalesce(results, blank)
 
 
 def fit_frame(selected: pd.DataFrame, survey: str, model: str | None) -> pd.DataFrame:
     """The results for the rows of `inputs.select`."""
     pipeline = _pipeline(model)
     batches = [
-        pipeline.process(inputs.to_alerts(selected.iloc[start : start + _SLICE], KNOWN[survey]))
+        pipeline.process(inputs.to_alerts(selected.iloc[start : start + _SLICE], FINK[survey]))
         for start in range(0, len(selected), _SLICE)
     ]
     packets = pa.Table.from_batches(batches, ARROW_SCHEMA)
     columns = [packets[name] for name in SCHEMA.names]
-    columns = [column.cast(_SPARK_TIME) if column.type == TIME else column for column in columns]
+    columns = [_as_text(column) if column.type == TIME else column for column in columns]
     return arrow_frame(pa.Table.from_arrays(columns, SCHEMA.names))
 
 
+def _as_text(times: pa.ChunkedArray) -> pa.Array:
+    """Such as 2026-03-01T04:05:06.789Z."""
+    values = times.to_numpy()
+    return pa.array(np.datetime_as_string(values, timezone="UTC"), pa.string(), np.isnat(values))
+
+
 def passes(rainbow: pd.DataFrame, name: str) -> pd.Series:
-    """Which rows of the `rainbow` struct pass a built-in filter, such as "rising:5" or "young"."""
+    """Which rows of the `rainbow` struct pass a built-in filter, such as "class:tde:0.8"."""
     packets = pa.RecordBatch.from_pandas(rainbow, _READ_BY_FILTERS, preserve_index=False)
     mask, _ = filters.load(name)(packets)
     return pd.Series(mask, rainbow.index)
+
+
+def class_filter(name: str) -> Callable[[pd.DataFrame], pd.Series]:
+    """The Fink filter for sources that are more likely than not of a class, such as "tde"."""
+
+    def rainbow_class(rainbow: pd.DataFrame) -> pd.Series:
+        return passes(rainbow, f"class:{name}:0.5")
+
+    return rainbow_class
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The science module and the filter for Fink's ZTF broker."""
+"""The science module and the filters for Fink's ZTF broker."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.functions import pandas_udf
 from pyspark.sql.types import BooleanType
 
-from broker_module.brokers.fink.science import passes, rainbow_column
+from broker_module.brokers.fink.science import class_filter, passes, rainbow_column
 
 
 def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
@@ -19,3 +19,10 @@ def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
 def rainbow_rising(rainbow: pd.DataFrame) -> pd.Series:
     """Transients whose peak is due within ten days."""
     return passes(rainbow, "rising")
+
+
+rainbow_ia = pandas_udf(class_filter("ia"), BooleanType())
+rainbow_ii = pandas_udf(class_filter("ii"), BooleanType())
+rainbow_ibc = pandas_udf(class_filter("ibc"), BooleanType())
+rainbow_slsn = pandas_udf(class_filter("slsn"), BooleanType())
+rainbow_tde = pandas_udf(class_filter("tde"), BooleanType())
