@@ -9,6 +9,7 @@ from antares_devkit.models import BaseFilter
 
 from benchmarks.hosts import comparison
 from broker_module.brokers.antares import Rainbow
+from broker_module.brokers.antares.filter import NO_VALUE
 from broker_module.brokers.antares.locus import read_locus
 from tests.hosts.loci import entries_of, locus_of
 from tests.hosts.reference import messages_in, records_of
@@ -25,7 +26,7 @@ class Peer(BaseFilter):
     def _run(self, locus):
         (values,), _ = comparison.peer_fits(read_locus(locus))
         for index, value in enumerate(values.tolist()):
-            locus.set_property(f"rainbow_{index}", value if abs(value) < 1e38 else np.nan)
+            locus.set_property(f"rainbow_{index}", value if abs(value) < 1e38 else NO_VALUE)
 
 
 def timed(instance, loci):

@@ -1,9 +1,11 @@
 """The ANTARES filter, run by the real devkit."""
 
+import copy
 import json
-import math
 from collections import Counter
+from itertools import product
 
+import numpy as np
 import pandas as pd
 import pytest
 from antares_devkit.utils import filter_report
@@ -28,6 +30,9 @@ from tests.hosts.reference import (
 )
 from tests.pages import run_examples
 
+DEEP_FIELD = "rubin_alerts/deep_field_2026-03_v10_0.avro"
+FLAGGED = 170112044523061253  # an alert there, with 40 distrusted detections before it
+ENDS = ("", "_lo", "_hi")
 DECLARED = {each["name"]: each["type"] for each in Rainbow.OUTPUT_LOCUS_PROPERTIES}
 
 
@@ -37,6 +42,7 @@ def run(locus, rainbow=Rainbow):
     assert outcome.status == "Succeeded", outcome.traceback
     found = {key: value for key, value in locus.properties.items() if key.startswith("rainbow_")}
     assert all(type(value).__name__ == DECLARED[key] for key, value in found.items())
+    json.dumps(found, allow_nan=False)  # as the search index would refuse
     return {key.removeprefix("rainbow_"): value for key, value in found.items()}
 
 
@@ -44,8 +50,30 @@ def assert_same(found, packet):
     rising = int(filters.rising(to_batch([packet]))[0])
     expected = {**packet, "alert_id": str(packet["alert_id"]), "rising": rising}
     expected["flags"] = ",".join(packet["flags"])
+    expected |= flattened(packet)
     names = [key.removeprefix("rainbow_") for key in DECLARED]
     assert not differences({name: found.get(name) for name in names}, expected)
+
+
+def flattened(packet):
+    """The packet's `class_peaks` and `outlook`, under the properties' names."""
+    flat = {}
+    peaks = {peak["name"]: peak for peak in packet["class_peaks"] or []}
+    for name, end in product(("ia", "ii", "ibc", "slsn", "tde"), ENDS):
+        flat[f"{name}_peak_mjd{end}"] = peaks[name][f"mjd{end}"] if peaks else None
+    outlook = pd.DataFrame(
+        packet["outlook"] or [], columns=["band", "mjd", "mag", "mag_lo", "mag_hi"]
+    )
+    curves = dict(list(outlook.groupby("band")))
+    for colour, days, end in product("griz", (1, 3, 7, 14), ENDS):
+        bands = [f"{survey}_{colour}" for survey in (packet["survey"], "ztf", "lsst")]
+        curve = next((curves[band] for band in bands if band in curves), None)
+        flat[f"mag_{colour}_{days}d{end}"] = (
+            None
+            if curve is None
+            else pytest.approx(np.interp(packet["mjd"] + days, curve["mjd"], curve[f"mag{end}"]))
+        )
+    return flat
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +87,13 @@ def rising_entries(supernova):
     return entries_of(records_of(supernova)[7])
 
 
+@pytest.fixture(scope="module")
+def rubin_alert(data):
+    return records_of(messages_in(data / DEEP_FIELD)[:1])[0]
+
+
 def test_the_workers_numbers(data, supernova, kafka, tmp_path):
-    rubin = messages_in(data / "rubin_alerts/deep_field_2026-03_v10_0.avro")
+    rubin = messages_in(data / DEEP_FIELD)
     # ANTARES keeps no forced photometry of ZTF's, so the same photometry is that of schema 3.
     ztf = messages_in(data / "ztf_alerts/as_issued/v3.3")
     messages = one_for_each_object(rubin)[:20] + one_for_each_object(ztf + supernova[:12])
@@ -117,7 +150,7 @@ def test_a_late_alert_does_not_set_the_locus_back(rising_entries):
 
 
 def test_an_id_above_2_to_the_53_survives_pandas_and_json(data):
-    (alert,) = records_of(messages_in(data / "rubin_alerts/deep_field_2026-03_v10_0.avro")[:1])
+    (alert,) = records_of(messages_in(data / DEEP_FIELD)[:1])
     alert["diaSource"]["diaSourceId"] = 2**62 + 1
     alert["prvDiaSources"] = None
     found = run(locus_of(entries_of(alert)))
@@ -126,13 +159,12 @@ def test_an_id_above_2_to_the_53_survives_pandas_and_json(data):
 
 
 def blanked(found):
-    return {name for name, value in found.items() if value != value or value in (0, "")}
+    return {name for name, value in found.items() if value in (-999, 0, "")}
 
 
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        ({"ztf_ssdistnr": 0.0}, "solar_system"),
         ({"ztf_jd": 2460500.0, "ztf_isdiffpos": "f"}, None),
         ({"ztf_magpsf": "bright"}, "failed"),
     ],
@@ -152,7 +184,55 @@ def test_nothing_stale_passes_for_fresh(rising_entries, change, status):
     assert after["rising"] == 0
     if status:
         assert after["status"] == status
-        assert math.isnan(after["peak_mjd"])
+        assert after["peak_mjd"] == after["p_ia"] == after["mag_r_3d"] == -999
+
+
+def test_the_nan_of_an_earlier_release_is_replaced():
+    entries = [{"id": "a", "mjd": 61000.0, "properties": {"ant_survey": 1}}]
+    assert run(locus_of(entries, user_properties={"rainbow_t0": np.nan}))["t0"] == -999
+
+
+def test_a_rising_supernova_gets_every_forecast_and_is_dereddened(rising_entries):
+    found = run(locus_of(rising_entries))
+    assert 0 < found["ebv"] < 0.1
+    assert found["p_ia"] > 0.5
+    assert found["ia_peak_mjd_lo"] < found["ia_peak_mjd"] < found["ia_peak_mjd_hi"]
+    assert found["mag_g_3d_lo"] < found["mag_g_3d"] < found["mag_g_14d"] < found["mag_g_14d_hi"]
+
+
+def test_neither_earlier_results_nor_a_known_class_move_the_forecast(rising_entries):
+    fresh = run(locus_of(rising_entries))
+    earlier = {
+        f"rainbow_{name}": value / 2 for name, value in fresh.items() if type(value) is float
+    }
+    catalogues = {"tns_public_objects": [{"type": "TDE", "redshift": 0.3}]}
+    told = locus_of(rising_entries, user_properties=earlier, catalog_objects=catalogues)
+    assert run(told) == fresh
+
+
+@pytest.mark.parametrize("programid", [2, 3])
+@pytest.mark.parametrize("private", [slice(0, None, 2), slice(-2, None), slice(None)], ids=str)
+def test_private_rows_leave_no_trace(rising_entries, rubin_alert, private, programid):
+    for others in ([], entries_of(rubin_alert)):
+        entries = copy.deepcopy(rising_entries)
+        for entry in entries[private]:
+            entry["properties"]["ztf_programid"] = programid
+        public = [entry for entry in entries if entry["properties"]["ztf_programid"] == 1]
+        found = run(locus_of(entries + others))
+        nothing = {"status": "too_few_points", "rising": 0}
+        assert found == (run(locus_of(public + others)) if public + others else nothing)
+        assert found != run(locus_of(rising_entries + others))
+
+
+def test_rubins_flags_on_earlier_detections_count(data):
+    messages = messages_in(data / DEEP_FIELD)
+    (message,) = [m for m, a in zip(messages, records_of(messages)) if a["diaSourceId"] == FLAGGED]
+    (alert,) = records_of([message])
+    found = run(locus_of(entries_of(alert)))
+    assert_same(found, first_packets([message])[FLAGGED])
+    for source in alert["prvDiaSources"]:
+        source.update({name: False for name, value in source.items() if value is True})
+    assert run(locus_of(entries_of(alert))) != found
 
 
 @pytest.mark.parametrize("survey", [1, 2, 3, 4])

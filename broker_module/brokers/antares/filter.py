@@ -3,49 +3,37 @@
 from __future__ import annotations
 
 import logging
-import math
 from typing import Any
 
-import pyarrow as pa
 from antares_devkit.models import ES_FLOAT_MAX_VALUE, BaseFilter, DevKitLocus
 
-from broker_module import filters
 from broker_module.brokers.antares.locus import read_locus
-from broker_module.field_types import FIELDS
+from broker_module.brokers.antares.properties import PROPERTIES, values_of
+from broker_module.forecast.weights import calibration_of
+from broker_module.history.store import without_history
+from broker_module.model.dust import locate
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.packets.schema import ARROW_SCHEMA
-from broker_module.pipeline import Pipeline
+from broker_module.results.stages import fit_curves
 
 log = logging.getLogger(__name__)
 
 RISING_TAG = "rainbow_rising"
+NO_VALUE = -999.0  # as in ZTF's own properties; the search index refuses NaN
 
-_TYPES = {pa.float64(): "float", pa.int32(): "int", pa.string(): "str"}
-_BLANKS = {"float": math.nan, "int": 0, "str": ""}
-_COPIED = [
-    *(ARROW_SCHEMA.field(name) for name in ("survey", "mjd", "software_version")),
-    *(field for field in FIELDS if field.type in _TYPES),
-]
-# By name, without the prefix: (type, description).
-_PROPERTIES = {
-    "alert_id": ("str", "The newest detection, which the other rainbow properties describe"),
-    **{field.name: (_TYPES[field.type], field.metadata[b"doc"].decode()) for field in _COPIED},
-    "flags": ("str", "Cautions about the source or the fit, separated by commas"),
-    "rising": ("int", "1 if this is a transient whose peak is due within ten days, else 0"),
-}
+_BLANKS = {"float": NO_VALUE, "int": 0, "str": ""}
+_KEYS = {name: f"rainbow_{name}" for name in PROPERTIES}
 
 
 class Rainbow(BaseFilter):
-    """Fits a cooling black body to a locus's ZTF and Rubin photometry, and forecasts its peak.
+    """Fits a cooling black body to a locus's public photometry, and forecasts its class and peak.
 
     ANTARES cannot delete a property, so every run overwrites all that an earlier one set: with
-    NaN, 0 or "" where this fit has no value.
+    -999, 0 or "" where this fit has no value.
     """
 
     MODEL = DEFAULT_MODEL
     OUTPUT_LOCUS_PROPERTIES = [  # noqa: RUF012
-        {"name": f"rainbow_{name}", "type": kind, "description": description}
-        for name, (kind, description) in _PROPERTIES.items()
+        {"name": _KEYS[name], **declared._asdict()} for name, declared in PROPERTIES.items()
     ]
     OUTPUT_LOCUS_TAGS = [  # noqa: RUF012
         {
@@ -56,7 +44,7 @@ class Rainbow(BaseFilter):
     ]
 
     def setup(self) -> None:
-        self._pipeline = Pipeline(None, self.MODEL)
+        calibration_of(self.MODEL)  # a bad forecast file fails here, not at every locus
 
     def _run(self, locus: DevKitLocus) -> None:
         try:
@@ -64,13 +52,13 @@ class Rainbow(BaseFilter):
         except Exception:  # it would leave the last run's properties standing
             log.exception("could not fit the locus %s", locus.id)
             values = {"status": "failed", "rising": 0}
-        earlier = locus.properties
-        for name, (kind, _) in _PROPERTIES.items():
-            key, value = f"rainbow_{name}", values.get(name)
-            if value is not None and (kind != "float" or abs(value) <= ES_FLOAT_MAX_VALUE):
-                locus.set_property(key, value)
+        earlier, set_property = locus.properties, locus.set_property
+        for name, key in _KEYS.items():
+            value = values.get(name)
+            if value is not None and (isinstance(value, str) or abs(value) <= ES_FLOAT_MAX_VALUE):
+                set_property(key, value)
             elif key in earlier:
-                locus.set_property(key, _BLANKS[kind])
+                set_property(key, _BLANKS[PROPERTIES[name].type])
         if values["rising"]:
             locus.tag(RISING_TAG)
 
@@ -78,16 +66,6 @@ class Rainbow(BaseFilter):
         alert = read_locus(locus)
         if alert is None:
             return {"status": "too_few_points", "rising": 0}
-        packet = self._pipeline.process(alert)
-        values = {
-            name: column[0].as_py()
-            for name, column in zip(_NAMES, packet.columns)
-            if name in _PROPERTIES
-        }
-        values["alert_id"] = str(values["alert_id"])  # a search index would round the number
-        values["flags"] = ",".join(values["flags"])
-        values["rising"] = int(filters.rising(packet)[0])
-        return values
-
-
-_NAMES = ARROW_SCHEMA.names
+        locate(alert.context, alert.heads["ra"], alert.heads["dec"])
+        fits = fit_curves(without_history(alert).curves, alert.context, self.MODEL)
+        return values_of(alert.heads[0], fits)

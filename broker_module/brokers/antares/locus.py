@@ -6,6 +6,7 @@ surveys' fields are read from each alert's properties.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
 
 ZTF_DETECTION, ZTF_LIMIT, RUBIN_DETECTION = 1, 2, 4  # values of `ant_survey`
+_PUBLIC = (None, 1, 0)  # values of `ztf_programid`; 0 is engineering's
 
 Properties = Mapping[str, Any]
 
@@ -27,56 +29,57 @@ class _Layout(NamedTuple):
     """Where ANTARES keeps one survey's fields."""
 
     survey: Survey
-    codes: tuple[int, ...]
     keys: dict[str, str]  # the property behind each path that the triggering alert has once
     earlier: str  # the survey's table of earlier alerts
     forced: str  # and of forced photometry, which only the incoming alert has
     prefix: str  # of the properties of a detection or a limit
 
 
-def _layout(
-    survey: Survey, codes: tuple[int, ...], earlier: str, forced: str, prefix: str
-) -> _Layout:
+def _layout(survey: Survey, earlier: str, forced: str, prefix: str) -> _Layout:
     trigger = next(iter(survey.tables))
     keys = {}
     for path in (*survey.head, *(f"{trigger}.{field}" for field in survey.tables[trigger])):
         section, _, field = path.rpartition(".")
         keys[path] = prefix + field if section in ("", trigger) else f"lsst_{section}_{field}"
-    return _Layout(survey, codes, keys, earlier, forced, prefix)
+    return _Layout(survey, keys, earlier, forced, prefix)
 
 
 _LAYOUTS = (
-    _layout(ZTF, (ZTF_DETECTION, ZTF_LIMIT), "prv_candidates", "fp_hists", "ztf_"),
-    _layout(RUBIN, (RUBIN_DETECTION,), "prvDiaSources", "prvDiaForcedSources", "lsst_diaSource_"),
+    _layout(ZTF, "prv_candidates", "fp_hists", "ztf_"),
+    _layout(RUBIN, "prvDiaSources", "prvDiaForcedSources", "lsst_diaSource_"),
 )
 
 
 def read_locus(locus: DevKitLocus) -> Alerts | None:
-    """None if neither survey has detected anything here."""
-    reports = [alert.properties for alert in locus.alerts]
-    codes = [report.get("ant_survey") for report in reports]
-    detections = [
-        (alert.mjd, index)
-        for index, alert in enumerate(locus.alerts)
-        if codes[index] in (ZTF_DETECTION, RUBIN_DETECTION)
-    ]
-    if not detections:
+    """None if neither survey has publicly detected anything here."""
+    reports: dict[str, list[Properties]] = {"ztf": [], "lsst": []}
+    newest, newest_mjd = None, -math.inf
+    for entry in locus.alerts:
+        report = entry.properties
+        code = report.get("ant_survey")
+        if code == RUBIN_DETECTION:
+            reports["lsst"].append(report)
+        # Everybody can read a locus's properties, whoever's alert came last.
+        elif code in (ZTF_DETECTION, ZTF_LIMIT) and report.get("ztf_programid") in _PUBLIC:
+            reports["ztf"].append(report)
+        else:
+            continue
+        # Not the incoming alert: one that arrives late must not set the locus back in time.
+        if code != ZTF_LIMIT and entry.mjd >= newest_mjd:
+            newest, newest_mjd = report, entry.mjd
+    if newest is None:
         return None
-    # Not the incoming alert: one that arrives late must not set the locus back in time.
-    _, newest = max(detections)
-    passing = locus.alert.non_persistent_properties
+    incoming = locus.alert
+    is_public = incoming.properties.get("ztf_programid") in _PUBLIC
+    passing = incoming.non_persistent_properties if is_public else {}
     parts = {}
     for layout in _LAYOUTS:
-        own = codes[newest] in layout.codes
-        earlier = [
-            report
-            for index, report in enumerate(reports)
-            if codes[index] in layout.codes and index != newest
-        ]
-        if own or earlier:
-            forced = passing.get(f"{layout.survey.name}_fp_hists") or []
-            trigger = reports[newest] if own else {}
-            parts[own] = _convert(layout, locus, trigger, earlier, forced)
+        name = layout.survey.name
+        earlier = [report for report in reports[name] if report is not newest]
+        own = len(earlier) < len(reports[name])
+        if reports[name]:
+            forced = passing.get(f"{name}_fp_hists") or []
+            parts[own] = _convert(layout, locus, newest if own else {}, earlier, forced)
     alert, other = parts[True], parts.get(False)
     if other is None:
         return alert
@@ -92,7 +95,7 @@ def _convert(
     earlier: list[Properties],
     forced: list[Properties],
 ) -> Alerts:
-    columns = {path: [trigger.get(key)] for path, key in layout.keys.items()}
+    columns: dict[str, Any] = {path: [trigger.get(key)] for path, key in layout.keys.items()}
     columns["objectId"] = [locus.id]  # ZTF's own is not among an alert's properties
     counts = {}
     for table, rows, prefix in (
@@ -100,7 +103,15 @@ def _convert(
         (layout.forced, forced, ""),
     ):
         counts[table] = [len(rows)]
-        for field in layout.survey.tables[table] if rows else ():
-            key = prefix + field
-            columns[f"{table}.{field}"] = [row.get(key) for row in rows]
-    return from_columns(layout.survey.name, columns, counts)
+        fields = layout.survey.tables[table]
+        keys = [prefix + field for field in fields]
+        # Row by row, so that each of a thousand large mappings is brought from memory only once.
+        cells: list[Any] = []
+        for row in rows:
+            cells += map(row.get, keys)
+        for place, (field, kind) in enumerate(fields.items()):
+            values = cells[place :: len(keys)]
+            # Most of Rubin's flags are never set, and a column that is left out counts as null.
+            if any(values) or (kind == "double" and values.count(None) < len(values)):
+                columns[f"{table}.{field}"] = values
+    return from_columns(layout.survey, columns, counts)

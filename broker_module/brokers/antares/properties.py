@@ -1,0 +1,124 @@
+"""One fit as flat properties: ANTARES takes only numbers and text.
+
+They are read straight from the fit's arrays. Arrow's columns, which repay themselves on a batch,
+would take longer than all the rest for one locus.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module import filters
+from broker_module.alerts.batch import SURVEYS
+from broker_module.field_types import FIELDS, arrow_fields
+from broker_module.fields import FLAGS, STATUSES, AlertFields
+from broker_module.fitting.solutions import ERRORS, VALUES, Fits
+from broker_module.forecast.outlook import MAG, MAG_HI
+from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
+from broker_module.record import PAPER_PARAMETERS, RECORD
+from broker_module.version import __version__
+
+DAYS_AHEAD = (1, 3, 7, 14)
+COLOURS = "griz"  # each from the newest detection's survey if that has it, or else from the other
+
+# An outlook's values times this matrix are those on the DAYS_AHEAD.
+_INTERPOLATION = np.array(
+    [np.interp(DAYS_AHEAD, OUTLOOK_DAYS, row) for row in np.identity(len(OUTLOOK_DAYS))]
+)
+_ENDS = {"": "", "_lo": "Low end of the 68% interval: ", "_hi": "High end of the 68% interval: "}
+_TYPES = {pa.float64(): "float", pa.int32(): "int", pa.string(): "str"}
+
+
+class Property(NamedTuple):
+    """As the devkit has a filter declare it."""
+
+    type: str
+    description: str
+
+
+_CLASS_PEAKS = {
+    f"{name}_peak_mjd{end}": Property("float", f"{of_end}peak_mjd if the class is {name}, MJD")
+    for end, of_end in _ENDS.items()
+    for name in TRANSIENTS
+}
+_MAGS_AHEAD = {
+    colour: {
+        f"mag_{colour}_{days}d{end}": Property(
+            "float", f"{of_end}forecast AB magnitude in {colour} on day {days} after rainbow_mjd"
+        )
+        for end, of_end in _ENDS.items()
+        for days in DAYS_AHEAD
+    }
+    for colour in COLOURS
+}
+
+# By name, without the prefix.
+PROPERTIES = {
+    "alert_id": Property("str", "The newest detection, which the other properties describe"),
+    **{
+        field.name: Property(_TYPES[field.type], field.metadata[b"doc"].decode())
+        for field in (
+            *(f for f in arrow_fields(AlertFields) if f.name in ("survey", "mjd")),
+            *FIELDS,
+        )
+        if field.type in _TYPES
+    },
+    **_CLASS_PEAKS,
+    **{name: each for of_colour in _MAGS_AHEAD.values() for name, each in of_colour.items()},
+    "flags": Property("str", "Cautions about the source or the fit, separated by commas"),
+    "rising": Property("int", "1 if this is a transient whose peak is due within ten days, else 0"),
+    "software_version": Property("str", "The release of rainbow-broker that set these"),
+}
+
+
+def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
+    """The PROPERTIES of one alert's fit, and a few more. Those it lacks are NaN, None or absent."""
+    model, survey = fits.model, SURVEYS[head["survey"]]
+    values = dict(zip(RECORD.names or (), fits.records.item(0)))
+    solution = fits.solutions[0, : ERRORS + 1].tolist()
+    for name, value, error in zip(model.parameter_names, solution[VALUES], solution[ERRORS]):
+        if name in PAPER_PARAMETERS:
+            values[name], values[f"{name}_err"] = value, error
+    flags = [flag for bit, flag in enumerate(FLAGS) if values["flags"] >> bit & 1]
+    values.update(
+        alert_id=str(head["alert_id"]),  # a search index would round the number
+        survey=survey,
+        mjd=float(head["mjd"]),
+        status=STATUSES[values["status"]],
+        flags=",".join(flags),
+        model=model.name,
+        ebv=float(fits.context["ebv"][0]),
+        forecast_version=fits.forecast_version,
+        software_version=__version__,
+    )
+    values["rising"] = int(filters.rising(_Columns(values, flags=[flags]))[0])
+    if np.isfinite(values["p_ia"]):
+        values.update(zip(_CLASS_PEAKS, fits.outlooks.class_peaks[0].ravel().tolist()))
+    values.update(_mags_ahead(fits, survey))
+    return values
+
+
+def _mags_ahead(fits: Fits, own_survey: str) -> dict[str, float]:
+    outlooks, found = fits.outlooks, {}
+    n_bands = outlooks.n_bands[0]
+    ahead = outlooks.values[MAG : MAG_HI + 1, :n_bands] @ _INTERPOLATION
+    for row, band in enumerate(outlooks.bands[:n_bands].tolist()):
+        survey, _, colour = fits.model.band_names[band].partition("_")
+        names = _MAGS_AHEAD.get(colour, {})
+        if survey == own_survey or found.keys().isdisjoint(names):
+            found.update(zip(names, ahead[:, row].ravel().tolist()))
+    return found
+
+
+class _Columns(dict):
+    """The numbers as columns of one row, made when a filter asks for them."""
+
+    def __init__(self, numbers: dict[str, Any], **columns: Any) -> None:
+        super().__init__(columns)
+        self._numbers = numbers
+
+    def __missing__(self, name: str) -> np.ndarray:
+        return np.array([self._numbers[name]])
