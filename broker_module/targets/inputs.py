@@ -64,7 +64,7 @@ def _as_packets(rows: pa.RecordBatch) -> pa.RecordBatch:
     columns = {}
     for field in _LOOSE:
         values = present.get(field.name, pa.nulls(len(rows), field.type))
-        if field.name == "flags" and pa.types.is_string(values.type):  # a CSV, read by pandas
+        if field.name == "flags" and not pa.types.is_nested(values.type):  # a CSV, read by pandas
             values = pa.array([(text or "").split() for text in values.to_pylist()], field.type)
         if values.type != field.type:
             nested = pa.types.is_nested(field.type)  # which older pyarrow cannot cast

@@ -10,6 +10,7 @@ import numpy as np
 
 from broker_module.alerts.batch import SURVEYS
 from broker_module.errors import InputError
+from broker_module.fields import FLAGS, STATUSES
 from broker_module.targets import dates
 from broker_module.targets.brightness import magnitudes
 from broker_module.targets.nights import Night, night_of, noon, tonight
@@ -134,12 +135,15 @@ class Selection:
         silent = self._when.as_of - self._column("mjd")
         waiting = _TIER + np.fmin(self._column("mag"), 99).astype(float)
         unknown = np.where(silent > 30, 2 * _TIER + silent, waiting)
-        dated = np.where(ahead >= 0, ahead, 2 * _TIER - ahead) + 3 * _TIER * self._is_variable()
-        return np.where(np.isnan(ahead), unknown, dated)
+        dated = np.where(ahead >= 0, ahead, 2 * _TIER - ahead)
+        return np.where(np.isnan(ahead), unknown, dated) + 3 * _TIER * self._is_variable()
 
     def _is_variable(self) -> np.ndarray:
-        """A star's or an AGN's peak date is nothing to plan by."""
-        return self._column("p_star") + self._column("p_agn") > 0.5
+        """Likely stars and AGN, whose peaks are nothing to plan by. With no odds, flags decide."""
+        odds = self._column("p_star") + self._column("p_agn")
+        flagged = self._column("flags") & bits(["stellar"], FLAGS) > 0
+        steady = self._column("status") == STATUSES.index("not_transient")
+        return np.where(np.isnan(odds), flagged | steady, odds > 0.5)
 
     def _age(self) -> np.ndarray:
         return self._when.mjd - self._column("first_detection_mjd")

@@ -93,12 +93,12 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
         config={**_IMPATIENT, **cluster.client_config()},
         timeout=_RETRY_SECONDS,
     ) as subscription:
-        trouble, forget_at = "", 0.0
+        forget_at = 0.0
         # A batch is committed only when the next is asked for, and so once it is stored.
         for packets in subscription.records(_BATCH, idle=True):
             store.add(to_batch(packets), cutouts_of(packets))
-            if trouble != subscription.outage:
-                store.database.note(trouble=(trouble := subscription.outage))
+            if store.database.notes()["trouble"] != subscription.outage:
+                store.database.note(trouble=subscription.outage)
             if time.monotonic() > forget_at and not store.forget_stale():
                 forget_at = time.monotonic() + _FORGET_SECONDS
             if stop.poll(_GATHER_SECONDS if len(packets) < _BATCH / 2 else 0):

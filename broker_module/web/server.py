@@ -27,6 +27,7 @@ except ImportError as error:
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _CATCH_UP_SECONDS = 1.0
+_WARMING_SECONDS = 5.0  # enough to finish loading kernels; compiling them is not waited for
 _MAX_ADDRESS_BYTES = 128 << 10  # a shortlist's ids travel in it
 
 
@@ -69,7 +70,8 @@ def serving(
         )
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
-        threading.Thread(target=warm_up, daemon=True).start()
+        warming = threading.Thread(target=warm_up, daemon=True)
+        warming.start()
 
         def attend(stop: threading.Event) -> bool:
             if not thread.is_alive():
@@ -82,3 +84,4 @@ def serving(
         finally:
             server.should_exit = True
             thread.join()
+            warming.join(_WARMING_SECONDS)

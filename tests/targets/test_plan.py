@@ -130,7 +130,8 @@ def test_the_default_filter_does_not_hide_what_is_asked_for():
 @pytest.mark.parametrize("sort", ["peak", "nearest"])
 def test_a_likely_stars_peak_does_not_rank_it(sort):
     star = july("star", 2, **odds(star=0.4, agn=0.3, ia=0.3))
-    assert names(star, july("past", -20, **odds(ia=1.0)), sort=sort) == ["past", "star"]
+    past, steady = july("past", -20, **odds(ia=1.0)), july("steady", None, status="not_transient")
+    assert names(steady, star, past, sort=sort) == ["past", "star", "steady"]
 
 
 def test_every_class_can_be_asked_for():
