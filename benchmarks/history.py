@@ -100,7 +100,8 @@ def main(data: Path, postgres: bool, smoke: bool) -> None:
         for objects in (100_000, 1_000_000):
             history_alone(new_location(), objects // scale, 5000 // scale)
         heading("Points of each source", "Alerts a CPU second", "By the clock", "Peak MB")
-        worker_on_long_histories(data, new_location(), 5000 // scale, 1000)
+        for count, points in ((5000, 1000), (1000, 3000), (100, 20_000))[: 1 if smoke else None]:
+            worker_on_long_histories(data, new_location(), count // scale, points)
         heading("Objects upgraded", "Points each", "Time")
         for objects in (20_000, 200_000):
             upgrade(new_location(), objects // scale)
