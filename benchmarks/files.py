@@ -8,7 +8,7 @@ import pyarrow.csv
 from zlib_ng import gzip_ng
 
 from benchmarks import alerts, fits, peer
-from benchmarks.timing import against, beside, command, duration, row, warm
+from benchmarks.timing import against, beside, command, duration, in_turn, on_cores, row, warm
 from broker_module.cli.enrich import enrich
 
 
@@ -73,9 +73,22 @@ def floor(data, size, scratch):
     whole = warm(_enrich, folder, scratch / "out.avro") / size
     needs = f"{duration(least)} to read its file"
     row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
-    tarball = alerts.write_tarball(alerts.ztf_messages(data, size // 5), scratch / "ztf.tar.gz")
-    least = warm(gzip_ng.decompress, tarball.read_bytes()) / (size // 5)
-    row("Inflating it from a tarball", duration(least), "")
+    tarball = alerts.write_tarball(alerts.ztf_messages(data, 2 * size), scratch / "ztf.tar.gz")
+    with on_cores(2):
+        jobs = partial(_inflate, tarball), partial(_enrich, tarball, scratch / "out.avro")
+        least, whole = (seconds / (2 * size) for seconds in in_turn(*jobs))
+    needs = f"{duration(least)} to inflate it"
+    row(
+        "The same from a tarball, two cores",
+        f"{duration(whole)}: {whole / least:.2f} times {needs}",
+        "",
+    )
+
+
+def _inflate(path):
+    with gzip_ng.open(path) as file:
+        while file.read(1 << 20):
+            pass
 
 
 def start_up(data, scratch, first_use):

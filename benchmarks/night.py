@@ -3,8 +3,8 @@
     uv run python -m benchmarks.night DATA_FOLDER [--smoke]
 
 50,000 alerts under Rubin's schema, with real cutouts and rows, meet a history of a million
-sources that holds the past year of each alerted one. The run takes 11 GB under TMPDIR, and removes
-them. MIX is our estimate of that year, with more deep-field sources than the survey plans.
+sources that holds the past year of each alerted one. They are sent a gigabyte at a time.
+MIX is our estimate of that year, with more deep-field sources than the survey plans.
 """
 
 from __future__ import annotations

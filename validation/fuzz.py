@@ -39,6 +39,8 @@ from broker_module.packets.framing import Framer
 from broker_module.packets.reading import PacketReader
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
+from tests.alerts.brokers import babamul
+from tests.alerts.samples import detection, forced, limit, source, ztf_alert
 
 BATCH = 500
 BATCHES_PER_STORE = 40
@@ -62,13 +64,17 @@ class Seed(NamedTuple):
 
 
 def seeds(data: Path | None) -> list[Seed]:
-    """Simulated alerts, some as full packets, and the real ones if they are at hand."""
+    """Simulated alerts, some as full packets or Babamul's, and the real ones if they are at hand."""
     messages = [message.value for message in simulate(600, seed=1)]
     decoded = Decoder().decode(messages[::30])
     messages += Framer(full=True).frame(Pipeline(None).process(decoded.alerts), decoded)[1]
+    ztf = ztf_alert(detection(), [limit(-4), detection(-2), detection(-1)], [forced(-3)])
+    rubin = {"diaSource": source(), "prvDiaSources": [source(-day) for day in range(1, 9)]}
+    messages += [babamul(ztf, rubin), babamul(rubin, ztf)] * 30
     if data:
         folders = [
             data / "ztf_alerts" / "as_issued",
+            data / "ztf_alerts" / "fink_avro",
             data / "rubin_alerts",
             *data.glob("el*/*.avro"),
         ]

@@ -156,17 +156,11 @@ class _Tables:
 
     def _grow(self) -> None:
         if len(self._offsets) >= len(self._heads):
-            self._heads = _doubled(self._heads)
+            self._heads = reader.doubled(self._heads)
         else:
-            self._rows = _doubled(self._rows)
+            self._rows = reader.doubled(self._rows)
 
     def raw(self) -> Raw:
         heads = self._heads[1 : len(self._offsets)].ravel().view(self.survey.head_dtype)
         rows = self._rows[1 : self._offsets[-1]].ravel().view(self.survey.row_dtype)
         return Raw(heads, rows, np.array(self._offsets, np.int64) - 1)
-
-
-def _doubled(table: np.ndarray) -> np.ndarray:
-    larger = np.empty((2 * len(table), table.shape[1]), np.int64)
-    larger[: len(table)] = table
-    return larger

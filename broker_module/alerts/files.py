@@ -66,9 +66,10 @@ class _Ordered:
         self._decoder, self._progress = decoder, progress
         self._ends, self._times, self._ids = array("q", [0]), array("d"), array("q")
         try:
-            self._spool: Any = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
+            spool: Any = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
+            self._spool = spool
             # Not its own `close`, which would try again to write what a full disk has refused.
-            weakref.finalize(self, self._spool.raw.close)
+            weakref.finalize(self, spool.raw.close)
             self._read(found for file in files for found in scan(*file, decoder))
             self._spool.flush()
         except OSError as error:

@@ -19,7 +19,7 @@ _READERS = {
     "long": (v.LONG, {*_NUMBER, v.AS_TEXT}),
     "float": (v.FLOAT, _NUMBER),
     "double": (v.DOUBLE, _NUMBER),
-    "string": (v.STRING, {v.AS_TEXT, v.AS_LABEL}),
+    "string": (v.STRING, {v.AS_TEXT, v.AS_LABEL, v.AS_SPAN}),
     "bytes": (v.STRING, {v.AS_TEXT, v.AS_LABEL}),
     "enum": (v.ENUM, {v.AS_TEXT, v.AS_LABEL}),
 }
@@ -48,8 +48,9 @@ def compile_plan(
     """The instructions that read records of this type.
 
     `targets` are by path; `a.b` can also be the value under the key `b` of a map `a`. Each item
-    of an array in `tables` becomes a row, whose first cell is that table's number. A record that
-    has a value at one of the `refused` paths is refused, with that path's position as the reason.
+    of an array in `tables` becomes a row, whose first cell is that table's number; if the array
+    is a target too, its cell in the head says that it was not null. A record that has a value at
+    one of the `refused` paths is refused, with that path's position as the reason.
     """
     compiler = _Compiler(targets, tables, {path: number for number, path in enumerate(refused)})
     compiler.walk(root, "", 0)
@@ -82,7 +83,9 @@ class _Compiler:
         elif node.kind == "union":
             self._union(node.parts, path, depth)
         elif node.kind in ("array", "map"):
-            start = self._add(_Step(v.BLOCK, depth))
+            mark = self._targets.get(path) if path in self._tables else None
+            place, cell = (mark.place, mark.cell) if mark else (v.NOWHERE, 0)
+            start = self._add(_Step(v.BLOCK, depth, place=place, cell=cell))
             add_item = self._item if node.kind == "array" else self._entry
             add_item(node.parts[0], path, depth + 1)
             self._add(_Step(v.NEXT, depth, jump=start))

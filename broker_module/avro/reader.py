@@ -35,6 +35,13 @@ _READ = np.dtype([("instruction", "i8"), ("offset", "i8")])
 _WHOLE_BYTE, _MORE_FOLLOWS = 0xFF, 0x80  # the latter is the bit that makes a varint longer
 
 
+def doubled(table: np.ndarray) -> np.ndarray:
+    """A table of cells with twice the room, for when `project` finds none."""
+    larger = np.empty((2 * len(table), table.shape[1]), np.int64)
+    larger[: len(table)] = table
+    return larger
+
+
 @step(forceinline=True)
 def _clear(records: np.ndarray, index: int) -> None:
     for cell in range(records.shape[1]):
@@ -160,6 +167,8 @@ def project(
                 _mark(marks, known, i - row_start, _WHOLE_BYTE)
             if op == v.BLOCK:
                 items_left[size] = value
+                if this.place == v.IN_HEAD:
+                    heads[head, this.cell] = 1
                 counter = counter if value else this.jump
             elif 0 <= value < size:
                 counter += value

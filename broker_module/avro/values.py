@@ -34,7 +34,7 @@ INSTRUCTION = np.dtype(
     NAME,  # a string that is kept in `size` cells of the head
     KEY,  # of a map; `jump` unless it has `cell` bytes, and begins with the word `size`
     BRANCH,  # of a union with `size` branches: a JUMP for each follows
-    BLOCK,  # of an array or map `size` levels deep; `jump` leaves it
+    BLOCK,  # of an array or map `size` levels deep; `jump` leaves it. Its cell is set to 1
     # These read nothing.
     SKIP,  # `size` bytes
     SKIP_OPTIONALS,  # a run of nullable values; each four bits of `size` are the width of one
@@ -51,7 +51,9 @@ NOWHERE, IN_HEAD, IN_FIRST_ROW, IN_ROW = range(4)
     AS_TEXT,
     AS_LABEL,  # see `label`
     AS_FLAG,  # several fields share the cell, and it is not zero if any of them is true
-) = range(5)
+    AS_SPAN,  # of a string: where it starts times SPAN_BASE, plus its length
+) = range(6)
+SPAN_BASE = 1 << 31
 
 # What is returned in place of a position.
 TRUNCATED, CORRUPT = -1, -2
@@ -140,6 +142,8 @@ def read_value(data: np.ndarray, at: int, end: int, plan: np.ndarray, index: int
         if op != LONG:
             if not 0 <= value <= end - after:
                 return 0, CORRUPT if value < 0 else TRUNCATED
+            if form == AS_SPAN:
+                return after * SPAN_BASE + value, after + value
             if form == AS_LABEL:
                 return label(data, after, after + value), after + value
             return little_endian(data, after, value if value < 8 else 8), after + value

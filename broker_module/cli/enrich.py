@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 import click
 
@@ -15,6 +17,8 @@ from broker_module.errors import InputError
 from broker_module.output import SIDE_FILES, refuse_inputs, replacing
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from broker_module.alerts.files import Problem
 
 Routes = tuple[tuple[str, Path], ...]
@@ -108,7 +112,7 @@ def enrich(
                 refuse_inputs(path, map(Path, batches.files))
 
         with progress("Fitting", len(batches)) as advance:
-            for packets in (some for batch in batches for some in pipeline.stream(batch.alerts)):
+            for packets in _ahead(fit for batch in batches for fit in pipeline.fits(batch.alerts)):
                 write(packets)
                 statuses.update(packets.column("status").to_pylist())
                 for k, select in enumerate(selectors):
@@ -125,6 +129,17 @@ def enrich(
     for (spec, path), count, errors in zip(routes, passed, failed):
         raised = f"; it raised an error on {errors:,}" if errors else ""
         click.echo(f"{counted(count, 'packet')} passed {spec}{raised}. Wrote {path}.", err=True)
+
+
+def _ahead(fits: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+    """Run the fits on another thread, so that this one can join and write meanwhile."""
+    with ThreadPoolExecutor(1) as thread:
+        running: deque[Future[pa.RecordBatch]] = deque()
+        for fit in fits:
+            running.append(thread.submit(fit))
+            if len(running) > 1:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def _refuse_repeats(paths: list[Path]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,10 +20,9 @@ from broker_module.errors import InputError
 from broker_module.field_types import TIME
 from broker_module.output import naming_full_disk, replacing
 from broker_module.packets.reading import (
-    DICT_ROWS,
     NOT_A_PACKET,
     read_container,
-    to_batch,
+    read_container_columns,
     to_dicts,
 )
 from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
@@ -157,9 +155,7 @@ def _read_parquet(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
 
 
 def _read_avro(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:
-    packets = read_container(file)
-    while some := list(itertools.islice(packets, DICT_ROWS)):
-        yield to_batch(some)
+    return map(_conform, read_container_columns(file))
 
 
 def _read_json_lines(file: io.BufferedReader) -> Iterator[pa.RecordBatch]:

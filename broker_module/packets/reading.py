@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from broker_module.alerts.recognition import FULL_FIELD
 from broker_module.avro import containers
+from broker_module.avro.columns import ColumnReader
 from broker_module.avro.containers import Block
 from broker_module.avro.limits import CACHED_SCHEMAS, BadMessageError
 from broker_module.avro.registry import Registry
@@ -25,8 +26,9 @@ from broker_module.field_types import TIME
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, PHOTOMETRY
 
 Packet = dict[str, Any]
-DICT_ROWS = 200  # packets held as Python objects at once
+DICT_ROWS = 100  # packets held as Python objects at once
 NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
+_COLUMN_BYTES = 4 << 20  # of Avro, turned into columns at once
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _NULLS = dict.fromkeys(ARROW_SCHEMA.names)
 _NULL_PHOTOMETRY = dict.fromkeys(column.name for column in PHOTOMETRY)
@@ -60,12 +62,31 @@ class PacketReader:
 
 def read_container(stream: IO[bytes]) -> Iterator[Packet]:
     """The packets of an Avro container. Unlike older fastavro, it notices one that is cut short."""
+    for block in _blocks(stream):
+        yield from _read_block(block)
+
+
+def read_container_columns(stream: IO[bytes]) -> Iterator[pa.RecordBatch]:
+    """The same packets as Arrow, many times faster, but without the alerts of full packets."""
+    reader, waiting, size = None, [], 0
+    for block in _blocks(stream):
+        prefix = f"{FULL_FIELD}." if FULL_FIELD in block.schema.root.names else ""
+        reader = reader or ColumnReader(block.schema, ARROW_SCHEMA, prefix)
+        waiting.append(block)
+        if (size := size + block.stop) >= _COLUMN_BYTES:
+            yield reader.read(waiting)
+            waiting, size = [], 0
+    if reader and waiting:
+        yield reader.read(waiting)
+
+
+def _blocks(stream: IO[bytes]) -> Iterator[Block]:
     text, codec = containers.read_metadata(stream)
     schema = writer_schema(text)
-    _parse(schema)
+    _parse(schema)  # which refuses any other than a packet's
     for count, stored in containers.read_blocks(stream):
         data = containers.decompress(stored, codec)
-        yield from _read_block(Block(schema, data, 0, len(data), count))
+        yield Block(schema, data, 0, len(data), count)
 
 
 @lru_cache(CACHED_SCHEMAS)
@@ -107,7 +128,12 @@ def to_dicts(batch: pa.RecordBatch) -> Iterator[Packet]:
 
 
 def _records(names: list[str], columns: list[pa.Array]) -> list[dict[str, Any]]:
-    return [dict(zip(names, row)) for row in zip(*map(_values, columns))]
+    blank = dict.fromkeys(names)
+    records = [blank.copy() for _ in range(len(columns[0]))]
+    for name, column in zip(names, columns):  # twice as fast as making each dict from its pairs
+        for record, value in zip(records, _values(column)):
+            record[name] = value
+    return records
 
 
 def _values(column: pa.Array) -> list[Any]:

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import random
 
 import fastavro
 import pandas as pd
@@ -11,7 +13,7 @@ from broker_module.packets.files import packet_writer, read_packets
 from broker_module.packets.reading import to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA
 from tests.alerts.samples import ztf
-from tests.packets.samples import made, simulated
+from tests.packets.samples import full_messages, made, simulated
 
 SUFFIXES = [".parquet", ".avro", ".jsonl"]
 ALERT_ID, OBJECT_ID = 2**57 + 1, str(2**58 + 1)
@@ -105,3 +107,20 @@ def test_a_file_that_polars_saved_again_is_read(tmp_path):
         tmp_path / "b.parquet"
     )
     assert table_in(tmp_path / "b.parquet").to_pylist() == packets.to_pylist()
+
+
+def test_full_packets_in_an_avro_file_and_damage_to_one(tmp_path):
+    packets, _, [message] = full_messages([ztf()])
+    (tmp_path / "full.avro").write_bytes(message)
+    assert table_in(tmp_path / "full.avro").to_pylist() == packets.to_pylist()
+
+    sound, rng = (
+        written(tmp_path / "a.avro", simulated()[0][200:220]).read_bytes(),
+        random.Random(0),
+    )
+    start = sound.index(sound[-16:])
+    for _ in range(200):
+        at = rng.randrange(start, len(sound))
+        (tmp_path / "a.avro").write_bytes(sound[:at] + rng.randbytes(1) + sound[at + 1 :])
+        with contextlib.suppress(InputError):
+            table_in(tmp_path / "a.avro").validate(full=True)
