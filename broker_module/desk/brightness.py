@@ -95,7 +95,10 @@ class Brightness:
         for number, unit in enumerate(units):
             groups.setdefault(scale_of(unit), []).append(number)
         for scale, numbers in groups.items():
-            own, unit = wanted & np.isin(index, numbers), units[numbers[0]]
+            own, unit = (
+                wanted if len(groups) == 1 else wanted & np.isin(index, numbers),
+                units[numbers[0]],
+            )
             if scale.is_foreign and sheet.layout.open_ended:
                 self.foreign |= own
             elif scale.is_foreign or (role == "mag" and math.isfinite(scale.zero_point)):
@@ -119,8 +122,7 @@ class Brightness:
         if error_scale.is_foreign or unlike:
             raise InputError(f"{error_name!r} is in {error_unit!r}: give it the unit of {name!r}")
 
-        values, errors = rows.numbers(name, "<>"), rows.numbers(error_name)
-        is_limit = rows.like(name, "^[<>]")
+        (values, is_limit), errors = rows.bounds(name), rows.numbers(error_name)
         if column := sheet.column("limiting_flux"):
             unseen = np.isnan(values) | (is_magnitude & (values == 0))
             values[unseen], is_limit[unseen] = rows.numbers(column)[unseen], True

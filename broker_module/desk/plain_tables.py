@@ -17,7 +17,7 @@ from broker_module.desk.columns import HEADER, count_known, plain
 from broker_module.desk.context import RANGES
 from broker_module.desk.layouts import FAILURES, PLAIN
 from broker_module.desk.packing import KIND_NUMBERS, group_rows, pack
-from broker_module.desk.rows import ODD_ID, Rows
+from broker_module.desk.rows import ODD_ID, Rows, floats, whole
 from broker_module.desk.sheet import Sheet
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
@@ -43,7 +43,7 @@ _TYPES = {
     **dict.fromkeys(("object_id", "band", "kind"), _is_label),
     **dict.fromkeys((*_MEASURED, *RANGES), _is_number),
     **_MARKS,
-    "template": lambda kind: pa.types.is_integer(kind),
+    "template": pa.types.is_integer,
 }
 _FAILURES = {failure.column for failure in FAILURES}
 
@@ -82,16 +82,16 @@ class PlainTable:
         order = self._order
         part = self._table[span] if order is None else self._table.take(numbers(order[span]))
         names = part.column_names
-        columns = {name: _floats(part[name]) for name in _MEASURED}
+        columns = {name: floats(part[name]) for name in _MEASURED}
         columns["band"] = _numbered(part["band"], self._bands)
         if "kind" in names:
             columns["kind"] = _numbered(part["kind"], KIND_NUMBERS)
         for name in set(_MARKS).intersection(names):
-            columns[name] = as_numpy(_whole(part[name])).view(np.uint8)
+            columns[name] = as_numpy(whole(part[name])).view(np.uint8)
         if "template" in names:
-            columns["template"] = _floats(part["template"])
+            columns["template"] = floats(part["template"])
         given = set(RANGES).intersection(names) if len(part) else ()
-        facts = {role: _one_each(role, _floats(part[role]), ends) for role in given}
+        facts = {role: _one_each(role, floats(part[role]), ends) for role in given}
         return pack(np.arange(len(part)), ends, **columns), facts
 
 
@@ -101,16 +101,6 @@ def _one_each(role: str, values: np.ndarray, ends: np.ndarray) -> np.ndarray:
     if ((least < most) | (least < (0 if role == "ra" else low)) | (most > high)).any():
         raise NotPlain
     return most
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    if column.num_chunks == 1:
-        return column.chunk(0)
-    return pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
-
-
-def _floats(column: pa.ChunkedArray) -> np.ndarray:
-    return as_numpy(_whole(column).cast(pa.float64(), safe=False)).copy()
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -132,7 +122,7 @@ def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray 
     """
     column = _decoded(column)
     if len(column) > 1:
-        changes = _whole(pc.not_equal(column[1:], column[:-1]))
+        changes = whole(pc.not_equal(column[1:], column[:-1]))
         starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
         ids, _ = _encoded(column.take(numbers(starts)))
         if len(ids) == len(starts):

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from broker_module.compiled.arrow import as_numpy, lists, numbers, strings
+from broker_module.desk.rows import scalar, whole
 from broker_module.desk.table_fits import result_schema
 from broker_module.errors import InputError
 from broker_module.output import spreadsheet_text
@@ -60,14 +62,17 @@ def _writer(suffix: str, file: IO[bytes], schema: pa.Schema) -> Any:
 
     # Older readers need the first version of pages. Only text gains by a dictionary.
     texts = [field.name for field in schema if field.type == pa.string()]
-    return pq.ParquetWriter(file, schema, data_page_version="1.0", use_dictionary=texts)
+    texts += ["outlook.list.element.band", "class_peaks.list.element.name"]
+    return pq.ParquetWriter(
+        file, schema, data_page_version="1.0", use_dictionary=texts, write_statistics=schema.names
+    )
 
 
 def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> pa.Table:
     columns = dict(zip(table.column_names, table.columns))
     for name in ("object_id", "band", "known_class"):
         columns[name] = _as_text(table[name].to_pylist())
-    columns["flags"] = pc.binary_join(table["flags"], " ")
+    columns["flags"] = pc.binary_join(table["flags"], scalar(" "))
     for source, keys, headings in (
         ("parameters", parameters, ("{}", "{}_err")),
         ("band_peaks", bands, ("peak_mjd_{}", "peak_flux_{}")),
@@ -78,29 +83,30 @@ def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> p
             counts, (names, *fields) = _items(columns.pop(source))
             rows = np.repeat(np.arange(len(counts)), counts)
             for key in keys:
-                own = pc.equal(names, key).to_numpy(zero_copy_only=False)
+                own = as_numpy(pc.equal(names, scalar(key)))
                 for heading, values in zip(headings, fields):
                     column = np.full(len(counts), np.nan)
-                    column[rows[own]] = values.to_numpy(zero_copy_only=False)[own]
-                    cells = pa.array(column, from_pandas=True)
-                    columns.setdefault(spreadsheet_text(heading.format(key)), cells)
+                    column[rows[own]] = as_numpy(values)[own]
+                    columns.setdefault(spreadsheet_text(heading.format(key)), numbers(column))
     counts, fields = _items(columns.pop("outlook"))
-    offsets = pa.array(np.r_[0, counts.cumsum()], pa.int32())
+    offsets = np.r_[0, counts.cumsum()]
     for name, values in zip(_OUTLOOK, fields):
-        if name != "band":
-            values = pa.array(values.to_numpy(zero_copy_only=False).round(3)).cast(pa.string())
-        columns[f"outlook_{name}"] = pc.binary_join(pa.ListArray.from_arrays(offsets, values), " ")
+        if name != "band":  # few numbers differ once they are rounded, so spell each once
+            rounded = numbers(as_numpy(values).round(3)).dictionary_encode()
+            values = rounded.dictionary.cast(pa.string()).take(rounded.indices)
+        columns[f"outlook_{name}"] = pc.binary_join(lists(offsets, values), scalar(" "))
     return pa.table(columns)
 
 
 def _as_text(cells: list[str | None]) -> pa.Array:
-    return pa.array([cell and spreadsheet_text(cell) for cell in cells], pa.string())
+    return strings([spreadsheet_text(cell or "") for cell in cells])
 
 
 def _items(column: pa.ChunkedArray) -> tuple[np.ndarray, list[pa.Array]]:
     """How many records each row's list has, and the fields of them all."""
-    lists = pa.concat_arrays(column.chunks)
-    return pc.list_value_length(lists).fill_null(0).to_numpy(), lists.flatten().flatten()
+    rows = whole(column)
+    counts = np.nan_to_num(as_numpy(pc.list_value_length(rows).cast(pa.float64())))
+    return counts.astype(int), rows.flatten().flatten()
 
 
 def has_results(path: Path) -> bool:

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from broker_module.compiled import arrow
+from broker_module.compiled.arrow import as_numpy
 from broker_module.desk.columns import HEADER
 from broker_module.errors import InputError
 
@@ -70,14 +72,14 @@ class Rows:
     def keep(self, mask: np.ndarray) -> Rows:
         if mask.all():
             return self
-        return replace(self, table=self.table.filter(pa.array(mask)), places=self.places[mask])
+        return replace(self, table=self.table.filter(arrow.numbers(mask)), places=self.places[mask])
 
     def with_header(self, header: Mapping[str, object]) -> Rows:
         """The rows with a column for each key: its one value, or an array with one for each row."""
         table = self.table
         for key, value in header.items():
             if not isinstance(value, (pa.Array, pa.ChunkedArray)):
-                value = pa.repeat(pa.scalar(str(value)), len(self))
+                value = pa.repeat(scalar(str(value)), len(self))
             table = table.append_column(HEADER + key, value)
         return replace(self, table=table)
 
@@ -94,38 +96,42 @@ class Rows:
 
     def text(self, name: str) -> pa.Array:
         """Cells as text without surrounding space; '' where there is nothing."""
-        column = self.table[name]
-        if pa.types.is_dictionary(column.type):
-            column = pa.chunked_array(
-                [chunk.dictionary_decode() for chunk in column.chunks], column.type.value_type
-            )
-        if pa.types.is_nested(column.type):
+        return _as_text(self._cells(name), name)
+
+    def _cells(self, name: str) -> pa.Array:
+        cells = whole(self.table[name])
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        if pa.types.is_nested(cells.type):
             raise InputError(f"column {name!r} holds lists; give a table with one row per point")
-        try:
-            text = pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
-        except pa.ArrowException as error:
-            raise InputError(f"column {name!r} is neither numbers nor UTF-8 text") from error
-        return pa.concat_arrays(text.chunks or [pa.array([], pa.string())])
+        return cells
+
+    def _encoded(self, name: str) -> tuple[pa.Array, np.ndarray]:
+        cells = self._cells(name)
+        if not (pa.types.is_integer(cells.type) or cells.type == pa.string()):
+            cells = _as_text(cells, name)
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        tidied = _as_text(encoded.dictionary, name).dictionary_encode()
+        return tidied.dictionary, as_numpy(tidied.indices).take(as_numpy(encoded.indices))
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct cells in order of appearance, and which of them each row has."""
-        encoded = self.text(name).dictionary_encode()
-        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        labels, index = self._encoded(name)
+        return labels.to_pylist(), index
 
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
         """As `labels`, for a column that must tell objects apart."""
-        encoded = self.text(name).dictionary_encode()
-        labels, index = encoded.dictionary, encoded.indices.to_numpy()
-        nameless = _like(labels, "^$")[index]
-        if pa.types.is_floating(self.table[name].type):
-            values = self.numbers(name)
-            exact = 2**53 if self.table[name].type == pa.float64() else 2**24
-            lost, nameless = abs(values) >= exact, np.isnan(values)
-        else:
-            lost = _like(labels, _ROUNDED_ID)[index]
-        self.refuse(name, lost, "is an id that has lost digits; save ids as text or integers")
-        self.refuse(name, nameless, "names no object")
-        self.refuse(name, _like(labels, _CONTROL)[index], "has a line break or a control character")
+        labels, index = self._encoded(name)
+        nameless, lost = _like(labels, "^$|^nan$"), _like(labels, _ROUNDED_ID)
+        if pa.types.is_floating(kind := self.table[name].type):
+            exact = 2**53 if kind == pa.float64() else 2**24
+            lost[index[abs(self.numbers(name)) >= exact]] = True
+        for bad, problem in (
+            (lost, "is an id that has lost digits; save ids as text or integers"),
+            (nameless, "names no object"),
+            (_like(labels, _CONTROL), "has a line break or a control character"),
+        ):
+            if bad.any():
+                self.refuse(name, bad[index], problem)
         ids = labels.to_pylist()
         for odd in np.flatnonzero(_like(labels, ODD_ID)):
             ids[odd] = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", ids[odd])).split())
@@ -136,19 +142,31 @@ class Rows:
 
         A cell that is no number is refused, or taken as missing if not `strict`.
         """
+        if (values := self._plain_numbers(name)) is not None:
+            return values
+        text = pc.utf8_lower(pc.replace_substring(self.text(name), "\N{MINUS SIGN}", "-"))
+        text = pc.utf8_ltrim(text, prefixes + "+ ")
+        if _any_like(text, ",") and self._has_decimal_commas():
+            text = pc.replace_substring(text, ",", ".")
+        valid = _like(text, _NUMBER)
+        missing = as_numpy(pc.is_in(text, arrow.strings(_MISSING)))
+        self.refuse(name, ~valid & ~missing & strict, "is not a plain number such as 59000.25")
+        values = np.full(len(self), np.nan)
+        values[valid] = as_numpy(text.filter(arrow.numbers(valid)).cast(pa.float64()))
+        return values
+
+    def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Cells as floats, and which of them are written as limits, as in `>20.3`."""
+        if (values := self._plain_numbers(name)) is not None:
+            return values, np.zeros(len(self), bool)
+        return self.numbers(name, "<>="), self.like(name, "^[<>]")
+
+    def _plain_numbers(self, name: str) -> np.ndarray | None:
         try:
             self.table[name][:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
-            values = self.table[name].cast(pa.float64(), safe=False)
+            return floats(self.table[name])
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            text = pc.utf8_ltrim(pc.utf8_lower(self.text(name)), prefixes + "+ ")
-            text = pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text)
-            text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-            if _any_like(text, ",") and self._has_decimal_commas():
-                text = pc.replace_substring(text, ",", ".")
-            valid = pc.match_substring_regex(text, _NUMBER).fill_null(True)
-            self.refuse(name, ~as_numpy(valid) & strict, "is not a plain number such as 59000.25")
-            values = pc.if_else(valid, text, None).cast(pa.float64())
-        return values.fill_null(np.nan).to_numpy().copy()
+            return None
 
     def with_errors_apart(self, name: str) -> Rows:
         """Split cells such as `18.5 ± 0.1`, putting the errors in the column `name ±`."""
@@ -200,8 +218,27 @@ class Rows:
         return np.array([label.lower() in values for label in labels], bool)[index]
 
 
-def as_numpy(array: pa.Array) -> np.ndarray:
-    return array.to_numpy(zero_copy_only=False)
+def scalar(text: str) -> pa.Scalar:
+    """As `pa.scalar`, which would import pandas."""
+    return arrow.strings([text])[0]
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
+
+
+def floats(column: pa.ChunkedArray) -> np.ndarray:
+    """A column of numbers as a new array, NaN where it is null."""
+    return as_numpy(whole(column).cast(pa.float64(), safe=False)).copy()
+
+
+def _as_text(cells: pa.Array, name: str) -> pa.Array:
+    try:
+        return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null(scalar(""))
+    except pa.ArrowException as error:
+        raise InputError(f"column {name!r} is neither numbers nor UTF-8 text") from error
 
 
 def _any_like(text: pa.Array | pa.ChunkedArray, pattern: str) -> bool:

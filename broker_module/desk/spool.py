@@ -10,8 +10,9 @@ import numpy as np
 
 from broker_module.desk.tables import OWNED_POINT
 
-CHUNK_POINTS = 200_000
-CHUNK_OBJECTS = 5_000
+CHUNK_POINTS = 150_000
+CHUNK_OBJECTS = 3_000
+_BYTES = np.dtype(f"V{OWNED_POINT.itemsize}")  # numpy copies these faster than named fields
 
 
 class Spool:
@@ -22,13 +23,16 @@ class Spool:
         self._blocks: list[tuple[int, int, int, int]] = []  # byte, points, first and last object
         self._counts = np.zeros(0, np.int64)
         for block in filter(len, blocks):
-            block = block[np.argsort(block["object"], kind="stable")]
+            if (np.diff(block["object"]) < 0).any():
+                block = block.view(_BYTES)[np.argsort(block["object"], kind="stable")].view(
+                    OWNED_POINT
+                )
             first, last = (int(number) for number in block["object"][[0, -1]])
             if last >= len(self._counts):
                 self._counts = np.r_[self._counts, np.zeros(last + 1, np.int64)]
             self._counts[first : last + 1] += np.bincount(block["object"] - first)
             self._blocks.append((file.tell(), len(block), first, last))
-            file.write(block.tobytes())
+            file.write(block.view(np.uint8).data)
         file.flush()
 
     def points(self, start: int, stop: int) -> np.ndarray:
@@ -38,8 +42,9 @@ class Spool:
             if first < stop and last >= start:
                 block = np.memmap(self._file, OWNED_POINT, "r", offset, size)
                 owners = block["object"]
-                pieces.append(block[bisect_left(owners, start) : bisect_left(owners, stop)].copy())
-        return np.concatenate(pieces)
+                own = slice(bisect_left(owners, start), bisect_left(owners, stop))
+                pieces.append(block[own].view(_BYTES).copy())
+        return np.concatenate(pieces).view(OWNED_POINT)
 
     def chunks(self, most_objects: int = CHUNK_OBJECTS) -> Iterator[np.ndarray]:
         """Whole objects, a bounded number of points at a time."""

@@ -64,7 +64,7 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
                 f"is no likely date {reading}: give --time-offset, the days to add to get MJD "
                 "(0 for MJD, -0.5 for JD - 2400000, 57999.5 for JD - 2458000)",
             )
-    scales = np.full(len(rows), _SCALE_NUMBERS.get(scale, 0), float)
+    scales = np.full(1, _SCALE_NUMBERS.get(scale, 0), float)  # of all rows, or of each
     if stated := re.search(f"({'|'.join(_SCALES)})$", label):
         scales[:] = _SCALE_NUMBERS[stated[1]]
     elif column := sheet.column("time_scale"):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from broker_module.desk.columns import HEADER, count_known, has_role, is_key, plain
-from broker_module.desk.rows import Rows
+from broker_module.desk.rows import Rows, whole
 from broker_module.errors import InputError
 
 PACKET_NAMES = frozenset(("alert_id", "status", "photometry"))
@@ -60,7 +60,7 @@ def _is_list(column: pa.Array) -> bool:
 
 def _fields(column: pa.ChunkedArray) -> dict[str, pa.Array]:
     """A list of structs or a struct of lists, as a list for each field; a bare list is ''."""
-    array = pa.concat_arrays(column.chunks or [pa.array([], column.type)])
+    array = whole(column)
     if pa.types.is_struct(array.type):
         return {field.name: values for field, values in zip(array.type, array.flatten())}
     if not _is_list(array):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from broker_module.compiled.arrow import as_numpy, lists, strings
 from broker_module.desk.formats import astro
 from broker_module.desk.formats.preamble import (
     MOST_LINES_ABOVE,
@@ -23,10 +24,10 @@ from broker_module.desk.formats.preamble import (
     split_names,
     units_row,
 )
-from broker_module.desk.rows import Rows, as_numpy
+from broker_module.desk.rows import Rows, scalar
 from broker_module.errors import InputError
 
-BLOCK_CHARACTERS = 4_000_000
+BLOCK_CHARACTERS = 2_000_000
 
 
 def text_rows(file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
@@ -47,24 +48,24 @@ def text_rows(file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
     line = len(above) + 1
     while text := text + file.read(BLOCK_CHARACTERS):
         text += read_line(file)
-        for _ in range(100):  # a quoted cell may go on for some lines
+        for _ in range(100 if '"' in text else 0):  # a quoted cell may go on for some lines
             if text.count('"') % 2 == 0:
                 break
             text += read_line(file)
-        table, kept = _parse(text, header, line)
+        text = text.removesuffix("\n")
+        places = np.arange(text.count("\n") + 1) + line
+        table, kept = _parse(text, header, places)
         if len(table):
             yield Rows(table, units, kept, "line").with_header(keys)
-        line += text.count("\n")
-        text = ""
+        line, text = line + len(places), ""
 
 
-def _data_lines(text: str, header: Header, first_line: int) -> tuple[bytes, np.ndarray]:
+def _data_lines(text: str, header: Header, places: np.ndarray) -> tuple[bytes, np.ndarray]:
     """The lines that hold data, tidied for Arrow's reader, and the number of each."""
-    text = text.removesuffix("\n")
-    whole = pa.array([text])
+    whole = strings([text])
     is_tidy = header.separator != " " and not any(mark in text for mark in ("#", '"', header.text))
     if is_tidy and not pc.match_substring_regex(whole, "(?m)" + NO_DATA)[0].as_py():
-        return text.encode(), np.arange(text.count("\n") + 1) + first_line
+        return text.encode(), places
 
     lines = pc.split_pattern(whole, "\n").flatten()
     if header.names[0] == SNANA_HEADER:  # notes and spectra may stand among and below its rows
@@ -72,21 +73,25 @@ def _data_lines(text: str, header: Header, first_line: int) -> tuple[bytes, np.n
             raise InputError("it holds several SNANA light curves: give each a file of its own")
         skipped = pc.invert(pc.starts_with(pc.ascii_ltrim_whitespace(lines), SNANA_ROW))
     else:
-        skipped = pc.or_(pc.match_substring_regex(lines, NO_DATA), pc.equal(lines, header.text))
+        skipped = pc.or_(
+            pc.match_substring_regex(lines, NO_DATA), pc.equal(lines, scalar(header.text))
+        )
     lines = lines.filter(pc.invert(skipped))
     if "#" in text:
         lines = pc.replace_substring_regex(lines, r'\s+#\s[^",;\t|]*$', "")
     if header.separator == " ":
-        lines = pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)), " ")
+        lines = pc.binary_join(
+            pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)), scalar(" ")
+        )
     elif '"' in text:
         lines = pc.replace_substring(lines, header.separator + ' "', header.separator + '"')
-    body = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
-    return body.to_pybytes(), np.flatnonzero(~as_numpy(skipped)) + first_line
+    body = pc.binary_join(lists(np.array([0, len(lines)]), lines), scalar("\n"))[0].as_buffer()
+    return body.to_pybytes(), places[~as_numpy(skipped)]
 
 
-def _parse(text: str, header: Header, first_line: int) -> tuple[pa.Table, np.ndarray]:
+def _parse(text: str, header: Header, places: np.ndarray) -> tuple[pa.Table, np.ndarray]:
     """The cells of these lines as text, null where empty, and the line that each row came from."""
-    body, numbers = _data_lines(text, header, first_line)
+    body, numbers = _data_lines(text, header, places)
     if not len(numbers):
         return pa.table({}), numbers
 
