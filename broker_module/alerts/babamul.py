@@ -123,6 +123,7 @@ _SHARED: dict[str, Any] = {
     "ids": ("candid",),
     "tables": _TABLES,
     "measure": _measure,
+    "names_exposures": True,
     "essential": tuple(_MEASURED),
 }
 _MARKS = ("objectId", "candidate.jd", "candidate.psfFlux")

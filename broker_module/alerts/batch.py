@@ -26,6 +26,7 @@ HEAD = np.dtype(
         ("survey", "u1"),
         ("band", "u1"),  # NO_BAND if the triggering row has none that we know
         ("programme", "u1"),  # whose alert it is; PUBLIC if everybody's
+        ("has_others_rows", "?"),  # of another private programme, even if they are unusable
     ],
     align=True,
 )

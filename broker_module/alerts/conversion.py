@@ -21,6 +21,7 @@ from broker_module.alerts.batch import (
     ROW,
     SURVEYS,
     Alerts,
+    exposure_at,
 )
 from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.avro.values import word as word
@@ -80,6 +81,9 @@ class Survey:
     asteroids: Callable[..., np.ndarray] = _no_asteroids
     # Fields that a history must have if `tables` gives it them, or be refused. The time is first.
     essential: tuple[str, ...] = ()
+    # Whether `measure` gives each row its `exposure`, as it must if `mjd` can differ between two
+    # reports of one. Otherwise that follows from `mjd` and `band`.
+    names_exposures: bool = False
 
     @cached_property
     def histories(self) -> list[str]:
@@ -139,7 +143,7 @@ def convert(survey: Survey, raw: Raw) -> Alerts:
     with np.errstate(all="ignore"):
         context["solar_system"] = survey.asteroids(raw, rows)
         names = survey.describe(raw.heads, raw.rows.take(raw.offsets[:-1]), heads, context)
-    _keep_usable(rows, offsets, heads)
+    _keep_usable(rows, offsets, heads, survey.names_exposures)
     heads["object_id"] = np.where(is_object_id(names), names, b"")
     heads["ra"] = within(heads["ra"], -360, 360) % 360
     heads["dec"] = within(heads["dec"], -90, 90)
@@ -176,11 +180,13 @@ _ALPHANUMERIC = np.array([bytes([code]).isalnum() for code in range(256)])
 
 
 @kernel
-def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> None:
+def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray, named: bool) -> None:
     """Note each trigger in its head; then close up the usable rows, counting the others.
 
     Another programme's rows are not counted: even their number is private.
     """
+    for j in range(0 if named else len(rows)):
+        rows[j].exposure = exposure_at(rows[j].mjd, rows[j].band)
     kept = start = 0
     for i in range(len(heads)):
         head, trigger, stop = heads[i], rows[start], offsets[i + 1]
@@ -190,6 +196,8 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
         head.band, head.programme = trigger.band, trigger.programme
         for j in range(start, stop):
             row = rows[j]
+            is_others = row.programme != PUBLIC and row.programme != head.programme
+            head.has_others_rows |= is_others
             if (
                 row.band != NO_BAND
                 and FIRST_MJD < row.mjd < LAST_MJD
@@ -199,7 +207,7 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray) -> No
                 if kept < j:
                     rows[kept] = row
                 kept += 1
-            elif row.programme == PUBLIC or row.programme == head.programme:
+            elif not is_others:
                 head.n_bad_rows += 1
         start = stop
         offsets[i + 1] = kept

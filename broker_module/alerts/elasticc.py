@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.alerts.batch import exposure_at
 from broker_module.alerts.conversion import Survey, within
 from broker_module.alerts.rubin import FORCED_HISTORY, lsst_band
 from broker_module.compiled import kernel
@@ -17,7 +16,6 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         source, row = raw[i], rows[i]
         band = lsst_band(source.filterName)
         row.mjd, row.band = source.midPointTai, band
-        row.exposure = exposure_at(row.mjd, band)
         row.source_id = source.diaSourceId
         row.kind = FORCED if source.table == FORCED_HISTORY else DETECTION
         row.flux, row.flux_err = source.psFlux, source.psFluxErr

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from broker_module.alerts.asteroids import seen_before
-from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
+from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND
 from broker_module.alerts.conversion import Raw, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, mag_of
@@ -55,7 +55,6 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         source, row = raw[i], rows[i]
         band = lsst_band(source.band)
         row.mjd, row.band = source.midpointMjdTai, band
-        row.exposure = exposure_at(row.mjd, band)
         row.source_id = source.diaSourceId
         row.withdrawn = not math.isnan(source.timeWithdrawnMjdTai)
         row.distrusted, row.template = source.flagged != 0, source.templateVersion

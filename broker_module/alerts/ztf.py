@@ -159,5 +159,6 @@ ZTF = Survey(
     measure=_measure,
     describe=_describe,
     asteroids=ztf_asteroids,
+    names_exposures=True,  # earlier rows have no `exptime`, so only the start is certain
     essential=("jd", "fid", "isdiffpos", "magpsf", "sigmapsf", "forcediffimflux", "magzpsci"),
 )

@@ -12,7 +12,9 @@ from broker_module.avro.reader import project
 from broker_module.avro.schema import WriterSchema
 
 
-def without_field(schema: WriterSchema, record: memoryview, name: str) -> bytes | memoryview:
+def without_field(
+    schema: WriterSchema, record: bytes | memoryview, name: str
+) -> bytes | memoryview:
     """A record that is known to be sound, less its top-level field `name` if it has one."""
     if not (plans := _plans_around(schema, name)):
         return record

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Callable
 
 import pyarrow as pa
 
 from broker_module.alerts.plan import plan_for
+from broker_module.alerts.privacy import without_others_rows
 from broker_module.alerts.recognition import FULL_FIELD
 from broker_module.avro.containers import container_block, container_header
 from broker_module.avro.limits import CACHED_SCHEMAS
@@ -69,13 +71,9 @@ class Framer:
         if self.full:
             if decoded is None or len(decoded.originals) != len(records):
                 raise ValueError("full packets need the original of each alert")
-            schemas = [decoded.schema(i) for i in range(len(records))]
-            preambles = [self._preamble(schema) for schema in schemas]
+            preambles = [self._preamble(original.schema) for original in decoded.originals]
             # A record's encoding is its fields end to end, so ours simply follows the alert's.
-            records = [
-                b"".join((without_field(schemas[i], decoded.record(i), FULL_FIELD), ours))
-                for i, ours in enumerate(records)
-            ]
+            records = [b"".join(parts) for parts in zip(_alerts(packets, decoded), records)]
         else:
             preambles = [self._preamble(None)] * len(records)
 
@@ -100,6 +98,18 @@ class Framer:
         if self.framing == "confluent" and self._register:
             return confluent_prefix(self._register(subject, schema))
         return schema.encode()
+
+
+def _alerts(packets: pa.RecordBatch, decoded: Decoded) -> Iterator[bytes | memoryview]:
+    """The original of each packet, less any earlier packet and other programmes' private rows."""
+    mixed = decoded.alerts.heads[decoded.alerts.heads["has_others_rows"]]
+    programmes = dict(zip(mixed["alert_id"].tolist(), mixed["programme"].tolist()))
+    for i, alert_id in enumerate(packets.column("alert_id").to_pylist()):
+        schema = decoded.schema(i)
+        record: bytes | memoryview = decoded.record(i)
+        if alert_id in programmes:
+            record = without_others_rows(schema, record, programmes[alert_id])
+        yield without_field(schema, record, FULL_FIELD)
 
 
 def _as_text(schema: dict) -> str:

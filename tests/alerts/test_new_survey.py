@@ -42,3 +42,4 @@ def test_the_example(tmp_path, monkeypatch):
     assert (head["alert_id"], head["object_id"], head["n_bad_rows"]) == (7, b"2026abc", 1)
     assert alerts.rows["flux"].tolist() == [-2000, -2000]
     assert [BANDS[band] for band in alerts.rows["band"]] == ["atlas_o", "atlas_c"]
+    assert len(set(alerts.rows["exposure"])) == 2

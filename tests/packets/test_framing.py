@@ -15,7 +15,7 @@ from broker_module.errors import InputError
 from broker_module.packets.framing import Framer
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts
 from broker_module.pipeline import Pipeline
-from tests.alerts.samples import ztf
+from tests.alerts.samples import detection, forced, ztf
 from tests.packets.samples import full_messages, simulated
 
 
@@ -132,3 +132,15 @@ def test_a_schema_that_is_in_every_message_has_no_docs(framing):
     [key], [value] = Framer(framing).frame(simulated()[0][:1])
     assert b'"peak_mjd"' in key + value
     assert b'"doc"' not in key + value
+
+
+@pytest.mark.parametrize(("own", "kept"), [(1, [1]), (2, [1, 2]), (3, [1, 3])])
+def test_a_full_packet_holds_no_other_programmes_rows(own, kept):
+    previous = [detection(-day, programid=day) for day in (1, 2, 3)]
+    unusable = [forced(-day, programid=day, procstatus="56") for day in (1, 2, 3)]
+    alerts = ztf(previous=previous, programid=own), ztf(detection(1), None, unusable, programid=own)
+    _, keys, values = full_messages(alerts)
+    first, second = (packet["alert"] for packet in map(PacketReader().read, keys, values))
+    assert [row["programid"] for row in first["prv_candidates"]] == kept
+    assert [row["programid"] for row in second["fp_hists"]] == kept
+    assert first["cutoutScience"] == b"stamp"
