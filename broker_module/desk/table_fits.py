@@ -27,7 +27,6 @@ from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 
 SLICE_POINTS = 150_000  # enough to hide the Python around a slice, and it stays in the cache
-SLICE_OBJECTS = 1_000  # long curves take larger slices, for the same reason
 THREAD_POINTS = 8_000  # fewer are not worth a thread
 
 Facts = Mapping[str, np.ndarray]
@@ -110,8 +109,7 @@ def _fit_slices(ids: pa.Array, offsets: np.ndarray, slicer: Slicer, model: Model
 
     size = int(offsets[-1])
     threads = min(numba.get_num_threads(), size // THREAD_POINTS) if size > THREAD_POINTS else 1
-    most = np.clip(SLICE_OBJECTS * size // max(len(ids), 1), SLICE_POINTS, 5 * SLICE_POINTS)
-    n_slices = threads * max(-(-size // (threads * int(most))), 1)
+    n_slices = threads * max(-(-size // (threads * SLICE_POINTS)), 1)
     cuts = np.searchsorted(offsets, np.linspace(0, size, n_slices + 1)).tolist()
     if threads == 1:
         return pa.Table.from_batches(list(map(fit_slice, cuts, cuts[1:])))
