@@ -10,30 +10,16 @@ from typing import TYPE_CHECKING, Any, Callable
 import click
 
 from broker_module.cli.options import config_option, output_cluster, servers_option
-from broker_module.cli.report import counted, printable, progress
+from broker_module.cli.report import progress
 from broker_module.errors import InputError
 from broker_module.output import replacing
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from broker_module.targets.planning import Plan
-    from broker_module.targets.request import Request
 
 _TABLE_ROWS = 50
 _CLASSES = "ia, ii, ibc, slsn, tde, agn or star"
-_REASONS = {
-    "max_age": "with no alert for {max_age:g} days (--max-age)",
-    "survey": "of other surveys",
-    "classes": "unlikely to be of that class (--min-probability)",
-    "unclassified": "already classified",
-    "younger_than": "too old",
-    "peak_from": "not due to peak so late",
-    "peak_to": "not due to peak so soon",
-    "min_hours": "with under {min_hours:g} dark hours at airmass {max_airmass:g} (--min-hours)",
-    "mag_limit": "fainter than {mag_limit}",
-    "min_moon": "too near the Moon",
-}
 
 site_option = click.option(
     "--site",
@@ -129,6 +115,7 @@ def targets(
     \b
       rainbow-broker targets packets.parquet --site palomar --mag-limit 20
     """
+    from broker_module.cli.target_table import account, print_table
     from broker_module.packets.reading import to_dicts
     from broker_module.targets.exports import FORMATS
     from broker_module.targets.inputs import batches_of
@@ -159,8 +146,8 @@ def targets(
         elif form:
             click.echo(FORMATS[form](rows), nl=False)
         elif len(plan.table):
-            _print_table(list(rows), request)
-    says = _account(plan, request) + [f"Wrote {output}"] * bool(output)
+            print_table(list(rows), request)
+    says = account(plan, request) + [f"Wrote {output}"] * bool(output)
     click.echo(". ".join(says) + ".", err=True)
 
 
@@ -189,104 +176,3 @@ def _from_topic(
         config=cluster.client_config(),
     ) as packets:
         yield from packets.batches()
-
-
-def _account(plan: Plan, request: Request) -> list[str]:
-    """Sentences on what the list is for, and on what is missing from it."""
-    from broker_module.targets.dates import now, utc
-
-    as_of, night = plan.when.as_of, plan.when.night
-    passed = f"{counted(plan.choice.n_targets, 'target')} passed {' or '.join(request.filter)}"
-    says = [f"{passed} as of {utc(as_of)} UTC"]
-    if abs(as_of - now()) > 1:
-        says[0] += f" (MJD {as_of:.2f}), which is not tonight"
-    if night and night.dark:
-        dark = " to ".join(utc(mjd)[-5:] for mjd in night.dark)
-        says.append(
-            f"The night of {night.evening} at {night.site.name} is dark from {dark} UTC, "
-            f"with the Moon {night.moon_lit:.0%} lit"
-        )
-    elif night:
-        says.append(
-            f"On the night of {night.evening} at {night.site.name} the Sun is never "
-            f"{night.twilight:g}° down (--twilight)"
-        )
-    if len(plan.table) < plan.choice.n_targets:
-        says.append(f"Listed the first {len(plan.table):,}")
-    values = {**request.model_dump(), "max_age": plan.max_age}
-    cuts = [(n, _REASONS[cut]) for cut, n in plan.choice.left_out.items() if cut in _REASONS]
-    if cuts:
-        says.append("Left out " + "; ".join(f"{n:,} {why.format(**values)}" for n, why in cuts))
-    if not len(plan.table) and (n_failed := plan.choice.left_out.get("filter")):
-        says.append(f"{counted(n_failed, 'source')} failed the filter (--filter all)")
-    if plan.newest_mjd is not None and as_of - plan.newest_mjd > plan.max_age:
-        says.append(
-            f"The newest packet is from {utc(plan.newest_mjd)}: --at latest gives that night"
-        )
-    if plan.n_filter_errors:
-        says.append(f"A filter raised an error on {counted(plan.n_filter_errors, 'packet')}")
-    return says
-
-
-def _print_table(rows: list[dict[str, Any]], request: Request) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from broker_module.targets.dates import utc
-
-    def number(name: str, form: str) -> Callable[[dict[str, Any]], str]:
-        return lambda row: "-" if row[name] is None else format(row[name], form)
-
-    def interval(row: dict[str, Any]) -> str:
-        if row["peak_mjd"] is None or row["peak_mjd_lo"] is None:
-            return "-"
-        night = row["peak_mjd"] - row["days_to_peak"]
-        return f"{row['peak_mjd_lo'] - night:+.1f} to {row['peak_mjd_hi'] - night:+.1f}"
-
-    def brightness(row: dict[str, Any]) -> str:
-        if row["night_mag_is"] == "forecast":
-            return "{night_mag:.1f} ({night_mag_lo:.1f} to {night_mag_hi:.1f})".format(**row)
-        return "-" if row["night_mag"] is None else f"{row['night_mag']:.1f} (last seen)"
-
-    def odds(row: dict[str, Any]) -> str:
-        name = row["likeliest_class"]
-        return f"{name} {row[f'p_{name}']:.0%}" if name else "-"
-
-    def last_night(row: dict[str, Any]) -> str:
-        return (row["last_night"] or "-") + "+" * bool(row["outlasts_forecast"])
-
-    at_site = {
-        "hours": number("hours", ".1f"),
-        "best (UTC)": lambda row: (row["best_time"] or "-")[-5:],
-        "airmass": number("best_airmass", ".2f"),
-        "Moon": number("moon_distance", ".0f"),
-    }
-    columns = {
-        "#": lambda row: str(row["rank"]),
-        "object": lambda row: ":".join(filter(None, (row["survey"], row["object_id"]))),
-        "ra": number("ra", ".5f"),
-        "dec": number("dec", "+.5f"),
-        "mag": number("mag", ".2f"),
-        "band": lambda row: row["band"] or "-",
-        "days ago": number("days_since_alert", ".1f"),
-        "peak (UTC)": lambda row: utc(row["peak_mjd"])[:10] if row["peak_mjd"] else "-",
-        "in days": number("days_to_peak", "+.1f"),
-        "68%": interval,
-        "peak mag": number("peak_mag", ".1f"),
-        "class": odds,
-        "age": number("age", ".1f"),
-        f"{request.band} that night": brightness,
-        **({"last night": last_night} if request.mag_limit else {}),
-        **(at_site if request.site else {}),
-        "flags": lambda row: " ".join(row["flags"]),
-    }
-    words = ("object", "band", "class", f"{request.band} that night", "last night", "flags")
-    heads = [Column(name, justify="left" if name in words else "right") for name in columns]
-    table = Table(*heads, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(printable(cell(row)) for cell in columns.values()))
-    # Wider than any row: a narrow terminal may fold a line, but no digit is ever cut.
-    console = Console(width=500, markup=False, emoji=False, color_system=None)
-    with console.capture() as capture:
-        console.print(table)
-    click.echo("\n".join(map(str.rstrip, capture.get().splitlines())))

@@ -42,7 +42,9 @@ class Request(BaseModel):
         "Sources that pass any of these filters, or `all`. By default `rising`; but `all` when "
         "choosing by class or peak, and `rising:100` or `young` when choosing by age",
     )
-    max_age: Optional[float] = _option(None, "Days since the last alert, at most", ge=0)
+    max_age: Optional[float] = _option(
+        None, "Days since the last alert, at most", ge=0, allow_inf_nan=True
+    )
     survey: list[str] = _option([], "Sources that any of these surveys has seen")
     classes: list[ClassName] = _option([], "Sources likely to be of one of these classes")
     min_probability: float = _option(0.5, "How likely, summed over `classes`", ge=0, le=1)

@@ -19,6 +19,7 @@ from broker_module.targets.sites import site_of
 from broker_module.targets.summaries import Summaries, bits
 
 _SURVEY_NAMES = {"rubin": "lsst"}
+_ROWS_AT_ONCE = 50_000
 _TIER = 1e6  # more than any number of days or magnitude, so that it keeps groups apart
 
 
@@ -97,9 +98,7 @@ class Selection:
         if request.mag_limit is not None:
             self._keep("mag_limit", self._once(self._mag) <= np.float32(request.mag_limit))
         if when.night and request.min_moon:
-            directions = self._column("direction")
-            best = when.night.placing(directions, request.max_airmass).best_mjd
-            self._keep("min_moon", when.night.moon_distance(directions, best) >= request.min_moon)
+            self._keep("min_moon", self._once(self._moon_distance) >= request.min_moon)
 
     def ranked(self, limit: int | None = None) -> Choice:
         """The best rows. Those with no value to rank by come last, and ties keep their order."""
@@ -151,20 +150,28 @@ class Selection:
     def _days_to_peak(self) -> np.ndarray:
         return self._column("peak_mjd") - self._when.mjd
 
-    def _mag(self) -> np.ndarray:
+    def _mag(self, rows: np.ndarray) -> np.ndarray:
         """The forecast for the night, or failing that the last magnitude."""
-        grid = self._sources[f"outlook_{self._request.band}"]
-        forecast = magnitudes(grid, self._when.mjd - self._column("outlook_start"), self._rows)
-        return np.where(np.isnan(forecast), self._column("mag"), forecast)
+        ahead = self._when.mjd - self._sources["outlook_start"][rows]
+        forecast = magnitudes(self._sources[f"outlook_{self._request.band}"], ahead, rows)
+        return np.where(np.isnan(forecast), self._sources["mag"][rows], forecast)
 
-    def _hours(self) -> np.ndarray:
+    def _hours(self, rows: np.ndarray) -> np.ndarray:
         assert self._when.night
-        return self._when.night.placing(self._column("direction"), self._request.max_airmass).hours
+        directions = self._sources["direction"].take(rows, 0)
+        return self._when.night.placing(directions, self._request.max_airmass).hours
 
-    def _once(self, derive: Callable[[], np.ndarray]) -> np.ndarray:
-        """A costly column, kept for the ranking in case that uses it too."""
+    def _moon_distance(self, rows: np.ndarray) -> np.ndarray:
+        assert self._when.night
+        night, directions = self._when.night, self._sources["direction"].take(rows, 0)
+        best = night.placing(directions, self._request.max_airmass).best_mjd
+        return night.moon_distance(directions, best)
+
+    def _once(self, derive: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A costly column, made in pieces to spare memory, and kept in case the ranking uses it."""
         if derive.__name__ not in self._derived:
-            self._derived[derive.__name__] = derive()
+            pieces = np.array_split(self._rows, len(self._rows) // _ROWS_AT_ONCE + 1)
+            self._derived[derive.__name__] = np.concatenate(list(map(derive, pieces)))
         return self._derived[derive.__name__]
 
     def _column(self, name: str) -> np.ndarray:

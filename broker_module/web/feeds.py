@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_BATCH = 500
-_GATHER_SECONDS = 0.2  # a transaction for every few packets would cost more than they do
+_BATCH = 200
+_FEW, _GATHER_SECONDS = 20, 0.1  # a transaction for every few packets would cost more than they do
 _RETRY_SECONDS = 5.0
 _FORGET_SECONDS = 60.0
 # After a crash, the group must give up on its last member before it serves the next.
-_IMPATIENT = {"session.timeout.ms": 10_000, "queued.max.messages.kbytes": 16_384}
+_IMPATIENT = {"session.timeout.ms": 10_000}
 
 
 def load_files(
@@ -101,5 +101,5 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
                 store.database.note(trouble=subscription.outage)
             if time.monotonic() > forget_at and not store.forget_stale():
                 forget_at = time.monotonic() + _FORGET_SECONDS
-            if stop.poll(_GATHER_SECONDS if len(packets) < _BATCH / 2 else 0):
+            if stop.poll(_GATHER_SECONDS if len(packets) < _FEW else 0):
                 return

@@ -90,5 +90,5 @@ class Index:
     def _make_room(self, size: int) -> None:
         for name, column in self.columns.items():
             if size > len(column):
-                spare = _VACANT[name].repeat(size + size // 8 - len(column), 0)
+                spare = _VACANT[name].repeat(size + size // 16 - len(column), 0)
                 self.columns[name] = np.concatenate([column, spare])

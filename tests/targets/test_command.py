@@ -67,6 +67,7 @@ def test_stale_objects_are_left_out_and_counted(listed, targets):
     assert listed(packets) == ["fresh"]
     assert "Left out 1 with no alert for 4 days" in targets(packets)
     assert sorted(listed(packets, "--max-age", "5")) == ["fresh", "stale"]
+    assert len(listed(packets, "--max-age", "inf")) == 2
 
 
 def test_an_old_file_is_listed_as_of_its_own_night_and_says_so(listed, targets):
@@ -167,6 +168,7 @@ def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, tar
         ("--sort hours", "need a site"),
         ("--survey gaia", "choose from ztf"),
         ("--max-airmass 0.5", "greater than 1"),
+        ("--max-age nan", "max_age"),
         ("--mag-limit nan", "finite"),
         ("--catalogue absent.csv", "absent.csv"),
     ],

@@ -1,9 +1,11 @@
 import csv
+import gzip
 import io
 import json
 from pathlib import Path
 
 import fastavro
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -15,7 +17,9 @@ from broker_module.targets.dates import date_of
 from broker_module.targets.planning import plan
 from broker_module.web import answers
 from broker_module.web.board import PageOptions
+from broker_module.web.cutouts import MAX_BYTES, grey_levels
 from broker_module.web.feeds import load_files
+from tests.packets.samples import full_messages
 from tests.targets.packets import JULY_4, LONG_ID, TODAY, made, odds, outlook, packet
 from tests.targets.test_plan import SKY, TNS
 from tests.web.servers import listed
@@ -200,3 +204,24 @@ def test_packets_of_the_first_release(opened, tmp_path):
         != []
     )
     assert client.get("/api/source?id=ia").json()["model"]
+
+
+@pytest.mark.parametrize("survey", ["ztf", "rubin"])
+def test_cutouts_of_real_alerts_in_a_file_of_full_packets(opened, data, tmp_path, survey):
+    folder = {"ztf": "ztf_alerts/as_issued", "rubin": "rubin_alerts/fink_avro"}[survey]
+    with max((data / folder).rglob("*.avro")).open("rb") as file:
+        reader, alert = fastavro.reader(file), io.BytesIO()
+        fastavro.writer(alert, reader.writer_schema, [next(reader)])
+    packets, _, [value] = full_messages([alert.getvalue()])
+    (tmp_path / "full.avro").write_bytes(value)
+    store, client = opened(private=True)
+    load_files(store, [tmp_path / "full.avro"], TODAY, lambda _: None)
+    cutouts = client.get(f"/api/source?id={packets['object_id'][0]}").json()["cutouts"]
+    for name in ("science", "template", "difference"):
+        assert min(np.shape(cutouts[name])) >= 30
+        assert np.ptp(cutouts[name]) > 100
+
+
+def test_a_cutout_that_is_not_an_image_is_left_out():
+    assert grey_levels(b"SIMPLE  = nothing") is None
+    assert grey_levels(gzip.compress(bytes(10 * MAX_BYTES))) is None

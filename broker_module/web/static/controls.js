@@ -11,18 +11,25 @@ const [where, cuts] = [byId("where"), byId("cuts")];
 const named = (form) => [...form.elements].filter((control) => control.name);
 
 function choose(select, value) {
-  if (![...select.options].some((option) => option.value === value)) select.add(new Option(value, value));
+  if (![...select.options].some((option) => option.value === value))
+    select.add(new Option(value, value));
   select.value = value;
 }
 
 function setSite(site) {
   localStorage.setItem("rainbow-site", site);
-  const needsSite = site ? {} : { min_moon: null, ...(address().get("sort") === "hours" && { sort: null }) };
+  const needsSite = site
+    ? {}
+    : { min_moon: null, ...(address().get("sort") === "hours" && { sort: null }) };
   go({ site, ...needsSite });
 }
 
 export function setUpControls(status) {
-  const sites = [["", "No site"], ...Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1])), [OTHER_SITE, "Coordinates…"]];
+  const sites = [
+    ["", "No site"],
+    ...Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1])),
+    [OTHER_SITE, "Coordinates…"],
+  ];
   where.site.append(...sites.map(([key, name]) => new Option(name, key)));
   const filters = new Set(["rising:100 young", ...status.filters, "all"]);
   cuts.filter.append(...[...filters].map((name) => new Option(FILTERS[name] ?? name, name)));
@@ -37,9 +44,15 @@ export function setUpControls(status) {
   let typing; // a date is complete, and changes, after each digit
   where.night.addEventListener("change", () => {
     clearTimeout(typing);
-    typing = setTimeout(() => where.night.validity.valid && go({ night: where.night.value || null }), TYPING_MILLISECONDS);
+    typing = setTimeout(
+      () => where.night.validity.valid && go({ night: where.night.value || null }),
+      TYPING_MILLISECONDS,
+    );
   });
-  for (const [id, days] of [["earlier", -1], ["later", 1]]) {
+  for (const [id, days] of [
+    ["earlier", -1],
+    ["later", 1],
+  ]) {
     byId(id).addEventListener("click", () => {
       if (!where.night.value) return;
       where.night.value = iso(mjdOf(where.night.value) + days).slice(0, 10);
@@ -51,10 +64,19 @@ export function setUpControls(status) {
   cuts.addEventListener("change", ({ target: control }) => {
     if (!control.reportValidity()) return;
     const value = control.type === "checkbox" ? control.checked : control.value;
-    go({ [control.name]: control.name === "filter" && !status.filters.includes(value) ? value.split(" ") : value || null });
+    go({
+      [control.name]:
+        control.name === "filter" && !status.filters.includes(value)
+          ? value.split(" ")
+          : value || null,
+    });
   });
-  cuts.search.addEventListener("search", () => !cuts.search.value && address().has("search") && go({ search: null }));
-  for (const form of [where, cuts]) form.addEventListener("submit", (event) => event.preventDefault());
+  cuts.search.addEventListener(
+    "search",
+    () => !cuts.search.value && address().has("search") && go({ search: null }),
+  );
+  for (const form of [where, cuts])
+    form.addEventListener("submit", (event) => event.preventDefault());
   byId("more").addEventListener("click", () => {
     byId("finer").hidden = !byId("finer").hidden;
     byId("more").setAttribute("aria-expanded", !byId("finer").hidden);
@@ -74,17 +96,30 @@ export function showControls(status) {
   const isNamed = !site || Object.hasOwn(status.sites, site);
   where.site.value = isNamed ? site : OTHER_SITE;
   Object.assign(byId("coordinates"), { hidden: isNamed, value: isNamed ? "" : site });
-  Object.assign(byId("tonight"), { hidden: !state.has("night"), textContent: status.archive ? "All nights" : "Tonight" });
+  Object.assign(byId("tonight"), {
+    hidden: !state.has("night"),
+    textContent: status.archive ? "All nights" : "Tonight",
+  });
 
   cuts.hidden = state.has("source") || state.has("view");
   for (const control of named(cuts)) {
-    const value = control.name === "filter" ? listQuery().getAll("filter").join(" ") : state.getAll(control.name).join(",");
+    const value =
+      control.name === "filter"
+        ? listQuery().getAll("filter").join(" ")
+        : state.getAll(control.name).join(",");
     if (control.type === "checkbox") control.checked = value === "true";
-    else if (control.tagName === "SELECT") choose(control, { sort: "peak", band: "r", twilight: "18" }[control.name] === value ? "" : value);
+    else if (control.tagName === "SELECT")
+      choose(
+        control,
+        { sort: "peak", band: "r", twilight: "18" }[control.name] === value ? "" : value,
+      );
     else control.value = value;
   }
-  for (const needsSite of [cuts.min_moon, cuts.sort.querySelector("[value=hours]")]) needsSite.disabled = !site;
-  const finer = named(cuts).filter((control) => byId("finer").contains(control) && state.has(control.name));
+  for (const needsSite of [cuts.min_moon, cuts.sort.querySelector("[value=hours]")])
+    needsSite.disabled = !site;
+  const finer = named(cuts).filter(
+    (control) => byId("finer").contains(control) && state.has(control.name),
+  );
   byId("more").textContent = finer.length ? `More (${finer.length})` : "More";
   byId("home").href = addressWith({ source: null, view: null, search: null, offset: null });
   byId("shortlist").href = addressWith({ source: null, view: "shortlist" });
@@ -102,7 +137,8 @@ export function showNight({ evening, night }) {
     let moon = up[0] ? "up all night" : "down all night";
     if (change > 0) {
       const [before, after] = night.moon_altitude.slice(change - 1);
-      const crossing = night.mjd[change - 1] + (before / (before - after)) * (night.mjd[1] - night.mjd[0]);
+      const crossing =
+        night.mjd[change - 1] + (before / (before - after)) * (night.mjd[1] - night.mjd[0]);
       moon = `${up[0] ? "sets" : "rises"} ${clock(crossing)}`;
     }
     words = `${dark}; Moon ${Math.round(100 * night.moon_lit)}%, ${moon}`;
@@ -112,26 +148,48 @@ export function showNight({ evening, night }) {
 
 /** What an observer must know before trusting the list. `lost` says why the server is silent. */
 export function showNotices(status, lost) {
-  const notice = (trouble, ...content) => html("p", { class: trouble ? "notice trouble" : "notice" }, content);
+  const notice = (trouble, ...content) =>
+    html("p", { class: trouble ? "notice trouble" : "notice" }, content);
   const newest = status.newest_mjd && day(status.newest_mjd);
   const nights = Object.entries(status.busiest_nights).map(([night, count]) =>
-    action(day(mjdOf(night)), () => go({ night }), counted(count, "source")));
-  const quiet = status.topic && !status.archive && status.n_sources > 0 && Math.max(status.quiet_seconds / 86400, nowMjd() - status.newest_mjd - 1);
+    action(day(mjdOf(night)), () => go({ night }), counted(count, "source")),
+  );
+  const quiet =
+    status.topic &&
+    !status.archive &&
+    status.n_sources > 0 &&
+    Math.max(status.quiet_seconds / 86400, nowMjd() - status.newest_mjd - 1);
   const lastNight = () => go({ night: iso(status.newest_mjd).slice(0, 10) });
   const notices = present([
     lost && notice(true, `${lost} What is shown may be out of date.`),
     status.trouble && notice(true, `The stream is stalled: ${status.trouble}`),
-    !status.trouble && quiet * 86400 > QUIET_SECONDS && notice(
-      quiet > 1,
-      `The stream is quiet: the newest alert is ${span(nowMjd() - status.newest_mjd)} old. `,
-      quiet > 1 ? "If the surveys are observing, check the worker." : "That is usual by day and in bad weather.",
-      quiet > 3 && action(`See ${newest}`, lastNight),
-    ),
-    status.simulated && notice(false, "These sources are simulated. Do not point a telescope at them."),
-    status.archive && notice(false, `Not tonight's sky: these alerts end on ${newest}. `, nights.length > 1 && ["Their busiest nights:", nights]),
-    !status.archive && Math.abs(status.as_of_mjd - nowMjd()) > 1 && notice(false, `Not tonight's sky: this is what was known at ${iso(status.as_of_mjd).slice(0, 16)} UT.`),
+    !status.trouble &&
+      quiet * 86400 > QUIET_SECONDS &&
+      notice(
+        quiet > 1,
+        `The stream is quiet: the newest alert is ${span(nowMjd() - status.newest_mjd)} old. `,
+        quiet > 1
+          ? "If the surveys are observing, check the worker."
+          : "That is usual by day and in bad weather.",
+        quiet > 3 && action(`See ${newest}`, lastNight),
+      ),
+    status.simulated &&
+      notice(false, "These sources are simulated. Do not point a telescope at them."),
+    status.archive &&
+      notice(
+        false,
+        `Not tonight's sky: these alerts end on ${newest}. `,
+        nights.length > 1 && ["Their busiest nights:", nights],
+      ),
+    !status.archive &&
+      Math.abs(status.as_of_mjd - nowMjd()) > 1 &&
+      notice(
+        false,
+        `Not tonight's sky: this is what was known at ${iso(status.as_of_mjd).slice(0, 16)} UT.`,
+      ),
     status.n_private > 0 && notice(false, "Packets that hold private photometry are not shown."),
   ]);
   const box = byId("notices");
-  if (box.textContent !== notices.map((each) => each.textContent).join("")) box.replaceChildren(...notices);
+  if (box.textContent !== notices.map((each) => each.textContent).join(""))
+    box.replaceChildren(...notices);
 }

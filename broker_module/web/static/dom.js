@@ -10,7 +10,8 @@ function fill(element, attributes, children) {
 }
 
 /** The nodes and texts of a nested list, without those that a condition left out. */
-export const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+export const present = (children) =>
+  children.flat(Infinity).filter((child) => child || child === 0);
 
 export const html = (tag, attributes = {}, ...children) =>
   fill(document.createElement(tag), attributes, children);

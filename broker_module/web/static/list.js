@@ -30,19 +30,21 @@ const isShortlist = () => address().get("view") === "shortlist";
 
 function filterName() {
   const name = listQuery().getAll("filter").join(" ");
-  return /^(rising:100|young| )+$/.test(name) && FILTERS[name] ? FILTERS[name].toLowerCase() : `passing ${FILTERS[name] ?? name}`;
+  return /^(rising:100|young| )+$/.test(name) && FILTERS[name]
+    ? FILTERS[name].toLowerCase()
+    : `passing ${FILTERS[name] ?? name}`;
 }
 
 function query(limit) {
   const parameters = listQuery();
   parameters.set("limit", isShortlist() ? MOST : limit);
+  if (isShortlist() && !shortlist().length) parameters.set("id", "none"); // no ids would mean all
   return parameters;
 }
 
 function fetchList() {
   const parameters = query(PAGE);
   parameters.set("pictures", true);
-  if (isShortlist() && !shortlist().length) parameters.set("id", "none"); // just for the night
   return ask("targets", parameters);
 }
 
@@ -52,7 +54,12 @@ function row(target, list) {
   const surveys = new Set(target.matched_ids.map((id) => id.split(":")[0]));
   const remarks = facts.remarks(target);
   const note = ({ words, meaning, doubtful }, k) =>
-    html("span", { class: doubtful ? "warn" : null, title: meaning }, words, k + 1 < remarks.length && ", ");
+    html(
+      "span",
+      { class: doubtful ? "warn" : null, title: meaning },
+      words,
+      k + 1 < remarks.length && ", ",
+    );
   return html(
     "tr",
     { "data-id": target.id },
@@ -60,7 +67,8 @@ function row(target, list) {
     cell("name", null, [
       html("a", { href: addressWith({ source: target.id }) }, target.object_id),
       html("small", {}, target.sexagesimal),
-      (known || surveys.size > 1) && html("small", { title: known }, known ? `Known: ${known}` : "Seen by ZTF and Rubin"),
+      (known || surveys.size > 1) &&
+        html("small", { title: known }, known ? `Known: ${known}` : "Seen by ZTF and Rubin"),
     ]),
     cell("curve", null, lightCurve(target, list.night_mjd)),
     cell("odds", "Class", facts.odds(target)),
@@ -78,16 +86,27 @@ function headings(list) {
     html(
       "th",
       { class: name, scope: "col", "aria-sort": order === sort ? "other" : null },
-      order ? action(text, () => go({ sort: order === "peak" ? null : order }), "Order by this") : text,
+      order
+        ? action(text, () => go({ sort: order === "peak" ? null : order }), "Order by this")
+        : text,
     );
   const drawn = new Set(list.targets.flatMap((target) => target.curve.points.band.map(letter)));
-  const key = (band) => drawn.has(band) && html("span", { style: `color:var(--band-${band})` }, `${{ g: "●", r: "■" }[band] ?? "◆"}${band}`);
+  const key = (band) =>
+    drawn.has(band) &&
+    html(
+      "span",
+      { style: `color:var(--band-${band})` },
+      `${{ g: "●", r: "■" }[band] ?? "◆"}${band}`,
+    );
   return html(
     "tr",
     {},
     html("th", { class: "pick", scope: "col", "aria-label": "Shortlist" }),
     heading("name", "Source"),
-    heading("curve", [drawn.size > 4 ? "Curve" : "Light curve", html("span", { class: "legend" }, [..."ugrizy"].map(key))]),
+    heading("curve", [
+      drawn.size > 4 ? "Curve" : "Light curve",
+      html("span", { class: "legend" }, [..."ugrizy"].map(key)),
+    ]),
     heading("odds", "Class"),
     heading("age", "Age, last limit", "young"),
     heading("peak", "Peak", "peak"),
@@ -106,9 +125,15 @@ function leftOut(list) {
 }
 
 function exports(list) {
-  const parameters = query(MOST);
-  parameters.delete("offset");
-  const link = (format, text) => html("a", { href: `api/export?${parameters}&format=${format}`, download: "" }, text);
+  const url = (format) => {
+    const parameters = query(MOST);
+    parameters.delete("offset");
+    return `api/export?${parameters}&format=${format}`;
+  };
+  const link = (format, text) => {
+    const onclick = ({ target }) => (target.href = url(format)); // a star may have changed since
+    return html("a", { href: url(format), download: "", onclick }, text);
+  };
   const clear = () => {
     if (!confirm("Empty the shortlist?")) return;
     changeShortlist(shortlist());
@@ -126,12 +151,14 @@ function exports(list) {
 function pages(list) {
   const offset = Number(address().get("offset") ?? 0);
   if (isShortlist() || (list.count <= PAGE && !offset)) return null;
-  const link = (text, to) => html("a", { class: "button", href: addressWith({ offset: to || null }) }, text);
+  const link = (text, to) =>
+    html("a", { class: "button", href: addressWith({ offset: to || null }) }, text);
   return html(
     "p",
     { class: "pages" },
     offset > 0 && link("‹ Previous", Math.max(0, Math.min(offset, list.count) - PAGE)),
-    list.targets.length > 0 && `${whole(offset + 1)}–${whole(offset + list.targets.length)} of ${whole(list.count)}`,
+    list.targets.length > 0 &&
+      `${whole(offset + 1)}–${whole(offset + list.targets.length)} of ${whole(list.count)}`,
     offset + PAGE < list.count && link("Next ›", offset + PAGE),
   );
 }
@@ -139,28 +166,60 @@ function pages(list) {
 /** Why there is nothing to show. */
 function nothing(list, status) {
   const say = (heading, text, ...rest) => message(heading, html("p", {}, text), rest);
-  if (isShortlist()) return say("The shortlist is empty", "Press ☆ beside a source. The shortlist stays in this browser.");
+  if (isShortlist())
+    return say(
+      "The shortlist is empty",
+      "Press ☆ beside a source. The shortlist stays in this browser.",
+    );
   if (!status.n_sources) {
-    if (status.n_private) return say("Every packet is private", "Start the server with --private to show them.");
-    if (status.topic) return say("No packets yet", `Nothing has come from the topic ${status.topic}. Sources will appear here as it does.`);
+    if (status.n_private)
+      return say("Every packet is private", "Start the server with --private to show them.");
+    if (status.topic)
+      return say(
+        "No packets yet",
+        `Nothing has come from the topic ${status.topic}. Sources will appear here as it does.`,
+      );
     return say("No sources", "The files hold no packets to show. Asteroids are never listed.");
   }
   if (address().get("search")) {
-    return say(`Nothing matches “${address().get("search")}”`, "Give part of a name, or a position such as 210.854 +54.312 or 14:03:25 +54:18:43.");
+    return say(
+      `Nothing matches “${address().get("search")}”`,
+      "Give part of a name, or a position such as 210.854 +54.312 or 14:03:25 +54:18:43.",
+    );
   }
-  if (list.count) return say("The list ends before this page", `It has ${counted(list.count, "target")}.`);
+  if (list.count)
+    return say("The list ends before this page", `It has ${counted(list.count, "target")}.`);
   if (list.night && !list.night.dark) {
     const twilight = Number(address().get("twilight") ?? 18);
-    const brighter = twilight > 6 && action(`Count from ${twilight > 12 ? 12 : 6}° instead`, () => go({ twilight: twilight > 12 ? 12 : 6 }));
-    return say("It does not get dark", `On this night the Sun is never ${twilight}° below the horizon at ${list.night.site}.`, brighter);
+    const brighter =
+      twilight > 6 &&
+      action(`Count from ${twilight > 12 ? 12 : 6}° instead`, () =>
+        go({ twilight: twilight > 12 ? 12 : 6 }),
+      );
+    return say(
+      "It does not get dark",
+      `On this night the Sun is never ${twilight}° below the horizon at ${list.night.site}.`,
+      brighter,
+    );
   }
-  return say("No source passes", `All ${whole(status.n_sources)} are left out. Press one of the reasons above to lift it, or choose another night.`);
+  return say(
+    "No source passes",
+    `All ${whole(status.n_sources)} are left out. Press one of the reasons above to lift it, or choose another night.`,
+  );
 }
 
 function forgotten(list) {
   const ids = list.unknown_ids.filter((id) => shortlist().includes(id));
   const remove = () => (changeShortlist(ids), go({}));
-  return ids.length > 0 && html("p", { class: "notice trouble" }, `Not on this server, and so not exported: ${ids.join(", ")}.`, action("Remove", remove));
+  return (
+    ids.length > 0 &&
+    html(
+      "p",
+      { class: "notice trouble" },
+      `Not on this server, and so not exported: ${ids.join(", ")}.`,
+      action("Remove", remove),
+    )
+  );
 }
 
 /** Swap a row for its newer self, unless that would move anything or take the keyboard's place. */
@@ -173,12 +232,26 @@ function refreshRow(old, fresh) {
 
 export async function listView(status) {
   const list = await fetchList();
-  const body = html("tbody", {}, list.targets.map((target) => row(target, list)));
-  const title = isShortlist() ? `Shortlist: ${counted(list.count, "target")}` : counted(list.count, address().get("search") ? "result" : "target");
+  const body = html(
+    "tbody",
+    {},
+    list.targets.map((target) => row(target, list)),
+  );
+  const title = isShortlist()
+    ? `Shortlist: ${counted(list.count, "target")}`
+    : counted(list.count, address().get("search") ? "result" : "target");
   const content = [
-    html("div", { class: "summary" }, html("h1", {}, title), leftOut(list), list.count > 0 && exports(list)),
+    html(
+      "div",
+      { class: "summary" },
+      html("h1", {}, title),
+      leftOut(list),
+      list.count > 0 && exports(list),
+    ),
     forgotten(list),
-    list.targets.length ? html("table", { class: "list" }, html("thead", {}, headings(list)), body) : nothing(list, status),
+    list.targets.length
+      ? html("table", { class: "list" }, html("thead", {}, headings(list)), body)
+      : nothing(list, status),
     pages(list),
   ];
 
@@ -200,5 +273,11 @@ export async function listView(status) {
     return same && fresh.count === list.count ? null : "The list has changed";
   }
 
-  return { title: isShortlist() ? "Shortlist" : "Targets", content: present(content), plan: list, refresh, isEmpty: !list.targets.length };
+  return {
+    title: isShortlist() ? "Shortlist" : "Targets",
+    content: present(content),
+    plan: list,
+    refresh,
+    isEmpty: !list.targets.length,
+  };
 }

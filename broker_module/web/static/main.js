@@ -9,7 +9,21 @@ import { address, addressWith, ask, go, visit, withoutCuts } from "./state.js";
 const POLL_MILLISECONDS = 3000;
 const CLOCK_MILLISECONDS = 60_000; // ages and the night move on even if no packet comes
 const [main, news] = [byId("view"), byId("news")];
-let status, view, lastSource, checked, turn = 0;
+let status,
+  view,
+  lastSource,
+  checked,
+  turn = 0;
+
+function refusal(error) {
+  const culprit = /^(site|night):/.exec(error.message)?.[1];
+  if (culprit === "site") localStorage.removeItem("rainbow-site");
+  const back = action("Back to the list", () =>
+    go({ ...withoutCuts(), ...(culprit && { [culprit]: null }) }),
+  );
+  const why = html("p", { role: "alert" }, error.message);
+  return { title: "Cannot be shown", content: [message("This cannot be shown", why, back)] };
+}
 
 async function show() {
   const mine = ++turn;
@@ -19,10 +33,7 @@ async function show() {
   main.setAttribute("aria-busy", true);
   showControls(status);
   const started = { revision: status.revision, time: Date.now() };
-  const next = await (source ? sourceView() : listView(status)).catch((error) => ({
-    title: "Cannot be shown",
-    content: [message("This cannot be shown", html("p", { role: "alert" }, error.message), action("Back to the full list", () => go(withoutCuts())))],
-  }));
+  const next = await (source ? sourceView() : listView(status)).catch(refusal);
   if (mine !== turn) return; // the address has changed again
   [view, checked] = [next, started];
   document.title = `${view.title} · rainbow-broker`;
@@ -33,9 +44,12 @@ async function show() {
   scrollTo(0, history.state?.scroll ?? 0);
 
   // The keyboard's place survives: the heading just pressed, or the row just returned to.
-  const row = [...main.querySelectorAll("tbody tr")].find(({ dataset }) => lastSource && dataset.id === lastSource);
+  const row = [...main.querySelectorAll("tbody tr")].find(
+    ({ dataset }) => lastSource && dataset.id === lastSource,
+  );
   if (column) main.querySelector(`th.${column} button`)?.focus();
-  else if (source && source !== lastSource) main.querySelector("h1")?.focus({ preventScroll: true });
+  else if (source && source !== lastSource)
+    main.querySelector("h1")?.focus({ preventScroll: true });
   else row?.querySelector("a").focus();
   lastSource = source;
   await view.draw?.();
@@ -47,7 +61,11 @@ async function poll() {
     status = await ask("status");
     showNotices(status);
     const current = view;
-    if (!current?.refresh || (status.revision === checked.revision && Date.now() - checked.time < CLOCK_MILLISECONDS)) return;
+    if (
+      !current?.refresh ||
+      (status.revision === checked.revision && Date.now() - checked.time < CLOCK_MILLISECONDS)
+    )
+      return;
     if (current.isEmpty && !document.activeElement.matches("input, select")) return await show();
     checked = { revision: status.revision, time: Date.now() };
     const change = await current.refresh();
@@ -58,7 +76,8 @@ async function poll() {
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select"))
+    return;
   const rows = [...main.querySelectorAll(".list tbody tr")];
   const row = document.activeElement.closest(".list tbody tr");
   const move = (step) => rows[row ? rows.indexOf(row) + step : 0]?.querySelector("a").focus();
@@ -92,7 +111,8 @@ async function start() {
   setTheme(document.documentElement.dataset.theme);
   status = await ask("status");
   const site = localStorage.getItem("rainbow-site") ?? status.site;
-  if (site && !address().has("site")) history.replaceState(null, "", addressWith({ site, offset: address().get("offset") }));
+  if (site && !address().has("site"))
+    history.replaceState(null, "", addressWith({ site, offset: address().get("offset") }));
   history.scrollRestoration = "manual";
   setUpControls(status);
   showNotices(status);

@@ -2,12 +2,31 @@
 
 import { html, present } from "./dom.js";
 import * as facts from "./facts.js";
+import { drawLightCurve } from "./light_curve.js";
 import * as plots from "./plots.js";
+import { plotly } from "./plotting.js";
 import { address, addressWith, ask, nightQuery } from "./state.js";
-import { CLASSES, classColour, day, dayRange, iso, magRange, percent, signed, surveyName, trend, whole } from "./words.js";
+import {
+  CLASSES,
+  classColour,
+  day,
+  dayRange,
+  iso,
+  magRange,
+  percent,
+  signed,
+  surveyName,
+  trend,
+  whole,
+} from "./words.js";
 
 const panel = (heading, note, ...content) =>
-  html("section", { class: "panel" }, html("h2", {}, heading, note && html("small", {}, note)), content);
+  html(
+    "section",
+    { class: "panel" },
+    html("h2", {}, heading, note && html("small", {}, note)),
+    content,
+  );
 
 function title({ target, links }) {
   const photometry = `api/photometry?${new URLSearchParams({ id: target.id })}`;
@@ -16,14 +35,20 @@ function title({ target, links }) {
     html(
       "div",
       { class: "title" },
-      html("a", { id: "back", href: addressWith({ source: null }) }, address().has("view") ? "‹ Shortlist" : "‹ List"),
+      html(
+        "a",
+        { id: "back", href: addressWith({ source: null }) },
+        address().has("view") ? "‹ Shortlist" : "‹ List",
+      ),
       html("h1", { tabindex: -1 }, target.object_id),
       facts.star(target),
       facts.knownAs(target) && html("span", {}, `Known: ${facts.knownAs(target)}`),
       html(
         "p",
         { class: "links" },
-        links.map(({ name, url }) => html("a", { href: url, target: "_blank", rel: "noreferrer" }, `${name} ↗`)),
+        links.map(({ name, url }) =>
+          html("a", { href: url, target: "_blank", rel: "noreferrer" }, `${name} ↗`),
+        ),
         html("a", { href: photometry, download: "" }, "Photometry (CSV)"),
       ),
     ),
@@ -40,9 +65,13 @@ function title({ target, links }) {
 
 function summary(source) {
   const { target } = source;
-  const fact = (heading, content) => html("div", { class: "fact" }, html("h2", {}, heading), content);
-  const remarks = facts.remarks(target).map(({ words, meaning, doubtful }) =>
-    html("p", {}, html("b", { class: doubtful ? "warn" : null }, `${words}. `), meaning));
+  const fact = (heading, content) =>
+    html("div", { class: "fact" }, html("h2", {}, heading), content);
+  const remarks = facts
+    .remarks(target)
+    .map(({ words, meaning, doubtful }) =>
+      html("p", {}, html("b", { class: doubtful ? "warn" : null }, `${words}. `), meaning),
+    );
   return [
     html(
       "div",
@@ -65,7 +94,11 @@ function toggle(choices, name, labels, redraw) {
       for (const button of buttons) button.setAttribute("aria-pressed", button === buttons[k]);
       redraw();
     };
-    return html("button", { type: "button", "aria-pressed": choices[name] === value, onclick }, labels[k]);
+    return html(
+      "button",
+      { type: "button", "aria-pressed": choices[name] === value, onclick },
+      labels[k],
+    );
   });
   return html("span", { class: "switch" }, buttons);
 }
@@ -75,13 +108,24 @@ function lightCurve(source, drawings) {
   const negative = flux.some((value, k) => detected[k] && value < 0); // which magnitudes cannot show
   const choices = { inMags: !negative, wholeHistory: false };
   const element = html("div", { class: "plot", id: "light-curve" });
-  const redraw = () => plots.lightCurve(element, source, choices);
+  const redraw = () => drawLightCurve(element, source, choices);
   drawings.push(redraw);
-  const key = ["▽ 5σ limit", source.used && "open: set aside", source.model && "line: model", source.outlook.length && "dashed: forecast, shaded: its interval"];
+  const key = [
+    "▽ 5σ limit",
+    source.used && "open: set aside",
+    source.model && "line: model",
+    source.outlook.length && "dashed: forecast, shaded: its interval",
+  ];
   return html(
     "section",
     { class: "panel wide" },
-    html("h2", {}, "Light curve", toggle(choices, "inMags", ["Mag", "Flux"], redraw), toggle(choices, "wholeHistory", ["All", "Episode"], redraw)),
+    html(
+      "h2",
+      {},
+      "Light curve",
+      toggle(choices, "inMags", ["Mag", "Flux"], redraw),
+      toggle(choices, "wholeHistory", ["All", "Episode"], redraw),
+    ),
     element,
     html("small", {}, key.filter(Boolean).join(" · "), ". Drag to zoom, double-click to return."),
   );
@@ -93,26 +137,47 @@ function classTable({ target, packet, night_mjd: night }) {
     return html(
       "tr",
       {},
-      html("td", {}, html("span", { class: "dot", style: `background:var(${classColour(name)})` }), CLASSES[name]),
+      html(
+        "td",
+        {},
+        html("span", { class: "dot", style: `background:var(${classColour(name)})` }),
+        CLASSES[name],
+      ),
       html("td", {}, percent(target[`p_${name}`])),
       html("td", {}, peak && day(peak.mjd, night)),
       html("td", { class: "quiet" }, peak && dayRange(peak.mjd_lo, peak.mjd_hi)),
     );
   };
-  const headings = ["Class", "Odds", "Peak, if so", "Interval"].map((text) => html("th", { scope: "col" }, text));
-  return html("table", { class: "numbers" }, html("tr", {}, headings), facts.rankedClasses(target).map(row));
+  const headings = ["Class", "Odds", "Peak, if so", "Interval"].map((text) =>
+    html("th", { scope: "col" }, text),
+  );
+  return html(
+    "table",
+    { class: "numbers" },
+    html("tr", {}, headings),
+    facts.rankedClasses(target).map(row),
+  );
 }
 
 function numbers({ packet }) {
-  const kelvin = (name) => `${whole(packet[name])}${packet[`${name}_err`] == null ? "" : ` ± ${whole(packet[`${name}_err`])}`} K`;
+  const kelvin = (name) =>
+    `${whole(packet[name])}${packet[`${name}_err`] == null ? "" : ` ± ${whole(packet[`${name}_err`])}`} K`;
   const rows = [
     ["Last alert", "mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
-    ["First detection", "first_detection_mjd", (mjd) => `${iso(mjd).slice(0, 10)}, MJD ${mjd.toFixed(2)}`],
+    [
+      "First detection",
+      "first_detection_mjd",
+      (mjd) => `${iso(mjd).slice(0, 10)}, MJD ${mjd.toFixed(2)}`,
+    ],
     ["Detections", "n_detections", (n) => `${whole(n)} of ${whole(packet.n_points)} exposures`],
     ["Latest trend", "rise_rate", trend],
     ["g − r", "color", (colour) => signed(colour, 2)],
     ["Still rising at the last alert", "p_rising", percent],
-    ["Peak magnitude", "peak_mag_lo", (bright) => `${packet.peak_mag.toFixed(1)} (${magRange(bright, packet.peak_mag_hi)})`],
+    [
+      "Peak magnitude",
+      "peak_mag_lo",
+      (bright) => `${packet.peak_mag.toFixed(1)} (${magRange(bright, packet.peak_mag_hi)})`,
+    ],
     ["Temperature", "temperature", () => kelvin("temperature")],
     ["Temperature at peak", "peak_temperature", () => kelvin("peak_temperature")],
     ["Redshift", "redshift", (z) => z.toFixed(4)],
@@ -122,12 +187,24 @@ function numbers({ packet }) {
     ["Its star score", "star_score", (score) => score.toFixed(2)],
     ["Real-bogus score", "real_bogus", (score) => score.toFixed(2)],
   ];
-  const row = ([words, name, text]) => packet[name] != null && html("div", {}, html("dt", {}, words), html("dd", {}, text(packet[name])));
-  return html("section", { class: "panel across" }, html("h2", {}, "Measurements"), html("dl", {}, rows.map(row)));
+  const row = ([words, name, text]) =>
+    packet[name] != null &&
+    html("div", {}, html("dt", {}, words), html("dd", {}, text(packet[name])));
+  return html(
+    "section",
+    { class: "panel across" },
+    html("h2", {}, "Measurements"),
+    html("dl", {}, rows.map(row)),
+  );
 }
 
 function stamp(name, rows) {
-  const canvas = html("canvas", { width: rows[0].length, height: rows.length, role: "img", "aria-label": `${name} image` });
+  const canvas = html("canvas", {
+    width: rows[0].length,
+    height: rows.length,
+    role: "img",
+    "aria-label": `${name} image`,
+  });
   const pixels = Uint8ClampedArray.from(rows.flat().flatMap((grey) => [grey, grey, grey, 255]));
   canvas.getContext("2d").putImageData(new ImageData(pixels, rows[0].length), 0, 0);
   return html("figure", {}, canvas, html("figcaption", { class: "quiet" }, name));
@@ -140,19 +217,46 @@ function panels(source, drawings) {
     return element;
   };
   const { cutouts, forecasts, model, night, target, packet } = source;
-  const [classed, dated] = ["p_ia", "peak_mjd"].map((name) => forecasts.filter((forecast) => forecast[name] != null));
-  const stamps = ["science", "template", "difference"].map((name) => cutouts?.[name] && stamp(name, cutouts[name]));
-  const guess = packet.flags.includes("one_band") ? "a guess: there is no colour" : "of the fitted black body";
+  const [classed, dated] = ["p_ia", "peak_mjd"].map((name) =>
+    forecasts.filter((forecast) => forecast[name] != null),
+  );
+  const stamps = ["science", "template", "difference"].map(
+    (name) => cutouts?.[name] && stamp(name, cutouts[name]),
+  );
+  const guess = packet.flags.includes("one_band")
+    ? "a guess: there is no colour"
+    : "of the fitted black body";
   return html(
     "div",
     { class: "panels" },
     lightCurve(source, drawings),
-    night && panel("Airmass", `${night.site}, UT`, plot("airmass", (element) => plots.airmass(element, source, facts.maxAirmass()))),
-    stamps.some(Boolean) && panel("Cutouts", day(cutouts.mjd), html("div", { class: "stamps" }, stamps)),
+    night &&
+      panel(
+        "Airmass",
+        `${night.site}, UT`,
+        plot("airmass", (element) => plots.airmass(element, source, facts.maxAirmass())),
+      ),
+    stamps.some(Boolean) &&
+      panel("Cutouts", day(cutouts.mjd), html("div", { class: "stamps" }, stamps)),
     target.likeliest_class && panel("Class and peak", null, classTable(source)),
-    classed.length > 1 && panel("Class", "from alert to alert", plot("class-history", (element) => plots.classHistory(element, classed))),
-    dated.length > 1 && panel("Peak date", "from alert to alert", plot("peak-history", (element) => plots.peakHistory(element, dated))),
-    model && panel("Temperature", guess, plot("temperature", (element) => plots.temperature(element, source))),
+    classed.length > 1 &&
+      panel(
+        "Class",
+        "from alert to alert",
+        plot("class-history", (element) => plots.classHistory(element, classed)),
+      ),
+    dated.length > 1 &&
+      panel(
+        "Peak date",
+        "from alert to alert",
+        plot("peak-history", (element) => plots.peakHistory(element, dated)),
+      ),
+    model &&
+      panel(
+        "Temperature",
+        guess,
+        plot("temperature", (element) => plots.temperature(element, source)),
+      ),
     numbers(source),
   );
 }
@@ -160,12 +264,14 @@ function panels(source, drawings) {
 export async function sourceView() {
   const query = nightQuery();
   query.set("id", address().get("source"));
-  const [source] = await Promise.all([ask("source", query), plots.plotly()]);
+  const [source] = await Promise.all([ask("source", query), plotly()]);
   const drawings = [];
 
   async function refresh() {
     const [latest] = (await ask("targets", query)).targets;
-    return latest && latest.alert_id !== source.target.alert_id ? "A newer alert has arrived" : null;
+    return latest && latest.alert_id !== source.target.alert_id
+      ? "A newer alert has arrived"
+      : null;
   }
 
   return {

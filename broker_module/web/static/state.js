@@ -26,7 +26,11 @@ export const go = (changes) => visit(addressWith(changes));
 
 /** The changes that remove every cut, and keep the site and the night. */
 export const withoutCuts = () =>
-  Object.fromEntries([...address().keys()].filter((name) => !["site", "night"].includes(name)).map((name) => [name, null]));
+  Object.fromEntries(
+    [...address().keys()]
+      .filter((name) => !["site", "night"].includes(name))
+      .map((name) => [name, null]),
+  );
 
 export function listQuery() {
   const query = address();
@@ -37,19 +41,23 @@ export function listQuery() {
     return kept;
   }
   for (const name of PAGE_ONLY) query.delete(name);
-  const usual = ["classes", "peak_from", "peak_to"].some((name) => query.has(name)) ? ["all"] : ["rising:100", "young"];
+  const usual = ["classes", "peak_from", "peak_to"].some((name) => query.has(name))
+    ? ["all"]
+    : ["rising:100", "young"];
   if (!query.has("filter")) for (const name of usual) query.append("filter", name);
   return query;
 }
 
-export const nightQuery = () => new URLSearchParams([...address()].filter(([name]) => NIGHT.includes(name)));
+export const nightQuery = () =>
+  new URLSearchParams([...address()].filter(([name]) => NIGHT.includes(name)));
 
 export async function ask(path, query = "") {
   const response = await fetch(`api/${path}?${query}`).catch(() => {
     throw new Error("The server does not answer. Is rainbow-broker serve still running?");
   });
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.detail ?? `The server answered with error ${response.status}.`);
+  if (!response.ok)
+    throw new Error(answer.detail ?? `The server answered with error ${response.status}.`);
   return answer;
 }
 

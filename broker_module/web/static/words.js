@@ -4,7 +4,15 @@ const MJD_OF_1970 = 40587;
 const DAY = 86_400_000;
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
-export const CLASSES = { ia: "SN Ia", ii: "SN II", ibc: "SN Ib/c", slsn: "SLSN", tde: "TDE", agn: "AGN", star: "Star" };
+export const CLASSES = {
+  ia: "SN Ia",
+  ii: "SN II",
+  ibc: "SN Ib/c",
+  slsn: "SLSN",
+  tde: "TDE",
+  agn: "AGN",
+  star: "Star",
+};
 export const isVariable = (target) => target.p_star + target.p_agn > 0.5;
 export const classColour = (name) => (name === "star" ? "--star-class" : `--${name}`);
 
@@ -22,10 +30,18 @@ export const FILTERS = {
 export const FLAGS = {
   likely_bogus: ["May be bogus", "The survey's own scores distrust this detection.", true],
   stellar: ["On a star", "It lies on what is probably a star.", true],
-  mixed_sign: ["Varies both ways", "It has been both brighter and fainter than the reference image.", true],
+  mixed_sign: [
+    "Varies both ways",
+    "It has been both brighter and fainter than the reference image.",
+    true,
+  ],
   poor_fit: ["Poor fit", "The model does not follow the points well.", true],
   previously_active: ["Active before", "It was detected well before this episode.", true],
-  peak_not_seen: ["Peak not seen", "The maximum came before the first detection, or in a gap.", false],
+  peak_not_seen: [
+    "Peak not seen",
+    "The maximum came before the first detection, or in a gap.",
+    false,
+  ],
   nuclear: ["Nuclear", "It lies on the centre of its host.", false],
   multiple_episodes: ["Earlier episode", "Only one episode was fitted.", false],
   few_detections: ["Few points", "It has under seven detections.", false],
@@ -34,21 +50,39 @@ export const FLAGS = {
 };
 
 export const STATUSES = {
-  too_few_points: ["Too few points", "There is no fit yet: that takes three detections on two nights."],
-  not_transient: ["Not a transient", "There is no fit: its light is steady, or mostly below the reference image's."],
+  too_few_points: [
+    "Too few points",
+    "There is no fit yet: that takes three detections on two nights.",
+  ],
+  not_transient: [
+    "Not a transient",
+    "There is no fit: its light is steady, or mostly below the reference image's.",
+  ],
   failed: ["Fit failed", "No fit could be found to these points."],
 };
 
-const SHAPES = { g: "circle", r: "square", i: "diamond", z: "cross", y: "x", u: "star", c: "circle", o: "square" };
+const SHAPES = {
+  g: "circle",
+  r: "square",
+  i: "diamond",
+  z: "cross",
+  y: "x",
+  u: "star",
+  c: "circle",
+  o: "square",
+};
 const SURVEYS = { ztf: "ZTF", lsst: "Rubin" };
 
 export const letter = (band) => band?.split("_").at(-1) ?? "";
-export const bandColour = (band) => `--band-${Object.hasOwn(SHAPES, letter(band)) ? letter(band) : "other"}`;
+export const bandColour = (band) =>
+  `--band-${Object.hasOwn(SHAPES, letter(band)) ? letter(band) : "other"}`;
 export const bandShape = (band) => SHAPES[letter(band)] ?? "hexagon";
 export const surveyName = (survey) => SURVEYS[survey] ?? survey.toUpperCase();
-export const bandName = (band) => (band.includes("_") ? `${surveyName(band.split("_")[0])} ${letter(band)}` : band);
+export const bandName = (band) =>
+  band.includes("_") ? `${surveyName(band.split("_")[0])} ${letter(band)}` : band;
 
-const moment = (mjd) => new Date(Math.max(-4e12, Math.min(8e12, Math.round((mjd - MJD_OF_1970) * DAY))));
+const moment = (mjd) =>
+  new Date(Math.max(-4e12, Math.min(8e12, Math.round((mjd - MJD_OF_1970) * DAY))));
 export const iso = (mjd) => moment(mjd).toISOString().slice(0, 19).replace("T", " ");
 export const mjdOf = (date) => Date.parse(date) / DAY + MJD_OF_1970;
 export const nowMjd = () => Date.now() / DAY + MJD_OF_1970;
@@ -65,7 +99,9 @@ export function dayRange(start, end) {
   if (end - start > 140) return `unsure by ${Math.round((end - start) / 30.4)} months`;
   const [first, last] = [day(start, start), day(end, start)];
   if (first === last) return first;
-  return iso(start).slice(0, 7) === iso(end).slice(0, 7) ? `${parseInt(first)}–${last}` : `${first} – ${last}`;
+  return iso(start).slice(0, 7) === iso(end).slice(0, 7)
+    ? `${parseInt(first)}–${last}`
+    : `${first} – ${last}`;
 }
 
 export function span(days) {
@@ -75,8 +111,12 @@ export function span(days) {
 }
 
 /** Rounded outwards, so that a narrow interval never reads as none. */
-export const magRange = (bright, faint) => `${(Math.floor(bright * 10 + 1e-3) / 10).toFixed(1)}–${(Math.ceil(faint * 10 - 1e-3) / 10).toFixed(1)}`;
-export const trend = (rate) => (Math.abs(rate) < 0.005 ? "steady" : `${rate > 0 ? "rising" : "fading"} ${Math.abs(rate).toFixed(2)} mag/d`);
+export const magRange = (bright, faint) =>
+  `${(Math.floor(bright * 10 + 1e-3) / 10).toFixed(1)}–${(Math.ceil(faint * 10 - 1e-3) / 10).toFixed(1)}`;
+export const trend = (rate) =>
+  Math.abs(rate) < 0.005
+    ? "steady"
+    : `${rate > 0 ? "rising" : "fading"} ${Math.abs(rate).toFixed(2)} mag/d`;
 export const signed = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
 export const percent = (p) => (p > 0.995 ? ">99%" : p < 0.005 ? "<1%" : `${Math.round(100 * p)}%`);
 export const whole = (n) => Math.round(n).toLocaleString("en");

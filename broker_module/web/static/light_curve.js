@@ -1,0 +1,196 @@
+// A source's photometry, with its model and forecast.
+
+import { caption, colour, draw, faded, ribbon, shade, upright } from "./plotting.js";
+import { bandColour, bandName, bandShape, isVariable, iso, letter } from "./words.js";
+
+const AB_ZERO_POINT = 31.4; // the magnitude of 1 nJy
+const MIN_SNR = 3; // below which a flux is drawn as a limit among magnitudes
+const magOf = (flux) => (flux > 0 ? AB_ZERO_POINT - 2.5 * Math.log10(flux) : null);
+const fluxOf = (mag) => 10 ** (0.4 * (AB_ZERO_POINT - mag));
+// Plotly reads tags and templates in its labels.
+const label = (band) => bandName(band).replace(/[<>&%{}]/g, "_");
+const blueToRed = (a, b) =>
+  "ubgcvwroizy".indexOf(letter(a)) - "ubgcvwroizy".indexOf(letter(b)) || a.localeCompare(b);
+
+function measurements({ packet, used }, inMags) {
+  const columns = packet.photometry;
+  return columns.mjd
+    .map((mjd, k) => {
+      const [flux, error, listedAsLimit] = [
+        columns.flux[k],
+        columns.flux_err[k],
+        columns.kind[k] === "limit",
+      ];
+      const isLimit = listedAsLimit || (inMags && Math.abs(flux) < MIN_SNR * error);
+      const level = isLimit && !listedAsLimit ? 5 * error : flux;
+      const [y, spread] = inMags
+        ? [magOf(level), (1.0857 * error) / Math.abs(flux)]
+        : [level / 1000, error / 1000];
+      const aside = used ? !used[k] : false;
+      const reading = isLimit
+        ? `${inMags ? "fainter than" : "under"} ${y?.toFixed(2)}`
+        : `${y?.toFixed(2)} ± ${spread.toFixed(2)}`;
+      const text = `${label(columns.band[k])} ${reading}${inMags ? "" : " µJy"}<br>${iso(mjd).slice(0, 16)} UT, MJD ${mjd.toFixed(3)}<br>${columns.kind[k]}${aside ? ", set aside" : ""}`;
+      return {
+        mjd,
+        band: columns.band[k],
+        y,
+        spread,
+        isLimit,
+        aside,
+        text,
+        detected: columns.detected[k],
+      };
+    })
+    .filter((point) => point.y != null);
+}
+
+function bandTraces(band, points, source, inMags) {
+  const color = colour(bandColour(band));
+  const shared = { legendgroup: band, name: label(band), showlegend: false };
+  const scaled = (flux) => (inMags ? magOf(flux) : flux / 1000);
+  const dots = (own, marker, more) => ({
+    ...shared,
+    mode: "markers",
+    x: own.map((point) => iso(point.mjd)),
+    y: own.map((point) => point.y),
+    text: own.map((point) => point.text),
+    hoverinfo: "text",
+    marker: { color, size: 7, ...marker },
+    ...more,
+  });
+  const [limits, measured] = [true, false].map((wanted) =>
+    points.filter((point) => point.isLimit === wanted),
+  );
+  const outline = band.startsWith("lsst") ? { line: { width: 1, color: colour("--text") } } : {};
+  const traces = [dots(limits, { symbol: "triangle-down-open", opacity: 0.55 })];
+  for (const aside of [true, false]) {
+    const own = measured.filter((point) => point.aside === aside);
+    const error_y = {
+      array: own.map((point) => point.spread),
+      color: faded(bandColour(band), aside ? 0.35 : 0.8),
+      thickness: 1,
+      width: 0,
+    };
+    traces.push(
+      dots(
+        own,
+        aside ? { symbol: `${bandShape(band)}-open` } : { symbol: bandShape(band), ...outline },
+        { error_y },
+      ),
+    );
+  }
+  const unit = inMags ? "" : " µJy";
+  const fitted = source.model?.bands.find((curve) => curve.band === band);
+  if (fitted) {
+    const hovertemplate = `${label(band)} model %{y:.2f}${unit}<br>%{x|%e %b %Y}<extra></extra>`;
+    traces.push({
+      ...shared,
+      mode: "lines",
+      x: source.model.mjd.map(iso),
+      y: fitted.flux.map(scaled),
+      line: { color, width: 1.3 },
+      hovertemplate,
+    });
+  }
+  const ahead = source.outlook.find((curve) => curve.band === band);
+  if (ahead) {
+    const x = ahead.mjd.map(iso);
+    const [y, bright, faint] = [ahead.mag, ahead.mag_lo, ahead.mag_hi].map((mags) =>
+      mags.map((mag) => scaled(fluxOf(mag))),
+    );
+    const text = y.map(
+      (level, k) =>
+        `${label(band)} forecast ${level.toFixed(2)}${unit} (${bright[k].toFixed(2)} to ${faint[k].toFixed(2)})<br>${x[k].slice(0, 10)}`,
+    );
+    const chosen = source.target.night_band ?? band; // more than two intervals would hide one another
+    const shaded =
+      band === chosen || band === chosen.replace(/.$/, chosen.endsWith("g") ? "r" : "g");
+    if (shaded)
+      traces.unshift(
+        ribbon(x, bright, faint, faded(bandColour(band), 0.15), { legendgroup: band }),
+      );
+    traces.push({
+      ...shared,
+      mode: "lines",
+      x,
+      y,
+      text,
+      hoverinfo: "text",
+      line: { color, width: shaded ? 1.8 : 0.9, dash: "dash" },
+    });
+  }
+  const key = {
+    ...shared,
+    showlegend: true,
+    mode: "markers",
+    x: [null],
+    y: [null],
+    marker: { color, size: 8, symbol: bandShape(band), ...outline },
+  };
+  return [...traces, key];
+}
+
+export function drawLightCurve(element, source, { inMags, wholeHistory }) {
+  const { packet, target, night_mjd: night } = source;
+  const points = measurements(source, inMags);
+  const first = wholeHistory ? null : packet.first_detection_mjd;
+  const start = first ? first - 12 : (packet.photometry.mjd[0] ?? packet.mjd) - 3;
+  const near = night > packet.mjd - 2 && night < packet.mjd + 31;
+  const end = Math.max(
+    packet.mjd + 3,
+    near ? night + 2 : 0,
+    ...source.outlook.map((curve) => curve.mjd.at(-1)),
+  );
+  const shown = points.filter((point) => point.mjd >= start);
+  const bands = [
+    ...new Set([...shown.map((point) => point.band), target.night_band].filter(Boolean)),
+  ].sort(blueToRed);
+  const traces = bands.flatMap((band) =>
+    bandTraces(
+      band,
+      points.filter((point) => point.band === band),
+      source,
+      inMags,
+    ),
+  );
+
+  // The axis fits the detections and the forecast: a model or a limit may run far off it.
+  const ahead = source.outlook
+    .filter((curve) => bands.includes(curve.band))
+    .flatMap((curve) => curve.mag);
+  const telling = shown.filter((point) => !point.isLimit && (point.detected || !point.aside));
+  const levels = [
+    ...(telling.length ? telling : shown).map((point) => point.y),
+    ...ahead.map((mag) => (inMags ? mag : fluxOf(mag) / 1000)),
+  ];
+  if (inMags && packet.last_limit_mag != null) levels.push(packet.last_limit_mag);
+  const [low, high] = [Math.min, Math.max].map((pick) =>
+    levels.reduce((a, b) => pick(a, b), inMags ? (levels[0] ?? 20) : 0),
+  );
+  const range = inMags
+    ? [high + 0.6, low - 0.5]
+    : [low - 0.08 * (high - low), high + 0.15 * (high - low)];
+
+  const [shapes, annotations] = [[], []];
+  if (packet.peak_mjd != null && !isVariable(packet)) {
+    shapes.push(
+      shade(packet.peak_mjd_lo, packet.peak_mjd_hi, faded("--quiet", 0.12)),
+      upright(packet.peak_mjd, "--quiet"),
+    );
+    if (packet.peak_mjd > start && packet.peak_mjd < end)
+      annotations.push(caption(packet.peak_mjd, "peak", 1));
+  }
+  if (near) {
+    shapes.push(upright(night, "--accent", "solid"));
+    annotations.push({ ...caption(night, "the night", 0), font: { color: colour("--accent") } });
+  }
+  const yaxis = { range, title: { text: inMags ? "AB magnitude" : "Difference flux, µJy" } };
+  return draw(element, traces, {
+    showlegend: true,
+    shapes,
+    annotations,
+    xaxis: { range: [iso(start), iso(end)] },
+    yaxis,
+  });
+}
