@@ -79,6 +79,7 @@ class Night(_Answer):
     latitude: float
     longitude: float
     dark: Annotated[Optional[list[float]], _doc("Start and end; null if it never gets dark")]
+    lowest_sun: Annotated[float, _doc("The Sun's lowest altitude, degrees")]
     moon_lit: Annotated[float, _doc("The share of the Moon's disc that is lit, 0 to 1")]
     mjd: Annotated[list[float], _doc("Even steps from sunset to sunrise")]
     moon_altitude: Annotated[list[float], _doc("At those times, degrees")]

@@ -66,6 +66,7 @@ def night_picture(night: Night) -> dict[str, Any]:
         "latitude": night.site.latitude,
         "longitude": night.site.longitude,
         "dark": night.dark and list(night.dark),
+        "lowest_sun": round(float(night.sun_altitude.min()), 1),
         "moon_lit": round(night.moon_lit, 3),
         "mjd": mjd.round(5),
         "moon_altitude": np.interp(mjd, night.mjd, night.moon_altitude).round(1),

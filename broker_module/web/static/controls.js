@@ -120,7 +120,7 @@ export function showControls(status) {
   const finer = named(cuts).filter(
     (control) => byId("finer").contains(control) && state.has(control.name),
   );
-  byId("more").textContent = finer.length ? `More (${finer.length})` : "More";
+  byId("more").textContent = finer.length ? `More cuts (${finer.length})` : "More cuts";
   byId("home").href = addressWith({ source: null, view: null, search: null, offset: null });
   byId("shortlist").href = addressWith({ source: null, view: "shortlist" });
   showShortlist();
@@ -128,7 +128,9 @@ export function showControls(status) {
 
 export function showNight({ evening, night }) {
   if (document.activeElement !== where.night) where.night.value = evening;
-  const dates = dayRange(mjdOf(evening), mjdOf(evening) + 1); // the picker's order varies by country
+  const dusk = mjdOf(evening); // in words, as the picker's order of day and month varies by country
+  const year = Math.abs(dusk - nowMjd()) > 30 ? ` ${iso(dusk + 1).slice(0, 4)}` : "";
+  const dates = dayRange(dusk, dusk + 1) + year;
   let words = "choose a site to see what is observable";
   if (night) {
     const dark = night.dark ? `dark ${night.dark.map(clock).join("–")} UT` : "never dark";

@@ -84,7 +84,10 @@ export function age(target) {
   const limit =
     target.last_limit_mag != null && `>${target.last_limit_mag.toFixed(1)}, ${span(gap)} before`;
   return [
-    target.age != null && target.age >= 0 && value(span(target.age), "old"),
+    target.age != null &&
+      (target.age > 0
+        ? value(span(target.age), "old")
+        : value(target.age > -1 ? "New" : "Not yet seen")),
     target.age != null &&
       small(limit || "no earlier limit", {
         title: "The last non-detection before the first detection",

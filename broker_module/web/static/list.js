@@ -191,11 +191,9 @@ function nothing(list, status) {
     return say("The list ends before this page", `It has ${counted(list.count, "target")}.`);
   if (list.night && !list.night.dark) {
     const twilight = Number(address().get("twilight") ?? 18);
+    const reached = [12, 6].find((degrees) => list.night.lowest_sun < -degrees);
     const brighter =
-      twilight > 6 &&
-      action(`Count from ${twilight > 12 ? 12 : 6}° instead`, () =>
-        go({ twilight: twilight > 12 ? 12 : 6 }),
-      );
+      reached && action(`Count from ${reached}° instead`, () => go({ twilight: reached }));
     return say(
       "It does not get dark",
       `On this night the Sun is never ${twilight}° below the horizon at ${list.night.site}.`,
@@ -244,6 +242,7 @@ export async function listView(status) {
     html(
       "div",
       { class: "summary" },
+      isShortlist() && html("a", { id: "back", href: addressWith({ view: null }) }, "‹ List"),
       html("h1", {}, title),
       leftOut(list),
       list.count > 0 && exports(list),

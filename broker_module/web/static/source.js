@@ -237,7 +237,11 @@ function panels(source, drawings) {
         plot("airmass", (element) => plots.airmass(element, source, facts.maxAirmass())),
       ),
     stamps.some(Boolean) &&
-      panel("Cutouts", day(cutouts.mjd), html("div", { class: "stamps" }, stamps)),
+      panel(
+        "Cutouts",
+        `${day(cutouts.mjd)}, not turned to north`,
+        html("div", { class: "stamps" }, stamps),
+      ),
     target.likeliest_class && panel("Class and peak", null, classTable(source)),
     classed.length > 1 &&
       panel(

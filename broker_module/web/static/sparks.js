@@ -43,6 +43,8 @@ export function lightCurve(target, nightMjd) {
     return svg("svg", { class: "spark" }, svg("text", { x: left, y: 33 }, "No positive detection"));
 
   const levels = [...detected, ...ahead.flatMap((curve) => curve.steps.map((k) => curve.mag[k]))];
+  const limit = target.last_limit_mag; // which shows how young it is, unless it would flatten the rest
+  if (limit > Math.max(...levels) && limit < Math.max(...levels) + 1.5) levels.push(limit);
   const bright = Math.min(...levels) - 0.25;
   const faint = Math.max(Math.max(...levels) + 0.35, bright + 1.3);
   const near = nightMjd > target.mjd - 2 && nightMjd < target.mjd + 31;
