@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from broker_module.cleaning.episodes import HIGH, VALLEY
+from broker_module.cleaning.episodes import PRELUDE
 from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, in_other_bands, is_bright
 from broker_module.cleaning.observed import magnitude
 from broker_module.cleaning.steady import is_flat
@@ -30,8 +30,8 @@ FEWEST_DETECTIONS = 3  # for a fit
 ENOUGH_DETECTIONS = 7  # as many as the model has parameters
 MANY_NIGHTS = 10  # among more positive nights than this, one negative may be a bad image
 
-# A source that stays near its peak for longer is active: sooner if it was never seen to be off.
-LONGEST_FLARE_DAYS, NEVER_OFF_DAYS = 730.0, 365.0
+# No flare takes longer to rise, nor, if it was never seen off, stays above half its peak.
+LONGEST_RISE_DAYS, LONGEST_FLARE_DAYS, HALF = 270.0, 365.0, 0.5
 
 ON_SOURCE_ARCSEC, ON_NUCLEUS_ARCSEC = 1.5, 0.6
 STAR_SCORE, UNKNOWN_STAR_SCORE = 0.75, 0.5  # Pan-STARRS scores the brightest stars "unknown"
@@ -64,14 +64,17 @@ def judge_history(nights: np.ndarray, first: int, stop: int, scratch: Any, recor
                 last, n_exposures = i, n_exposures + night.count
                 several_bands |= night.band != nights[first].band
                 peak = max(peak, night.flux)
-            n_later += i >= stop and night.flux > VALLEY * peak  # else it is the tail
+            n_later += i >= stop and night.flux > PRELUDE * peak  # else it is the tail
 
     if n_positive > 0 and n_negative >= (2 if n_positive > MANY_NIGHTS else 1):
         record.flags |= MIXED_SIGN
+    # Unless it was seen to rise, a source that fades far below zero may as well be a variable.
+    never_off = np.isnan(record.last_limit_mjd)
+    if never_off and first >= 0 and nights[first].offset < -PRELUDE * peak:
+        record.flags |= MIXED_SIGN
     record.flags |= MULTIPLE_EPISODES * (n_earlier + n_later > 0)
     record.flags |= PREVIOUSLY_ACTIVE * (n_earlier + n_later >= 2)
-    longest = NEVER_OFF_DAYS if np.isnan(record.last_limit_mjd) else LONGEST_FLARE_DAYS
-    if first >= 0 and _days_above(nights[first : last + 1], HIGH * peak) > longest:
+    if first >= 0 and _is_too_slow(nights[first : last + 1], never_off):
         record.flags |= PREVIOUSLY_ACTIVE
     record.flags |= FEW_DETECTIONS * (n_exposures < ENOUGH_DETECTIONS)
     record.flags |= ONE_BAND * (first >= 0 and not several_bands)
@@ -94,14 +97,18 @@ def judge_history(nights: np.ndarray, first: int, stop: int, scratch: Any, recor
 
 
 @step
-def _days_above(episode: np.ndarray, level: float) -> float:
-    """From the second detection above `level` to the last but one, so that no outlier sets it."""
-    n, start, previous, end = 0, 0.0, 0.0, 0.0
+def _is_too_slow(episode: np.ndarray, never_off: bool) -> bool:
+    """Whether the episode is an active nucleus's wandering, and no flare."""
+    if episode[-1].mjd - episode[0].mjd < LONGEST_RISE_DAYS:
+        return False
+    top = episode[brightest(episode)]
+    n_early = n_late = 0
     for night in episode:
-        if is_bright(night) and night.flux > level:
-            n, end, previous = n + 1, previous, night.mjd
-            start = night.mjd if n == 2 else start
-    return end - start if n > 2 else 0.0
+        if is_bright(night):
+            n_early += night.mjd < top.mjd - LONGEST_RISE_DAYS
+            is_late = night.mjd > episode[0].mjd + LONGEST_FLARE_DAYS
+            n_late += is_late and night.flux > HALF * top.flux
+    return n_early >= 2 or (never_off and n_late >= 2)
 
 
 @step

@@ -124,16 +124,18 @@ def _height(flare: Flare, stretch: Any) -> float:
 def _is_mostly_quiet(stretches: np.ndarray, flare: Flare, came_and_went: bool) -> bool:
     """Whether the quiet stretches outweigh the signs of a variable source."""
     n_calm = n_restless = 0
-    band, template, level, new_template = -1, 0, 0.0, False
+    band, template, level, base, new_template = -1, 0, 0.0, 0.0, False
     for stretch in stretches:
         if stretch.band != band:
-            band, template, level = stretch.band, stretch.template, 0.0
+            band, template, level, base = stretch.band, stretch.template, 0.0, 0.0
         changed = _differ(stretch.template, template)
         new_template |= changed
         if not stretch.measured:
             continue
         height, doubt = _height(flare, stretch), OFFSET_SIGMA * stretch.level_err
-        is_tail = stretch.part == AFTER and doubt < stretch.level < FADED * height
+        base = min(stretch.level, 0.0) if stretch.part == BEFORE else base
+        is_tail = base + doubt < stretch.level < base + FADED * (flare.flux - base)
+        is_tail = stretch.part == AFTER and (is_tail or -doubt < stretch.level < FADED * height)
         largest_step = LARGE * height + doubt if came_and_went else max(SLIGHT * height, doubt)
         # An active nucleus that moves between seasons also drifts within them.
         is_firm = stretch.steady and stretch.stop - stretch.first >= FIRM_NIGHTS
@@ -142,7 +144,7 @@ def _is_mostly_quiet(stretches: np.ndarray, flare: Flare, came_and_went: bool) -
             n_calm += 1
         elif not is_tail:
             n_restless += 1
-        template, level = stretch.template, 0.0 if is_tail else stretch.level
+        template, level = stretch.template, min(stretch.level, 0.0) if is_tail else stretch.level
     enough = n_calm >= n_restless * (1 if came_and_went else CALM_MAJORITY)
     return enough and (n_calm > 0 or new_template)
 
