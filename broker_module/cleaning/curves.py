@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.cleaning.flags import flag_distrusted, flag_surroundings, judge_history
+from broker_module.cleaning.flags import flag_distrusted, judge_history
 from broker_module.cleaning.merging import copy_exposures, merge_nights
 from broker_module.cleaning.nights import is_bright
 from broker_module.cleaning.observed import read_off
-from broker_module.cleaning.offsets import may_have_offsets, remove_offsets
-from broker_module.cleaning.outbursts import choose_episode, confirmed_peak
+from broker_module.cleaning.offsets import remove_offsets
+from broker_module.cleaning.outbursts import choose_episode
 from broker_module.cleaning.outliers import reject_false_limits, reject_spikes
 from broker_module.cleaning.scratch import Memory, Scratch
+from broker_module.cleaning.surroundings import flag_surroundings
 from broker_module.cleaning.window import keep_episode, thin_tail
 from broker_module.compiled import kernel, step
 from broker_module.photometry import Curves
@@ -50,8 +51,7 @@ def _clean(
         points, room = curves.points[start:end], all_nights[start:end]
 
         nights = room[: merge_nights(points, recipe.n_bands, room, scratch, record)]
-        peak = confirmed_peak(nights, scratch) if may_have_offsets(nights) else -1
-        is_quiet_source = peak >= 0 and remove_offsets(nights, peak, scratch)
+        is_quiet_source = remove_offsets(nights, scratch)
         reject_false_limits(nights)
         reject_spikes(nights, scratch)
         if is_quiet_source:  # then a spike is a bad image, and no sign that the source varies

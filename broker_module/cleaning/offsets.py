@@ -10,29 +10,51 @@ from typing import Any
 
 import numpy as np
 
-from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REACH_DAYS, ceiling, is_bright
-from broker_module.cleaning.stretches import AFTER, BEFORE, DURING, Flare, cut_stretches
+from broker_module.cleaning.flare import FADED, SLIGHT, Flare, confirmed_peak, flare_at
+from broker_module.cleaning.nights import MARGINAL_SNR, is_bright, neighbour
+from broker_module.cleaning.stretches import AFTER, BEFORE, DURING, cut_stretches
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION_SNR, FORCED
 
-FAINT = 0.35  # of the peak: the rise is taken to begin at the last night below this
-SHORTEST_LEAD_DAYS, LONGEST_LEAD_DAYS = 10.0, 100.0  # quiet nights end one rise time before that
 OFFSET_SIGMA = 3.0  # a level must differ this surely from the last to be a new one
 NEGATIVE_SIGMA = 4.0  # a night this far below its template's level is wrong
-
+LARGE = 1 / 4  # of the flare's height: more noise, or a larger level or step, is the source's own
 FIRM_NIGHTS = 15  # so many steady nights show a template's level, however far it has moved
-SUSTAINED_DATES = 4
-FADE_DAYS = 250.0  # a transient rises, and fades, within this long
-CALM_MAJORITY = 2  # until it has, so many quiet stretches are needed for each restless one
-
-# Fractions of the flare's height
-FADED = 1 / 2
-SLIGHT = 1 / 8  # a stretch that varies by less is quiet, even if it drifts
-LARGE = 1 / 4  # noise, a change of level or a positive level above this belongs to the source
+CALM_MAJORITY = 2  # quiet stretches for each restless one, unless the flare came and went
+JOIN_DAYS, FASTEST_FADE_DAYS = 7.0, 15.0  # how far, and at what e-folding time, a flare is carried
 
 
 @step
-def may_have_offsets(nights: np.ndarray) -> bool:
+def remove_offsets(nights: np.ndarray, scratch: Any) -> bool:
+    """Subtract the offsets and widen the errors to the scatter.
+
+    Returns whether the history is surely one of flares on a quiet source.
+    """
+    peak = confirmed_peak(nights, scratch) if _may_have_offsets(nights) else -1
+    if peak < 0:
+        return False
+    flare = flare_at(nights, peak)
+    stretches = scratch.stretches[: cut_stretches(nights, flare, scratch)]
+    if not _mark_quiet(stretches, flare):
+        return False
+    first = 0
+    for stop in range(1, len(stretches) + 1):
+        if stop == len(stretches) or stretches[stop].opens_series:
+            series, first = stretches[first:stop], stop
+            if not _choose_offsets(series):
+                if not series[0].new_template:
+                    continue
+                _join_flare(series, nights, scratch.places[series[0].first])
+            for stretch in series:
+                _subtract(stretch, nights, scratch.places)
+    for stretch in stretches:
+        if stretch.quiet and flare.is_sustained:
+            _forget_lone_detections(nights, scratch.places[stretch.first : stretch.stop])
+    return flare.is_sustained
+
+
+@step
+def _may_have_offsets(nights: np.ndarray) -> bool:
     """Limits and positive detections alone cannot show an offset."""
     for night in nights:
         if night.kind == FORCED or night.flux < 0:
@@ -41,154 +63,83 @@ def may_have_offsets(nights: np.ndarray) -> bool:
 
 
 @step
-def remove_offsets(nights: np.ndarray, peak: int, scratch: Any) -> bool:
-    """Subtract the offsets and widen the errors to the scatter.
-
-    Returns whether the history is surely one of flares on a quiet source.
-    """
-    top = nights[peak]
-    flare = Flare(_start_of_flare(nights, peak), top.mjd, top.flux, top.band)
-    stretches = scratch.stretches[: cut_stretches(nights, flare, scratch)]
-    is_sustained = _is_sustained(nights, peak)
-    came_and_went = is_sustained and _came_and_went(nights, peak, flare)
-    for stretch in stretches:  # the surer the flare, the noisier the rest may be
-        if stretch.measured:
-            most = LARGE if came_and_went or (is_sustained and stretch.steady) else SLIGHT
-            height = _height(flare, stretch)
-            stretch.quiet = stretch.scatter < most * height and stretch.level < LARGE * height
-    if not _is_mostly_quiet(stretches, flare, came_and_went):
-        return False
-    first = 0
-    for stop in range(1, len(stretches) + 1):
-        if stop == len(stretches) or stretches[stop].band != stretches[first].band:
-            if _choose_offsets(stretches[first:stop]):
-                for stretch in stretches[first:stop]:
-                    _subtract(stretch, nights, scratch.places)
-            first = stop
-    for stretch in stretches:
-        if stretch.quiet and is_sustained:
-            _forget_lone_detections(nights, scratch.places[stretch.first : stretch.stop])
-    return is_sustained
-
-
-@step
-def _start_of_flare(nights: np.ndarray, peak: int) -> float:
-    """A date safely before the rise, judged in the peak's band if that was watched before."""
-    top, onset, risen = nights[peak], -1, peak
-    for i in range(peak - 1, -1, -1):
-        is_faint, same_band = ceiling(nights[i]) < FAINT * top.flux, nights[i].band == top.band
-        if is_faint and (same_band or onset < 0):
-            onset = i
-        if is_faint and same_band:
-            break
-        risen = i if same_band else risen
-    if onset < 0:
-        return -np.inf
-    rise_days = top.mjd - nights[risen].mjd
-    return nights[onset].mjd - min(max(rise_days, SHORTEST_LEAD_DAYS), LONGEST_LEAD_DAYS)
-
-
-@step
-def _is_sustained(nights: np.ndarray, peak: int) -> bool:
-    """Whether the peak lies in a run of detections, unlike a star's flash or a crest of noise."""
-    first = last = peak
-    while first > 0 and nights[first - 1].flux > -nights[first - 1].flux_err:
-        first -= 1
-    while last + 1 < len(nights) and nights[last + 1].flux > -nights[last + 1].flux_err:
-        last += 1
-    top, n_dates, last_mjd = nights[peak], 0, -np.inf
-    for night in nights[first : last + 1]:
-        is_high = is_bright(night) and night.flux > SLIGHT * top.flux
-        if is_high and night.mjd > last_mjd + NIGHT_DAYS and abs(night.mjd - top.mjd) < REACH_DAYS:
-            n_dates, last_mjd = n_dates + 1, night.mjd
-    return n_dates >= SUSTAINED_DATES
-
-
-@step
-def _came_and_went(nights: np.ndarray, peak: int, flare: Flare) -> bool:
-    """Whether the flare was seen both to rise and to fade, as a transient does."""
-    n_faint = 0
-    for night in nights[peak:]:
-        if night.mjd > flare.peak_mjd + FADE_DAYS or n_faint == 2:
-            break
-        n_faint += night.band == flare.band and ceiling(night) < FADED * flare.flux
-    return n_faint == 2 and flare.peak_mjd - flare.start_mjd < FADE_DAYS
-
-
-@step(forceinline=True)
-def _height(flare: Flare, stretch: Any) -> float:
-    return flare.flux - min(stretch.level, 0.0)
-
-
-@step
-def _is_mostly_quiet(stretches: np.ndarray, flare: Flare, came_and_went: bool) -> bool:
-    """Whether the quiet stretches outweigh the signs of a variable source."""
+def _mark_quiet(stretches: np.ndarray, flare: Flare) -> bool:
+    """Mark the quiet stretches, and say whether they outweigh the signs of a variable source."""
     n_calm = n_restless = 0
-    band, template, level, base, new_template = -1, 0, 0.0, 0.0, False
+    previous = base = 0.0  # the series' last level, and its last before the flare
+    may_jump = any_new_template = False
     for stretch in stretches:
-        if stretch.band != band:
-            band, template, level, base = stretch.band, stretch.template, 0.0, 0.0
-        changed = _differ(stretch.template, template)
-        new_template |= changed
+        if stretch.opens_series:
+            previous, base, may_jump = 0.0, 0.0, stretch.new_template
+            any_new_template |= may_jump
         if not stretch.measured:
             continue
-        height, doubt = _height(flare, stretch), OFFSET_SIGMA * stretch.level_err
-        base = min(stretch.level, 0.0) if stretch.part == BEFORE else base
-        is_tail = base + doubt < stretch.level < base + FADED * (flare.flux - base)
-        is_tail = stretch.part == AFTER and (is_tail or -doubt < stretch.level < FADED * height)
-        largest_step = LARGE * height + doubt if came_and_went else max(SLIGHT * height, doubt)
+        level, doubt = stretch.level, OFFSET_SIGMA * stretch.level_err
+        height = flare.flux - min(level, 0.0)
+        # The surer the flare, the noisier the rest may be, and the more its level may move.
+        is_sure = flare.came_and_went or (flare.is_sustained and stretch.steady)
+        stretch.quiet = stretch.scatter < (LARGE if is_sure else SLIGHT) * height
+        stretch.quiet &= level < LARGE * height
+        most = LARGE * height + doubt if flare.came_and_went else max(SLIGHT * height, doubt)
         # An active nucleus that moves between seasons also drifts within them.
         is_firm = stretch.steady and stretch.stop - stretch.first >= FIRM_NIGHTS
-        is_firm &= stretch.scatter < SLIGHT * height
-        if stretch.quiet and (changed or is_firm or abs(stretch.level - level) < largest_step):
+        may_jump |= is_firm and stretch.scatter < SLIGHT * height
+
+        base = min(level, 0.0) if stretch.part == BEFORE else base
+        above_base = base + doubt < level < base + FADED * (flare.flux - base)
+        is_tail = stretch.part == AFTER and (above_base or -doubt < level < FADED * height)
+        if stretch.quiet and (may_jump or abs(level - previous) < most):
             n_calm += 1
         elif not is_tail:
             n_restless += 1
-        template, level = stretch.template, min(stretch.level, 0.0) if is_tail else stretch.level
-    enough = n_calm >= n_restless * (1 if came_and_went else CALM_MAJORITY)
-    return enough and (n_calm > 0 or new_template)
-
-
-@step(forceinline=True)
-def _differ(template: int, other: int) -> bool:
-    return template != other and template != 0 and other != 0
+        previous, may_jump = min(level, 0.0) if is_tail else level, False
+    enough = n_calm >= n_restless * (1 if flare.came_and_went else CALM_MAJORITY)
+    return enough and (n_calm > 0 or any_new_template)
 
 
 @step
-def _choose_offsets(stretches: np.ndarray) -> bool:
-    """Give each of one band's stretches its offset and excess. Say whether anything is known."""
-    # A stretch keeps the offset of the one before, until its level or its template says otherwise.
+def _choose_offsets(series: np.ndarray) -> bool:
+    """Give each stretch of a series its offset and excess. Say whether any was quiet."""
+    # A stretch keeps the offset of the one before, until its own level says otherwise.
     offset = excess = base = 0.0
-    template, is_known, has_base = stretches[0].template, False, False
-    for stretch in stretches:
-        if _differ(stretch.template, template):
-            offset, is_known = 0.0, True
-            has_base &= stretch.part == AFTER
+    any_quiet = has_base = False
+    for stretch in series:
         if stretch.quiet:
             # Light that drifts, or was measured only when it was seen, is the source's own.
             level = stretch.level if stretch.steady and stretch.forced else min(stretch.level, 0.0)
             if abs(level - offset) > OFFSET_SIGMA * stretch.level_err:
                 offset = level
-            excess, is_known = stretch.excess, True
-            has_base |= stretch.part == BEFORE
-        base = base if stretch.part == AFTER else offset
-        stretch.offset, stretch.excess, template = offset, excess, stretch.template or template
+            excess, any_quiet = stretch.excess, True
+            if stretch.part == BEFORE:
+                base, has_base = offset, True
+        stretch.offset, stretch.excess = offset, excess
 
-    # After the flare, light above its own offset and above a later level is its tail.
-    later, excess, template = max(base, 0.0), 0.0, stretches[-1].template
-    for k in range(len(stretches) - 1, -1, -1):
-        stretch = stretches[k]
-        if _differ(stretch.template, template):
-            later, excess = max(base, 0.0), 0.0
-        template = stretch.template or template
+    # After the flare, light above both the base and a later level is its tail, and stays. With no
+    # base, the flare takes the lowest later level.
+    lowest, excess = max(base, 0.0), 0.0
+    for k in range(len(series) - 1, -1, -1):
+        stretch = series[k]
         if stretch.part == AFTER:
-            if stretch.offset > base or not has_base:
-                stretch.offset = min(stretch.offset, max(later, base) if has_base else later)
+            stretch.offset = min(stretch.offset, max(lowest, base) if has_base else lowest)
             if stretch.quiet:
-                later, excess = stretch.offset, stretch.excess
+                lowest, excess = stretch.offset, stretch.excess
         elif stretch.part == DURING and not has_base:
-            stretch.offset, stretch.excess = later, excess
-    return is_known
+            stretch.offset, stretch.excess = lowest, excess
+    return any_quiet
+
+
+@step
+def _join_flare(series: np.ndarray, nights: np.ndarray, first: int) -> None:
+    """If a flare drops at a change of template, faster than it can fade, the drop is the offset."""
+    before = neighbour(nights, first, -1)
+    if before < 0:
+        return
+    old, new = nights[before], nights[first]
+    days, variance = new.mjd - old.mjd, old.flux_err**2 + new.flux_err**2
+    least = old.flux * np.exp(-days / FASTEST_FADE_DAYS) - OFFSET_SIGMA * np.sqrt(variance)
+    if is_bright(old) and days < JOIN_DAYS and new.flux < least - SLIGHT * old.flux:
+        for stretch in series:
+            stretch.offset, stretch.excess = new.flux - old.flux, variance
 
 
 @step

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.cleaning.episodes import SEASON_DAYS, VALLEY, latest_episode
+from broker_module.cleaning.flare import confirmed_peak
 from broker_module.cleaning.nights import (
-    NIGHT_DAYS,
     REACH_DAYS,
     brightest,
     ceiling,
@@ -19,41 +19,11 @@ from broker_module.cleaning.steady import is_flat
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 
-UNCONFIRMED = 0.5  # the last night has no later one to confirm it, and counts for this fraction
 GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
 PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
 EARLIER_NIGHTS = 8  # the level before an outburst is the mean of this many nights in its band
 OUTBURST_FACTOR, OUTBURST_SIGMA = 2.0, 4.5  # an outburst stands so far above that level
 FLICKER, FLICKER_SIGMA = 0.05, 8.0  # under this fraction of the old peak, it must be this sure
-
-
-@step
-def confirmed_peak(nights: np.ndarray, scratch: Any) -> int:
-    """The brightest detection that a neighbouring night in its band bears out, or -1 if none.
-
-    A detection counts for no more than its brighter neighbour. If none has one, the brightest wins.
-    """
-    latest = scratch.band_places
-    for night in nights:
-        latest[night.band] = -1
-    peak, most = -1, 0.0
-    for i in range(len(nights)):
-        night, k = nights[i], latest[nights[i].band]
-        if night.kind == LIMIT or night.rejected:
-            continue
-        latest[night.band] = i
-        if k >= 0 and min(floor(night), floor(nights[k])) > most:
-            near = NIGHT_DAYS < night.mjd - nights[k].mjd < REACH_DAYS
-            if near and night.detected and nights[k].detected:
-                fainter, most = floor(night) < floor(nights[k]), min(floor(night), floor(nights[k]))
-                peak = k if fainter else i
-    last = len(nights) - 1
-    if last >= 0 and is_bright(nights[last]) and UNCONFIRMED * floor(nights[last]) > most > 0:
-        return last
-    if peak < 0:  # only a young source has had no time to be confirmed
-        peak = brightest(nights)
-        return peak if peak >= 0 and nights[last].mjd - nights[peak].mjd < REACH_DAYS else -1
-    return peak
 
 
 @step

@@ -1,11 +1,12 @@
-"""A band's history cut into stretches that share a template: seasons, for the most part."""
+"""A history cut into series, each of one band and template, and those into stretches of time."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from broker_module.cleaning.flare import Flare
 from broker_module.cleaning.medians import centre_and_scatter
 from broker_module.compiled import step
 from broker_module.photometry import FORCED, LIMIT
@@ -24,14 +25,14 @@ STRETCH = np.dtype(
     [
         ("first", "i8"),  # its nights are those at `places[first:stop]`
         ("stop", "i8"),
-        ("band", "i8"),
-        ("template", "i8"),  # 0 if unknown
         ("level", "f8"),  # the median flux
         ("level_err", "f8"),
         ("scatter", "f8"),  # the robust standard deviation
         ("excess", "f8"),  # the variance that the stated errors do not explain
         ("offset", "f8"),  # what is to be subtracted
         ("part", "i1"),  # BEFORE, DURING or AFTER the flare
+        ("opens_series", "?"),
+        ("new_template", "?"),  # its band had another template first
         ("measured", "?"),  # it is outside the flare, and has enough nights for a level
         ("steady", "?"),  # it shows noise, and no rise or fall
         ("forced", "?"),  # most nights were measured whether or not anything was seen
@@ -42,40 +43,56 @@ STRETCH = np.dtype(
 BEFORE, DURING, AFTER = range(3)
 
 
-class Flare(NamedTuple):
-    """The brightest outburst of a history, as measured."""
-
-    start_mjd: float  # safely before its rise
-    peak_mjd: float
-    flux: float
-    band: int
+@step
+def cut_stretches(nights: np.ndarray, flare: Flare, scratch: Any) -> int:
+    """Fill `scratch.stretches`, series by series and in order of time, and return their number."""
+    places, stretches, openers = scratch.places, scratch.stretches, scratch.band_places
+    n = n_places = 0
+    for series in range(_find_series(nights, scratch)):
+        opener, first, opening = nights[openers[series]], n_places, n
+        for i in range(openers[series], len(nights)):  # bands alternate at random: do not branch
+            places[n_places], night = i, nights[i]
+            is_own = (night.band == opener.band) & (night.template == opener.template)
+            n_places += is_own & (night.kind != LIMIT)
+        new_template = False
+        for earlier in openers[:series]:
+            new_template |= nights[earlier].band == opener.band
+        while first < n_places:
+            stretch = stretches[n]
+            stop = first + _open(nights, places[first:n_places], flare, stretch)
+            stretch.first, stretch.stop, stretch.quiet = first, stop, False
+            stretch.opens_series, stretch.new_template = n == opening, new_template
+            days = nights[places[stop - 1]].mjd - nights[places[first]].mjd
+            long_enough = stretch.part == BEFORE or (stretch.part == AFTER and days > SHORTEST_DAYS)
+            stretch.measured = long_enough and stop - first >= FEWEST_NIGHTS
+            if stretch.measured:
+                _measure(nights, places[first:stop], scratch.values, stretch)
+            first, n = stop, n + 1
+    return n
 
 
 @step
-def cut_stretches(nights: np.ndarray, flare: Flare, scratch: Any) -> int:
-    """Fill `scratch.stretches`, band by band and in order of time, and return their number."""
-    places, stretches, is_done = scratch.places, scratch.stretches, scratch.band_levels
+def _find_series(nights: np.ndarray, scratch: Any) -> int:
+    """List the first night of each series in `scratch.band_places`, as far as there is room.
+
+    A night whose template is unknown gets its band's last known one, or else its first.
+    """
+    openers, template, listed = scratch.band_places, scratch.band_levels, scratch.other_band_levels
     for night in nights:
-        is_done[night.band] = False
-    n = n_places = 0
-    for start in range(len(nights)):
-        band = nights[start].band
-        if is_done[band]:
+        template[night.band], listed[night.band] = 0, np.nan
+    for night in nights:
+        if night.template and not template[night.band]:
+            template[night.band] = night.template
+    n = 0
+    for i, night in enumerate(nights):
+        night.template = template[night.band] = night.template or int(template[night.band])
+        if night.kind == LIMIT or night.template == listed[night.band]:
             continue
-        is_done[band], first = True, n_places
-        for i in range(start, len(nights)):  # bands alternate at random, so do not branch on them
-            places[n_places] = i
-            n_places += (nights[i].band == band) & (nights[i].kind != LIMIT)
-        while first < n_places:
-            stretch = stretches[n]
-            count = _open(nights, places[first:n_places], flare, stretch)
-            stretch.first, stretch.stop, stretch.band = first, first + count, band
-            days = nights[places[first + count - 1]].mjd - nights[places[first]].mjd
-            long_enough = stretch.part == BEFORE or (stretch.part == AFTER and days > SHORTEST_DAYS)
-            stretch.measured = long_enough and count >= FEWEST_NIGHTS
-            if stretch.measured:
-                _measure(nights, places[first : first + count], scratch.values, stretch)
-            first, n = first + count, n + 1
+        listed[night.band], is_new = night.template, n < len(openers)
+        for opener in openers[:n]:
+            is_new &= nights[opener].band != night.band or nights[opener].template != night.template
+        if is_new:
+            openers[n], n = i, n + 1
     return n
 
 
@@ -85,19 +102,14 @@ def _open(nights: np.ndarray, places: np.ndarray, flare: Flare, stretch: Any) ->
     start = previous = nights[places[0]].mjd
     is_before, is_after = start < flare.start_mjd, start > flare.peak_mjd + FLARE_DAYS
     stretch.part = BEFORE if is_before else AFTER if is_after else DURING
-    stretch.template, stretch.steady, stretch.quiet = 0, False, False
     for count in range(len(places)):
-        night = nights[places[count]]
-        if night.template and night.template != stretch.template:
-            if stretch.template:
-                return count
-            stretch.template = night.template
-        season_ends = night.mjd - previous > GAP_DAYS or night.mjd - start > LONGEST_DAYS
+        mjd = nights[places[count]].mjd
+        season_ends = mjd - previous > GAP_DAYS or mjd - start > LONGEST_DAYS
         if season_ends and (count >= FEWEST_NIGHTS or stretch.part == DURING):
             return count
-        if is_before and night.mjd >= flare.start_mjd:
+        if is_before and mjd >= flare.start_mjd:
             return count
-        previous = night.mjd
+        previous = mjd
     return len(places)
 
 

@@ -121,7 +121,8 @@ def test_a_supernova_stays_whole_across_a_seasons_gap(gap):
     curve = supernova(-60, 300, 3, truth={**TRUTH, "t_rise": 14, "t_fall": 150})
     seen = (curve["mjd"] < T0 + gap[0]) | (curve["mjd"] > T0 + gap[1])
     result = rb.fit(**as_alerts({name: values[seen] for name, values in curve.items()}))
-    assert (result.status, result.flags, result.n_rejected) == ("ok", [], 0)
+    assert (result.status, result.n_rejected) == ("ok", 0)
+    assert result.flags == (["peak_not_seen"] if gap[0] == 0 else [])
 
 
 def test_flat_and_negative_sources_are_not_transients():
@@ -153,6 +154,7 @@ def test_the_photometry_is_read_even_without_a_fit():
         ({"real_bogus": 0.49}, ["likely_bogus"]),
         ({"real_bogus": 0.5}, []),
         ({"artefact": True}, ["likely_bogus"]),
+        ({"known_star": True, "nearest_source_arcsec": 0.1}, ["stellar"]),
         ({"star_score": 0.76, "nearest_source_arcsec": 1.4}, ["stellar"]),
         ({"star_score": 0.76, "nearest_source_arcsec": 1.6}, []),
         ({"star_score": 0.74, "nearest_source_arcsec": 0.59}, ["nuclear"]),

@@ -69,6 +69,17 @@ def test_known_alerts(packets):
     assert None not in (young["mag"], young["color"])
 
 
+def test_flat_and_flawed_alerts(packets):
+    latest = {packet["object_id"]: packet for packet in packets}
+    star = latest["ZTF26aaebysu"]  # constant at 12.4 mag
+    assert (star["status"], star["flags"]) == ("not_transient", ["stellar"])
+    [flawed] = {p["status"] for p in packets if p["alert_id"] == 170112044523061253}
+    assert flawed == "too_few_points"  # the survey distrusts all its detections
+    assert (latest["170046091723538510"]["p_rising"] or 0) < 0.5  # flat for 15 days
+    near_peak = latest["ZTF25abxvhmk"]
+    assert near_peak["p_rising"] < 0.5 or near_peak["peak_mag"] <= near_peak["mag"]
+
+
 def test_no_rubin_object_is_too_sure_of_its_peak(packets):
     fitted = [p for p in packets if p["survey"] == "lsst" and p["status"] == "ok"]
     assert len(fitted) > 30
