@@ -97,14 +97,15 @@ def with_new_template(flare, rng):
 
 def with_young_outburst(flare, rng):
     """A new supernova, fainter than the flare unless noise demands more, ends the history."""
-    points = flare.points.copy()
-    dates = np.unique(points["mjd"].round())
-    onset = dates[-rng.integers(4, 10)]
-    days = np.clip(points["mjd"] - max(onset, dates[-1] - 30), -99, 99)
+    dates = np.unique(flare.points["mjd"].round())
+    end = dates[5:][dates[5:] - dates[:-5] < 25][-1]  # the last of six nights close together
+    points = flare.points[flare.points["mjd"] < end + 0.5]
+    onset = rng.uniform(end - 30, dates[dates <= end][-4])
+    days = np.clip(points["mjd"] - onset, -99, 99)
     noise = np.median(np.abs(np.diff(points["flux"][-100:])))
     height = max(rng.uniform(0.2, 0.6) * _height(flare), 15 * noise)
     points["flux"] += 2 * height * np.exp(-days / 25) / (1 + np.exp(-days / 3))
-    return flare._replace(points=_redetected(points), peak_mjd=dates[-1])
+    return flare._replace(points=_redetected(points), peak_mjd=onset + 6)
 
 
 def changed(flares, change, seed=0, copies=5):

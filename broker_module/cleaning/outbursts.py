@@ -17,7 +17,7 @@ from broker_module.cleaning.nights import (
 )
 from broker_module.cleaning.steady import is_flat
 from broker_module.compiled import step
-from broker_module.photometry import LIMIT
+from broker_module.photometry import DETECTION_SNR, LIMIT
 
 GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
 PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
@@ -49,12 +49,18 @@ def choose_episode(nights: np.ndarray, scratch: Any) -> tuple[int, int]:
 def _is_active(episode: np.ndarray) -> bool:
     """Whether the source may still be shining at the last exposure."""
     last = len(episode) - 1
-    while not is_bright(episode[last]):
+    while not (is_bright(episode[last]) or _is_hidden(episode[last])):
         last -= 1
     n_fainter = 0
     for night in episode[last + 1 :]:
         n_fainter += ceiling(night) < episode[last].flux and not night.rejected
     return n_fainter < GONE_NIGHTS and episode[-1].mjd - episode[last].mjd < REACH_DAYS
+
+
+@step(forceinline=True)
+def _is_hidden(night: Any) -> bool:
+    """Whether only its template's offset kept a night from being a detection."""
+    return night.offset < 0 and night.flux > DETECTION_SNR * night.flux_err and not night.rejected
 
 
 @step

@@ -1,4 +1,4 @@
-"""Template offsets, the choice of episode, flat sources and distrusted points, on made-up curves."""
+"""Offsets, the choice of episode, flat sources and distrusted points, on made-up curves."""
 
 import numpy as np
 import pytest
@@ -178,7 +178,7 @@ def test_light_that_both_neighbouring_bands_lack_is_bogus(seen, is_bogus):
 
 def test_a_later_stray_alert_does_not_hide_the_supernova():
     history = as_alerts(joined(supernova(), shifted(supernova(start=-90, stop=-30), 400)))
-    result = rb.fit(**plus(history, 330.2, 0.3 * PEAK))
+    result = rb.fit(**plus(history, 300, 0.3 * PEAK))
     assert_is_the_supernova(result, ["multiple_episodes"])
 
 

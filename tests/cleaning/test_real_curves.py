@@ -75,6 +75,10 @@ def test_flat_and_flawed_alerts(packets):
     assert (star["status"], star["flags"]) == ("not_transient", ["stellar"])
     [flawed] = {p["status"] for p in packets if p["alert_id"] == 170112044523061253}
     assert flawed == "too_few_points"  # the survey distrusts all its detections
+
+
+def test_sources_that_are_not_brightening_are_not_said_to_rise(packets):
+    latest = {packet["object_id"]: packet for packet in packets}
     assert (latest["170046091723538510"]["p_rising"] or 0) < 0.5  # flat for 15 days
     near_peak = latest["ZTF25abxvhmk"]
     assert near_peak["p_rising"] < 0.5 or near_peak["peak_mag"] <= near_peak["mag"]
