@@ -12,7 +12,7 @@ from broker_module import record
 from broker_module.fitting.solutions import ERRORS, VALUES
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import AB_ZERO_POINT, BANDS, DETECTION, FORCED, LIMIT, POINT
+from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT, POINT, flux_of
 from broker_module.results.stages import fit_curves
 from broker_module.training.datasets import load
 from broker_module.training.sample import join
@@ -22,10 +22,6 @@ VARIABLE = record.MIXED_SIGN | record.PREVIOUSLY_ACTIVE | record.STELLAR
 
 def as_curves(curves):
     return join([curve[np.argsort(curve["mjd"], kind="stable")] for curve in curves])
-
-
-def flux_of(mag):
-    return 10 ** (0.4 * (AB_ZERO_POINT - mag))
 
 
 def _wild_factors(count, rng):
