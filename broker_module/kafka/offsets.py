@@ -5,10 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Callable
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import ClusterMetadata
+
+from broker_module.kafka.errors import REFUSALS
+
+_RETRY_SECONDS = 0.1
 
 Partition = tuple[str, int]  # a topic, and the partition's number in it
 Offsets = dict[Partition, int]
@@ -35,7 +39,7 @@ def commits(
 ) -> dict[Partition, TopicPartition]:
     """What the client's group has committed. Partitions with no commit are left out."""
     asked = [TopicPartition(*each) for each in partitions]
-    answers = _by_partition(client.committed(asked, timeout) if asked else [])
+    answers = _ask(client.committed, asked, timeout)
     return {partition: answer for partition, answer in answers.items() if answer.offset >= 0}
 
 
@@ -82,20 +86,25 @@ class EndOfTopics:
 def _edges(client: Consumer, partitions: Iterable[Partition], edge: int, timeout: float) -> Offsets:
     # Kafka takes the two edges' constants as times too, which asks for all partitions at once.
     asked = [TopicPartition(*each, edge) for each in partitions]
+    answers = _ask(client.offsets_for_times, asked, timeout)
+    return {partition: answer.offset for partition, answer in answers.items()}
+
+
+def _ask(
+    request: Callable[[list[TopicPartition], float], list[TopicPartition]],
+    asked: list[TopicPartition],
+    timeout: float,
+) -> dict[Partition, TopicPartition]:
+    """Ask until `timeout`: a partition or group that is new, or is moving, has no leader yet."""
     deadline = time.monotonic() + timeout
     while True:
         try:
-            answers = _by_partition(client.offsets_for_times(asked, timeout) if asked else [])
-        except KafkaException:  # a partition that is new, or is moving, has no leader for a moment
-            if time.monotonic() > deadline:
+            answers = request(asked, timeout) if asked else []
+            for error in filter(None, (answer.error for answer in answers)):
+                raise KafkaException(error)
+        except KafkaException as failure:
+            if time.monotonic() > deadline or failure.args[0].code() in REFUSALS:
                 raise
-            time.sleep(0.25)
+            time.sleep(_RETRY_SECONDS)
         else:
-            return {partition: answer.offset for partition, answer in answers.items()}
-
-
-def _by_partition(answers: list[TopicPartition]) -> dict[Partition, TopicPartition]:
-    for answer in answers:
-        if answer.error:
-            raise KafkaException(answer.error)
-    return {(answer.topic, answer.partition): answer for answer in answers}
+            return {(answer.topic, answer.partition): answer for answer in answers}

@@ -17,7 +17,7 @@ from confluent_kafka.admin import ClusterMetadata
 from broker_module.history.store import Store
 from broker_module.kafka import offsets
 from broker_module.kafka.cluster import CONNECT_SECONDS, fetch_metadata, open_client
-from broker_module.kafka.errors import ClusterError
+from broker_module.kafka.errors import REFUSALS, ClusterError
 from broker_module.kafka.offsets import Partition
 from broker_module.settings.sections import Output, Settings, Source
 from broker_module.worker.positions import Position
@@ -55,7 +55,9 @@ def open_bookmarks(
             skip = source.start == "latest" and bool(notes or not _has_packets(settings.output))
             starts = _first_offsets(source, partitions, skip)
         except KafkaException as error:
-            raise ClusterError(f"source {name} cannot start: {error.args[0].str()}") from None
+            if error.args[0].code() in REFUSALS:
+                raise ClusterError(f"source {name}: {error.args[0].str()}") from None
+            raise
         if source.start == "latest" and not skip:
             log.info("source %s skips nothing, since the output shows an earlier run", name)
         new[name] = {each: Position(at, topic_ids[each[0]]) for each, at in starts.items()}

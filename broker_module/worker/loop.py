@@ -9,6 +9,7 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from typing import Callable
 
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.errors import InputError
@@ -127,6 +128,8 @@ class Worker:
                 return open_bookmarks(self._store, self._settings, metadata, watchers)
             except StoreUnavailable as error:
                 self._report(Heartbeat({"history": str(error)}, {}, {}, 0))
+            except KafkaException as error:  # as while a new cluster sets its groups up
+                log.warning("no offsets to start from: %s; still trying", error.args[0].str())
             if self._stop.wait(_HEARTBEAT_SECONDS):
                 raise _StoppedError
 

@@ -93,7 +93,12 @@ def test_secured_sources_on_two_clusters_with_filters_metrics_and_tail(
         assert worker.metric("rainbow_filter_errors_total", topic="never") == 300
         assert worker.metric("rainbow_routed_total", topic=rising) == second_kafka.count(rising) > 0
         assert worker.get("/ready") == (200, "ok\n")
-        assert len({each.partition() for each in second_kafka.read(deployment.packets)}) == 3
+        homes = {
+            (PacketReader().read(each.key(), each.value())["object_id"], each.partition())
+            for each in second_kafka.read(deployment.packets)
+        }
+        assert len(dict(homes)) == len(homes)  # each object keeps to one partition
+        assert len(set(dict(homes).values())) > 1
         with second_kafka.frozen():
             deployment.send(alerts(300)[:5])
             wait_for(lambda: worker.metric("rainbow_lag_messages", source="survey") == 5, "lag")

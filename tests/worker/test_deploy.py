@@ -9,6 +9,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 import yaml
@@ -69,6 +70,7 @@ def test_our_services_commands_and_environments_work_against_kafka(
         here = {
             "kafka:19092": kafka.servers,
             "postgres:5432/rainbow": f"127.0.0.1:{database.port}{database.path}",
+            "8000": str(ports[name]),
             "0.0.0.0": "127.0.0.1",
             "9464": str(ports[name]),
             "/alerts": str(tmp_path / "alerts"),
@@ -99,6 +101,10 @@ def test_our_services_commands_and_environments_work_against_kafka(
         wait_for(lambda: healthy("worker") and healthy("workers"), "the health checks")
         start("subscriber")
         wait_for(lambda: rows() == 120, "the subscriber's table")
+        start("page")
+        wait_for(lambda: healthy("page"), "the page")
+        url = f"http://127.0.0.1:{ports['page']}/api/targets?filter=all"
+        wait_for(lambda: json.load(urlopen(url))["count"], "the page's list")
         assert len(kafka.read("scaled", at_least=120)) == 120
         for name, process in processes.items():
             process.terminate()

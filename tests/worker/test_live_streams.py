@@ -33,6 +33,8 @@ def avro_type(kind, name):
         return {"type": "map", "values": [avro_type(kind.item_type, name), "null"]}
     if pa.types.is_list(kind):
         return {"type": "array", "items": [avro_type(kind.value_type, name), "null"]}
+    if pa.types.is_dictionary(kind):
+        return avro_type(kind.value_type, name)
     if pa.types.is_timestamp(kind):
         return {"type": "long", "logicalType": "timestamp-micros"}
     return AVRO_TYPES.get(str(kind), str(kind))
