@@ -12,6 +12,7 @@ from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.kafka.errors import REFUSALS
 
+_FIRST_TRY_SECONDS = 2.0
 _RETRY_SECONDS = 0.1
 
 Partition = tuple[str, int]  # a topic, and the partition's number in it
@@ -96,15 +97,18 @@ def _ask(
     timeout: float,
 ) -> dict[Partition, TopicPartition]:
     """Ask until `timeout`: a partition or group that is new, or is moving, has no leader yet."""
-    deadline = time.monotonic() + timeout
+    # A request to a broker that has just stopped waits its whole time, so the first are short.
+    deadline, patience = time.monotonic() + timeout, min(timeout, _FIRST_TRY_SECONDS)
     while True:
         try:
-            answers = request(asked, timeout) if asked else []
+            answers = request(asked, patience) if asked else []
             for error in filter(None, (answer.error for answer in answers)):
                 raise KafkaException(error)
         except KafkaException as failure:
-            if time.monotonic() > deadline or failure.args[0].code() in REFUSALS:
+            left = deadline - time.monotonic()
+            if left < _RETRY_SECONDS or failure.args[0].code() in REFUSALS:
                 raise
+            patience = min(2 * patience, left)
             time.sleep(_RETRY_SECONDS)
         else:
             return {(answer.topic, answer.partition): answer for answer in answers}

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import fastavro
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -57,8 +58,8 @@ def test_finks_exports_in_its_framing_give_the_packets_that_enrich_gives(data, d
     expected = pq.read_table(deployment.folder / "direct.parquet").drop(["processed_at"])
 
     pairs, decoder = [pair for path in paths for pair in in_finks_framing(path)], Decoder()
-    mjds = decoder.decode([decoder.unframe(value, key) for key, value in pairs]).alerts.heads["mjd"]
-    keys, values = zip(*(pairs[i] for i in mjds.argsort(kind="stable")))
+    heads = decoder.decode([decoder.unframe(value, key) for key, value in pairs]).alerts.heads
+    keys, values = zip(*(pairs[i] for i in np.lexsort((heads["alert_id"], heads["mjd"]))))
     deployment.send(values, keys)
     deployment.run_to_end()
 

@@ -1,7 +1,11 @@
 """Faults on a cluster of three nodes, with every partition on each."""
 
+import pytest
+
 from tests.worker.faults import FAULTS, endure, plan
 from tests.worker.harness import Deployment, alerts, ids_of_alerts
+
+pytestmark = pytest.mark.timeout(1800)
 
 # So that the group forgets a dead worker soon, but outlasts a change of its coordinator.
 SHORT_SESSION = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 300}
