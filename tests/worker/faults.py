@@ -17,9 +17,8 @@ from broker_module.alerts import minimal
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.surveys import KNOWN
 from broker_module.history.database import OBJECTS
-from broker_module.history.store import open_store
+from broker_module.history.reading import read_history
 from broker_module.simulation.stream import simulate
-from tests.history.helpers import contents
 from tests.worker.harness import Deployment, Registry, confluent
 
 # The batches that each fault may repeat: one for each worker that it cuts off from its group.
@@ -116,10 +115,10 @@ def _alerts(count, seed):
 
 
 def _histories(url):
+    """Each object's light curve. The reports behind it are stored in the order that they came."""
     with psycopg.connect(url) as connection:
         names = [name for (name,) in connection.execute(f"SELECT name FROM {OBJECTS.name}")]
-    with open_store(url) as store:
-        return {name: hash(repr(contents(store, [name]))) for name in names}
+    return {name: read_history(url, name) for name in names}
 
 
 class _Trial:
