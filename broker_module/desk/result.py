@@ -17,7 +17,18 @@ class Result(FittedCurve):
     """
 
     def plot(self, **options: Any) -> Figure:
-        """A matplotlib figure of the points, the model, the temperature and the surface."""
+        """Draw the points, the model, the forecast, the classes and the temperature.
+
+        Parameters
+        ----------
+        **options
+            ``title``; ``magnitudes=True`` for AB magnitudes in place of µJy; ``mjd_range``, the
+            first and last date to show; ``figure``, an empty one to draw on.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from broker_module.plotting.light_curve import plot_result  # matplotlib is an extra
 
         return plot_result(self, **options)

@@ -38,6 +38,21 @@ def test_the_picture_shows_the_model_the_interval_the_temperature_and_the_surfac
     assert figure._repr_png_().startswith(PNG)
 
 
+def test_a_young_source_shows_its_forecast_and_its_classes():
+    result = rb.fit(*(column[:8] for column in supernova()))
+    figure = result.plot(magnitudes=True)
+    curves = panel(figure, "AB")
+    days, drawn = next(line for line in curves.lines if line.get_ls() == "--").get_data()
+    forecast = result.predict(days, "ztf_g")
+    assert days[0] > result.points["mjd"][-1]
+    np.testing.assert_allclose(drawn, forecast.mag)
+    outlines = [fill.get_paths()[0].vertices for fill in curves.collections if fill.get_alpha()]
+    shaded = next(outline for outline in outlines if outline[:, 0].max() > days[0])[:, 1]
+    assert (shaded.min(), shaded.max()) == pytest.approx((min(forecast[1]), max(forecast[2])))
+    bars = [bar.get_height() for bar in panel(figure, "Probability").patches]
+    assert (bars[0], bars[-1], sum(bars)) == pytest.approx((result.p_ia, result.p_star, 1))
+
+
 def test_a_point_that_the_fit_set_aside_is_hollow():
     mjd, flux, error, band = supernova()
     flux[20] *= 6
