@@ -85,11 +85,11 @@ def train(
 
 def _figures(scored: Scored) -> list[str]:
     """The number of alerts; median errors of date and magnitude; and shares that are right."""
-    from broker_module.training.scores import called, coverage, median_error
+    from broker_module.training.scores import called, coverage, latest, median_error
     from broker_module.training.teachers import GROUPS
 
     alerts, later = scored
-    rising, last = alerts[alerts["phase"] < 0], alerts[alerts["is_last"]]
+    rising, last = alerts[alerts["phase"] < 0], latest(alerts)
     right = [call == group for call, group in zip(called(last), last["group"]) if group in GROUPS]
     figures = (
         ("{:,}", len(alerts)),

@@ -132,10 +132,10 @@ def run_forecast(batch: Batch, forecaster: Forecaster) -> Outlooks:
 @lru_cache(maxsize=32)
 def _trained(model: Model) -> tuple[str | None, Forecaster]:
     calibration = calibration_of(model)
-    return calibration.version() if calibration else None, make_forecaster(model, calibration)
+    return calibration.version() if calibration else None, _forecaster(model, calibration)
 
 
-def make_forecaster(model: Model, calibration: Calibration | None) -> Forecaster:
+def _forecaster(model: Model, calibration: Calibration | None) -> Forecaster:
     """Lay a model and its networks, if it has any, out for the kernel."""
     curve_network = band_network = NO_NETWORK
     if calibration:
@@ -147,9 +147,12 @@ def make_forecaster(model: Model, calibration: Calibration | None) -> Forecaster
         survey = name.partition("_")[0]
         main = [f"{survey}_{letter}" for letter in MAIN_BANDS.get(survey, "")] or [name]
         shown[number, : len(main)] = model.band_numbers(main)
+    return Forecaster(optics_of(model), curve_network, band_network, shown)
+
+
+def optics_of(model: Model) -> Optics:
     colors = np.log([band.effective_wavelength / 6000 for band in model.bands.values()])
-    optics = Optics(model.layout, model.tables, colors, model.extinction)
-    return Forecaster(optics, curve_network, band_network, shown)
+    return Optics(model.layout, model.tables, colors, model.extinction)
 
 
 @kernel(_nrt=False)

@@ -22,10 +22,11 @@ from broker_module.forecast.outputs import (
 from broker_module.forecast.trends import TREND_WORK, describe_trends
 from broker_module.model.flux import FIRST_TERM, T0
 from broker_module.photometry import LIMIT, mag_of
-from broker_module.record import MIXED_SIGN, MULTIPLE_EPISODES
+from broker_module.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE
 
 REACH_DAYS = 60.0  # no anchor lies farther than this from the detections
 _N_PARAMETERS = len(PARAMETERS)
+_RECURRENT = MULTIPLE_EPISODES | PREVIOUSLY_ACTIVE
 
 DESCRIPTION = np.dtype(
     [
@@ -177,8 +178,8 @@ def _cleaning(curve: Curve, out: Any) -> None:
     for night in curve.nights:
         used += night.count * is_bright(night)
     out.mixed_sign = record.flags & MIXED_SIGN > 0
-    out.multiple_episodes = record.flags & MULTIPLE_EPISODES > 0
-    out.unused_share = max(1 - used / record.n_detections, 0.0)
+    out.recurrent = record.flags & _RECURRENT == _RECURRENT
+    out.unused_share = max(1 - (used + 2) / record.n_detections, 0.0)
 
 
 @step

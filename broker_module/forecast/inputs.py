@@ -76,8 +76,8 @@ FEATURES = Table(
 
     # What cleaning found
     Quantity("mixed_sign", "0 or 1", "The flag of that name"),
-    Quantity("multiple_episodes", "0 or 1", "The flag of that name"),
-    Quantity("unused_share", "", "Share of the detections that were not fitted", 5),
+    Quantity("recurrent", "0 or 1", "Flagged both multiple_episodes and previously_active"),
+    Quantity("unused_share", "", "Share of the detections not fitted, two strays aside", 5),
 
     # The surroundings
     Quantity("has_latitude", "0 or 1", "Whether the position is known"),

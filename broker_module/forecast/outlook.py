@@ -29,6 +29,7 @@ N_RESIDUALS = 24  # the latest detections that are compared with the model
 RECENT_DAYS, SLOW_DAYS = 2.5, 10.0  # a residual this much older than the last has half the weight
 PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
 MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
+SILENCE_DAYS = 70.0
 MJD, MAG, MAG_LO, MAG_HI = range(4)  # the rows of a band's outlook
 
 RESIDUAL = np.dtype(
@@ -42,6 +43,7 @@ OUTLOOK_WORK = np.dtype(
         ("depth", "f8"),  # AB mag: five times the least error among them
         ("level", "f8"),  # AB mag: the band's model now, moved by its recent residual
         ("change", "f8", WIDTH),  # the feature of that name, which the network overwrites
+        ("say", "f8"),  # of the band network
         ("features", BAND_FEATURES.dtype),
         ("outputs", BAND_OUTPUTS.dtype),
     ]
@@ -55,6 +57,16 @@ class Optics(NamedTuple):
     tables: np.ndarray
     colors: np.ndarray
     extinction: np.ndarray
+
+
+@step
+def networks_say(silence: Any) -> Any:
+    """How much of the band network's correction applies, `silence` days after the last detection.
+
+    What is detected after months of silence is seldom the transient, and would teach the network
+    that it is still there.
+    """
+    return 1 / (1 + (silence / SILENCE_DAYS) ** 4)
 
 
 @step
@@ -147,14 +159,15 @@ def describe_band(
         out.change[k] = work.change[k] = mags[k] - mags[0]
     out.fading = mags[0] + out.recent_residual
     work.level = brightest_mag + out.fading
-    out.headroom = work.depth - work.level
+    out.headroom, work.say = work.depth - work.level, networks_say(out.silence)
 
 
 @step
 def write_outlook(work: Any, now: float, outlooks: np.ndarray, row: int) -> float:
     """Turn the band network's outputs into one band's outlook. Returns its brightest magnitude."""
     out, brightest = work.outputs, np.inf
-    mags = work.level + (1 - load(out.doubt, 0)) * load(work.change, 0) + load(out.shift, 0)
+    change = load(work.change, 0)
+    mags = work.level + change + work.say * (load(out.shift, 0) - load(out.doubt, 0) * change)
     store(outlooks, (MAG, row, 0), mags)
     store(outlooks, (MAG_LO, row, 0), mags - WIDTH_MAG * bounded_exp(load(out.bright_width, 0)))
     store(outlooks, (MAG_HI, row, 0), mags + WIDTH_MAG * bounded_exp(load(out.faint_width, 0)))

@@ -12,13 +12,13 @@ from broker_module.forecast.quantities import Quantity, Table
 
 # The share of each class among sources, before anything is seen of them
 CLASS_MIX = {
-    "ia": 0.57,
-    "ii": 0.19,
-    "ibc": 0.07,
-    "slsn": 0.03,
-    "tde": 0.03,
-    "agn": 0.05,
-    "star": 0.06,
+    "ia": 0.535,
+    "ii": 0.195,
+    "ibc": 0.085,
+    "slsn": 0.04,
+    "tde": 0.035,
+    "agn": 0.055,
+    "star": 0.055,
 }
 CLASSES = tuple(CLASS_MIX)
 TRANSIENTS = CLASSES[:5]  # these have a peak

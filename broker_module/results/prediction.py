@@ -70,7 +70,8 @@ def _fitted(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, bool]:
     usable &= nights["band"] == fits.model.band_names.index(band)
     nights = nights[usable & (nights["flux"] > 3 * nights["flux_err"])]
     flux, error = model_flux(fits, np.append(mjd, nights["mjd"]), band)
-    flux = np.fmax(flux, record["flux_norm"] * np.exp(-FAINTEST * FLUX_PER_MAG))
+    least = record["flux_norm"] * np.exp(-FAINTEST * FLUX_PER_MAG)
+    flux, error = np.fmax(flux, least), np.fmax(error, least)
     mags, errors = mag_of(flux), np.hypot(np.log1p(error / flux) / FLUX_PER_MAG, MODEL_FLOOR)
 
     residuals = mag_of(nights["flux"]) - mags[len(mjd) :]

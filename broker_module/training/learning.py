@@ -26,12 +26,12 @@ from broker_module.training.loss import (
     unsteadiness,
 )
 
-CURVE_WIDTHS, BAND_WIDTHS = (128, 128, 128), (64,)  # of the hidden layers
+CURVE_WIDTHS, BAND_WIDTHS = (160, 128, 128), (64,)  # of the hidden layers
 BATCH = 512
 PAIRS = 32  # of a batch's rows are spoiled twins, and as many their originals
-RATE, DECAY = 3e-3, 0.1
-JITTER = 0.15  # noise on the curve network's inputs, in their own standard deviations
-DROPOUT = 0.05
+RATE, DECAY = 3e-3, 0.25
+JITTER = 0.06  # noise on the curve network's inputs, in their own standard deviations
+DROPOUT = 0.12
 STEPS_A_CALL = 100
 _NOISE_ROWS = 16 * BATCH  # noise is drawn once and reused: drawing it costs as much as a step
 
@@ -89,7 +89,7 @@ class Learner:
         rng, n_calls = self.rng, -(-steps // STEPS_A_CALL)
         steps = n_calls * STEPS_A_CALL
         rate = optax.warmup_cosine_decay_schedule(0, RATE, steps // 30, steps)
-        adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY, mask=None)
+        adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY)
         optimiser = optax.chain(optax.clip_by_global_norm(2.0), adam)
         jitter = rng.normal(0, JITTER, (_NOISE_ROWS, FEATURES.width)).astype("f4")
         masks = [

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from broker_module.forecast.inputs import BAND_FEATURES
+from broker_module.forecast.outlook import networks_say
 from broker_module.forecast.outputs import (
     BAND_OUTPUTS,
     HIGH,
@@ -29,7 +30,7 @@ Array = Any  # of JAX or numpy
 
 # What each part counts in the loss
 WEIGHTS = {
-    "class": 1.0,
+    "class": 0.7,
     "date": 1.0,
     "peak_mag": 0.3,
     "outlook": 1.5,
@@ -38,9 +39,9 @@ WEIGHTS = {
 }
 STEADINESS = 0.4  # how hard the dates of an alert and its spoiled twin are pulled together
 SLACK_DAYS = 0.3  # they may differ by this much for nothing
-# Each class's date is also taught by the other transients, and by stars and AGN, at these weights.
-# That keeps it sensible for a source that is nothing like the class.
-STRANGER_WEIGHT, STEADY_WEIGHT = 0.003, 0.05
+# Each class's date is also taught by other transients long past their peak, and by stars and AGN
+# that look the part, at these weights. That keeps it sensible for a source unlike the class.
+STRANGER_WEIGHT, STEADY_WEIGHT = 0.005, 0.5
 
 _INTERVAL = LEVELS[[MEDIAN, LOW, HIGH]]
 # [gap, quantile]: -1 or 1 if the gap lies between the median and that quantile, by its side
@@ -106,7 +107,8 @@ def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) 
     both = jnp.concatenate([summary, inputs.band], -1).reshape(n_rows * n_bands, -1)
     band = BAND_OUTPUTS.split(_run(layers.band, both).reshape(n_rows, n_bands, -1))
     unsummarised = jnp.pad(batch.band_features, ((0, 0), (0, 0), (len(SUMMARY), 0)))
-    mags = (1 - band["doubt"]) * BAND_FEATURES.split(unsummarised)["change"] + band["shift"]
+    change, silence = (BAND_FEATURES.split(unsummarised)[name] for name in ("change", "silence"))
+    mags = change + networks_say(silence)[..., None] * (band["shift"] - band["doubt"] * change)
     bright, faint = (WIDTH_MAG * _exp(band[f"{end}_width"]) for end in ("bright", "faint"))
     grid = jnp.stack([mags, mags - bright, mags + faint], -1).reshape(n_rows, -1, 3)
     # Each later point lies between two days of one band's grid.
@@ -151,8 +153,14 @@ def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]
     misfit = 2.5 * abs(found.dates[..., MEDIAN] - truth) / width + jnp.log(width)
     guess = jax.lax.stop_gradient(jax.nn.softmax(found.log_chances[:, :n_transients] - misfit))
     teaches = jnp.where(batch.kind[:, None] < 0, guess, is_class[:, :n_transients])
-    teaches = teaches + STRANGER_WEIGHT if classes else jnp.full_like(teaches, 1 / n_transients)
-    teaches = jnp.where(batch.kind[:, None] >= n_transients, STEADY_WEIGHT, teaches)
+    teaches = (
+        teaches + STRANGER_WEIGHT * (truth < -15)
+        if classes
+        else jnp.full_like(teaches, 1 / n_transients)
+    )
+    steadiness = jnp.exp(jax.lax.stop_gradient(found.log_chances[:, n_transients:])).sum(-1)
+    steady_weight = STEADY_WEIGHT * classes * jax.nn.sigmoid(15 * (steadiness - 0.5))
+    teaches = jnp.where(batch.kind[:, None] >= n_transients, steady_weight[:, None], teaches)
     parts["date"] = known * (teaches * by_class).sum(-1)
 
     known, truth = jnp.isfinite(batch.brightening), jnp.nan_to_num(batch.brightening)

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS
-from broker_module.fitting.solutions import Fits
+from broker_module.fitting.solutions import COORDINATES, Fits
 from broker_module.forecast.outlook import MAG
 from broker_module.forecast.outputs import CLASSES, OUTLOOK_DAYS, TRANSIENTS
 from broker_module.model.dust import locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import FLUX_PER_MAG, mag_of, unknown_context
+from broker_module.record import OK
 from broker_module.results.stages import fit_curves
 from broker_module.training.cuts import alerts_of, detections_of, pivot_of
 from broker_module.training.sample import Sample, join, records
 from broker_module.training.teachers import GROUPS
 
 FORECAST_FIELDS = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", "peak_mag")
+NATURAL_MIX = {"Ia": 0.73, "II": 0.2, "Ibc": 0.05, "SLSN": 0.02}  # of ZTF's classified supernovae
 _COPIED = (*FORECAST_FIELDS, "peak_mag_lo", "peak_mag_hi", "peak_blue_mjd")
 
 # Numbers are NaN where the truth is not known, or the forecast gave no answer.
@@ -29,7 +31,6 @@ ALERT = np.dtype(
         ("group", "U8"),
         ("object", "i8"),  # its place in the sample
         ("stop", "i8"),  # the alert's curve is the object's first `stop` points
-        ("is_last", "?"),  # of the object's alerts
         ("mjd", "f8"),
         ("age", "f8"),  # days after the first detection
         ("phase", "f8"),  # days after the true peak
@@ -51,6 +52,7 @@ LATER = np.dtype(
         ("true_mag", "f8"),
         ("true_mag_err", "f8"),
         ("last_seen_mag", "f8"),  # in its band
+        ("model_mag", "f8"),  # the fitted model's own; dereddened if the fit was
         *((name, "f8") for name in ("mag", "mag_lo", "mag_hi")),
     ]
 )
@@ -75,6 +77,7 @@ def forecast_alerts(
     split: str = "test",
     model: Model = DEFAULT_MODEL,
     located: bool = False,
+    only_last: bool = False,
 ) -> Scored:
     """Every alert of the split's objects, from photometry alone or, if `located`, with position."""
     parts = []
@@ -85,6 +88,7 @@ def forecast_alerts(
             locate(context, known["ra"], known["dec"])
         pivot = -np.inf if group in GROUPS[len(TRANSIENTS) :] else pivot_of(points, peak["mjd"])
         alerts, found = alerts_of(points, pivot), detections_of(points, pivot)
+        alerts = alerts[-1:] if only_last else alerts
         for some in np.array_split(alerts, len(alerts) // 200 + 1) if len(alerts) else ():
             curves = join([points[: alert + 1] for alert in some])
             fits = fit_curves(curves, context.repeat(len(some)), model)
@@ -95,7 +99,6 @@ def forecast_alerts(
                 set=sample.name,
                 group=group,
                 object=i,
-                is_last=some == alerts[-1],
                 mjd=points["mjd"][some],
                 age=points["mjd"][some] - points["mjd"][found[0]],
                 phase=points["mjd"][some] - peak["mjd"],
@@ -148,10 +151,20 @@ def _later(fits: Fits, points: np.ndarray, found: np.ndarray, alerts: np.ndarray
         true_mag=mag_of(later["flux"]),
         true_mag_err=later["flux_err"] / later["flux"] / FLUX_PER_MAG,
         last_seen_mag=last_seen,
+        model_mag=_model_mags(fits, alert, later),
         mag=mag,
         mag_lo=low,
         mag_hi=high,
     )
+
+
+def _model_mags(fits: Fits, alert: np.ndarray, later: np.ndarray) -> np.ndarray:
+    mags, bands = np.full(len(later), np.nan), np.array(fits.model.band_names)[later["band"]]
+    for c in np.unique(alert[fits.records["status"][alert] == OK]):
+        own, coordinates = alert == c, fits.solutions[c, COORDINATES]
+        flux = fits.model.evaluate(coordinates, later["mjd"][own], bands[own]).flux
+        mags[own] = mag_of(np.fmax(flux * fits.records["flux_norm"][c], 1e-9))
+    return mags
 
 
 def median_error(answers: np.ndarray, truth: np.ndarray) -> float:
@@ -182,6 +195,12 @@ def mag_coverage(later: np.ndarray) -> float:
     width = np.where(miss < 0, later["mag_lo"], later["mag_hi"]) - later["mag"]
     inside = np.abs(miss) <= np.hypot(width, later["true_mag_err"])
     return float(inside.mean()) if len(later) else np.nan
+
+
+def latest(alerts: np.ndarray) -> np.ndarray:
+    """Each object's last alert among these."""
+    owners = alerts[["set", "object"]]
+    return alerts[np.append(owners[1:] != owners[:-1], True)] if len(alerts) else alerts
 
 
 def called(alerts: np.ndarray) -> np.ndarray:

@@ -25,7 +25,11 @@ def held_out_half(names: Iterable[str]) -> frozenset[str]:
     return frozenset(ordered[: (len(ordered) + 1) // 2])
 
 
-def split_of(names: Iterable[str], held_out: Collection[str] = ()) -> np.ndarray:
-    """`train`, `tune` or `test` for each name; those in `held_out` are `test`."""
+def split_of(names: Iterable[str], held_out: Collection[str] = (), fold: int = 0) -> np.ndarray:
+    """`train`, `tune` or `test` for each name; those in `held_out` are `test`.
+
+    For cross-validation, each further `fold` takes the next share of the names for testing.
+    """
     draws = np.array([0 if n in held_out or n in ALWAYS_TEST else _draw(n) for n in names])
+    draws = (draws - fold * TEST_SHARE) % 1
     return np.where(draws < TEST_SHARE, "test", np.where(draws > 1 - TUNE_SHARE, "tune", "train"))

@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import csv
 
+from broker_module.desk.columns import plain
 from broker_module.desk.conventions import Conventions
+from broker_module.desk.formats import read_rows
+from broker_module.desk.rows import Rows
 from broker_module.desk.tables import TableReader, blamed_on
 from broker_module.errors import InputError
 from broker_module.photometry import POINT
 from broker_module.training.datasets import classified, load, present
 from broker_module.training.sample import OBJECT, Sample, assemble, records
-from broker_module.training.tables import columns_of
 
 SUFFIXES = (".csv", ".parquet")
 _COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
@@ -46,39 +45,33 @@ def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
 
 def _own_survey(folder: Path, given: Conventions) -> Sample:
     """The points of `lightcurves`, and what `objects` adds, if it is there."""
-    reader = TableReader(given, object_roles=["redshift"])
+    reader = TableReader(given, object_roles=["redshift", "known_class"])
     rows = np.concatenate(list(reader.read(own_tables(folder, "lightcurves"))))
     ids = reader.objects.ids
     objects = records(
         OBJECT,
         object_id=np.arange(len(ids)),
         name=[re.sub(r"^(SN|AT) ?(?=\d{4}[A-Za-z])", "", name) for name in ids],
+        label=np.char.decode(reader.objects["known_class"], errors="ignore"),
         redshift=reader.objects["redshift"],
     )
-    number = {name: i for i, name in enumerate(ids)}
     for path in own_tables(folder, "objects"):
         with blamed_on(path):
-            _describe(objects, number, path)
+            if not sum(_describe(objects, reader, block) for block in read_rows(path, ())):
+                raise InputError(f"it has none of the objects, such as {ids[0]!r}")
     points = records(POINT, **{name: rows[name] for name in POINT.names or ()})
     return assemble(folder.resolve().name, objects, rows["object"], points)
 
 
-def _describe(objects: np.ndarray, number: dict[str, int], path: Path) -> None:
-    types = {name: pa.float64() for name in _COLUMNS}
-    types.update({"object_id": pa.string(), "class": pa.string()})
-    try:
-        if path.suffix == ".parquet":
-            table = pq.read_table(path)
-        else:
-            table = csv.read_csv(path, convert_options=csv.ConvertOptions(column_types=types))
-        given = [name for name in types if name in table.column_names]
-        columns = columns_of(pa.table({name: table[name].cast(types[name]) for name in given}))
-    except (pa.ArrowException, KeyError) as error:
-        raise InputError(f"cannot read it: {error}") from error
-    if "object_id" not in columns or len(columns) < 2:
+def _describe(objects: np.ndarray, reader: TableReader, rows: Rows) -> int:
+    """Copy what the rows say into `objects`, and return how many of them were described."""
+    names = {plain(name): name for name in rows.names}
+    given = {field: names[plain(key)] for key, field in _COLUMNS.items() if plain(key) in names}
+    if plain("object_id") not in names or not given:
         raise InputError(f"it needs the column object_id, and one of {', '.join(_COLUMNS)}")
-    owners = np.array([number.get(name.strip(), -1) for name in columns.pop("object_id")], int)
-    if not (owners >= 0).any():
-        raise InputError(f"it has none of the objects, such as {next(iter(number))!r}")
-    for name, values in columns.items():
-        objects[_COLUMNS[name]][owners[owners >= 0]] = values[owners >= 0]
+    ids, index = rows.ids(names[plain("object_id")])
+    owners = reader.objects.numbers(ids, add=False)[index]
+    for field, name in given.items():
+        values = np.array(rows.text(name).to_pylist()) if field == "label" else rows.numbers(name)
+        objects[field][owners[owners >= 0]] = values[owners >= 0]
+    return np.count_nonzero(owners >= 0)

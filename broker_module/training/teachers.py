@@ -20,7 +20,14 @@ WORST_PEAK_ERR = 2.0  # days: a published date that is less sure than this teach
 DEEP_SHARE = 0.25  # of every class's views are at Rubin's depth
 
 # What an object counts beside the others of its class and depth
-SET_WEIGHTS = {"slsn": 0.3, "bts": 0.5, "plasticc": 0.25, "elasticc": 0.1, "mallorn": 0.4}
+SET_WEIGHTS = {
+    "deep_snia": 2.0,
+    "slsn": 0.3,
+    "bts": 0.5,
+    "plasticc": 0.25,
+    "elasticc": 0.1,
+    "mallorn": 0.4,
+}
 
 
 class Teacher(NamedTuple):
@@ -33,6 +40,11 @@ class Teacher(NamedTuple):
     group: str
     name: str
     sample: str
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it is a star or an AGN, which has no peak."""
+        return self.group in ("AGN", "star")
 
 
 def teachers(sample: Sample, peaks: np.ndarray, split: str) -> list[Teacher]:

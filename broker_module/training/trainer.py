@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from typing import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from broker_module.forecast.outputs import TRANSIENTS
 from broker_module.forecast.weights import Calibration
 from broker_module.model.rainbow import Model
 from broker_module.training.examples import make_examples
+from broker_module.training.lessons import observed_lessons, varied_lessons
 from broker_module.training.population import learn_prior
 from broker_module.training.sample import Sample, join
 from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares, teachers
@@ -54,18 +56,18 @@ def train_forecast(
     classes = sum(sizes[group] >= FEWEST_OF_A_CLASS for group in GROUPS[: len(TRANSIENTS)]) > 1
 
     prior = population_prior(train, shares, model)
-    recipe, counts = make_recipe(model, *prior), (n_views, n_views // 12 + 100)
-    with progress("Fitting alerts", sum(counts)) as advance:
-        lessons, checks = (
-            make_examples(objects, shares, count, model, recipe, rng, advance)
-            for objects, count in zip((train, held), counts)
+    recipe = make_recipe(model, *prior)
+    with progress("Fitting alerts", n_views) as advance:
+        examples = make_examples(
+            varied_lessons(train, shares, n_views, rng), model, recipe, advance
         )
-    if len(lessons.kind) < 100:
+    if len(examples.kind) < 100:
         raise InputError("too few alerts could be fitted to learn from")
-    learner, steps = Learner(lessons, classes, rng), EPOCHS * len(lessons.kind) // BATCH + 500
+    learner, steps = Learner(examples, classes, rng), EPOCHS * len(examples.kind) // BATCH + 500
     with progress("Learning", steps) as advance:
-        learner.learn(lessons, steps, advance)
-    tune(learner, checks, shares)
+        learner.learn(examples, steps, advance)
+    checks = chain(observed_lessons(held, rng), varied_lessons(held, shares, len(held), rng))
+    tune(learner, make_examples(checks, model, recipe, lambda count: None), shares)
     return Calibration(model.name, *prior, *learner.networks())
 
 

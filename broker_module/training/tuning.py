@@ -42,9 +42,13 @@ def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None
             examples.kind[labelled].astype(int),
         )
 
+        weights = shown[kinds] / np.bincount(kinds)[kinds]
+
         def surprise(power: float) -> float:
             odds = power * evidence + log_shown
-            return np.mean(np.logaddexp.reduce(odds, axis=1) - odds[np.arange(len(kinds)), kinds])
+            return weights @ (
+                np.logaddexp.reduce(odds, axis=1) - odds[np.arange(len(kinds)), kinds]
+            )
 
         curve["class_odds"][bias] -= log_shown
         curve["class_odds"] *= min(np.linspace(0.6, 1.2, 25), key=surprise)

@@ -4,16 +4,21 @@ import numpy as np
 import pytest
 
 import broker_module as rb
+from broker_module.desk.conventions import Conventions
 from broker_module.errors import InputError
 from broker_module.photometry import AB_ZERO_POINT
 from broker_module.training.datasets import SETS, group_of, load
 from broker_module.training.peaks import true_peaks
+from broker_module.training.surveys import load_folders
 from broker_module.training.teachers import teachers
 
 
 @pytest.mark.parametrize(
     ("name", "typical_mag"),
-    [("bts", 19), ("yse", 20), ("slsn", 19.5), ("hsf", 18), ("elasticc", 23), ("plasticc", 22)],
+    [
+        *{"bts": 19, "yse": 20, "slsn": 19.5, "hsf": 18, "elasticc": 23, "plasticc": 22}.items(),
+        *{"ztf_supernovae": 19, "tde_forced": 19.5, "deep_snia": 22.5, "mallorn": 22}.items(),
+    ],
 )
 def test_curves_are_in_time_order_and_in_nanojansky(public, name, typical_mag):
     points, offsets = public(name).curves
@@ -34,7 +39,18 @@ def test_an_object_has_one_split_in_every_set(public):
     assert all(len(set(found)) == 1 for found in shared)
 
 
-@pytest.mark.parametrize("pair", [("bts", "yse"), ("bts", "slsn"), ("yse", "slsn")])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("bts", "yse"),
+        ("bts", "slsn"),
+        ("yse", "slsn"),
+        ("slsn", "ztf_supernovae"),
+        ("slsn", "ztf_non_ia"),
+        ("tde_forced", "tde_alerts"),
+        ("tde_forced", "ztf_non_ia"),
+    ],
+)
 def test_objects_at_one_position_share_their_split(public, pair):
     a, b = (public(name).objects for name in pair)
     east = (a["ra"][:, None] - b["ra"]) * np.cos(np.radians(b["dec"]))
@@ -66,6 +82,14 @@ def test_a_sample_becomes_a_table_for_fit_table(public):
 def test_classes_fall_into_broad_groups():
     labels = ["SN Ia-91T", "SNIa", "ia", "SN IIn", "SN Ic-BL", "SLSN-II", "nova", "ILRT", ""]
     assert group_of(labels) == ["Ia"] * 3 + ["II", "Ibc", "SLSN", "star", "other", "unknown"]
+
+
+def test_a_folder_may_hold_any_of_the_sets(data, tmp_path):
+    (tmp_path / "labelled").mkdir()
+    (tmp_path / "elasticc").mkdir()
+    (tmp_path / "labelled" / "tde_alerts").symlink_to(data / "labelled" / "tde_alerts")
+    [sample] = load_folders([tmp_path], Conventions())
+    assert (sample.name, set(sample.objects["group"])) == ("tde_alerts", {"TDE"})
 
 
 def test_a_missing_set_is_named(tmp_path):

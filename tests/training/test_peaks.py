@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from broker_module.photometry import BANDS, LIMIT
+from broker_module.photometry import BANDS
 from broker_module.training.cuts import alerts_of
 from broker_module.training.peaks import smoothed_peak
-from broker_module.training.views import View, random_view
 from tests.training.supernovae import PEAK_MJD, supernova
 
 
@@ -48,20 +47,3 @@ def test_alerts_start_at_the_third_detection_of_the_transient_itself():
     points = supernova([-10, -10, -8, -6])
     points["mjd"][:2] -= 400
     assert alerts_of(points, PEAK_MJD).tolist() == [4, 5, 6, 7]
-
-
-def test_views_keep_the_peak_true_under_every_kind_of_observing():
-    original = View(supernova(np.arange(-12, 50, 2.0)), PEAK_MJD, 17.71)
-    kept, rng = original.points.copy(), np.random.default_rng(0)
-    views = [random_view(original, 0.05, True, rng) for _ in range(300)]
-    assert (original.points == kept).all()
-    assert all((np.diff(view.points["mjd"]) >= 0).all() for view in views)
-    surveys = {frozenset(BANDS[band][:3] for band in view.points["band"]) for view in views}
-    assert surveys >= {frozenset(names) for names in (["ztf"], ["lss"], ["ztf", "lss"])}
-    assert {kind for view in views for kind in view.points["kind"]} == {0, 1, 2}
-
-    misses = []
-    for points, peak_mjd, peak_mag in views:
-        top = points[(np.abs(points["mjd"] - peak_mjd) < 1) & (points["kind"] != LIMIT)]
-        misses += [31.4 - 2.5 * np.log10(top["flux"].max()) - peak_mag] if len(top) else []
-    assert np.percentile(np.abs(misses), 90) < 0.2

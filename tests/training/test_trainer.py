@@ -10,14 +10,16 @@ from broker_module.cli import main
 from broker_module.desk.conventions import Conventions
 from broker_module.forecast.weights import built_in, read_calibration
 from broker_module.model.rainbow import Model
-from broker_module.photometry import BANDS
+from broker_module.photometry import BANDS, mag_of
 from broker_module.results.stages import fit_curves
 from broker_module.training.peaks import true_peaks
 from broker_module.training.sample import join
 from broker_module.training.surveys import load_folders
 from broker_module.training.trainer import train_forecast
+from tests.forecast.curves import fit
 from tests.training.supernovae import PEAK_MJD, supernova
 
+pytestmark = pytest.mark.slow
 NANOJANSKY = Conventions(flux_unit="nJy")
 
 
@@ -27,12 +29,12 @@ def slow(seed, last=80):
     return supernova(days, rng.normal(54, 2), 40, rng.uniform(1e5, 5e5), seed)
 
 
-def write_survey(folder, count):
+def write_survey(folder, count, curve=slow):
     with (folder / "lightcurves.csv").open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["object_id", "mjd", "band", "flux", "flux_err"])
         for seed in range(count):
-            rows = slow(seed)[["mjd", "band", "flux", "flux_err"]].tolist()
+            rows = curve(seed)[["mjd", "band", "flux", "flux_err"]].tolist()
             writer.writerows((f"slow{seed}", t, BANDS[band], *fluxes) for t, band, *fluxes in rows)
     return folder
 
@@ -69,6 +71,32 @@ def test_a_retrained_forecast_knows_its_own_survey(trained):
     assert own.forecast_version == read_calibration(trained).version() != built_in().version()
 
 
+def test_with_no_classes_to_learn_from_there_are_none(trained):
+    result = fit(slow(1000, last=-20), model=Model(calibration=trained))
+    assert (result.p_ia, result.class_peaks) == (None, None)
+    later = slow(1000, last=-5)[-2]
+    assert result.predict(later["mjd"], "ztf_g").mag == pytest.approx(
+        mag_of(later["flux"]), abs=0.15
+    )
+
+
+def test_classes_are_learned_from_a_users_labels(tmp_path):
+    def quick(seed, last=50):
+        return supernova(np.arange(-12, last, 3.0), flux=2e5 + 100 * seed, seed=seed)
+
+    write_survey(tmp_path, 100, lambda seed: slow(seed) if seed % 2 else quick(seed))
+    labels = (f"slow{seed},{'TDE' if seed % 2 else 'SN Ic'}\n" for seed in range(100))
+    (tmp_path / "objects.csv").write_text("object_id,class\n" + "".join(labels))
+    result = run(
+        "train", tmp_path, "-o", tmp_path / "own.npz", "--views", 2000, "--flux-unit", "nJy"
+    )
+    assert result.exit_code == 0, result.output
+    assert result.stdout.splitlines()[-1].endswith("100%")
+    model = Model(calibration=tmp_path / "own.npz")
+    assert fit(slow(1001, last=0), model=model).p_tde > 0.9
+    assert fit(quick(1002, last=3), model=model).p_ibc > 0.9
+
+
 def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):
     table, output = survey / "lightcurves.csv", tmp_path / "fits.csv"
     result = run("fit", table, "--flux-unit", "nJy", "--model", f"forecast={trained}", "-o", output)
@@ -76,8 +104,11 @@ def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):
     assert read_calibration(trained).version() in output.read_text()
 
 
-def test_the_objects_table_is_joined_by_id(survey):
-    (sample,) = load_folders([survey], NANOJANSKY)
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_the_objects_table_is_joined_by_id(tmp_path, separator):
+    lines = f"Object_ID,Class,Redshift,Peak MJD\nslow1,SLSN-I,0.1,\n\nslow2,,,{PEAK_MJD}\n"
+    (write_survey(tmp_path, 3) / "objects.csv").write_text(lines.replace(",", separator))
+    (sample,) = load_folders([tmp_path], NANOJANSKY)
     first, second = (sample.objects[sample.objects["name"] == n][0] for n in ("slow1", "slow2"))
     assert (first["group"], first["redshift"]) == ("SLSN", 0.1)
     assert (second["group"], second["fitted_peak_mjd"]) == ("unknown", PEAK_MJD)

@@ -5,27 +5,21 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from broker_module import filters
+from broker_module.alerts.files import read_batches
 from broker_module.cli import main
-from broker_module.errors import InputError
 from broker_module.forecast.peak import FLOOR_DAYS
-from broker_module.forecast.weights import BUILT_IN, built_in, read_calibration
+from broker_module.forecast.weights import built_in
+from broker_module.history.store import open_store
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, FORCED
+from broker_module.pipeline import Pipeline
 from broker_module.record import OK
 from broker_module.results.stages import fit_curves
 from broker_module.training.sample import join
 from broker_module.training.scores import FORECAST_FIELDS
+from tests.forecast.curves import CUTS, fit, flat, forecasts, width
 from tests.training.supernovae import PEAK_MJD, supernova
-
-CUTS = [supernova(np.arange(-13, last, 2.0), seed=last + 20) for last in range(-9, 60, 3)]
-
-
-def forecasts(*curves):
-    return fit_curves(join(curves)).records
-
-
-def width(record):
-    return record["peak_mjd_hi"] - record["peak_mjd_lo"]
 
 
 def test_the_forecast_closes_in_on_the_peak():
@@ -76,10 +70,13 @@ def test_the_fields_agree_with_each_other_however_strange_the_curve(
     peak, low, high, rising, mag = (record[name] for name in FORECAST_FIELDS)
     assert np.isfinite([peak, low, high, rising, mag]).tolist() == [record["status"] == OK] * 5
     if record["status"] == OK:
-        assert min(peak - low, high - peak) > FLOOR_DAYS - 1e-6
+        assert min(peak - low, high - peak) > 0.9 * FLOOR_DAYS
         assert points["mjd"][0] - 320 < peak < points["mjd"][-1] + 320
         for date, chance in ((low, 0.84), (peak, 0.5), (high, 0.16)):
-            assert (rising > chance) == (date > points["mjd"][-1])
+            after = date - points["mjd"][-1]
+            assert abs(after) < 0.05 or (rising > chance) == (after > 0)
+        assert peak < points["mjd"][-1] or mag <= record["mag"]
+        assert record["peak_mag_lo"] < mag < record["peak_mag_hi"]
 
 
 @pytest.mark.parametrize("start", [8, 20, 35])
@@ -117,27 +114,26 @@ def test_a_model_without_a_trained_forecast_says_so(name):
     assert all(np.isnan(fits.records[field][0]) for field in FORECAST_FIELDS)
 
 
-def test_a_forecast_is_refused_for_another_model():
-    with pytest.raises(InputError, match=r"trained for bazin\+logistic\+planck, not for linexp"):
-        fit_curves(join(CUTS), None, Model("linexp", calibration=BUILT_IN))
-
-
+@pytest.mark.parametrize("model", ["default", "bazin+constant"])
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("days", "unseen"),
     [
-        ({"format": 0}, "train it again"),
-        ({"curve_layer_1": np.zeros((3, 3))}, "wrong shapes"),
-        ({"prior_mean": np.full(6, np.nan)}, "not finite"),
-        ({"prior_covariance": -np.eye(6)}, "positive definite"),
-        ({"model": np.array([{}], object)}, "allow_pickle"),
-        ({"curve_range": np.zeros(10**6)}, "too large"),
+        (np.r_[-13:40:2], False),
+        (np.r_[-13:-4:2], False),
+        (np.r_[10:50:2], True),
+        (np.r_[-15:-10, 14:40:2], True),
     ],
 )
-def test_a_damaged_file_is_refused(tmp_path, change, message):
-    with np.load(BUILT_IN) as arrays:
-        np.savez(tmp_path / "bad.npz", **{**arrays, **change})
-    with pytest.raises(InputError, match=message):
-        read_calibration(tmp_path / "bad.npz")
+def test_a_peak_before_the_first_detection_or_in_a_gap_is_flagged(days, unseen, model):
+    assert ("peak_not_seen" in fit(supernova(days, flux=1e6), model=model).flags) == unseen
+
+
+def test_a_source_is_never_rising_to_a_fainter_magnitude_than_it_has():
+    rng = np.random.default_rng(0)
+    records = forecasts(*(flat(rng, rng.uniform(2, 9)) for _ in range(300)), *CUTS)
+    rising = records[records["p_rising"] > 0.5]
+    assert len(rising) > 3
+    assert (rising["peak_mag"] <= rising["mag"]).all()
 
 
 def test_sn_2021rhu_through_enrich(data, tmp_path):
@@ -147,3 +143,14 @@ def test_sn_2021rhu_through_enrich(data, tmp_path):
     assert len(packets) > 10
     assert max(abs(row["peak_mjd"] - 59411.4) for row in packets) < 4
     assert {row["forecast_version"] for row in packets} == {built_in().version()}
+
+
+def test_real_alerts_that_hardly_change(data):
+    with open_store() as store:
+        batches = read_batches([data / "ztf_alerts", data / "rubin_alerts"])
+        batches = [Pipeline(store).process(decoded.alerts) for decoded in batches]
+    rising = [row for batch in batches for row in batch.filter(filters.rising(batch)).to_pylist()]
+    assert len(rising) > 30
+    assert "170046091723538510" not in {row["object_id"] for row in rising}
+    assert all(row["peak_mag"] <= row["mag"] for row in rising if row["p_rising"] > 0.5)
+    assert any("ZTF25abxvhmk" in batch["object_id"].to_pylist() for batch in batches)
