@@ -1,8 +1,6 @@
-"""Purity and completeness of the built-in filters on real data, for docs/filters.md.
+"""Purity and completeness of the built-in filters, for docs/filters.md.
 
-    python validation/filters.py DATA [--split train]
-
-The thresholds were chosen on the train and tune splits; the docs quote the test split.
+python -m validation.filters DATA [--split tune]
 """
 
 from __future__ import annotations
@@ -20,15 +18,16 @@ from broker_module import filters
 from broker_module.alerts.files import read_batches
 from broker_module.compiled.arrow import numbers
 from broker_module.history.store import open_store
-from broker_module.photometry import unknown_context
 from broker_module.pipeline import Pipeline
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 from broker_module.training.datasets import load
 from broker_module.training.peaks import true_peaks
 from broker_module.training.sample import Sample, join
+from broker_module.training.teachers import GROUPS
+from validation.forecast import ZTF_SETS, each_source_once
+from validation.forecast_tables import table
 
-SETS = ("bts", "yse", "slsn")
 EARLY_DAYS = 7  # before the true peak: what `young` should find
 
 # Fink's exports with SIMBAD's class of each alert, and the classes that can be transients.
@@ -39,11 +38,7 @@ MAY_BE_TRANSIENT = re.compile(
 
 
 def replay(sample: Sample) -> tuple[pa.RecordBatch, pd.DataFrame]:
-    """A fit at every detection, on the points up to it, and the truth about each.
-
-    These catalogues say nothing of hosts, so every source is put on a galaxy's nucleus. That is
-    the worst case for the purity of `tde-like`.
-    """
+    """A fit at every detection, on the points up to it, and the truth about each."""
     peaks = true_peaks(sample)["mjd"]
     owners, cuts = [], []
     for index in range(len(sample.objects)):
@@ -51,10 +46,8 @@ def replay(sample: Sample) -> tuple[pa.RecordBatch, pd.DataFrame]:
         for last in np.flatnonzero(points["detected"] & (points["flux"] > 0)):
             owners.append(index)
             cuts.append(points[: last + 1])
-    context = unknown_context(len(cuts))
-    context["nearest_source_arcsec"] = context["star_score"] = 0
     mjd = np.array([cut["mjd"][-1] for cut in cuts])
-    columns = {"mjd": numbers(mjd), **fit_columns(fit_curves(join(cuts), context))}
+    columns = {"mjd": numbers(mjd), **fit_columns(fit_curves(join(cuts)))}
     known = sample.objects[owners]
     truth = {"name": known["name"], "group": known["group"], "to_peak": peaks[owners] - mjd}
     return pa.RecordBatch.from_pydict(columns), pd.DataFrame(truth)
@@ -74,36 +67,34 @@ def scores(truth: pd.DataFrame, passed: np.ndarray, wanted: pd.Series) -> list[s
     ]
 
 
-def table(heading: list[str], rows: list[list[object]]) -> None:
-    for row in (heading, ["---"] * len(heading), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print()
-
-
 def on_light_curves(data: Path, split: str) -> None:
-    timing, tdes = [], []
-    for name in SETS:
-        sample = load(data, name)
-        packets, truth = replay(sample.select(sample.objects["split"] == split))
-        dated = truth["to_peak"].notna().to_numpy()
-        to_peak = truth["to_peak"][dated]
-        goals = {
-            "rising": (to_peak > 0) & (to_peak <= filters.RISING_DAYS),
-            "young": to_peak >= EARLY_DAYS,
-        }
-        for spec, wanted in goals.items():
-            passed = filters.load(spec)(packets)[0][dated]
-            timing.append([f"`{spec}`", name.upper(), *scores(truth[dated], passed, wanted)])
-        tdes.append(truth.assign(passed=filters.tde_like(packets)))
-    table(["Filter", "Set", "Purity", "Completeness", "Objects caught"], sorted(timing))
+    samples = (load(data, name) for name in ZTF_SETS)
+    samples = each_source_once(s.select(s.objects["split"] == split) for s in samples)
+    batches, truths = zip(*map(replay, samples))
+    truth = pd.concat(truths, ignore_index=True)
 
-    objects = pd.concat(tdes).query("group != 'unknown'").groupby("name")
-    groups = objects.agg({"group": "first", "passed": "any"}).groupby("group")["passed"]
-    rows = [[group, passed.sum(), len(passed)] for group, passed in groups]
-    table(["Class", "Pass `tde-like` at some alert", "Objects"], rows)
+    def passing(spec: str) -> np.ndarray:
+        return np.concatenate([filters.load(spec)(batch)[0] for batch in batches])
+
+    dated = truth["to_peak"].notna().to_numpy()
+    to_peak = truth["to_peak"][dated]
+    goals = {
+        "rising": (to_peak > 0) & (to_peak <= filters.RISING_DAYS),
+        "young": to_peak >= EARLY_DAYS,
+    }
+    rows = [[f"`{k}`", *scores(truth[dated], passing(k)[dated], v)] for k, v in goals.items()]
+    print(table(["Filter", "Purity", "Completeness", "Sources caught"], rows), end="\n\n")
+
+    rows = [["No filter", *(truth["name"][truth["group"] == g].nunique() for g in GROUPS)]]
+    for spec in ("tde-like", "class:tde", "class:slsn"):
+        passed = truth[passing(spec)]
+        rows.append(
+            [f"`{spec}`", *(passed["name"][passed["group"] == g].nunique() for g in GROUPS)]
+        )
+    print(table(["Sources with a passing alert", *GROUPS], rows), end="\n\n")
 
 
-def on_alerts(data: Path) -> None:
+def on_alerts(data: Path, split: str) -> None:
     """Real alerts, with their hosts and scores. Few of them are classified."""
     classes = {}
     for name in LABELLED:
@@ -111,23 +102,30 @@ def on_alerts(data: Path) -> None:
         labels = pq.read_table(path, columns=["objectId", "cdsxmatch"]).to_pydict()
         classes.update(zip(labels["objectId"], labels["cdsxmatch"]))
     variables = {name for name, label in classes.items() if not MAY_BE_TRANSIENT.match(label)}
+    for name in ZTF_SETS:
+        known = load(data, name).objects
+        variables |= set(known["object_id"][np.isin(known["group"], ("AGN", "star"))])
+        variables -= set(known["object_id"][known["split"] != split])
 
     with open_store() as store:
         batches = read_batches([data / "ztf_alerts", data / "rubin_alerts"])
         packets = [Pipeline(store).process(decoded.alerts) for decoded in batches]
-    frame = pa.Table.from_batches(packets).select(["survey", "object_id"]).to_pandas()
+    columns = ["survey", "object_id", "mjd", "p_star", "p_agn"]
+    frame = pa.Table.from_batches(packets).select(columns).to_pandas()
 
     def counts(chosen: pd.DataFrame) -> list[int]:
-        objects = chosen.drop_duplicates()
+        objects = chosen.drop_duplicates("object_id")
         by_survey = [(objects["survey"] == survey).sum() for survey in ("ztf", "lsst")]
-        tde = (chosen["object_id"] == "ZTF20abfcszi").sum()
-        return [by_survey[0], objects["object_id"].isin(variables).sum(), by_survey[1], tde]
+        return [by_survey[0], objects["object_id"].isin(variables).sum(), by_survey[1]]
 
     rows = [["No filter", *counts(frame)]]
     for spec, select in filters.BUILT_IN.items():
         rows.append([f"`{spec}`", *counts(frame[np.concatenate(list(map(select, packets)))])])
-    heading = ["ZTF objects", "Known stars and AGN", "Rubin objects", "Alerts of ZTF20abfcszi"]
-    table(["Filter", *heading], rows)
+    print(table(["Sources with a passing alert", "ZTF", "… known stars and AGN", "Rubin"], rows))
+    last = frame[frame["object_id"].isin(variables)].sort_values("mjd").groupby("object_id").tail(1)
+    steady = last["p_star"] + last["p_agn"]
+    print(f"\nOf those stars and AGN, {steady.isna().sum()} get no fit at their last alert,")
+    print(f"and {(steady > filters.LIKELY).sum()} have p_star + p_agn over a half.")
 
 
 @click.command(help=__doc__)
@@ -135,7 +133,7 @@ def on_alerts(data: Path) -> None:
 @click.option("--split", type=click.Choice(["train", "tune", "test"]), default="test")
 def main(data: Path, split: str) -> None:
     on_light_curves(data, split)
-    on_alerts(data)
+    on_alerts(data, split)
 
 
 if __name__ == "__main__":

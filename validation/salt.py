@@ -1,7 +1,7 @@
 """The forecast against SALT3's dates, for held-out SNe Ia: `python -m validation.salt DATA`.
 
-The published dates of docs/forecast.md are themselves uncertain by about a day. This fits a
-template to all of each curve's points instead. It needs sncosmo, which nothing else here does.
+A template fitted to all of a curve's points dates its maximum more sharply than the smoother does.
+This rewrites one table of docs/accuracy.md. It needs sncosmo, which nothing else here does.
 """
 
 import warnings
@@ -13,10 +13,10 @@ import sncosmo
 
 from broker_module.model.passbands import built_in
 from broker_module.photometry import AB_ZERO_POINT, BANDS
+from broker_module.training.datasets import load
 from broker_module.training.peaks import true_peaks
-from broker_module.training.scores import coverage, forecast_alerts, median_error
-from validation.dirty import side
-from validation.forecast import table
+from broker_module.training.scores import coverage, forecast_alerts
+from validation.forecast_tables import count, date_error, publish, table
 
 PHASES = (-15, 40)  # rest-frame days that the template describes well
 ERROR_FLOOR = 0.03
@@ -33,7 +33,7 @@ def _bandpass(name):
 def salt_date(source, bandpasses, curve, redshift, guess):
     """The B maximum that SALT3 fits within 8 days of `guess`, or NaN if it fits badly."""
     phase = (curve["mjd"] - guess) / (1 + redshift)
-    curve = curve[(phase > PHASES[0]) & (phase < PHASES[1])]
+    curve = curve[curve["detected"] & (phase > PHASES[0]) & (phase < PHASES[1])]
     if len(curve) < 6:
         return np.nan
     points = {
@@ -60,28 +60,36 @@ def salt_date(source, bandpasses, curve, redshift, guess):
 def main(data, salt3):
     warnings.simplefilter("ignore")
     source = sncosmo.SALT3Source(modeldir=str(salt3)) if salt3 else sncosmo.get_source("salt3")
-    bandpasses, rows = np.array([_bandpass(name) for name in BANDS]), []
-    for name in ("bts", "yse"):
-        sample = side(data, name)
-        sample = sample.select((sample.objects["group"] == "Ia") & (sample.objects["redshift"] > 0))
-        peaks = true_peaks(sample)
-        dates = np.array(
-            [
-                salt_date(source, bandpasses, sample.curve(i), redshift, peaks["mjd"][i])
-                for i, redshift in enumerate(sample.objects["redshift"])
-            ]
-        )
-        published = np.nanmedian(np.abs(dates - sample.objects["fitted_peak_mjd"]))
-        peaks["mjd"] = dates
-        alerts = forecast_alerts(sample, peaks)
-        parts = alerts[alerts["phase"] < 0], alerts[alerts["phase"] >= 15]
-        errors = [f"{median_error(part['peak_mjd'], part['true_mjd']):.2f}" for part in parts]
-        covered = [f"{coverage(part):.0%}" for part in (*parts, alerts)]
-        counts = f"{np.isfinite(dates).sum()} of {len(dates)}"
-        rows.append([name.upper(), counts, *errors, *covered, f"{published:.2f}"])
-    header = ["SNe Ia", "Fitted", "Error before peak (d)", "From 15 d after (d)"]
-    header += ["Inside, before", "Inside, from 15 d after", "Inside, all", "BayeSN from SALT3 (d)"]
-    click.echo(table(header, rows))
+    bandpasses = np.array([_bandpass(name) for name in BANDS if name.startswith("ztf")])
+    sample = load(data, "ztf_supernovae")
+    known = sample.objects
+    sample = sample.select(
+        (known["split"] == "test") & (known["group"] == "Ia") & (known["redshift"] > 0)
+    )
+    peaks = true_peaks(sample)
+    guesses = zip(sample.objects["redshift"], peaks["mjd"])
+    peaks["mjd"] = [
+        salt_date(source, bandpasses, sample.curve(i), *g) for i, g in enumerate(guesses)
+    ]
+    alerts = forecast_alerts(sample, peaks).alerts
+    phase = alerts["phase"]
+    cases = {
+        "Over 10 days before": phase < -10,
+        "While rising": phase < 0,
+        "From 15 days after": phase >= 15,
+    }
+    rows = [
+        [
+            title,
+            count(alerts[own]),
+            f"{date_error(alerts[own]):.2f}",
+            f"{coverage(alerts[own], True):.0%}",
+        ]
+        for title, own in cases.items()
+    ]
+    header = ["ZTF's SNe Ia against SALT3", "Sources", "`peak_mjd` (d)", "Inside the Ia interval"]
+    click.echo(text := table(header, rows))
+    publish({"salt": text})
 
 
 if __name__ == "__main__":

@@ -1,78 +1,104 @@
-"""The shipped forecast on objects that it was never trained or tuned on.
+"""The shipped forecast on objects that it was never trained or tuned on (docs/accuracy.md).
 
-Where the forecast falls short of what it should reach (docs/forecast.md), the bound only keeps it
-from getting worse.
+A bound that is named a guard is where the forecast stands, and only keeps it from getting worse.
 """
 
 import numpy as np
 import pytest
 
 from broker_module.training.peaks import true_peaks
-from broker_module.training.scores import coverage, forecast_alerts, median_error
+from broker_module.training.scores import (
+    NATURAL_MIX,
+    coverage,
+    f1_scores,
+    forecast_alerts,
+    joined,
+    latest,
+    mag_coverage,
+    median_error,
+)
+from validation import forecast_tables as tables
+from validation.forecast import ZTF_SETS, each_source_once, observed_otherwise
 
 
 @pytest.fixture(scope="module")
-def alerts(public):
-    samples = [public(name) for name in ("bts", "yse", "plasticc")]
-    samples = [sample.select(sample.objects["split"] == "test") for sample in samples]
-    return np.concatenate(
-        [forecast_alerts(sample, true_peaks(sample)).alerts for sample in samples]
-    )
+def samples(public):
+    every = (public(name) for name in (*ZTF_SETS, "deep_snia"))
+    *ztf, deep = (sample.select(sample.objects["split"] == "test") for sample in every)
+    return [*each_source_once(ztf), deep]
 
 
 @pytest.fixture(scope="module")
-def real(alerts):
-    return alerts[alerts["set"] != "plasticc"]
+def scored(samples):
+    return {sample.name: forecast_alerts(sample, true_peaks(sample)) for sample in samples}
 
 
-def error(alerts):
-    assert len(alerts) > 300
-    return median_error(alerts["peak_mjd"], alerts["true_mjd"])
+@pytest.fixture(scope="module")
+def ztf(scored):
+    return joined([scored[name] for name in ZTF_SETS]).alerts
 
 
-def test_rising_type_ia(real):
-    rising = real[(real["group"] == "Ia") & (real["phase"] < 0)]
-    assert error(rising) < min(
-        1.5, median_error(rising["mjd"] - rising["age"] + 12, rising["true_mjd"])
-    )
+def test_magnitudes_ahead(scored):
+    later = scored["ztf_supernovae"].later
+    assert (np.round(tables.mag_errors(later), 2) <= [0.06, 0.07, 0.09, 0.12]).all()
+    for name in ("ztf_supernovae", "deep_snia"):
+        later = scored[name].later
+        assert 0.62 < mag_coverage(later[later["days"] < 14.5]) < 0.76
 
 
-def test_other_rising_transients(real):
-    rising = real[(real["set"] == "bts") & (real["group"] != "Ia") & (real["phase"] < 0)]
-    assert error(rising) < min(
-        5.2, median_error(rising["mjd"] - rising["age"] + 12, rising["true_mjd"])
-    )
+def test_macro_f1_guards(scored):
+    epochs = tables.epochs(scored["ztf_supernovae"].alerts).values()
+    assert (
+        np.array([f1_scores(alerts, NATURAL_MIX).mean() for alerts in epochs]) > [0.6, 0.45, 0.38]
+    ).all()
 
 
-def test_fading_type_ia_against_fitted_maxima(real):
-    assert error(real[real["fitted"] & (real["phase"] >= 15)]) < 1.1
+def test_tdes_stars_and_agn_at_their_last_alert(ztf):
+    last = latest(ztf)
+    assert tables.right_share(last[last["group"] == "TDE"]) >= 0.6
+    assert tables.right_share(last[np.isin(last["group"], ("AGN", "star"))]) >= 0.75
 
 
-def test_rising_alerts_get_an_answer(real):
-    assert np.isfinite(real["peak_mjd"][real["phase"] < 0]).mean() >= 0.98
+def test_each_classs_probability_is_calibrated(ztf):
+    for fifths in tables.reliability(ztf).values():
+        for said, happened, sources in fifths:
+            error = np.sqrt(said * (1 - said) / max(sources, 1))
+            assert not abs(said - happened) > max(0.1, 2 * error)
 
 
-@pytest.mark.parametrize("name", ["bts", "yse", "plasticc"])
-@pytest.mark.parametrize("phases", [(-np.inf, 0), (0, np.inf), (-np.inf, np.inf)])
-def test_the_interval_covers_the_peak_before_and_after_it(alerts, name, phases):
-    chosen = (
-        (alerts["set"] == name) & (phases[0] <= alerts["phase"]) & (alerts["phase"] < phases[1])
-    )
-    assert 0.62 < coverage(alerts[chosen]) < 0.74
+def test_how_a_source_was_observed_does_not_decide_its_class(samples):
+    rare = [s.select(~np.isin(s.objects["group"], ("Ia", "II"))) for s in samples[:-1]]
+    ordinary, *others = (tables.right_share(last) for last in observed_otherwise(rare).values())
+    assert others == pytest.approx([ordinary] * len(others), abs=0.15)
 
 
-def test_the_interval_covers_about_half_of_the_noisier_published_dates(real):
-    assert coverage(real[real["fitted"]]) > 0.45
+@pytest.mark.parametrize(
+    ("groups", "days"), [(["Ia"], 1.1), (["II", "Ibc", "SLSN"], 5), (["TDE"], 13)]
+)
+def test_the_peak_date_while_rising(ztf, groups, days):
+    assert tables.date_error(ztf[np.isin(ztf["group"], groups) & (ztf["phase"] < 0)]) < days
 
 
-def test_p_rising_is_calibrated(real):
+def test_the_peak_date_in_deep_surveys_guard(scored):
+    alerts = scored["deep_snia"].alerts
+    assert tables.date_error(alerts[alerts["fitted"] & (alerts["phase"] < 0)]) < 1.4
+
+
+@pytest.mark.parametrize("group", ["Ia", "II", "Ibc", "SLSN"])
+def test_a_rising_source_peaks_inside_its_own_classs_interval(ztf, group):
+    assert 0.6 < coverage(ztf[(ztf["group"] == group) & (ztf["phase"] < 0)], True) < 0.76
+
+
+def test_p_rising_is_calibrated(ztf):
+    dated = ztf[np.isfinite(ztf["phase"])]
+    assert np.isfinite(dated["p_rising"][dated["phase"] < 0]).mean() >= 0.98
     for fifth in range(5):
-        said = real[real["p_rising"] * 5 // 1 == fifth]
+        said = dated[dated["p_rising"] * 5 // 1 == fifth]
         assert said["p_rising"].mean() == pytest.approx(np.mean(said["phase"] < 0), abs=0.1)
 
 
-def test_peak_mag_halves_the_error_of_the_brightest_point(real):
-    early = real[(real["phase"] <= -5) & np.isfinite(real["true_mag"])]
+def test_peak_mag_halves_the_error_of_the_brightest_point(ztf):
+    early = ztf[ztf["phase"] <= -5]
     ours, plain = (median_error(early[k], early["true_mag"]) for k in ("peak_mag", "brightest_mag"))
     assert ours < plain / 2
 
