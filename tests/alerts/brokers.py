@@ -4,9 +4,9 @@ import io
 import json
 import math
 
+import erfa
 import fastavro
 import numpy as np
-from astropy.time import Time
 
 from tests.alerts.samples import container, rubin_schema, schemaless
 
@@ -106,7 +106,7 @@ def _of_rubin(alert):
     def rows(sources):
         sources = [row for row in sources if row["band"] and row["psfFluxErr"] is not None]
         times = np.array([row["midpointMjdTai"] for row in sources], float)
-        dates = Time(times, format="mjd", scale="tai").utc.jd.tolist()
+        dates = np.add(*erfa.taiutc(2_400_000.5, times)).tolist()
         kept = "band", "psfFlux", "psfFluxErr", "ra", "dec"
         return [{"jd": jd} | {key: row.get(key) for key in kept} for jd, row in zip(dates, sources)]
 

@@ -1,12 +1,11 @@
 import io
 from collections import Counter
 
+import erfa
 import fastavro
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from astropy.coordinates import get_sun
-from astropy.time import Time
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -123,6 +122,6 @@ def test_the_command_writes_the_same_stream_and_leaves_nothing_of_an_earlier_one
 @pytest.mark.parametrize("start", [START_MJD, START_MJD + 100, START_MJD + 290])
 def test_transients_are_in_the_night_sky_and_behind_the_dust_that_the_fit_removes(start):
     truth = simulate(600, start_mjd=start, dirty=False).truth.to_pydict()
-    sun = get_sun(Time(truth["peak_mjd"], format="mjd", scale="tt"))
-    assert (np.cos(np.radians(truth["ra"] - sun.ra.deg)) < -0.4).all()
+    x, y, _ = erfa.epv00(2_400_000.5, truth["peak_mjd"])[0]["p"].T  # the Earth, from the Sun
+    assert (np.cos(np.radians(truth["ra"]) - np.arctan2(y, x)) > 0.4).all()
     assert truth["ebv"] == pytest.approx(coarse_ebv(truth["ra"], truth["dec"]))
