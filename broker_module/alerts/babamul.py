@@ -21,14 +21,15 @@ from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LI
 _ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
 _LAST_LEAP_MJD = 57_754.0  # 2017 January 1
 _ZTF_G = BANDS.index("ztf_g")
-_G, _R, _I = word("g"), word("r"), word("i")
+_ZTF_LETTERS = tuple(map(word, "gri"))
 
-_LIMIT = {"jd": "double", "band": "word", "psfFluxErr": "double"}
+# The public stream's rows have no `programid`, but BOOM's own copies of its alerts do.
+_LIMIT = {"jd": "double", "band": "word", "psfFluxErr": "double", "programid": "long"}
 _MEASURED = {**_LIMIT, "psfFlux": "double"}
 # One kernel serves both surveys, so each names the fields of both surveys' candidates.
 _CANDIDATE = {
     **_MEASURED,
-    **dict.fromkeys(("fid", "candid", "programid", "diaSourceId"), "long"),
+    **dict.fromkeys(("fid", "candid", "diaSourceId"), "long"),
     **dict.fromkeys(("exptime", "ssdistnr", "midpointMjdTai"), "double"),
     **rubin.QUALITY,
 }
@@ -63,15 +64,15 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         if source.table == TRIGGER:
             is_ztf_alert, owner, row.kind = source.fid != 0, _OWN, DETECTION
             row.source_id = source.candid if is_ztf_alert else source.diaSourceId
-            row.programme = ztf.programme_of(source.programid)
             row.distrusted, row.template = source.flagged != 0, source.templateVersion
         else:
             owner, array = divmod(source.table - 1, len(_KINDS))
             row.kind = _KINDS[array]
         if owner == _OF_ZTF or (owner == _OWN and is_ztf_alert):
-            offset = 0 if source.band == _G else 1 if source.band == _R else 2
-            known = offset < 2 or source.band == _I
-            row.band = _ZTF_G + offset if known else NO_BAND
+            row.band = NO_BAND
+            for k in range(len(_ZTF_LETTERS)):
+                if source.band == _ZTF_LETTERS[k]:
+                    row.band = _ZTF_G + k
             ztf.set_time(row, source.jd, source.exptime)
             unit = _ZTF_UNIT
         else:
@@ -80,6 +81,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
             if math.isnan(row.mjd):  # `jd` is the middle of the exposure already
                 row.mjd = _tai(source.jd)
             row.exposure = exposure_at(row.mjd, row.band)
+        row.programme = ztf.programme_of(source.programid)
         row.flux_err = unit * source.psfFluxErr
         row.flux = DETECTION_SNR * row.flux_err if row.kind == LIMIT else unit * source.psfFlux
 
@@ -124,7 +126,7 @@ _SHARED: dict[str, Any] = {
     "tables": _TABLES,
     "measure": _measure,
     "names_exposures": True,
-    "essential": tuple(_MEASURED),
+    "essential": ("jd", "band", "psfFlux", "psfFluxErr"),
 }
 _MARKS = ("objectId", "candidate.jd", "candidate.psfFlux")
 

@@ -76,15 +76,11 @@ def _is_list(kind: pa.DataType) -> bool:
 def needed(survey: Survey, schema: pa.Schema) -> dict[str, str | None]:
     """The leaves that `raw_from_arrow` reads; with a reason, those where a value is refused."""
     as_rows = {}
-    for path, _ in leaves(schema):
-        table, _, name = path.rpartition(".")
-        by_column = table in survey.histories and name.endswith("[]")
-        as_rows[path] = f"{table}[].{name[:-2]}" if by_column else path
-    # In a struct of lists, a column that is null throughout need not be a list.
     for path, kind in leaves(schema):
         table, _, name = path.rpartition(".")
-        if table in survey.histories and pa.types.is_null(kind) and not name.endswith("[]"):
-            as_rows[path] = f"{table}[].{name}"
+        # In a struct of lists, a column that is null throughout need not be a list.
+        by_column = table in survey.histories and (name.endswith("[]") or pa.types.is_null(kind))
+        as_rows[path] = f"{table}[].{name.removesuffix('[]')}" if by_column else path
     refused = recognition.unreadable(survey, set(as_rows.values()))
     maps = {path.rpartition(".")[0] + "{}" for path in survey.head}
     return {
@@ -99,6 +95,7 @@ def raw_from_arrow(
 ) -> Raw:
     """The survey's own fields of each row. `paths` is what `needed` gives for the table."""
     paths = needed(survey, table.schema) if paths is None else paths
+    # Every path that leads to one of those; other columns are not even unpacked.
     outer = {path[:end] for path in paths for end in range(1, len(path) + 1)}
     columns: dict[str, pa.Array] = {}
     counts: dict[str, np.ndarray] = {}
@@ -130,7 +127,7 @@ def raw_from_arrow(
         if name in outer and isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks() if len(column) else pa.array([], column.type)
         gather(name, column, None)
-    columns.setdefault(f"{next(iter(survey.tables))}.", pa.nulls(len(table)))
+    columns.setdefault(f"{next(iter(survey.tables))}.", pa.nulls(len(table)))  # for its length
     return _raw(survey, columns, counts)
 
 

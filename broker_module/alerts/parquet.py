@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from broker_module.alerts.columns import leaves, needed, raw_from_arrow, recognise
 from broker_module.alerts.conversion import Raw, Survey
-from broker_module.alerts.limits import MAX_MESSAGE_ROWS, MAX_ROWS, OVER_MAX_ROWS
+from broker_module.alerts.limits import MAX_MESSAGE_ROWS, OVER_MAX_ROWS
 from broker_module.avro.limits import MAX_DECOMPRESSED_BYTES, MAX_EXPANSION, MAX_RECORDS, MIB
 from broker_module.errors import InputError
 
@@ -38,7 +38,7 @@ def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Survey, Raw]]:
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
             rows = max(group.column(i).num_values for i in wanted) // max(group.num_rows, 1)
-            if rows > MAX_ROWS:
+            if rows > MAX_MESSAGE_ROWS:  # below that, such alerts are rejected one by one
                 raise InputError(OVER_MAX_ROWS)
             size = min(_ALERTS_AT_ONCE, MAX_MESSAGE_ROWS // max(rows, 1))
             for batch in file.iter_batches(size, [number], names, use_threads=False):
