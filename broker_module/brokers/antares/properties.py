@@ -102,7 +102,8 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
 
 
 def _mags_ahead(fits: Fits, own_survey: str) -> dict[str, float]:
-    outlooks, found = fits.outlooks, {}
+    outlooks = fits.outlooks
+    found: dict[str, float] = {}
     n_bands = outlooks.n_bands[0]
     ahead = outlooks.values[MAG : MAG_HI + 1, :n_bands] @ _INTERPOLATION
     for row, band in enumerate(outlooks.bands[:n_bands].tolist()):
