@@ -97,4 +97,5 @@ def _save_set(tables: Tables, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in sorted(tables, key=lambda name: name == "metadata"):  # last: it marks a whole set
         with replacing(folder / f"{name}.parquet") as partial:
-            pq.write_table(tables[name], partial, compression="zstd")
+            # The older pages, so that every supported pyarrow reads them.
+            pq.write_table(tables[name], partial, compression="zstd", data_page_version="1.0")

@@ -202,6 +202,17 @@ def test_the_rubin_filter_is_applied_by_name(spark, simulated):
     assert found == rising_ids(messages_in(simulated / "lsst.avro"))
 
 
+@pytest.mark.parametrize("survey", MODULES)
+def test_a_class_filter_is_applied_by_name(spark, simulated, survey):
+    path = simulated / {"ztf": "ztf.avro", "rubin": "lsst.avro"}[survey]
+    apply = apply_user_defined_filter if survey == "ztf" else apply_block
+    kept = apply(enriched(load(spark, path)), f"broker_module.brokers.fink.{survey}.rainbow_ia")
+    packets = first_packets(messages_in(path))
+    likely = {alert_id for alert_id, packet in packets.items() if (packet["p_ia"] or 0) >= 0.5}
+    assert {result["alert_id"] for result in results(kept)} == likely
+    assert 0 < len(likely) < len(packets)
+
+
 def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
     @sql.pandas_udf("pid long, loaded long, compiled long")
     def kernels(rows: pd.Series) -> pd.DataFrame:
@@ -313,7 +324,7 @@ def test_finks_subscribers_can_decode_its_topics(
     expected = first_packets(messages_in(data / path))
     found = [with_time(alert["rainbow"]) for alert in subscribe(kafka, topic, survey, expected)]
     assert_same(found, expected)
-    assert any(result["band_peaks"] for result in found)
+    assert any(result["class_peaks"] and result["outlook"] for result in found)
 
 
 def subscribe(kafka, topic, survey, expected):

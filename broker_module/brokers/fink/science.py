@@ -71,7 +71,8 @@ def fit_frame(selected: pd.DataFrame, survey: str, model: str | None) -> pd.Data
 def _as_text(times: pa.ChunkedArray) -> pa.Array:
     """Such as 2026-03-01T04:05:06.789Z."""
     values = times.to_numpy()
-    return pa.array(np.datetime_as_string(values, timezone="UTC"), pa.string(), np.isnat(values))
+    texts = np.datetime_as_string(values, unit="ms", timezone="UTC")
+    return pa.array(texts, pa.string(), np.isnat(values))
 
 
 def passes(rainbow: pd.DataFrame, name: str) -> pd.Series:
