@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from broker_module.simulation.stream import Simulation
 
 _AHEAD = 200  # alerts in flight; the embedded broker forgets what is not read in time
+_PROMPT = {"fetch.wait.max.ms": "10"}  # it also sits out the whole wait, whatever arrives
 _SILENCE_SECONDS = 600
 _NIGHTS = 60
 _STARTING = "Starting the broker and the worker. The first run also compiles."
@@ -138,7 +139,9 @@ def _stream(
         servers = stack.enter_context(embedded_broker(["alerts", "rainbow", "rainbow-rejected"]))
         settings = Settings.model_validate(
             {
-                "sources": {"simulated": {"servers": servers, "topics": ["alerts"]}},
+                "sources": {
+                    "simulated": {"servers": servers, "topics": ["alerts"], "kafka": _PROMPT}
+                },
                 "output": {"servers": servers},
                 "history": {"path": folder / "history.sqlite"},
                 "stop_seconds": 5,
@@ -146,7 +149,7 @@ def _stream(
         )
         pool = stack.enter_context(WorkerPool(settings, Monitor(settings)))
         replay = Replay(settings.sources["simulated"], "alerts")
-        subscription = stack.enter_context(subscribe(servers, "rainbow"))
+        subscription = stack.enter_context(subscribe(servers, "rainbow", config=_PROMPT))
         messages, total = (message.value for message in simulation), len(simulation)
         sent = received = 0
         started = heard = time.monotonic()

@@ -125,8 +125,8 @@ export function brightness(target, plan) {
     mag,
     small(magRange(target.night_mag_lo, target.night_mag_hi), { title: "68% interval" }),
     until
-      ? small(`in reach ${target.outlasts_forecast ? "past" : "to"} ${until}`, {
-          title: "The last night brighter than your limit",
+      ? small(`in reach to ${until}${target.outlasts_forecast ? "+" : ""}`, {
+          title: "The last night brighter than your limit; + if the forecast ends first",
         })
       : target.mag != null && small(`last seen ${target.mag.toFixed(1)} ${letter(target.band)}`),
   ];
