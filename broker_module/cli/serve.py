@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from broker_module.cli.options import config_option, output_cluster, servers_option
+from broker_module.cli.options import config_option, servers_option
 from broker_module.cli.report import progress
-from broker_module.cli.targets import catalogue_option, check_origin, site_option
+from broker_module.cli.targets import catalogue_option, origin, site_option
 from broker_module.errors import RainbowError
 
 port_option = click.option(
@@ -88,7 +88,7 @@ def serve(
       rainbow-broker serve packets.parquet --site palomar
       rainbow-broker serve --servers localhost:9092
     """
-    check_origin(files, config, servers, topic)
+    cluster = origin(files, config, servers, topic)
     if at and not files:
         raise click.UsageError("--at is for files; a topic is followed as it grows")
     from broker_module.kafka.signals import stop_signals
@@ -101,7 +101,6 @@ def serve(
 
     if site:
         site_of(site)
-    cluster = None if files else output_cluster(config, servers, topic)
     known = Catalogue(catalogue) if catalogue else None
     page = PageOptions(site, known, at, cluster.topic if cluster else None)
     with ExitStack() as stack:

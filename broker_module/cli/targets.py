@@ -17,6 +17,8 @@ from broker_module.output import replacing
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from broker_module.settings.sections import Output
+
 
 _TABLE_ROWS = 50
 _CLASSES = "ia, ii, ibc, slsn, tde, agn or star"
@@ -122,7 +124,7 @@ def targets(
     from broker_module.targets.planning import make_plan
     from broker_module.targets.request import request_of
 
-    check_origin(files, config, servers, topic)
+    cluster = origin(files, config, servers, topic)
     form = form or ("csv" if as_csv or output else None)
     if output and form != "starlist" and output.suffix.lower() != ".csv":
         raise InputError(f"{output}: the list is written as .csv, or with --format starlist")
@@ -132,7 +134,7 @@ def targets(
 
     def read() -> Iterator[pa.RecordBatch]:
         with progress("Reading packets") as advance:
-            for packets in batches_of(files) if files else _from_topic(config, servers, topic):
+            for packets in _from_topic(cluster) if cluster else batches_of(files):
                 yield packets
                 advance(len(packets))
 
@@ -151,23 +153,22 @@ def targets(
     click.echo(". ".join(says) + ".", err=True)
 
 
-def check_origin(
+def origin(
     files: tuple[Path, ...], config: Path | None, servers: str | None, topic: str | None
-) -> None:
-    """Raise unless the packets are to come either from files or from a topic."""
+) -> Output | None:
+    """The topic that packets are to come from; None if they come from files."""
     if files and (servers or topic):
         raise click.UsageError("give files or a topic, not both")
-    if not (files or servers or config):
-        raise click.UsageError("give a FILE of packets, or --servers for a topic")
+    try:
+        return None if files else output_cluster(config, servers, topic)
+    except click.UsageError as error:
+        raise click.UsageError(f"give a FILE of packets, or {error.message}") from None
 
 
-def _from_topic(
-    config: Path | None, servers: str | None, topic: str | None
-) -> Iterator[pa.RecordBatch]:
+def _from_topic(cluster: Output) -> Iterator[pa.RecordBatch]:
     from broker_module.kafka.subscription import subscribe
     from broker_module.settings.sections import reveal
 
-    cluster = output_cluster(config, servers, topic)
     with subscribe(
         cluster.servers,
         cluster.topic,

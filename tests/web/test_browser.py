@@ -195,7 +195,9 @@ def test_real_alerts_with_their_cutouts_from_kafka(page, kafka, data, tmp_path):
 
 def test_a_stalled_stream_says_so(page, tmp_path):
     [closed] = free_ports(1)
-    with running("serve", "--servers", f"127.0.0.1:{closed}", "--store", tmp_path / "s") as client:
+    with running(
+        "serve", "--store", tmp_path / "s", RAINBOW_OUTPUT__SERVERS=f"127.0.0.1:{closed}"
+    ) as client:
         page.goto(str(client.base_url))
         expect(page.locator("#notices")).to_contain_text(f"127.0.0.1:{closed}")
         page.goto("about:blank")
