@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _SHOWN = {
     "object_id": "",
     "status": "",
+    "class": "",
     "peak_mjd": ".1f",
     "peak_mjd_lo": ".1f",
     "peak_mjd_hi": ".1f",
@@ -29,6 +30,7 @@ _SHOWN = {
     "t_fall": ".1f",
     "temperature": ".0f",
 }
+_CLASSES = ("ia", "ii", "ibc", "slsn", "tde", "agn", "star")
 MOST_SHOWN = 40
 
 
@@ -108,6 +110,9 @@ def _show(rows: list[dict[str, Any]]) -> None:
     lines = [[*_SHOWN, "flags"]]
     for row in rows:
         row["object_id"] = printable(row["object_id"])
+        odds = {name: row[f"p_{name}"] for name in _CLASSES if row[f"p_{name}"] is not None}
+        likeliest = max(odds, key=odds.__getitem__, default=None)
+        row["class"] = likeliest and f"{likeliest}:{odds[likeliest]:.2f}"
         cells = ["-" if row[name] is None else format(row[name], f) for name, f in _SHOWN.items()]
         lines.append([*cells, " ".join(row["flags"])])
     widths = [max(map(len, column)) for column in zip(*lines)]

@@ -103,7 +103,7 @@ def fit(
         facts = _facts(known_class, redshift=redshift, ebv=ebv, ra=ra, dec=dec)
 
     if conventions or (arrays := plain_columns(model, columns)) is None:
-        from broker_module.desk.tables import read_curve
+        from broker_module.desk.engines import read_curve
 
         arrays, facts = read_curve(columns, facts, model.band_names, conventions)
     count = len(arrays["mjd"])

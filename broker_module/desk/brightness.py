@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from broker_module.cleaning.nights import MARGINAL_SNR
 from broker_module.desk.columns import HEADER, plain, unit_in
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.sheet import Sheet
@@ -24,7 +25,6 @@ from broker_module.photometry import (
 )
 
 FAINTEST_MAG = 40
-MAGNITUDE_SNR = 3.0  # a magnitude is a detection unless its error says that it is less significant
 _KINDS = {key: number for number, name in enumerate(KINDS) for key in (name, str(number))}
 _LIMIT_WORDS = r"^([<>]=?|ul|u\.l\.|(upper[ _-]?)?lim(it)?|non[ _-]?det(ection)?)$"
 
@@ -69,7 +69,8 @@ class Brightness:
         if sheet.column("forced"):
             stated[sheet.truth("forced") == 1] = FORCED
         if name := sheet.column("kind"):
-            expected = f"{' or '.join(KINDS)}, but an unknown kind; if need be give --column kind="
+            kinds = " or ".join(sheet.layout.kinds or KINDS)
+            expected = f"{kinds}, but an unknown kind; if need be give --column kind="
             named = sheet.rows.coded(name, sheet.layout.kinds or _KINDS, expected)
             stated = np.where(np.isnan(named), stated, named)
         for name in sheet.columns("remark"):
@@ -178,8 +179,7 @@ class Brightness:
         self.kind[told] = stated[told]
         self.kind[self._is_limit] = LIMIT
 
-        needed_snr = np.where(self.is_magnitude, MAGNITUDE_SNR, 0.0)
-        needed_snr[self.kind == FORCED] = DETECTION_SNR
+        needed_snr = np.where(self.kind == FORCED, DETECTION_SNR, MARGINAL_SNR)
         self.detected = (abs(self.flux) >= needed_snr * self.flux_err) | (stated == DETECTION)
         if self._sheet.column("detected"):
             said = self._sheet.truth("detected")

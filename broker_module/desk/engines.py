@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,39 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import strings
 from broker_module.desk.context import context_of
+from broker_module.desk.conventions import Conventions
+from broker_module.desk.formats.memory import is_table
 from broker_module.desk.packing import pack
 from broker_module.desk.result import Result
 from broker_module.desk.table_fits import fit_points, result_batch
-from broker_module.desk.tables import TableReader, point_columns
+from broker_module.desk.tables import Facts, TableReader, point_columns
+from broker_module.errors import InputError
 from broker_module.field_types import field
 from broker_module.model.rainbow import Model
 from broker_module.results.stages import fit_curves
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
 MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lower is negative")
+
+
+def read_curve(
+    columns: dict[str, Any], facts: Facts, bands: Sequence[str], conventions: dict[str, Any]
+) -> tuple[dict[str, np.ndarray], Facts]:
+    """The arguments of `fit` as the columns that `pack` takes, and what is known of the source."""
+    columns = {name: values for name, values in columns.items() if values is not None}
+    source = columns.get("mjd")
+    if not is_table(source):
+        source = columns
+    else:
+        options = {name: values for name, values in columns.items() if name != "mjd"}
+        for name in set(options).difference(("band", "zp")):
+            raise InputError(f"a table was given, so make {name} one of its columns")
+        conventions = {**conventions, **options}
+    reader = TableReader(Conventions(**conventions), bands, as_arrays=True, known=facts)
+    points = reader.distinct(np.concatenate(list(reader.read([source]))))
+    if len(reader.objects.ids) > 1:
+        raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")
+    return point_columns(points), reader.objects.facts() if reader.objects.ids else facts
 
 
 def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> Any:

@@ -64,6 +64,7 @@ FAILURES = (
     Failure("infobitssci", lambda rows, name: rows.numbers(name) >= 2**25),  # bad calibration
     Failure("forcediffimflux", lambda rows, name: rows.numbers(name) == -99_999),
     Failure("timewithdrawnmjdtai", lambda rows, name: rows.numbers(name) > 0),
+    Failure("catflags", lambda rows, name: rows.numbers(name) >= 2**15),  # ZTF's data releases
     Failure("invalidpsfflag", _is_set),
 )
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Callable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from broker_module.desk.rows import Rows
 from broker_module.desk.sheet import Sheet
 from broker_module.desk.times import JD_OF_MJD_ZERO
 from broker_module.errors import InputError
-from broker_module.photometry import CONTEXT
+from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
 
 # These change from alert to alert, and the latest counts. A value outside these stands for none.
 SURROUNDINGS = {
@@ -115,10 +114,37 @@ class Objects:
                 said -= JD_OF_MJD_ZERO * (said > JD_OF_MJD_ZERO) * (role == "earliest_mjd")
                 values = np.where(np.isnan(values) & (said >= low) & (said <= high), said, values)
             if np.isfinite(values).any():
-                self.note_latest(role, owners, values, mjd)
+                self._note_latest(role, owners, values, mjd)
                 yield f"{role}: {names[0]!r}"
+        template = sheet.layout.survey == "lsst" and sheet.column("template_flux")
+        if template and "reference_mag" in self.roles:
+            # As for Rubin's alerts: a source is there if this visit alone would have detected it.
+            flux, error = map(sheet.rows.numbers, (template, sheet.needed("flux_err")))
+            mag = mag_of(np.where((flux > DETECTION_SNR * error) & (flux > 0), flux, np.nan))
+            self._note_latest("reference_mag", owners, mag, mjd)
+            self._note_latest("reference_arcsec", owners, 0 * mag, mjd)
 
-    def note_latest(
+    def learn_from(self, sheets: Iterable[Sheet]) -> tuple[int, list[str]]:
+        """Take values from a table with a row for each object. Say for how many, and which."""
+        readings: dict[str, None] = {}
+        matched = np.zeros(len(self.ids), bool)
+        for sheet in sheets:
+            # A light curve's ids may have been set aside, but these are needed.
+            chosen = {role: name for role, name in sheet.chosen.items() if name or role in FACTS}
+            sheet = Sheet(sheet.rows, chosen)
+            ids, index = sheet.rows.ids(sheet.needed("object_id"))
+            owners = self.numbers(ids, add=False)[index]
+            sheet, owners = sheet.keep(owners >= 0), owners[owners >= 0]
+            matched[owners], after_all = True, np.full(len(owners), 1e9)
+            readings.update(dict.fromkeys(self.learn(sheet, owners)))
+            readings.update(dict.fromkeys(self.learn_surroundings(sheet, owners, after_all)))
+        if not matched.any():
+            raise InputError(f"it has none of the objects, such as {self.ids[0]!r}")
+        if not readings:
+            raise InputError("it has no column of redshift, ebv, ra and dec, or known_class")
+        return int(matched.sum()), list(readings)
+
+    def _note_latest(
         self, role: str, owners: np.ndarray, values: np.ndarray, mjd: np.ndarray
     ) -> None:
         as_of = self[f"date of {role}"]
@@ -131,7 +157,7 @@ class Objects:
         placed = np.zeros(len(self.ids), bool)
         if "ra" in self._values and "dec" in self._values:
             placed = np.isfinite(self["ra"] + self["dec"])
-        dust: Callable[..., np.ndarray] | None = chosen_dust(dust_map)
+        dust = chosen_dust(dust_map)
         if dust_map and dust:
             if not placed.all():
                 raise InputError(

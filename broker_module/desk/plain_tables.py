@@ -120,9 +120,10 @@ def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray 
 
     Most tables keep an object's rows together, and comparing neighbours is quicker than hashing.
     """
-    column = _decoded(column)
+    is_coded = pa.types.is_dictionary(column.type) and column.num_chunks == 1
+    codes = pa.chunked_array([column.chunk(0).indices]) if is_coded else _decoded(column)
     if len(column) > 1:
-        changes = whole(pc.not_equal(column[1:], column[:-1]))
+        changes = whole(pc.not_equal(codes[1:], codes[:-1]))
         starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
         ids, _ = _encoded(column.take(numbers(starts)))
         if len(ids) == len(starts):

@@ -13,7 +13,7 @@ from broker_module.desk.layouts import FAILURES
 from broker_module.desk.sheet import Sheet
 
 SAME_EXPOSURE_DAYS = 2e-5  # the rounding of a JD to five decimals
-_FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|catflags|bad|good|valid")
+_FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")
 
 
 def failed(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:

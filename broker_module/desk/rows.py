@@ -185,7 +185,8 @@ class Rows:
         return not (pa.types.is_primitive(kind) or pa.types.is_nested(kind))
 
     def _has_decimal_commas(self) -> bool:
-        texts = [column for column in self.table.columns if pa.types.is_string(column.type)]
+        own = (v for name, v in zip(self.names, self.table.columns) if not name.startswith(HEADER))
+        texts = [column for column in own if pa.types.is_string(column.type)]
         commas = any(_any_like(text, _DECIMAL_COMMA) for text in texts)
         return commas and not any(_any_like(text, _DECIMAL_POINT) for text in texts)
 

@@ -19,7 +19,6 @@ from broker_module.desk.columns import HEADER, plain
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.formats import read_rows
 from broker_module.desk.formats.astro import without_other_halves
-from broker_module.desk.formats.memory import is_table
 from broker_module.desk.labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
 from broker_module.desk.objects import FACTS, Objects
 from broker_module.desk.rows import Rows
@@ -27,7 +26,7 @@ from broker_module.desk.sheet import Sheet
 from broker_module.desk.times import read_times
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
-from broker_module.photometry import BANDS, DETECTION_SNR, KINDS, POINT, mag_of
+from broker_module.photometry import BANDS, KINDS, POINT
 
 log = logging.getLogger(__name__)
 
@@ -182,7 +181,7 @@ class TableReader:
 
         start, end = self.given.mjd_range or (-np.inf, np.inf)
         usable = self._keep(~((mjd < start) | (mjd > end)), "by --mjd-range")
-        self._learn_surroundings(sheet, owners, np.where(usable, mjd, np.nan), flux_err)
+        self._note(*self.objects.learn_surroundings(sheet, owners, np.where(usable, mjd, np.nan)))
         for reason, present in {
             "without a Vega offset (--vega-offset gives one)": np.isfinite(scale),
             "without a time": np.isfinite(mjd),
@@ -192,17 +191,6 @@ class TableReader:
         }.items():
             usable &= self._keep(present | ~usable, reason, owners)
         return points if usable.all() else points[usable]
-
-    def _learn_surroundings(
-        self, sheet: Sheet, owners: np.ndarray, mjd: np.ndarray, flux_err: np.ndarray
-    ) -> None:
-        self._note(*self.objects.learn_surroundings(sheet, owners, mjd))
-        if "reference_mag" in self.objects.roles and (name := sheet.column("template_flux")):
-            # As for Rubin's alerts: a source is there if this visit alone would have detected it.
-            flux = sheet.rows.numbers(name, strict=False)
-            mag = np.where(flux > DETECTION_SNR * flux_err, mag_of(flux), np.nan)
-            self.objects.note_latest("reference_mag", owners, mag, mjd)
-            self.objects.note_latest("reference_arcsec", owners, 0 * mag, mjd)
 
     def _owners(self, sheet: Sheet, default_name: str) -> np.ndarray:
         """The number of each row's object."""
@@ -227,7 +215,10 @@ class TableReader:
         given, objects = self.given, self.objects
         if given.metadata and objects.ids:
             with blamed_on(Path(given.metadata)):
-                self._learn_from(Path(given.metadata))
+                blocks = read_rows(Path(given.metadata), given.columns_named)
+                share, readings = objects.learn_from(map(self._sheet, blocks))
+            place = f"in {Path(given.metadata).name}, which has {share:,} of the objects"
+            self._note(*(f"{reading} {place}" for reading in readings))
         for name, columns in self._unmet.items():
             raise InputError(f"no column is called {name!r}; the columns are {columns}")
         if self.n_rows == sum(self.left_out.values()) and not self._as_arrays:
@@ -238,30 +229,6 @@ class TableReader:
             self._note(f"{role}: {value}")
         dust_map = str(given.dust_map) if given.dust_map else None
         self._note(*objects.choose_dust(dust_map, set_aside=given.column.get("ebv") == ""))
-
-    def _learn_from(self, path: Path) -> None:
-        """Take values from a table with a row for each object."""
-        readings: dict[str, None] = {}
-        matched = np.zeros(len(self.objects.ids), bool)
-        # A light curve's ids may be set aside, but these are needed.
-        chosen = {role: name for role, name in self.given.column.items() if name or role in FACTS}
-        for rows in read_rows(path, self.given.columns_named):
-            sheet = Sheet(self._sheet(rows).rows, chosen)
-            ids, index = rows.ids(sheet.needed("object_id"))
-            owners = self.objects.numbers(ids, add=False)[index]
-            sheet, owners = sheet.keep(owners >= 0), owners[owners >= 0]
-            matched[owners] = True
-            after_all = np.full(len(owners), 1e9)
-            readings.update(dict.fromkeys(self.objects.learn(sheet, owners)))
-            readings.update(
-                dict.fromkeys(self.objects.learn_surroundings(sheet, owners, after_all))
-            )
-        if not matched.any():
-            raise InputError(f"it has none of the objects, such as {self.objects.ids[0]!r}")
-        if not readings:
-            raise InputError("it has no column of redshift, ebv, ra and dec, or known_class")
-        share = f"{matched.sum():,} of the {len(matched):,} objects"
-        self._note(*(f"{reading} in {path.name}, which has {share}" for reading in readings))
 
 
 def _unusable(owners: np.ndarray) -> np.ndarray:
@@ -274,26 +241,6 @@ def point_columns(points: np.ndarray) -> dict[str, np.ndarray]:
     """Points as the columns that `pack` takes."""
     columns = {name: np.array(points[name]) for name in POINT.names or ()}
     return {**columns, "detected": columns["detected"].view(np.uint8)}
-
-
-def read_curve(
-    columns: dict[str, Any], facts: Facts, bands: Sequence[str], conventions: dict[str, Any]
-) -> tuple[dict[str, np.ndarray], Facts]:
-    """The arguments of `fit` as the columns that `pack` takes, and what is known of the source."""
-    columns = {name: values for name, values in columns.items() if values is not None}
-    source = columns.get("mjd")
-    if not is_table(source):
-        source = columns
-    else:
-        options = {name: values for name, values in columns.items() if name != "mjd"}
-        for name in set(options).difference(("band", "zp")):
-            raise InputError(f"a table was given, so make {name} one of its columns")
-        conventions = {**conventions, **options}
-    reader = TableReader(Conventions(**conventions), bands, as_arrays=True, known=facts)
-    points = reader.distinct(np.concatenate(list(reader.read([source]))))
-    if len(reader.objects.ids) > 1:
-        raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")
-    return point_columns(points), reader.objects.facts() if reader.objects.ids else facts
 
 
 def read_table(*sources: Any, model: Model | None = None, **conventions: Any) -> pa.Table:

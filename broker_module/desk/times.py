@@ -22,6 +22,7 @@ TAI_MJD = "MJD TAI"  # the unit of a column that needs no more work
 
 _SCALES = ("tai", "utc", "tt", "tdb", "tcb", "tcg", "ut1")
 _SCALE_NUMBERS = {name: i for i, name in enumerate(_SCALES)} | {"ut": 1, "gmt": 1, "tdt": 2}
+_ANY_DATE = r"^\d+[-/.]\d+[-/.]\d+|^\d+[ -][a-z]{3,9}[ -]\d"
 _DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-]\d\d(:?\d\d)?)?$"
 
 
@@ -55,6 +56,9 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
             raise InputError(f"{name!r} is in {unit}: give the MJD of its zero with --time-offset")
         times, scale = rows.numbers(name) * days, ""
         times[np.isinf(times)] = np.nan
+        if offset is None and "date" in label and "julian" not in label:
+            problem = "may be a spreadsheet's date: give --time-offset 15018 if so, or 0 for MJD"
+            rows.refuse(name, (times > 36_000) & (times < 50_000), problem)
         reading = "as MJD"
         if offset is not None or not is_mjd:
             reading = _shift_to_mjd(times, label, offset)
@@ -110,9 +114,11 @@ def _dates(rows: Rows, name: str) -> np.ndarray | None:
     cells = rows.table[name]
     if not (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         first = Rows.of(pa.table({name: cells.drop_null()[:5]}))
-        if not first.like(name, _DATE).any():
+        if not first.like(name, _ANY_DATE).any():
             return None
-        rows.refuse(name, ~rows.like(name, _DATE + "|^$"), "is no date such as 2024-03-22 09:51:08")
+        rows.refuse(
+            name, ~rows.like(name, _DATE + "|^$"), "is no date written as 2024-03-22 09:51:08"
+        )
         text = pc.replace_substring_regex(rows.text(name), r"^(.{10})$", r"\1 00:00")
         text = pc.replace_substring_regex(text, r"^(.{11}[\d:.]+)$", r"\1Z")
         try:

@@ -175,7 +175,7 @@ def test_a_failure_leaves_no_output_and_never_replaces_an_input(table, tmp_path)
     assert list(tmp_path.iterdir()) == [table]
 
 
-# The options that each set needs; then the catalogue's own peaks, and the days that we may differ by.
+# Each set's options and size; then the catalogue's own peaks, and the days that we may differ by.
 ONLY_OPTICAL = "--survey ps1 --survey bessell --skip-unknown-bands --column ebv="
 PUBLIC = {
     "ztf_bts": ("--survey ztf", 2928, "peak_mjd", 2.5),

@@ -195,6 +195,27 @@ def test_positions_in_any_spelling(read, cells):
     assert table["ra"] + table["dec"] == pytest.approx([150.125] * 2 + [-0.5] * 2)
 
 
+@pytest.mark.parametrize(
+    "above",
+    [
+        "RA: 150.125 deg   DECL: -0.5 deg   MWEBV: 0.25 0.01\n",
+        "# R.A. = 10:00:30.0 (J2000)\n# Dec. = -00 30 00\n# E(B-V): 0,25  # was MWEBV: 0.3\n",
+        "ra:,10h00m30s,,\ndec:,-0.5,,\nebv:,0.25,,\n",
+    ],
+)
+def test_header_keys_in_any_spelling(read, above):
+    table = read(f"{above}mjd,band,mag,mag_err\n59000,g,19,0.1")
+    assert table["ra"] + table["dec"] + table["ebv"] == pytest.approx([150.125, -0.5, 0.25])
+
+
+def test_the_latest_row_says_what_surrounds_a_source(read):
+    text = "midpointMjdTai,band,psfFlux,psfFluxErr,templateFlux,reliability\n"
+    table = read(
+        f"{text}61002,g,900,100,{MAG_19},0.9\n61001,g,900,100,5000,0.2\n61003,g,900,100,50,"
+    )
+    assert (table["reference_mag"][0], table["real_bogus"][0]) == pytest.approx((19, 0.9))
+
+
 @pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table", "lines"])
 def test_json_as_pandas_writes_it(read, tmp_path, orient):
     frame = pytest.importorskip("pandas").read_csv(io.StringIO(PLAIN))
@@ -299,6 +320,8 @@ def test_redshift_and_reddening_belong_to_the_object(read):
         ("# zp: 25\nmjd,band,flux,fluxerr\n59000,g,1,1", {"zp": 27.5}, "has zero points"),
         ("# magsys: BD17\n" + PLAIN, {}, "'BD17' in the header magsys is not AB or Vega"),
         ("# TIMESYS = local\n" + PLAIN, {}, "'local' in the header TIMESYS"),
+        ("date,band,mag,mag_err\n43982.25,g,19,.1", {}, "spreadsheet's date.*--time-offset 15018"),
+        ("date,band,mag,mag_err\n01/02/2024,g,19,.1", {}, "no date written as 2024-03-22"),
         (PLAIN.replace("mjd", "time (s)"), {}, "is in s.*--time-offset"),
         (PLAIN, {"column": {"redshift": "zhost"}}, "no column is called 'zhost'"),
         ("mjd,band,mag,mag_err,ra,dec\n59000,g,19,.1,1,95", {}, "'95'.*is no dec"),

@@ -20,7 +20,8 @@ NO_DATA = r'^[ \t]*(#|%|```)|^[ \t,;|:="+\xa0-]*$'
 _NUMERIC = re.compile(r"[+-]?\.?\d[\d.,:eE +-]*")
 _KEY = re.compile(r"[#%\s]*(?:@(\w+)\s|([A-Za-z][\w .()-]{0,40}?)\s*[:=])[\s,;]*([^#]*)")
 _NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor data
-_LEADING_NUMBER = re.compile(r"[+-]?\.?\d[\d.:eE+-]*(,\d+)?( \d[\d.]*)*(?!\w)|\d+[hd][\d.ms ]+")
+_ANGLE = r"[+-]?\d+([:hd] ?\d+([:m] ?[\d.]*s?)?| \d+ [\d.]+)"
+_LEADING_NUMBER = re.compile(rf"{_ANGLE}(?![\d.])|[+-]?\.?\d[\d.eE+-]*(,\d+)?(?!\w)")
 _NUMERIC_KEYS = {
     key for role in ("zp", "redshift", "ebv", "ra", "dec") for key in HEADER_KEYS[role]
 }
@@ -38,7 +39,8 @@ def header_keys(above: list[str], header: Header, chosen: Sequence[str]) -> dict
     """What lines such as `MWEBV: 0.25 +- 0.01`, `# RA = 12.3 deg` and `@z 0.5` say."""
     keys: dict[str, str] = {}
     columns = set(map(plain, header.names))  # a line about one of these describes it
-    for found in filter(None, map(_KEY.match, above)):
+    notes = (note for line in above for note in re.split(r"\s(?=[A-Z_]+:\s)", line.split(" # ")[0]))
+    for found in filter(None, map(_KEY.match, notes)):
         key, value = found[1] or found[2], found[3].strip(" \t\n,;\"'")
         if not is_key(key, chosen) or plain(key) in columns:
             continue
