@@ -2,15 +2,21 @@
 
 import sqlite3
 import sys
+import threading
 from contextlib import closing
 
 import numpy as np
 import psycopg
 import pytest
 
+from broker_module.history import migration
 from broker_module.history.database import OBJECTS
 from broker_module.history.store import open_store
 from broker_module.packets.reading import PacketReader
+from broker_module.settings.loading import validated
+from broker_module.settings.sections import Settings
+from broker_module.worker.loop import Worker
+from broker_module.worker.reports import Upgrading
 from tests.alerts.samples import MJD, detection, ztf
 from tests.history.helpers import DAY_ZERO, alert, batches, series
 from tests.kafka import wait_for
@@ -106,3 +112,16 @@ def test_a_public_packet_holds_nothing_of_a_private_alert(deployment):
     deployment.run_to_end()
     found = [(each["public"], len(each["photometry"]["mjd"])) for each in packets(deployment)]
     assert found == [(True, 1), (False, 2), (True, 2), (False, 4)]
+
+
+def test_a_stop_interrupts_the_upgrade_of_a_history(deployment, monkeypatch):
+    def upgrade(_, progress):
+        for done in range(10):
+            if done == 2:
+                stop.set()
+            progress(done, 10)
+
+    monkeypatch.setattr(migration, "prepare", upgrade)
+    stop, reports = threading.Event(), []
+    Worker(validated(Settings, deployment.settings), stop, reports.append).run()
+    assert reports == [Upgrading(done, 10) for done in range(3)]
