@@ -59,7 +59,7 @@ def fit(
     mag, mag_err : array_like, optional
         In place of fluxes: AB magnitudes and their errors.
     zp : float or array_like, optional
-        The AB magnitude of one unit of `flux`, if that is not in nJy.
+        The magnitude of one unit of `flux`, if that is not in nJy.
     kind : str or array_like of str, optional
         ``"forced"`` (the default for a flux), ``"detection"`` (for a magnitude) or ``"limit"``.
     detected : array_like of bool, optional

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from broker_module.desk.bands import SURVEYS, survey_named
 from broker_module.desk.columns import ROLES
-from broker_module.desk.units import scale_of
+from broker_module.desk.reading.units import scale_of
 from broker_module.errors import InputError
 from broker_module.photometry import DETECTION_SNR
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from broker_module.desk.api import fit
 from broker_module.desk.formats.nested import PACKET_NAMES
-from broker_module.desk.objects import FACTS
+from broker_module.desk.reading.objects import FACTS
 from broker_module.desk.result import Result
 from broker_module.desk.results import column_names
 from broker_module.errors import InputError

@@ -13,6 +13,7 @@ from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.photometry import DETECTION_SNR, FORCED, KINDS, LIMIT, POINT, Curves
 
 KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
+NO_FLUX = -99_999.0  # what services write for a measurement that failed
 _MANY_NAMES = 200
 _MORE_THAN_NUMBERS = ("unit", "units", "filled", "jd1", "columns")
 _NOT_GIVEN = np.zeros(0, np.uint8)
@@ -169,6 +170,8 @@ def _pack(
         point, row = points[i], rows[i]
         point.mjd, point.flux, point.flux_err = mjd[row], flux[row], flux_err[row]
         point.band, point.kind = band[row], kind[row] if len(kind) else FORCED
+        if point.flux == NO_FLUX:
+            point.flux = np.nan
         if point.kind == LIMIT:
             point.detected, point.flux_err = False, point.flux / DETECTION_SNR
         elif len(detected):

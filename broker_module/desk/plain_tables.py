@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.desk.columns import HEADER, count_known, plain
 from broker_module.desk.context import RANGES
-from broker_module.desk.layouts import FAILURES, PLAIN
 from broker_module.desk.packing import KIND_NUMBERS, group_rows, pack
+from broker_module.desk.reading.layouts import FAILURES, PLAIN
+from broker_module.desk.reading.sheet import Sheet
 from broker_module.desk.rows import ODD_ID, Rows, floats, whole
-from broker_module.desk.sheet import Sheet
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves

@@ -17,7 +17,7 @@ from broker_module.desk.conventions import Conventions
 from broker_module.desk.formats.memory import rows_of
 from broker_module.desk.packing import pack
 from broker_module.desk.plain_tables import NotPlain, PlainTable
-from broker_module.desk.sheet import Sheet
+from broker_module.desk.reading.sheet import Sheet
 from broker_module.desk.tables import TableReader, point_columns
 from broker_module.field_types import FIELDS, field
 from broker_module.fitting.solutions import Fits

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from broker_module.desk import identity, quality
-from broker_module.desk.brightness import Brightness, has_only_limits
 from broker_module.desk.columns import HEADER, plain
 from broker_module.desk.conventions import Conventions
 from broker_module.desk.formats import read_rows
 from broker_module.desk.formats.astro import without_other_halves
-from broker_module.desk.labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
-from broker_module.desk.objects import FACTS, Objects
+from broker_module.desk.reading import identity, quality
+from broker_module.desk.reading.brightness import Brightness, has_only_limits
+from broker_module.desk.reading.labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
+from broker_module.desk.reading.objects import FACTS, Objects
+from broker_module.desk.reading.sheet import Sheet
+from broker_module.desk.reading.times import read_times
 from broker_module.desk.rows import Rows
-from broker_module.desk.sheet import Sheet
-from broker_module.desk.times import read_times
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, KINDS, POINT

@@ -98,6 +98,8 @@ def test_masked_rows_are_rejected_by_every_function():
         {"flux": np.ma.array(FLUX * (1 + hidden), mask=hidden)},
         {"flux": Masked(FLUX * (1 + hidden) * u.nJy, hidden)},
         {"flux": pd.Series(FLUX, dtype="Float64").mask(hidden)},
+        {"flux": np.where(hidden, -99999, FLUX)},
+        {"flux": np.where(hidden, -99999, FLUX) * u.nJy},
         {"band": np.ma.array(BAND, mask=hidden)},
         {"band": np.where(hidden, None, BAND)},
         {"mjd": Time(np.ma.array(MJD, mask=hidden), format="mjd", scale="tai")},
@@ -114,6 +116,10 @@ def test_data_frames_and_record_arrays():
         assert rb.fit_table(table)["object_id"].to_pylist() == [7]
     assert of_table(frame.assign(band=[name[-1] for name in BAND]), survey="ztf") == expected
     assert of_table(frame.assign(flux=FLUX / 1e3, flux_err=ERROR / 1e3, zp=23.9)) == expected
+    scaled = frame.assign(flux=FLUX / 1e3, flux_err=ERROR / 1e3)
+    assert of_table(pa.table(scaled).replace_schema_metadata({"ZP": "23.9"})) == expected
+    scaled.attrs["flux_unit"] = "uJy"
+    assert of_table(scaled) == expected
     with pytest.raises(rb.InputError, match="2 objects"):
         rb.fit(frame.assign(object_id=[1, 2] * 23))
 
@@ -154,6 +160,7 @@ def test_a_position_dereddens_unless_ebv_is_given():
         ({"flux": FLUX * u.erg / u.s / u.cm**2 / u.AA}, "per frequency"),
         ({"flux": FLUX * u.ct}, "unit of 'flux' is not known"),
         ({"flux": mag_of(FLUX) * u.STmag}, "ST"),
+        ({"mag_system": "vega"}, "unit of 'flux' is not known"),
         ({"flux_err": ERROR * u.mag}, "the unit of 'flux'"),
         ({"mjd": MJD * u.Jy}, "no unit of time"),
         ({"mjd": Time(MJD, format="mjd", scale="local")}, "local times"),

@@ -19,7 +19,7 @@ from astropy.table import Table
 import broker_module as rb
 from broker_module.alerts.rubin import QUALITY
 from broker_module.desk.columns import plain
-from broker_module.desk.layouts import LAYOUTS
+from broker_module.desk.reading.layouts import LAYOUTS
 from broker_module.photometry import FLUX_PER_MAG, flux_of, mag_of
 from tests.desk.photometry import run, supernova
 

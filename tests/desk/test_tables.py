@@ -138,6 +138,12 @@ def test_upper_limits(read, columns, cells):
     assert read(text, limit_sigma=3)["flux"] == pytest.approx([MAG_19 * 5 / 3])
 
 
+@pytest.mark.parametrize("cells", ["-99999,5,25", "4,1,", "4,1,-9", "4,1,0", "inf,1,25"])
+def test_a_flux_that_cannot_be_used_never_becomes_a_limit(read, cells):
+    text = "mjd,band,flux,fluxerr,zp,magsys,diffmaglim\n59000,g,5,1,25,ab,20\n"
+    assert read(f"{text}59001,g,{cells},ab,20")["mjd"] == [59000]
+
+
 def test_a_source_fainter_than_its_reference_keeps_its_sign(read):
     rows = "".join(f"2459000.5,1,19,0.1,{sign}\n" for sign in ("t", "1", "f", "0", "-1"))
     table = read("jd,fid,magpsf,sigmapsf,isdiffpos\n" + rows, survey=())
@@ -322,6 +328,7 @@ def test_redshift_and_reddening_belong_to_the_object(read):
         ("# TIMESYS = local\n" + PLAIN, {}, "'local' in the header TIMESYS"),
         ("date,band,mag,mag_err\n43982.25,g,19,.1", {}, "spreadsheet's date.*--time-offset 15018"),
         ("date,band,mag,mag_err\n01/02/2024,g,19,.1", {}, "no date written as 2024-03-22"),
+        ("time,band,mag,mag_err\n9500.5,g,19,.1", {}, "49999.5 for JD - 2450000"),
         (PLAIN.replace("mjd", "time (s)"), {}, "is in s.*--time-offset"),
         (PLAIN, {"column": {"redshift": "zhost"}}, "no column is called 'zhost'"),
         ("mjd,band,mag,mag_err,ra,dec\n59000,g,19,.1,1,95", {}, "'95'.*is no dec"),

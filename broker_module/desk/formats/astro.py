@@ -79,7 +79,9 @@ def parquet_rows(path: Path, chosen: Sequence[str]) -> Iterator[Rows]:
     with path.open("rb") as file:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         schema = parquet.schema_arrow
-        described = Described(memory.field_units(schema), {}, "", needs_astropy=False)
+        described = Described(
+            memory.field_units(schema), memory.schema_keys(schema, chosen), "", needs_astropy=False
+        )
         if yaml := (schema.metadata or {}).get(b"table_meta_yaml"):
             described = describe(yaml.decode().splitlines(), chosen)
         if described.needs_astropy:

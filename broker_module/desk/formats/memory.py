@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.desk.columns import is_key, listing
+from broker_module.desk.reading.times import TAI_MJD, tai_mjd
 from broker_module.desk.rows import Rows
-from broker_module.desk.times import TAI_MJD, tai_mjd
 from broker_module.errors import InputError
 
 
@@ -32,7 +32,9 @@ def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
     if isinstance(table, pa.RecordBatch):
         table = pa.Table.from_batches([table])
     if isinstance(table, pa.Table):
-        return Rows.of(table, field_units(table.schema), done)
+        return Rows.of(table, field_units(table.schema), done).with_header(
+            schema_keys(table.schema, chosen)
+        )
     if hasattr(table, "reset_index") and any(table.index.names):  # pandas
         table = table.reset_index(drop=all(name in table for name in table.index.names))
 
@@ -54,7 +56,8 @@ def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
     count = len(columns[0]) if columns else 1
     columns += [pa.repeat(value, count) for value in constants.values()]
     rows = Rows.of(pa.table(columns, names=[*names, *constants]), units, done)
-    return rows.with_header(header_of(getattr(table, "meta", None), chosen))
+    meta = getattr(table, "attrs" if hasattr(table, "reset_index") else "meta", None)
+    return rows.with_header(header_of(meta, chosen))
 
 
 def header_of(meta: Any, chosen: Sequence[str]) -> dict[str, Any]:
@@ -67,6 +70,14 @@ def header_of(meta: Any, chosen: Sequence[str]) -> dict[str, Any]:
         if hasattr(value, "unit"):  # an angle, or a zero point in magnitudes
             kept[key] = value.to_value("deg") if value.unit.is_equivalent("deg") else value.value
     return {key: value for key, value in kept.items() if np.isscalar(value) or np.ndim(value) == 0}
+
+
+def schema_keys(schema: pa.Schema, chosen: Sequence[str]) -> dict[str, str]:
+    """The keys of Arrow's metadata that we read."""
+    meta = {key.decode(errors="replace"): value for key, value in (schema.metadata or {}).items()}
+    return {
+        key: value.decode(errors="replace") for key, value in meta.items() if is_key(key, chosen)
+    }
 
 
 def field_units(schema: pa.Schema) -> dict[str, str]:

@@ -9,9 +9,10 @@ import numpy as np
 from broker_module.cleaning.nights import MARGINAL_SNR
 from broker_module.desk.columns import HEADER, plain, unit_in
 from broker_module.desk.conventions import Conventions
-from broker_module.desk.sheet import Sheet
-from broker_module.desk.units import AB, SYSTEMS, Scale, scale_of
-from broker_module.desk.zero_points import zero_point_of
+from broker_module.desk.packing import NO_FLUX
+from broker_module.desk.reading.sheet import Sheet
+from broker_module.desk.reading.units import AB, SYSTEMS, Scale, scale_of
+from broker_module.desk.reading.zero_points import zero_point_of
 from broker_module.errors import InputError
 from broker_module.photometry import (
     DETECTION,
@@ -39,6 +40,7 @@ class Brightness:
         self._sheet, self._given, self._default_unit = sheet, given, default_unit
         self.flux, self.flux_err, self.system = np.full((3, len(sheet)), np.nan)
         self.is_magnitude, self.foreign, self._is_limit = np.zeros((3, len(sheet)), bool)
+        self._has_flux = np.zeros(len(sheet), bool)  # even if it cannot be used
         self.readings: list[str] = []
 
         stated = self._stated_kinds()
@@ -139,7 +141,8 @@ class Brightness:
             zero_point, self.system[own], reading = zero_point_of(
                 sheet, name, unit, self._given, self._default_unit
             )
-            flux = values * flux_of(zero_point)
+            self._has_flux[own] = ~np.isnan(values)
+            flux = np.where(values == NO_FLUX, np.nan, values * flux_of(zero_point))
             flux_err = errors * flux_of(
                 error_scale.zero_point if error_scale.system == AB else zero_point
             )
@@ -197,10 +200,11 @@ class Brightness:
             # Lasair repeats the depth as the magnitude, without an error.
             unseen = np.isnan(self.flux) | (np.isclose(self.flux, depth) & ~(self.flux_err > 0))
             unseen &= np.isfinite(depth) & (stated != DETECTION) & ~self.foreign
+            unseen &= ~self._has_flux
             self.flux[unseen], self.kind[unseen] = depth[unseen], LIMIT
             self.readings += [f"limits: {name!r}"] * bool(unseen.any())
         if sheet.layout.bare_error_is_limit:
-            unseen = np.isnan(self.flux) & (self.flux_err > 0)
+            unseen = np.isnan(self.flux) & ~self._has_flux & (self.flux_err > 0)
             self.flux[unseen], self.kind[unseen] = (self.flux_err * sigma)[unseen], LIMIT
         limit = self.kind == LIMIT
         self.flux[limit] *= DETECTION_SNR / sigma[limit]

@@ -10,7 +10,7 @@ from typing import Any
 
 from broker_module.desk.columns import HEADER
 from broker_module.desk.formats import object_stem
-from broker_module.desk.sheet import Sheet
+from broker_module.desk.reading.sheet import Sheet
 from broker_module.errors import InputError
 
 UNNAMED = "object"  # of a table in memory

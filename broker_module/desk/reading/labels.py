@@ -16,9 +16,9 @@ from broker_module.desk.bands import (
 )
 from broker_module.desk.columns import HEADER, listing, plain
 from broker_module.desk.conventions import Conventions
-from broker_module.desk.layouts import Layout
-from broker_module.desk.sheet import Sheet
-from broker_module.desk.units import VEGA
+from broker_module.desk.reading.layouts import Layout
+from broker_module.desk.reading.sheet import Sheet
+from broker_module.desk.reading.units import VEGA
 from broker_module.errors import InputError
 from broker_module.photometry import BANDS
 

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from broker_module.desk.conventions import Conventions
-from broker_module.desk.sheet import Sheet
-from broker_module.desk.units import AB, Scale, scale_of
+from broker_module.desk.reading.sheet import Sheet
+from broker_module.desk.reading.units import AB, Scale, scale_of
 from broker_module.errors import InputError
 
 
@@ -23,7 +23,8 @@ def zero_point_of(
     asked = scale_of(given.flux_unit or "") if given.zp is None else Scale(zero_point=given.zp)
     if zp_name:
         zero_points = sheet.rows.numbers(zp_name)
-        zero_points[abs(zero_points) >= 90] = np.nan
+        is_zero = (zero_points == 0) & (zero_points > 10).any()  # alone, 0 is that of maggies
+        zero_points[(abs(zero_points) >= 90) | np.isin(zero_points, (-1, -9)) | is_zero] = np.nan
         if (abs(zero_points - asked.zero_point) > 1e-3).any():
             raise InputError(
                 f"the table has zero points in {zp_name!r}: leave out --zp and --flux-unit, "
@@ -41,7 +42,9 @@ def zero_point_of(
             raise InputError(f"the table says that {name!r} is in {unit}, not what was given")
         said = f"in {given.flux_unit}" if given.flux_unit else f"at zero point {given.zp}"
         return asked.zero_point, asked.system, said
-    unit = unit or default_unit
+    on_vega = (sheet.rows.like(column, "vega").any() for column in sheet.columns("mag_system"))
+    if not unit and not any(on_vega) and (given.mag_system or "").lower() != "vega":
+        unit = default_unit
     stated = scale_of(unit)
     if math.isnan(stated.zero_point):
         magnitudes = [

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from broker_module.desk.columns import plain, unit_in
+from broker_module.desk.reading.sheet import Sheet
 from broker_module.desk.rows import Rows
-from broker_module.desk.sheet import Sheet
 from broker_module.errors import InputError
 
 JD_OF_MJD_ZERO = 2_400_000.5
 MJD_OF_1970 = 40_587
 EARLIEST_MJD, LATEST_MJD = 9_000, 100_000  # the years 1883 to 2132
+SHORTENED_JD = 15_000  # below this, JD - 2450000 is likelier than the nineteenth century
 TAI_MJD = "MJD TAI"  # the unit of a column that needs no more work
 
 _SCALES = ("tai", "utc", "tt", "tdb", "tcb", "tcg", "ut1")
@@ -64,9 +65,9 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
             reading = _shift_to_mjd(times, label, offset)
             rows.refuse(
                 name,
-                (times < EARLIEST_MJD) | (times > LATEST_MJD),
+                (times < (SHORTENED_JD if offset is None else EARLIEST_MJD)) | (times > LATEST_MJD),
                 f"is no likely date {reading}: give --time-offset, the days to add to get MJD "
-                "(0 for MJD, -0.5 for JD - 2400000, 57999.5 for JD - 2458000)",
+                "(0 for MJD, -0.5 for JD - 2400000, 49999.5 for JD - 2450000)",
             )
     scales = np.full(1, _SCALE_NUMBERS.get(scale, 0), float)  # of all rows, or of each
     if stated := re.search(f"({'|'.join(_SCALES)})$", label):

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from broker_module.desk.columns import HEADER, HEADER_KEYS, USUAL_NAMES, listing, plain
-from broker_module.desk.layouts import Layout, recognise
+from broker_module.desk.reading.layouts import Layout, recognise
 from broker_module.desk.rows import Rows
 from broker_module.errors import InputError
 

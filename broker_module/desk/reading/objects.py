@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from broker_module.desk.columns import HEADER, unit_in
 from broker_module.desk.context import RANGES, context_of
 from broker_module.desk.dust import chosen_dust
+from broker_module.desk.reading.sheet import Sheet
+from broker_module.desk.reading.times import JD_OF_MJD_ZERO
 from broker_module.desk.rows import Rows
-from broker_module.desk.sheet import Sheet
-from broker_module.desk.times import JD_OF_MJD_ZERO
 from broker_module.errors import InputError
 from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
 

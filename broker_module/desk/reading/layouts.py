@@ -11,6 +11,7 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
+from broker_module.desk.packing import NO_FLUX
 from broker_module.desk.rows import Rows
 from broker_module.photometry import DETECTION, FORCED, LIMIT
 
@@ -62,7 +63,7 @@ def _bad_status(rows: Rows, name: str) -> np.ndarray:
 FAILURES = (
     Failure("procstatus", _bad_status),
     Failure("infobitssci", lambda rows, name: rows.numbers(name) >= 2**25),  # bad calibration
-    Failure("forcediffimflux", lambda rows, name: rows.numbers(name) == -99_999),
+    Failure("forcediffimflux", lambda rows, name: rows.numbers(name) == NO_FLUX),
     Failure("timewithdrawnmjdtai", lambda rows, name: rows.numbers(name) > 0),
     Failure("catflags", lambda rows, name: rows.numbers(name) >= 2**15),  # ZTF's data releases
     Failure("invalidpsfflag", _is_set),
