@@ -53,7 +53,7 @@ _OPTIONS = [
     _pair_option("--passband", "LABEL=FILE", "Your own curve (Angstrom, transmission)."),
     click.option("--skip-unknown-bands", is_flag=True, help="Leave out rows in other bands."),
     _pair_option("--column", "ROLE=NAME", "Name a column, as in time=epoch; ebv= uses none."),
-    _pair_option("--where", "COLUMN=VALUES", "Keep only these rows, as in procstatus=0,57."),
+    _pair_option("--where", "COLUMN=VALUES", "Keep only these rows, as in procstatus=0,56."),
     click.option("--mjd-range", type=float, nargs=2, metavar="START END", help="And these dates."),
     click.option("--zp", type=float, help="AB zero point of the fluxes; FLUXCAL has 27.5."),
     click.option("--flux-unit", metavar="UNIT", help="Or their unit: nJy, uJy, mJy or Jy."),

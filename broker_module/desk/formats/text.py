@@ -52,22 +52,22 @@ def text_rows(file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
             if text.count('"') % 2 == 0:
                 break
             text += read_line(file)
-        text = text.removesuffix("\n")
-        places = np.arange(text.count("\n") + 1) + line
-        table, kept = _parse(text, header, places)
+        table, kept, line = _parse(text.removesuffix("\n"), header, line)
         if len(table):
             yield Rows(table, units, kept, "line").with_header(keys)
-        line, text = line + len(places), ""
+        text = ""
 
 
-def _data_lines(text: str, header: Header, places: np.ndarray) -> tuple[bytes, np.ndarray]:
-    """The lines that hold data, tidied for Arrow's reader, and the number of each."""
-    whole = strings([text])
-    is_tidy = header.separator != " " and not any(mark in text for mark in ("#", '"', header.text))
-    if is_tidy and not pc.match_substring_regex(whole, "(?m)" + NO_DATA)[0].as_py():
-        return text.encode(), places
+def _data_lines(text: str, header: Header) -> tuple[bytes, np.ndarray]:
+    """The lines that hold data, tidied for Arrow's reader, and which of all lines they are."""
+    if header.separator != " " and not any(mark in text for mark in ("#", '"', header.text)):
+        body = f"{text}\n".encode()
+        letters = np.frombuffer(body, np.uint8)
+        firsts = letters[np.r_[0, np.flatnonzero(letters == ord("\n"))[:-1] + 1]]
+        if firsts.tobytes().isalnum():  # so none is blank or a rule, as in most large files
+            return body, np.ones(len(firsts), bool)
 
-    lines = pc.split_pattern(whole, "\n").flatten()
+    lines = pc.split_pattern(strings([text]), "\n").flatten()
     if header.names[0] == SNANA_HEADER:  # notes and spectra may stand among and below its rows
         if SNANA_HEADER in text:
             raise InputError("it holds several SNANA light curves: give each a file of its own")
@@ -86,14 +86,15 @@ def _data_lines(text: str, header: Header, places: np.ndarray) -> tuple[bytes, n
     elif '"' in text:
         lines = pc.replace_substring(lines, header.separator + ' "', header.separator + '"')
     body = pc.binary_join(lists(np.array([0, len(lines)]), lines), scalar("\n"))[0].as_buffer()
-    return body.to_pybytes(), places[~as_numpy(skipped)]
+    return body.to_pybytes() + b"\n", ~as_numpy(skipped)
 
 
-def _parse(text: str, header: Header, places: np.ndarray) -> tuple[pa.Table, np.ndarray]:
-    """The cells of these lines as text, null where empty, and the line that each row came from."""
-    body, numbers = _data_lines(text, header, places)
+def _parse(text: str, header: Header, first_line: int) -> tuple[pa.Table, np.ndarray, int]:
+    """These lines' cells as text, null where empty; each row's line; and the line that follows."""
+    body, has_data = _data_lines(text, header)
+    numbers, next_line = np.flatnonzero(has_data) + first_line, first_line + len(has_data)
     if not len(numbers):
-        return pa.table({}), numbers
+        return pa.table({}), numbers, next_line
 
     def ragged(row: pyarrow.csv.InvalidRow) -> str:
         faults.append(
@@ -106,7 +107,7 @@ def _parse(text: str, header: Header, places: np.ndarray) -> tuple[pa.Table, np.
     keys = [str(index) for index in range(len(header.names))]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body + b"\n"),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(body) + 1),
             pyarrow.csv.ParseOptions(
                 delimiter=header.separator, newlines_in_values=True, invalid_row_handler=ragged
@@ -120,8 +121,8 @@ def _parse(text: str, header: Header, places: np.ndarray) -> tuple[pa.Table, np.
     except pa.ArrowInvalid as error:
         raise InputError(faults[0] if faults else str(error)) from None
     if len(table) < len(numbers):  # some cells hold line breaks
-        open_quote = np.cumsum([line.count(b'"') for line in body.split(b"\n")]) % 2 == 1
+        open_quote = np.cumsum([line.count(b'"') for line in body.split(b"\n")[:-1]]) % 2 == 1
         numbers = numbers[~np.r_[False, open_quote[:-1]]]
         if open_quote[-1] or len(numbers) != len(table):
             raise InputError(f"line {numbers[-1]}, or one above, opens a quote that never closes")
-    return table.rename_columns(header.names), numbers
+    return table.rename_columns(header.names), numbers, next_line

@@ -113,7 +113,8 @@ class BandLabels:
             )
         known = {**VEGA_OFFSETS, **self._given.vega_offset}
         factors = 10 ** (-0.4 * np.array([known.get(name, np.nan) for name in self._bands]))
-        factor = np.where(system == VEGA, factors[band], 1)
+        factor, on_vega = np.ones(len(band)), system == VEGA
+        factor[on_vega] = factors[band[on_vega]]
         if np.isnan(factor).any() and not (self._given.skip_unknown_bands or layout.open_ended):
             lacking = self._bands[band[np.isnan(factor)][0]]
             raise InputError(
