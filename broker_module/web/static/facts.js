@@ -104,7 +104,8 @@ export function peak(target, plan) {
   }
   if (isVariable(target)) return small("None: likely variable");
   const days = Math.floor(target.peak_mjd) - Math.floor(plan.night_mjd); // as the calendar counts
-  const when = days ? (days > 0 ? `in ${days} d` : `${-days} d ago`) : nightName(plan);
+  const isNow = days === 0 || Math.abs(target.days_to_peak) <= 0.5;
+  const when = isNow ? nightName(plan) : days > 0 ? `in ${days} d` : `${-days} d ago`;
   const far = Math.abs(days) > 150;
   return [
     value(day(target.peak_mjd, plan.night_mjd), !far && when),
