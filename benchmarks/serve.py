@@ -7,6 +7,7 @@ uv run python -m benchmarks.serve targets
 from __future__ import annotations
 
 import itertools
+import os
 import random
 import re
 import statistics
@@ -172,6 +173,8 @@ def page(smoke: bool, n_sources: int) -> None:
                 store.database.execute(f"PRAGMA {pragma}")
             for batch in in_batches(packets, n_sources, n_sources):
                 store.add(batch)
+        with path.open("rb") as file:
+            os.fsync(file)  # or the server's first checkpoint would wait for all of it
         print(
             f"Stored in {duration(time.monotonic() - start)}: {path.stat().st_size / 1e9:.2f} GB."
         )
