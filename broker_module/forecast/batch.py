@@ -172,8 +172,9 @@ def _forecast_curves(
         if len(forecaster.curve_network.layers):
             describe(curve, optics.colors, description)
             measure_residuals(curve, optics, outlook, residuals, description.features)
-            features = description.features.vector
-            run_network(forecaster.curve_network, features, work.network, outputs.vector)
+            # As slices both networks' vectors have one type, and the network compiles once.
+            given, found = description.features.vector[:], outputs.vector[:]
+            run_network(forecaster.curve_network, given, work.network, found)
             forecast_peak(curve, description, work.peak, out.class_peaks[c])
 
             if len(forecaster.band_network.layers):
@@ -185,8 +186,8 @@ def _forecast_curves(
                 describe_band(curve, optics, band, description.brightest_mag, outlook, residuals)
                 for k in range(len(outputs.summary)):
                     outlook.features.summary[k] = outputs.summary[k]
-                features = outlook.features.vector
-                run_network(forecaster.band_network, features, work.network, outlook.outputs.vector)
+                given, found = outlook.features.vector[:], outlook.outputs.vector[:]
+                run_network(forecaster.band_network, given, work.network, found)
                 brightest = min(
                     brightest, write_outlook(outlook, record.latest_mjd, out.values, row)
                 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,9 +86,9 @@ def _aligned(values: np.ndarray) -> np.ndarray:
 
 
 @step(fastmath={"contract"})
-def run_network(network: Packed, inputs: np.ndarray, scratch: np.void, outputs: np.ndarray) -> None:
+def run_network(network: Packed, inputs: np.ndarray, scratch: Any, outputs: np.ndarray) -> None:
     """Fill the vector `outputs` from the vector `inputs`, which is left squashed."""
-    values, sums, rows = scratch["values"], scratch["sums"], scratch["rows"]
+    values, sums, rows = scratch.values, scratch.sums, scratch.rows
     for i in range(0, len(inputs), WIDTH):
         x = load(inputs, i) * load(network.scales, i)
         size = if_above(x, 0.0, x, -x)

@@ -29,7 +29,7 @@ N_RESIDUALS = 24  # the latest detections that are compared with the model
 RECENT_DAYS, SLOW_DAYS = 2.5, 10.0  # a residual this much older than the last has half the weight
 PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
 MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
-SILENCE_DAYS = 70.0
+SILENCE_DAYS = 70.0  # after the last detection, the band network has half its say
 MJD, MAG, MAG_LO, MAG_HI = range(4)  # the rows of a band's outlook
 
 RESIDUAL = np.dtype(

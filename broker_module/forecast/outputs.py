@@ -12,13 +12,13 @@ from broker_module.forecast.quantities import Quantity, Table
 
 # The share of each class among sources, before anything is seen of them
 CLASS_MIX = {
-    "ia": 0.535,
-    "ii": 0.195,
-    "ibc": 0.085,
-    "slsn": 0.04,
-    "tde": 0.035,
+    "ia": 0.48,
+    "ii": 0.2,
+    "ibc": 0.11,
+    "slsn": 0.055,
+    "tde": 0.04,
     "agn": 0.055,
-    "star": 0.055,
+    "star": 0.06,
 }
 CLASSES = tuple(CLASS_MIX)
 TRANSIENTS = CLASSES[:5]  # these have a peak

@@ -19,6 +19,11 @@ from broker_module.record import COUNTS, NUMBERS, PAPER_PARAMETERS
 from broker_module.results.prediction import Prediction, model_flux, predict_band
 
 
+def _dates(mjd: Any) -> np.ndarray:
+    """MJDs, also of astropy's times."""
+    return np.asarray(mjd.tai.mjd if hasattr(mjd, "tai") else mjd, float)
+
+
 class FittedCurve(FitFields):
     """The packet's fields from `status` to `known_class` as attributes, None where null.
 
@@ -90,12 +95,12 @@ class FittedCurve(FitFields):
 
     def _evaluate(self, mjd: ArrayLike) -> Evaluation:
         self._require_fit()
-        return self.fits.model.evaluate(self.fits.solutions[0, COORDINATES], mjd, "ztf_g")
+        return self.fits.model.evaluate(self.fits.solutions[0, COORDINATES], _dates(mjd), "ztf_g")
 
     def _by_band(self, mjd: ArrayLike, band: ArrayLike) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The dates, broadcast against the bands, and a mask of them for each band."""
         self._require_fit()
-        dates, names = np.broadcast_arrays(np.asarray(mjd, float), np.asarray(band))
+        dates, names = np.broadcast_arrays(_dates(mjd), np.asarray(band))
         distinct = list(dict.fromkeys(np.ravel(band).tolist()))
         self.fits.model.band_numbers(distinct)  # refuses an unknown name
         return dates, {name: names == name for name in distinct}
@@ -108,7 +113,7 @@ class FittedCurve(FitFields):
 
         Parameters
         ----------
-        mjd : array_like
+        mjd : array_like or astropy.time.Time
             Dates, MJD (TAI).
         band : str or array_like of str
             Names such as ``"ztf_g"``, observed yet or not. They broadcast against `mjd`.
@@ -142,7 +147,7 @@ class FittedCurve(FitFields):
 
         Parameters
         ----------
-        mjd : array_like
+        mjd : array_like or astropy.time.Time
             Dates, MJD (TAI).
         band : str or array_like of str
             Names such as ``"ztf_g"``. They broadcast against `mjd`.
@@ -165,7 +170,7 @@ class FittedCurve(FitFields):
 
         Parameters
         ----------
-        mjd : array_like
+        mjd : array_like or astropy.time.Time
             Dates, MJD (TAI).
 
         Returns
@@ -180,7 +185,7 @@ class FittedCurve(FitFields):
 
         Parameters
         ----------
-        mjd : array_like
+        mjd : array_like or astropy.time.Time
             Dates, MJD (TAI).
 
         Returns

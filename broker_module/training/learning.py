@@ -29,11 +29,20 @@ from broker_module.training.loss import (
 CURVE_WIDTHS, BAND_WIDTHS = (160, 128, 128), (64,)  # of the hidden layers
 BATCH = 512
 PAIRS = 32  # of a batch's rows are spoiled twins, and as many their originals
-RATE, DECAY = 3e-3, 0.25
-JITTER = 0.06  # noise on the curve network's inputs, in their own standard deviations
-DROPOUT = 0.12
+DECAY = 0.25
 STEPS_A_CALL = 100
 _NOISE_ROWS = 16 * BATCH  # noise is drawn once and reused: drawing it costs as much as a step
+
+
+class Regime(NamedTuple):
+    rate: float  # of learning, at its greatest
+    jitter: float  # noise on the curve network's inputs, in their own standard deviations
+    dropout: float  # share of its hidden values that are left out
+
+
+# Noise keeps the networks from learning the few objects of a rare class by heart. But they come to
+# rely on it, and without it their dates are early, so they finish with a little quiet learning.
+NOISY, QUIET = Regime(3e-3, 0.06, 0.14), Regime(8e-4, 0.0, 0.0)
 
 
 class Scaling(NamedTuple):
@@ -84,16 +93,19 @@ class Learner:
         """What the networks now say of the examples, as numpy arrays."""
         return jax.device_get(jax.jit(forecasts)(self.layers, self._inputs(examples), examples))
 
-    def learn(self, examples: Examples, steps: int, advance: Callable[[int], None]) -> None:
+    def learn(
+        self, examples: Examples, regime: Regime, steps: int, advance: Callable[[int], None]
+    ) -> None:
         """Take `steps` batches, at a rate that rises briefly and then falls to nothing."""
         rng, n_calls = self.rng, -(-steps // STEPS_A_CALL)
         steps = n_calls * STEPS_A_CALL
-        rate = optax.warmup_cosine_decay_schedule(0, RATE, steps // 30, steps)
+        rate = optax.warmup_cosine_decay_schedule(0, regime.rate, steps // 30, steps)
         adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY)
         optimiser = optax.chain(optax.clip_by_global_norm(2.0), adam)
-        jitter = rng.normal(0, JITTER, (_NOISE_ROWS, FEATURES.width)).astype("f4")
+        jitter = rng.normal(0, regime.jitter, (_NOISE_ROWS, FEATURES.width)).astype("f4")
         masks = [
-            (rng.random((_NOISE_ROWS, n)) > DROPOUT) / (1 - DROPOUT) for n in CURVE_WIDTHS[:-1]
+            (rng.random((_NOISE_ROWS, n)) > regime.dropout) / (1 - regime.dropout)
+            for n in CURVE_WIDTHS[:-1]
         ]
         noise = jax.device_put([jitter, *(mask.astype("f4") for mask in masks)])
         data = jax.device_put((self._inputs(examples), examples._replace(features=examples.kind)))

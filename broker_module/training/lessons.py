@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,7 +21,6 @@ from broker_module.training.views import spoiled, steady, twin
 WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
 TWIN_SHARE, TWIN_POINTS = 0.12, 10  # cuts with this many points may get a spoiled twin
 STEADY_SHARE = 0.35  # of the views of stars and AGN are made up, on other objects' nights
-OBSERVED_CUTS = 16  # of each object, when it is shown as it was observed
 BATCH_VIEWS = 1000
 
 TRUTH = np.dtype(
@@ -49,7 +49,7 @@ class Lessons:
     def add_observed(self, teacher: Teacher) -> None:
         """An object as it was observed, at some of its alerts, with no surroundings."""
         points = teacher.view.points
-        stops = self.rng.choice(_alerts(points, teacher), OBSERVED_CUTS) + 1
+        _, stops = _cuts(points, _alerts(points, teacher), self.rng)
         self._add(teacher, [points[:stop] for stop in stops], unknown_context(len(stops)))
 
     def add_view(self, teacher: Teacher, deep: bool, made_up: bool) -> None:
@@ -112,13 +112,17 @@ def varied_lessons(
         yield lessons
 
 
-def observed_lessons(objects: Sequence[Teacher], rng: np.random.Generator) -> Iterator[Lessons]:
-    """The real objects as they were observed, a batch at a time."""
-    real = [teacher for teacher in objects if teacher.sample not in SIMULATED]
-    for start in range(0, len(real), BATCH_VIEWS):
+def observed_lessons(
+    objects: Sequence[Teacher], shares: dict[str, float], n_views: int, rng: np.random.Generator
+) -> Iterator[Lessons]:
+    """Draw real objects so that the classes have `shares`, and show them as they were observed."""
+    real = [teacher for teacher in objects if teacher.sample not in SIMULATED] or objects
+    sizes = Counter(teacher.group for teacher in real)
+    odds = np.array([shares.get(teacher.group, 0) / sizes[teacher.group] for teacher in real])
+    for done in range(0, n_views, BATCH_VIEWS):
         lessons = Lessons(rng)
-        for teacher in real[start : start + BATCH_VIEWS]:
-            lessons.add_observed(teacher)
+        for i in rng.choice(len(real), min(BATCH_VIEWS, n_views - done), p=odds / odds.sum()):
+            lessons.add_observed(real[i])
         yield lessons
 
 

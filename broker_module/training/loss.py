@@ -12,6 +12,7 @@ from broker_module.forecast.inputs import BAND_FEATURES
 from broker_module.forecast.outlook import networks_say
 from broker_module.forecast.outputs import (
     BAND_OUTPUTS,
+    CLASSES,
     HIGH,
     LEVELS,
     LOG_BOUND,
@@ -30,7 +31,7 @@ Array = Any  # of JAX or numpy
 
 # What each part counts in the loss
 WEIGHTS = {
-    "class": 0.7,
+    "class": 0.6,
     "date": 1.0,
     "peak_mag": 0.3,
     "outlook": 1.5,
@@ -42,6 +43,7 @@ SLACK_DAYS = 0.3  # they may differ by this much for nothing
 # Each class's date is also taught by other transients long past their peak, and by stars and AGN
 # that look the part, at these weights. That keeps it sensible for a source unlike the class.
 STRANGER_WEIGHT, STEADY_WEIGHT = 0.005, 0.5
+STRANGER_DAYS = 15.0
 
 _INTERVAL = LEVELS[[MEDIAN, LOW, HIGH]]
 # [gap, quantile]: -1 or 1 if the gap lies between the median and that quantile, by its side
@@ -121,7 +123,7 @@ def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) 
     return Forecasts(log_chances, dates, brightening, later, raw[:, -1], excess)
 
 
-def with_own_error(mags: Array, error: Array) -> Array:
+def _with_own_error(mags: Array, error: Array) -> Array:
     """Quantiles of magnitudes, widened by the error of the measurement that they are held to."""
     widths = jnp.sqrt((mags[..., 1:] - mags[..., :1]) ** 2 + error[..., None] ** 2)
     return jnp.concatenate([mags[..., :1], mags[..., :1] + widths * np.array([-1, 1])], -1)
@@ -141,26 +143,28 @@ def _per_width(width: Array, least: float) -> Array:
     return jax.lax.stop_gradient((width / least + 1) ** -0.8 / least)
 
 
+def _teaching(found: Forecasts, kind: Array, days_to_peak: Array) -> Array:
+    """How much each row teaches each transient class's date: [row, class]."""
+    found, n = jax.lax.stop_gradient(found), len(TRANSIENTS)
+    # An object of unknown class teaches the classes that explain it.
+    width = found.dates[..., HIGH] - found.dates[..., LOW]
+    misfit = 2.5 * abs(found.dates[..., MEDIAN] - days_to_peak) / width + jnp.log(width)
+    guess = jax.nn.softmax(found.log_chances[:, :n] - misfit)
+    transient = jnp.where(kind < 0, guess, kind == np.arange(n))
+    transient += STRANGER_WEIGHT * (days_to_peak < -STRANGER_DAYS)
+    looks_steady = jnp.exp(found.log_chances[:, n:]).sum(-1, keepdims=True)
+    return jnp.where(kind < n, transient, STEADY_WEIGHT * jax.nn.sigmoid(15 * (looks_steady - 0.5)))
+
+
 def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]:
     """Each part of the loss, for each row. Without `classes`, all transients share one date."""
-    n_transients, is_class = len(TRANSIENTS), jax.nn.one_hot(batch.kind, found.log_chances.shape[1])
+    is_class = jax.nn.one_hot(batch.kind, len(CLASSES))
     parts = {"class": -(is_class * found.log_chances).sum(-1) * classes}
 
     known, truth = jnp.isfinite(batch.days_to_peak), jnp.nan_to_num(batch.days_to_peak)[:, None]
     width = found.dates[..., HIGH] - found.dates[..., LOW]
     by_class = _pinball(found.dates, truth, LEVELS).mean(-1) * _per_width(width, 1.0) * 3
-    # An object of unknown class teaches the classes that explain it.
-    misfit = 2.5 * abs(found.dates[..., MEDIAN] - truth) / width + jnp.log(width)
-    guess = jax.lax.stop_gradient(jax.nn.softmax(found.log_chances[:, :n_transients] - misfit))
-    teaches = jnp.where(batch.kind[:, None] < 0, guess, is_class[:, :n_transients])
-    teaches = (
-        teaches + STRANGER_WEIGHT * (truth < -15)
-        if classes
-        else jnp.full_like(teaches, 1 / n_transients)
-    )
-    steadiness = jnp.exp(jax.lax.stop_gradient(found.log_chances[:, n_transients:])).sum(-1)
-    steady_weight = STEADY_WEIGHT * classes * jax.nn.sigmoid(15 * (steadiness - 0.5))
-    teaches = jnp.where(batch.kind[:, None] >= n_transients, steady_weight[:, None], teaches)
+    teaches = _teaching(found, batch.kind[:, None], truth) if classes else 1 / len(TRANSIENTS)
     parts["date"] = known * (teaches * by_class).sum(-1)
 
     known, truth = jnp.isfinite(batch.brightening), jnp.nan_to_num(batch.brightening)
@@ -168,7 +172,7 @@ def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]
     parts["peak_mag"] = weight * _pinball(found.brightening, truth, _INTERVAL).sum(-1)
 
     measured = jnp.isfinite(batch.later_error)
-    mags = with_own_error(found.later_mags, jnp.where(measured, batch.later_error, 0.1))
+    mags = _with_own_error(found.later_mags, jnp.where(measured, batch.later_error, 0.1))
     missed = _pinball(mags, batch.later_mag, _INTERVAL)
     # A non-detection only says that the source was fainter than its limit.
     missed *= measured[..., None] | (mags < batch.later_mag[..., None])

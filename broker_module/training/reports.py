@@ -18,9 +18,8 @@ def reported(view: View, group: str, rng: np.random.Generator) -> np.ndarray:
     """The points that a broker gets of an object of a broad class."""
     if not (view.points["detected"] & (view.points["flux"] > 0)).any():
         return view.points
-    style = int(
-        np.searchsorted(np.cumsum(DEEP_STYLES if view.is_deep else SHALLOW_STYLES), rng.random())
-    )
+    styles = DEEP_STYLES if view.is_deep else SHALLOW_STYLES
+    style = int(np.searchsorted(np.cumsum(styles), rng.random()))
     points = view.points if style == DETECTION else _with_non_detections(view, group, style, rng)
     points = _thinned(points, view.peak_mjd, rng)
     if style == DETECTION:  # the marginal points of a catalogue stay, as they do in YSE's
@@ -46,11 +45,8 @@ def _with_non_detections(
     start = found["mjd"][0]
 
     nights = np.empty(0)
-    if (
-        np.count_nonzero(~points["detected"] & (points["flux"] < 4 * points["flux_err"]))
-        + np.count_nonzero(points["kind"] == LIMIT)
-        < 2
-    ):
+    is_faint = ~points["detected"] & (points["flux"] < 4 * points["flux_err"])
+    if np.count_nonzero(is_faint | (points["kind"] == LIMIT)) < 2:
         nights = np.arange(-35.0, min(found["mjd"][-1] - start, 400) + 20)
         nights = nights[(rng.random(len(nights)) < rng.uniform(0.1, 0.6)) & (nights != 0)]
         nights[nights < 0] -= rng.exponential(10) if rng.random() < 0.25 else 0  # the Moon

@@ -74,4 +74,4 @@ def _describe(objects: np.ndarray, reader: TableReader, rows: Rows) -> int:
     for field, name in given.items():
         values = np.array(rows.text(name).to_pylist()) if field == "label" else rows.numbers(name)
         objects[field][owners[owners >= 0]] = values[owners >= 0]
-    return np.count_nonzero(owners >= 0)
+    return int(np.sum(owners >= 0))

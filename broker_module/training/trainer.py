@@ -22,13 +22,14 @@ from broker_module.training.sample import Sample, join
 from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares, teachers
 
 try:
-    from broker_module.training.learning import BATCH, Learner
+    from broker_module.training.learning import BATCH, NOISY, QUIET, Learner
     from broker_module.training.tuning import tune
 except ModuleNotFoundError as error:
     raise InputError("training needs JAX and optax: install the `train` extra") from error
 
 VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 25, 20_000, 400_000
-EPOCHS = 8
+NOISY_EPOCHS, QUIET_EPOCHS = 8, 3
+FEWEST_ROWS = 32_000  # a small set is gone through more often, as if it had this many more
 FEWEST_OBJECTS = {"train": 30, "tune": 5}  # with a known peak
 FEWEST_OF_A_CLASS = 10  # classes are learned if two kinds of transient have this many objects
 
@@ -57,16 +58,25 @@ def train_forecast(
 
     prior = population_prior(train, shares, model)
     recipe = make_recipe(model, *prior)
-    with progress("Fitting alerts", n_views) as advance:
-        examples = make_examples(
-            varied_lessons(train, shares, n_views, rng), model, recipe, advance
-        )
-    if len(examples.kind) < 100:
-        raise InputError("too few alerts could be fitted to learn from")
-    learner, steps = Learner(examples, classes, rng), EPOCHS * len(examples.kind) // BATCH + 500
-    with progress("Learning", steps) as advance:
-        learner.learn(examples, steps, advance)
-    checks = chain(observed_lessons(held, rng), varied_lessons(held, shares, len(held), rng))
+    learner = None
+    for regime, count, epochs in (
+        (NOISY, n_views, NOISY_EPOCHS),
+        (QUIET, n_views // 4, QUIET_EPOCHS),
+    ):
+        with progress("Fitting alerts", count) as advance:
+            lessons = varied_lessons(train, shares, count, rng)
+            examples = make_examples(lessons, model, recipe, advance)
+        if len(examples.kind) < 100:
+            raise InputError("too few alerts could be fitted to learn from")
+        learner = learner or Learner(examples, classes, rng)
+        steps = epochs * (len(examples.kind) + FEWEST_ROWS) // BATCH
+        with progress("Learning", steps) as advance:
+            learner.learn(examples, regime, steps, advance)
+    assert learner
+    checks = chain(
+        observed_lessons(held, shares, 3 * len(held), rng),
+        varied_lessons(held, shares, 2 * len(held), rng),
+    )
     tune(learner, make_examples(checks, model, recipe, lambda count: None), shares)
     return Calibration(model.name, *prior, *learner.networks())
 

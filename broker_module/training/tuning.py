@@ -20,6 +20,7 @@ from broker_module.training.teachers import GROUPS
 
 COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
+GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
 
 
@@ -36,23 +37,10 @@ def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None
     labelled = examples.kind >= 0
     if learner.classes and labelled.any():
         shown = np.array([shares.get(group, 0.0) for group in GROUPS])
-        log_shown = np.log(np.where(shown > 0, shown, 1))
-        evidence, kinds = (
-            found.log_chances[labelled] - log_shown,
-            examples.kind[labelled].astype(int),
-        )
-
-        weights = shown[kinds] / np.bincount(kinds)[kinds]
-
-        def surprise(power: float) -> float:
-            odds = power * evidence + log_shown
-            return weights @ (
-                np.logaddexp.reduce(odds, axis=1) - odds[np.arange(len(kinds)), kinds]
-            )
-
-        curve["class_odds"][bias] -= log_shown
-        curve["class_odds"] *= min(np.linspace(0.6, 1.2, 25), key=surprise)
-        curve["class_odds"][bias] += np.log(list(CLASS_MIX.values())) - 20 * (shown == 0)
+        power, shifts = _tempering(found.log_chances[labelled], examples.kind[labelled].astype(int))
+        shifts += np.log(list(CLASS_MIX.values())) - np.log(np.where(shown > 0, shown, 1e9))
+        curve["class_odds"] *= power
+        curve["class_odds"][bias] += shifts
 
     for k in range(len(TRANSIENTS)):
         own = examples.kind == k if learner.classes else examples.kind < len(TRANSIENTS)
@@ -72,6 +60,24 @@ def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None
     widening = _log_widening(found.later_mags, examples.later_mag, weights, examples.later_error)
     band["bright_width"][bias] += widening
     band["faint_width"][bias] += widening
+
+
+def _tempering(log_chances: np.ndarray, kinds: np.ndarray) -> tuple[float, np.ndarray]:
+    """The likeliest factor on the classes' log odds, and the shift to add to each after it.
+
+    A network knows the few objects of a rare class too well, and so finds new ones less probable
+    than it should. The shifts make it expect as many of each class as there are.
+    """
+    counts, trials = np.bincount(kinds, minlength=len(GROUPS)), []
+    for power in np.linspace(0.6, 1.2, 13):
+        shifts = np.zeros(len(GROUPS))
+        for _ in range(15):
+            odds = np.exp(power * log_chances + shifts)
+            chances = odds / odds.sum(axis=1, keepdims=True)
+            shifts += np.log((counts + FEWEST_ALERTS) / (chances.sum(axis=0) + FEWEST_ALERTS))
+            shifts = shifts.clip(-GREATEST_SHIFT, GREATEST_SHIFT)
+        trials.append((np.log(chances[np.arange(len(kinds)), kinds]).mean(), power, shifts))
+    return max(trials, key=lambda trial: trial[0])[1:]
 
 
 def _log_widening(

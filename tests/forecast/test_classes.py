@@ -71,5 +71,7 @@ def test_the_surroundings_tell_a_star_from_a_supernova():
 def test_flat_sources_are_not_said_to_be_rising(span):
     rng = np.random.default_rng(span)
     fits = fit_curves(join([flat(rng, rng.uniform(*span)) for _ in range(1000)]))
-    packets = pa.record_batch({"mjd": numbers(fits.records["latest_mjd"]), **fit_columns(fits)})
+    packets = pa.RecordBatch.from_pydict(
+        {"mjd": numbers(fits.records["latest_mjd"]), **fit_columns(fits)}
+    )
     assert filters.rising(packets).mean() < 0.01

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from astropy.time import Time
 
 import broker_module as rb
 from broker_module.photometry import BANDS, mag_of
@@ -77,6 +78,8 @@ def test_predict_is_ordered_and_continuous_in_any_band_at_any_date(band):
 def test_predict_broadcasts_and_refuses_what_it_cannot_do():
     result = fit(CUTS[2])
     assert np.shape(result.predict(PEAK_MJD, "ztf_g").mag) == ()
+    as_time = Time(PEAK_MJD, format="mjd", scale="tai")
+    assert result.predict(as_time, "ztf_g") == result.predict(PEAK_MJD, "ztf_g")
     assert result.predict([], "ztf_g").mag_lo.shape == (0,)
     assert result.predict([[PEAK_MJD], [np.nan]], ["ztf_g", "ztf_r", "ztf_i"]).mag.shape == (2, 3)
     with pytest.raises(rb.InputError, match="unknown band 'q'"):

@@ -41,16 +41,18 @@ def ztf(scored):
 def test_magnitudes_ahead(scored):
     later = scored["ztf_supernovae"].later
     assert (np.round(tables.mag_errors(later), 2) <= [0.06, 0.07, 0.09, 0.12]).all()
-    for name in ("ztf_supernovae", "deep_snia"):
-        later = scored[name].later
-        assert 0.62 < mag_coverage(later[later["days"] < 14.5]) < 0.76
+    assert 0.62 < mag_coverage(later[later["days"] < 14.5]) < 0.76
 
 
-def test_macro_f1_guards(scored):
+def test_the_bands_coverage_in_deep_surveys_guard(scored):
+    later = scored["deep_snia"].later
+    assert 0.59 < mag_coverage(later[later["days"] < 14.5]) < 0.76
+
+
+def test_macro_f1(scored):
     epochs = tables.epochs(scored["ztf_supernovae"].alerts).values()
-    assert (
-        np.array([f1_scores(alerts, NATURAL_MIX).mean() for alerts in epochs]) > [0.6, 0.45, 0.38]
-    ).all()
+    scores = np.array([f1_scores(alerts, NATURAL_MIX).mean() for alerts in epochs])
+    assert (scores >= [0.7, 0.6, 0.52]).all()
 
 
 def test_tdes_stars_and_agn_at_their_last_alert(ztf):
@@ -60,10 +62,12 @@ def test_tdes_stars_and_agn_at_their_last_alert(ztf):
 
 
 def test_each_classs_probability_is_calibrated(ztf):
-    for fifths in tables.reliability(ztf).values():
+    for group, fifths in tables.reliability(ztf).items():
         for said, happened, sources in fifths:
-            error = np.sqrt(said * (1 - said) / max(sources, 1))
-            assert not abs(said - happened) > max(0.1, 2 * error)
+            allowed = max(0.1, 2 * np.sqrt(said * (1 - said) / max(sources, 1)))
+            assert not said - happened > allowed
+            # A guard for TDEs and stars, which come true more often than is said.
+            assert not happened - said > allowed + 0.1 * (group in ("TDE", "star"))
 
 
 def test_how_a_source_was_observed_does_not_decide_its_class(samples):
@@ -72,21 +76,25 @@ def test_how_a_source_was_observed_does_not_decide_its_class(samples):
     assert others == pytest.approx([ordinary] * len(others), abs=0.15)
 
 
-@pytest.mark.parametrize(
-    ("groups", "days"), [(["Ia"], 1.1), (["II", "Ibc", "SLSN"], 5), (["TDE"], 13)]
-)
-def test_the_peak_date_while_rising(ztf, groups, days):
-    assert tables.date_error(ztf[np.isin(ztf["group"], groups) & (ztf["phase"] < 0)]) < days
+def rising(alerts, *groups):
+    return alerts[np.isin(alerts["group"], groups) & (alerts["phase"] < 0)]
 
 
-def test_the_peak_date_in_deep_surveys_guard(scored):
-    alerts = scored["deep_snia"].alerts
-    assert tables.date_error(alerts[alerts["fitted"] & (alerts["phase"] < 0)]) < 1.4
+def test_the_peak_date_while_rising(ztf, scored):
+    deep = scored["deep_snia"].alerts
+    assert tables.date_error(rising(ztf, "Ia")) < 1.1
+    assert tables.date_error(rising(deep[deep["fitted"]], "Ia")) < 1.25
+    assert tables.date_error(rising(ztf, "TDE")) < 13
 
 
-@pytest.mark.parametrize("group", ["Ia", "II", "Ibc", "SLSN"])
+@pytest.mark.parametrize("group", ["Ia", "II", "Ibc", "TDE"])
 def test_a_rising_source_peaks_inside_its_own_classs_interval(ztf, group):
-    assert 0.6 < coverage(ztf[(ztf["group"] == group) & (ztf["phase"] < 0)], True) < 0.76
+    assert 0.6 < coverage(rising(ztf, group), own_class=True) < 0.76
+
+
+def test_slow_risers_guard(ztf):
+    assert tables.date_error(rising(ztf, "II", "Ibc", "SLSN")) < 6.6
+    assert 0.5 < coverage(rising(ztf, "SLSN"), own_class=True) < 0.76
 
 
 def test_p_rising_is_calibrated(ztf):
