@@ -37,7 +37,7 @@ def fold_alerts(sets, fold, views, path):
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--views", default=80_000, help="To train each forecast on.")
+@click.option("--views", default=50_000, help="To train each forecast on.")
 def main(data, views):
     samples = (load(data, name) for name in present(data) if name != "plasticc_test")
     sets = {sample.name: (sample, true_peaks(sample)) for sample in samples}

@@ -113,9 +113,16 @@ def classes(scored):
 
 
 def reliability(alerts, mix=None):
-    """Each class's fifths, over the three epochs; by default at the forecast's own mix."""
-    alerts = np.concatenate(list(epochs(alerts[np.isfinite(alerts["p_rising"])]).values()))
-    weights = mix_weights(alerts, mix or dict(zip(GROUPS, CLASS_MIX.values())))
+    """Each class's fifths, with the sources weighted to a mix: by default, the forecast's own.
+
+    Alerts are chosen by age alone, since a choice by the true peak would tell of the class.
+    """
+    sources = latest(alerts)
+    weights = mix_weights(sources, mix or dict(zip(GROUPS, CLASS_MIX.values())))
+    of_group = dict(zip(sources["group"], weights))
+    alerts = alerts[np.isfinite(alerts["p_rising"])]
+    alerts = np.concatenate([latest(alerts[alerts["age"] <= age]) for age in (5, 10, 20, 100)])
+    weights = np.array([of_group[group] for group in alerts["group"]])
     return {
         group: _fifths(chances, alerts["group"] == group, weights, alerts)
         for group, chances in zip(GROUPS, alerts["chances"].T)
