@@ -20,7 +20,7 @@ from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
 
 ZTF_DETECTION, ZTF_LIMIT, RUBIN_DETECTION = 1, 2, 4  # values of `ant_survey`
-_PUBLIC = (None, 1, 0)  # values of `ztf_programid`; 0 is engineering's
+_PUBLIC = (None, 1, 0)  # values of `ztf_programid`
 
 Properties = Mapping[str, Any]
 

@@ -7,12 +7,26 @@ from pyspark.sql import Column, DataFrame
 
 from broker_module.brokers.fink.science import class_filter, passes, rainbow_column
 
+# fink-filters wants these beside each filter. A class filter needs a description of its own.
 DESCRIPTION = "Selects transients whose peak, by a Rainbow fit, is due within ten days."
 HBASE_SUPPORT = True
 
 
 def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
-    """For `alerts.withColumn("rainbow", rainbow(alerts))`. Uses `prvDiaForcedSources` too."""
+    """Fit and forecast each alert, for ``alerts.withColumn("rainbow", rainbow(alerts))``.
+
+    Parameters
+    ----------
+    alerts : pyspark.sql.DataFrame
+        A batch or stream of Rubin's alerts. Their `prvDiaForcedSources` are used too.
+    model : str, optional
+        A model's name, such as ``"sigmoid+constant"``.
+
+    Returns
+    -------
+    pyspark.sql.Column
+        A struct of the packet's fields, in its units, with times as ISO 8601 text.
+    """
     return rainbow_column(alerts, "lsst", model)
 
 

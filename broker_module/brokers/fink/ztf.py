@@ -11,7 +11,20 @@ from broker_module.brokers.fink.science import class_filter, passes, rainbow_col
 
 
 def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
-    """For `alerts.withColumn("rainbow", rainbow(alerts))`. Uses `fp_hists` where there are any."""
+    """Fit and forecast each alert, for ``alerts.withColumn("rainbow", rainbow(alerts))``.
+
+    Parameters
+    ----------
+    alerts : pyspark.sql.DataFrame
+        A batch or stream of ZTF's alerts. Their `fp_hists` are used too.
+    model : str, optional
+        A model's name, such as ``"sigmoid+constant"``.
+
+    Returns
+    -------
+    pyspark.sql.Column
+        A struct of the packet's fields, in its units, with times as ISO 8601 text.
+    """
     return rainbow_column(alerts, "ztf", model)
 
 
