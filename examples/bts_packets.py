@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from broker_module.alerts.batch import HEAD, ROW, Alerts, offsets_of
+from broker_module.alerts.batch import HEAD, ROW, Alerts, exposure_at, offsets_of
 from broker_module.packets.files import packet_writer
 from broker_module.photometry import unknown_context
 from broker_module.pipeline import Pipeline
@@ -34,7 +34,7 @@ def alerts_at(sample, dates):
     rows, heads = np.zeros(len(points), ROW), np.zeros(len(objects), HEAD)
     for name in ("mjd", "flux", "flux_err", "band", "kind"):
         rows[name] = points[name]
-    rows["exposure"] = np.arange(len(rows))
+    rows["exposure"] = list(map(exposure_at, points["mjd"], points["band"]))
     for name in ("object_id", "ra", "dec"):
         heads[name] = objects[name]
     for name in ("mjd", "band", "exposure"):

@@ -130,8 +130,8 @@ def test_the_seed_decides_the_result_and_test_objects_do_not(survey):
     [
         (0, None, [], "neither a lightcurves table"),
         (8, None, [], "objects with a known peak"),
-        (8, "object_id,class\nother,Ia\n", [], "objects.csv: it has none of the objects"),
-        (8, "object_id,colour\nslow1,2\n", [], "one of class, redshift, peak_mjd"),
+        (8, "object_id,redshift\nother,0.1\n", [], "objects.csv: it has none of the objects"),
+        (8, "object_id,ra\nslow1,2\n", [], "one of class, redshift, peak_mjd"),
         (8, None, ["--model", "paper"], "takes no forecast"),
     ],
 )
