@@ -67,7 +67,6 @@ class ClusterWatcher:
     def _watch(self) -> None:
         troubled_since, servers = None, self._cluster.servers
         while not self._closed.is_set():
-            started = time.monotonic()
             try:
                 metadata = self._admin.list_topics(timeout=CONNECT_SECONDS)
             except KafkaException:
@@ -77,7 +76,7 @@ class ClusterWatcher:
             else:
                 self._errors.latest = None
                 trouble = self._inspect(metadata)
-                troubled_since = (troubled_since or started) if trouble else None
+                troubled_since = (troubled_since or time.monotonic()) if trouble else None
                 lasting = troubled_since and time.monotonic() - troubled_since > _TOLERATED_SECONDS
                 self.outage = f"Kafka at {servers} is not usable: {trouble}" if lasting else None
             self._rest()
