@@ -106,7 +106,9 @@ def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_the_objects_table_is_joined_by_id(tmp_path, separator):
-    lines = f"Object_ID,Class,Redshift,Peak MJD\nslow1,SLSN-I,0.1,\n\nslow2,,,{PEAK_MJD}\n"
+    lines = (
+        f"My survey\nObject_ID,Class,Redshift,Peak MJD\nslow1,SLSN-I,0.1,\n\nslow2,,,{PEAK_MJD}\n"
+    )
     (write_survey(tmp_path, 3) / "objects.csv").write_text(lines.replace(",", separator))
     (sample,) = load_folders([tmp_path], NANOJANSKY)
     first, second = (sample.objects[sample.objects["name"] == n][0] for n in ("slow1", "slow2"))
@@ -130,8 +132,8 @@ def test_the_seed_decides_the_result_and_test_objects_do_not(survey):
     [
         (0, None, [], "neither a lightcurves table"),
         (8, None, [], "objects with a known peak"),
-        (8, "object_id,redshift\nother,0.1\n", [], "objects.csv: it has none of the objects"),
-        (8, "object_id,ra\nslow1,2\n", [], "one of class, redshift, peak_mjd"),
+        (8, "object_id,class\nother,Ia\n", [], "objects.csv: it has none of the objects"),
+        (8, "object_id,colour\nslow1,2\n", [], "one of class, redshift, peak_mjd"),
         (8, None, ["--model", "paper"], "takes no forecast"),
     ],
 )
