@@ -11,6 +11,7 @@ import numpy as np
 
 from broker_module.compiled.cache import KernelCache
 from broker_module.compiled.interpreted import interpreted
+from broker_module.compiled.steps import StepCompiler
 
 # Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
 VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
@@ -60,7 +61,7 @@ def step(function: Any = None, **options: Any) -> Any:
     if function is None:
         return partial(step, **options)
     return numba.extending.register_jitable(
-        _nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options
+        _nrt=False, no_cfunc_wrapper=True, error_model="numpy", pipeline_class=StepCompiler, **options
     )(function)
 
 
