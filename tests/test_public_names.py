@@ -17,7 +17,9 @@ def test_every_public_name_loads_and_is_documented():
 
 def test_the_reference_page_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/reference.py"
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), (
+        "run scripts/reference.py"
+    )
 
 
 @pytest.mark.slow

@@ -61,7 +61,11 @@ def step(function: Any = None, **options: Any) -> Any:
     if function is None:
         return partial(step, **options)
     return numba.extending.register_jitable(
-        _nrt=False, no_cfunc_wrapper=True, error_model="numpy", pipeline_class=StepCompiler, **options
+        _nrt=False,
+        no_cfunc_wrapper=True,
+        error_model="numpy",
+        pipeline_class=StepCompiler,
+        **options,
     )(function)
 
 

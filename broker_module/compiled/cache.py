@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,18 +21,14 @@ from numba.core import caching
 log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from broker_module\.?([\w.]*) import (\w+)?", re.MULTILINE)
 
 
 @cache
-def _digest(path: Path) -> str:
-    source = path.read_text(encoding="utf-8")
-    digest = hashlib.sha256(source.encode())
-    for module, name in _IMPORT.findall(source):
-        stem = _PACKAGE.joinpath(*module.split("."))
-        for imported in (stem.with_suffix(".py"), stem / "__init__.py", stem / f"{name}.py"):
-            if imported.is_file() and imported != _PACKAGE / "__init__.py":
-                digest.update(_digest(imported).encode())
+def _digest() -> str:
+    """Changes with any source file of the package."""
+    digest = hashlib.sha256()
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
@@ -55,7 +50,7 @@ class _Locator(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
 
     def get_cache_path(self) -> str:
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rainbow-broker")
-        name = _digest(Path(self._py_file)) + ("-checked" if numba.config.BOUNDSCHECK else "")
+        name = _digest() + ("-checked" if numba.config.BOUNDSCHECK else "")
         return str(Path(root, name, Path(self._py_file).parent.name))
 
 

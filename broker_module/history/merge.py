@@ -38,6 +38,7 @@ BULK = 8  # its alert had more points than surveys send, so it goes first when a
 
 # In units of `exposure`. Brokers round times, so reports of one exposure can be a second apart.
 ONE_SECOND = 256
+LONGEST_EXPOSURE_DAYS = 1 / 24
 
 # What a report is to the points that it is merged into.
 REPEAT, REVISION, ADDITION = range(3)
@@ -146,7 +147,9 @@ def _precedes(a: np.record, b: np.record) -> bool:
 @step(forceinline=True)
 def _same_exposure(a: np.record, b: np.record) -> bool:
     """For reports within a second. Programmes stay apart, so that none can colour another."""
-    return a.band == b.band and a.programme == b.programme
+    apart = abs(a.exposure - b.exposure)  # a caller that numbers exposures itself may use any step
+    rounded_apart = apart == ONE_SECOND and abs(a.mjd - b.mjd) < LONGEST_EXPOSURE_DAYS
+    return (apart == 0 or rounded_apart) and a.band == b.band and a.programme == b.programme
 
 
 @step(forceinline=True)

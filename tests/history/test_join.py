@@ -202,3 +202,9 @@ def test_without_a_history_an_alert_gets_what_an_empty_one_gives(store):
 
 def test_an_alert_with_no_usable_row_has_an_empty_light_curve(store):
     assert join(store, [alert("ztf:a", 1, [])]) == [([], ["ztf:a"])]
+
+
+def test_exposures_that_the_caller_numbers_stay_apart():
+    alerts = alert("ztf:a", 600, series(np.arange(600)))
+    alerts.rows["exposure"] = np.arange(600)
+    assert len(without_history(alerts).curves.points) == 600
