@@ -40,7 +40,7 @@ def enriching(data, size, scratch):
             *(partial(_enrich, path, scratch / f"out{suffix}") for suffix in suffixes),
         )
         for suffix, seconds in zip(suffixes, ours):
-            against(f"`enrich` to {suffix}", name, seconds / len(messages), theirs, 100)
+            against(f"`enrich` to {suffix}", name, seconds / len(messages), theirs)
 
 
 def growth(data, size, scratch):
@@ -48,7 +48,7 @@ def growth(data, size, scratch):
 
     def compare(what, small, large):
         (short, less), (long, more) = small, large
-        row(what, f"{long / short:.1f} times the time; {less:.0f} then {more:.0f} MB", "11")
+        row(what, f"{long / short:.1f} times the time; {less:.0f} then {more:.0f} MB")
 
     runs = []
     for count in (size, 10 * size):
@@ -72,7 +72,7 @@ def floor(data, size, scratch):
     least = warm(lambda: sum(len(path.read_bytes()) for path in paths)) / size
     whole = warm(_enrich, folder, scratch / "out.avro") / size
     needs = f"{duration(least)} to read its file"
-    row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
+    row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}")
     tarball = alerts.write_tarball(alerts.ztf_messages(data, 2 * size), scratch / "ztf.tar.gz")
     with on_cores(2):
         jobs = partial(_inflate, tarball), partial(_enrich, tarball, scratch / "out.avro")
@@ -81,7 +81,6 @@ def floor(data, size, scratch):
     row(
         "The same from a tarball, two cores",
         f"{duration(whole)}: {whole / least:.2f} times {needs}",
-        "",
     )
 
 
@@ -95,9 +94,9 @@ def start_up(data, scratch, first_use):
     alert = alerts.write_folder(alerts.ztf_messages(data, 20), scratch / "few")
     pyarrow.csv.write_csv(fits.table(fits.bts(data)[:1])[0], scratch / "one.csv")
     arguments = ("enrich", alert, "-o", scratch / "out.parquet")
-    row("`--help`", duration(warm(command, "--help")), "0.3 s")
-    row("`enrich`, first result once compiled", duration(warm(command, *arguments)), "2 s")
-    row("`fit`, first result once compiled", duration(warm(_fit, scratch / "one.csv")), "2 s")
+    row("`--help`", duration(warm(command, "--help")))
+    row("`enrich`, first result once compiled", duration(warm(command, *arguments)))
+    row("`fit`, first result once compiled", duration(warm(_fit, scratch / "one.csv")))
     if first_use:
         seconds, _ = command(*arguments, NUMBA_CACHE_DIR=str(scratch / "cache"))
-        row("`enrich`, first use", duration(seconds), "40 s")
+        row("`enrich`, first use", duration(seconds))

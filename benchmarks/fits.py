@@ -20,7 +20,7 @@ from broker_module.training.sample import join
 from validation.dirty import side
 
 # Each of our terms, and light-curve's like one
-TWINS = {
+ALIKE = {
     "sigmoid+constant": ("sigmoid", "constant", "planck"),
     "bazin+constant": ("bazin", "constant", "planck"),
     "linexp": ("linexp", "sigmoid", "planck"),
@@ -93,14 +93,14 @@ def default_model(data, size):
             partial(rb.fit_table, points),
             lambda singles=singles: [rb.fit(*one).peak_mjd for one in singles],
         )
-        against("`fit_table`", name, together / count, theirs, 300)
-        against("one `rb.fit`", name, singly / len(singles), theirs, 100)
+        against("`fit_table`", name, together / count, theirs)
+        against("one `rb.fit`", name, singly / len(singles), theirs)
 
 
 def other_models(data, size):
     curves = [curve for curve in bts(data) if len(set(curve["band"])) == 2]
     wavelengths = {name: built_in()[name].effective_wavelength for name in ("ztf_g", "ztf_r")}
-    for name, terms in TWINS.items():
+    for name, terms in ALIKE.items():
         twin = RainbowFit.from_angstrom(
             wavelengths,
             with_baseline=name == "baselines",
@@ -116,7 +116,7 @@ def other_models(data, size):
         points, count = table(curves, 10 * size)
         inputs = _for_peer(curves, size // 100, fewest=10)
         times, ours = beside(theirs, inputs, partial(rb.fit_table, points, model=name))
-        against("`fit_table`", f"BTS, `{name}`", ours / count, times, 100)
+        against("`fit_table`", f"BTS, `{name}`", ours / count, times)
 
 
 def scaling(data, size):
@@ -130,9 +130,9 @@ def scaling(data, size):
     jobs = [partial(fit, points) for points in (usual, large, short, long)]
     usual, one_thread, short, long, two_threads = in_turn(*jobs, partial(fit, large, 2))
     ratio, growth = one_thread / two_threads, one_thread / usual * 10 * few / many
-    row("`fit_table`, two threads against one", f"{ratio:.2f} times as fast", "1.8")
-    row("`fit_table`, ten times the objects", f"{growth:.1f} times the time", "11")
-    row("`fit_table`, ten times the points", f"{long / short:.1f} times the time", "11")
+    row("`fit_table`, two threads against one", f"{ratio:.2f} times as fast")
+    row("`fit_table`, ten times the objects", f"{growth:.1f} times the time")
+    row("`fit_table`, ten times the points", f"{long / short:.1f} times the time")
 
 
 def floor(data, size):
@@ -148,5 +148,5 @@ def floor(data, size):
     x = np.linspace(-5, 5, 4096)
     least = count * warm(np.exp, x, repeats=101) / len(x)
     needs = f"{duration(least)} for its {count:.0f} exponentials"
-    row("`fit_table`, a BTS curve", f"{duration(whole)}: {whole / least:.0f} times {needs}", "")
-    row("The forecast within it", f"{duration(added)}, adding {added / (whole - added):.0%}", "20%")
+    row("`fit_table`, a BTS curve", f"{duration(whole)}: {whole / least:.0f} times {needs}")
+    row("The forecast within it", f"{duration(added)}, adding {added / (whole - added):.0%}")

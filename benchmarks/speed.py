@@ -27,9 +27,9 @@ def _running(data, size):
             ours = worker.worker_speed(kafka, make(data, count))
             theirs = worker.peer_speed(kafka, make(data, max(count // 50, 5)))
             peer = 1 / theirs.per_cpu_second, 1 / theirs.mean_per_cpu_second
-            against("`run`", name, 1 / ours.per_cpu_second, peer, 70)
+            against("`run`", name, 1 / ours.per_cpu_second, peer)
             speed = f"{ours.per_second:,.0f} alerts a second in {ours.peak_bytes / 1e6:.0f} MB"
-            notes.append((f"One worker, {name}", speed, "1,100; 1 GB"))
+            notes.append((f"One worker, {name}", speed))
     return notes
 
 
@@ -42,7 +42,7 @@ def main(data, only, smoke):
     size, notes = 100 if smoke else 5000, []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        heading("Through", "Input", "Our mean", "Peer's median (mean)", "Times", "Target")
+        heading("Through", "Input", "Our mean", "Peer's median (mean)", "Times")
         with on_cores(1):
             if "fits" in only:
                 fits.default_model(data, size)
@@ -53,7 +53,7 @@ def main(data, only, smoke):
         if "run" in only:
             notes = _running(data, size)
 
-        heading("Measure", "Result", "Target")
+        heading("Measure", "Result")
         for note in notes:
             row(*note)
         with on_cores(1):

@@ -86,8 +86,8 @@ def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def against(through, case, ours, peer, target):
+def against(through, case, ours, peer):
     """A row that sets our mean against the peer's median."""
     median, mean = peer
     peers = f"{duration(median)} ({duration(mean)})"
-    row(through, case, duration(ours), peers, f"{median / ours:,.0f}", target)
+    row(through, case, duration(ours), peers, f"{median / ours:,.0f}")
