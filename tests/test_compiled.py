@@ -54,6 +54,10 @@ def test_without_a_writable_cache_kernels_compile_and_say_why(ask, tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+def test_a_kernel_needs_no_source_file():
+    assert python("from broker_module.compiled import kernel; print(kernel(lambda: 7)())")[0] == "7"
+
+
 FIT = """
 import json, broker_module as rb
 from tests.test_compiled import answers

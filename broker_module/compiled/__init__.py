@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 from typing import Any, Callable
 
 import numba
@@ -26,7 +27,8 @@ def kernel(function: Any = None, **options: Any) -> Any:
     if INTERPRETED:
         return interpreted(function)
     compiled = numba.njit(no_cfunc_wrapper=True, **OPTIONS, **options)(function)
-    compiled._cache = KernelCache(function)
+    if Path(function.__code__.co_filename).is_file():  # a notebook's function has none
+        compiled._cache = KernelCache(function)
     annotations = (function.__globals__.get(name) for name in function.__annotations__.values())
     if numba.version_info.short < (0, 68) and any(hasattr(kind, "_fields") for kind in annotations):
         return _remembering_types(compiled)
