@@ -27,26 +27,23 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="run the slow tests too, as CI does")
 
 
+def data_folder():
+    root = Path(__file__).parents[1]
+    default = root / "data" if (root / "data").is_dir() else root.parent / "shared" / "data"
+    return Path(os.environ.get("TEST_DATA", default))
+
+
 def pytest_runtest_setup(item):
     wanted = item.config.getoption("--slow") or os.environ.get("CI")
     if item.get_closest_marker("slow") and not wanted:
         pytest.skip("slow: give --slow to run it")
+    if item.get_closest_marker("all_data") and not (data_folder() / "real_sne").is_dir():
+        missing("needs the sets that `rainbow-broker data` leaves out (docs/data.md)")
 
 
 @pytest.fixture(scope="session")
-def fetched_data():
-    """The folder of public alerts and light curves: at least what `rainbow-broker data` gets."""
-    root = Path(__file__).parents[1]
-    default = root / "data" if (root / "data").is_dir() else root.parent / "shared" / "data"
-    folder = Path(os.environ.get("TEST_DATA", default))
-    if not folder.is_dir():
-        missing(f"no public data in {folder}; run `rainbow-broker data`, or set TEST_DATA")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def data(fetched_data):
-    """That folder, with the sets that the command leaves out too (docs/data.md)."""
-    if not (fetched_data / "real_sne").is_dir():
-        missing(f"{fetched_data} lacks the sets that `rainbow-broker data` leaves out")
-    return fetched_data
+def data():
+    """The folder of public alerts and light curves."""
+    if not data_folder().is_dir():
+        missing(f"no public data in {data_folder()}; run `rainbow-broker data`, or set TEST_DATA")
+    return data_folder()

@@ -137,7 +137,7 @@ def test_a_packet_describes_its_alert():
 
 def test_the_photometry_of_a_packet_fits_to_the_same_numbers():
     packet = process(*(ztf(detection(d, magnitude(d), fid=1 + d % 2)) for d in range(0, 40, 3)))[-1]
-    again = rb.fit(**packet["photometry"], ebv=packet["ebv"])
+    again = rb.fit(**packet["photometry"], ra=packet["ra"], dec=packet["dec"])
     assert packet["status"] == "ok"
     assert (again.t_rise, again.peak_mjd) == (packet["t_rise"], packet["peak_mjd"])
 

@@ -158,7 +158,7 @@ def _teaching(found: Forecasts, kind: Array, days_to_peak: Array) -> Array:
 
 def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]:
     """Each part of the loss, for each row. Without `classes`, all transients share one date."""
-    is_class = jax.nn.one_hot(batch.kind, len(CLASSES))
+    is_class = jax.nn.one_hot(batch.kind.astype(int), len(CLASSES))
     parts = {"class": -(is_class * found.log_chances).sum(-1) * classes}
 
     known, truth = jnp.isfinite(batch.days_to_peak), jnp.nan_to_num(batch.days_to_peak)[:, None]
