@@ -186,6 +186,7 @@ PUBLIC = {
 
 @pytest.mark.skipif(pa.__version__.startswith("9."), reason="it cannot read these files' booleans")
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.all_data
 def test_public_tables_load_with_options_alone(data, tmp_path, name):
     options, count, column, days = PUBLIC[name]
     folder = data / "real_sne" / name
@@ -202,6 +203,7 @@ def test_public_tables_load_with_options_alone(data, tmp_path, name):
     assert np.nanmedian(abs(np.diff(np.array(pairs, float)))) < days
 
 
+@pytest.mark.all_data
 def test_public_text_files_load_with_options_alone(data, tmp_path):
     tables = sorted(data.glob("real_sne/hsf_atlas_ztf/*/all.phot"))
     options = ("--survey", "atlas", "--band", "g=ps1_g", "--skip-unknown-bands")

@@ -124,10 +124,8 @@ def test_the_catalogue_pins_everything():
         assert not {"..", "/"} & set(PurePosixPath(download.saved_as).parts)
 
 
-def test_the_catalogues_checksums_are_those_of_the_alerts(fetched_data):
+def test_the_catalogues_checksums_are_those_of_the_alerts(data):
     alerts = [each for each in catalogue() if each.saved_as and not each.member]
     assert len(alerts) > 150
     for alert in alerts:
-        assert (
-            hashlib.sha256((fetched_data / alert.saved_as).read_bytes()).hexdigest() == alert.sha256
-        )
+        assert hashlib.sha256((data / alert.saved_as).read_bytes()).hexdigest() == alert.sha256

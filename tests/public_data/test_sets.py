@@ -178,8 +178,8 @@ def test_plasticc_comes_through_pip(server, fetch, folder, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("part", ["ztf_supernovae", "ztf_non_ia", "tde_alerts", "mallorn"])
-def test_the_data_folder_has_these_broad_classes_and_no_held_out_source(fetched_data, part):
-    rows = pq.read_table(fetched_data / "labelled" / part / "metadata.parquet").to_pylist()
+def test_the_data_folder_has_these_broad_classes_and_no_held_out_source(data, part):
+    rows = pq.read_table(data / "labelled" / part / "metadata.parquet").to_pylist()
     assert not held_out() & {row["object_id"] for row in rows}
     for row in rows:
         assert source("", row["class"])["class_broad"] == row["class_broad"]

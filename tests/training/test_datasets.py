@@ -20,6 +20,7 @@ from broker_module.training.teachers import teachers
         *{"ztf_supernovae": 19, "tde_forced": 19.5, "deep_snia": 22.5, "mallorn": 22}.items(),
     ],
 )
+@pytest.mark.all_data
 def test_curves_are_in_time_order_and_in_nanojansky(public, name, typical_mag):
     points, offsets = public(name).curves
     steps = np.diff(points["mjd"])
@@ -29,6 +30,7 @@ def test_curves_are_in_time_order_and_in_nanojansky(public, name, typical_mag):
     assert AB_ZERO_POINT - 2.5 * np.log10(flux) == pytest.approx(typical_mag, abs=1.5)
 
 
+@pytest.mark.all_data
 def test_an_object_has_one_split_in_every_set(public):
     splits = defaultdict(list)
     for name in SETS:
@@ -51,6 +53,7 @@ def test_an_object_has_one_split_in_every_set(public):
         ("tde_forced", "ztf_non_ia"),
     ],
 )
+@pytest.mark.all_data
 def test_objects_at_one_position_share_their_split(public, pair):
     a, b = (public(name).objects for name in pair)
     east = (a["ra"][:, None] - b["ra"]) * np.cos(np.radians(b["dec"]))
@@ -59,11 +62,13 @@ def test_objects_at_one_position_share_their_split(public, pair):
     assert (a["split"][i] == b["split"][k]).all()
 
 
+@pytest.mark.all_data
 def test_half_of_yses_type_ia_are_never_trained_or_tuned_on(public):
     objects = public("yse").objects
     assert np.mean(objects["split"][objects["group"] == "Ia"] == "test") >= 0.5
 
 
+@pytest.mark.all_data
 def test_training_is_offered_no_test_object(public):
     sample = public("slsn")
     sample = sample.select(sample.objects["split"] == "test")
@@ -72,6 +77,7 @@ def test_training_is_offered_no_test_object(public):
     assert not teachers(sample, peaks, "train") + teachers(sample, peaks, "tune")
 
 
+@pytest.mark.all_data
 def test_a_sample_becomes_a_table_for_fit_table(public):
     sample = public("hsf")
     assert rb.fit_table(sample.table())["object_id"].to_pylist() == list(
