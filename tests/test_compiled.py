@@ -108,3 +108,9 @@ for places in [(8, 8), (9, 0), (0, 9), (-1, 0)]:
 
 def test_vectors_obey_bounds_checks():
     assert python(VECTORS, NUMBA_BOUNDSCHECK="1")[0].split() == ["None", *["refused"] * 3]
+
+
+def test_a_models_tables_do_not_depend_on_the_number_of_threads():
+    code = "import zlib, broker_module as rb; print(zlib.crc32(rb.Model().tables))"
+    one, two = (python(code, OPENBLAS_NUM_THREADS=count)[0] for count in "12")
+    assert int(one) == int(two)

@@ -70,9 +70,16 @@ class Passband:
         # Golub and Welsch: the nodes are the eigenvalues of x in the orthonormal polynomials.
         centre, reach = (wavelength[-1] + wavelength[0]) / 2, (wavelength[-1] - wavelength[0]) / 2
         x = (wavelength - centre) / reach
-        polynomials = np.polynomial.chebyshev.chebvander(x, order - 1)
-        basis, _ = np.linalg.qr(np.sqrt(weight)[:, None] * polynomials)
-        nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
+        # The polynomials come by recurrence, with plain sums: a matrix product's last bits depend
+        # on the number of threads, and the hosts must give the worker's numbers exactly.
+        jacobi, previous, current = np.zeros((order, order)), np.zeros_like(x), np.sqrt(weight)
+        for k in range(order):
+            jacobi[k, k] = (x * current**2).sum()
+            following = (x - jacobi[k, k]) * current - jacobi[k, k - 1] * previous
+            if k + 1 < order:
+                jacobi[k + 1, k] = np.sqrt((following**2).sum())
+                previous, current = current, following / jacobi[k + 1, k]
+        nodes, vectors = np.linalg.eigh(jacobi)
         return centre + reach * nodes, vectors[0] ** 2
 
 
