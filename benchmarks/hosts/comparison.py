@@ -38,7 +38,8 @@ def peer_fits(alerts):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             names = np.array(BANDS)[curve["band"]]
-            values[index] = rainbow(*columns, names, sorted=True, fill_value=np.nan)
+            fitted = rainbow(*columns, names, sorted=True, fill_value=np.nan)
+            values[index, : len(fitted)] = fitted  # a failed fit has no chi-square
         seconds.append(time.perf_counter() - start)
     return values, seconds
 
