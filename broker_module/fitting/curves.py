@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from broker_module.fitting.model_peaks import (
     find_peaks,
 )
 from broker_module.fitting.objective import measure
-from broker_module.fitting.solutions import COORDINATES, COVARIANCE, ERRORS, VALUES, Fits
+from broker_module.fitting.solutions import COORDINATES, COVARIANCE, ERRORS, VALUES, Batch, Fits
 from broker_module.fitting.workspace import Memory, Solver, SolverArrays, solver_of
 from broker_module.model.coordinates import to_parameter
 from broker_module.model.flux import AMPLITUDE, T0
@@ -33,27 +33,15 @@ POOR_REJECTED_FRACTION = 0.3
 _MEMORY = Memory()
 
 
-class _Batch(NamedTuple):
-    """The arrays of `Fits`, as a kernel can take them."""
-
-    nights: np.ndarray
-    offsets: np.ndarray
-    context: np.ndarray
-    records: np.ndarray
-    solutions: np.ndarray
-    band_fits: np.ndarray
-
-
 def solve_curves(fits: Fits, recipes: np.ndarray, memory: Memory = _MEMORY) -> None:
     """Fit each cleaned curve whose status is OK, and fill the rest of `fits`."""
     records = fits.records
     longest = len(fits.nights) if len(records) < 2 else int(records["n_nights"].max())
-    batch = _Batch(fits.nights, fits.offsets, fits.context, records, fits.solutions, fits.band_fits)
-    _solve(batch, memory.arrays(fits.model, recipes, longest))
+    _solve(Batch.of(fits), memory.arrays(fits.model, recipes, longest))
 
 
 @kernel(_nrt=False)
-def _solve(batch: _Batch, arrays: SolverArrays) -> None:
+def _solve(batch: Batch, arrays: SolverArrays) -> None:
     solver, n_band_fits = solver_of(arrays), 0
     for c in range(len(batch.records)):
         record, context, start = batch.records[c], batch.context[c], batch.offsets[c]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,3 +33,20 @@ class Fits:
     context: np.ndarray  # CONTEXT
     forecast_version: str | None = None  # None if no forecast was trained for this model
     outlooks: Any = None  # forecast.outlook.Outlooks: the class peaks and the magnitudes ahead
+
+
+class Batch(NamedTuple):
+    """The arrays of a `Fits`, as a kernel can take them."""
+
+    nights: np.ndarray
+    offsets: np.ndarray
+    records: np.ndarray
+    solutions: np.ndarray
+    band_fits: np.ndarray
+    context: np.ndarray
+
+    @staticmethod
+    def of(fits: Fits) -> Batch:
+        return Batch(
+            fits.nights, fits.offsets, fits.records, fits.solutions, fits.band_fits, fits.context
+        )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.fitting.solutions import Fits
+from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import NO_NETWORK, SCRATCH, Packed, run_network
@@ -71,23 +71,6 @@ class Forecaster(NamedTuple):
     curve_network: Packed
     band_network: Packed
     shown: np.ndarray  # [band observed, place]: the bands that it brings to the outlook, then -1
-
-
-class Batch(NamedTuple):
-    """The arrays of a `Fits`."""
-
-    nights: np.ndarray
-    offsets: np.ndarray
-    records: np.ndarray
-    solutions: np.ndarray
-    band_fits: np.ndarray
-    context: np.ndarray
-
-    @staticmethod
-    def of(fits: Fits) -> Batch:
-        return Batch(
-            fits.nights, fits.offsets, fits.records, fits.solutions, fits.band_fits, fits.context
-        )
 
 
 class Workspace(threading.local):

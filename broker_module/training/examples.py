@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.compiled import kernel
-from broker_module.fitting.solutions import Fits
-from broker_module.forecast.batch import Batch, Workspace, optics_of
+from broker_module.fitting.solutions import Batch, Fits
+from broker_module.forecast.batch import Workspace, optics_of
 from broker_module.forecast.features import Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outlook import Optics, describe_band, measure_residuals

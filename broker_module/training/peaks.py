@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.model.passbands import built_in
-from broker_module.photometry import AB_ZERO_POINT, BANDS, LIMIT
+from broker_module.photometry import BANDS, LIMIT, mag_of
 from broker_module.training.sample import Sample
 
 # NaN where the curve does not show its maximum.
@@ -152,7 +152,7 @@ def smoothed_peak(points: np.ndarray, redshift: float, is_ia: bool) -> tuple[flo
     if after[0] - before[-1] > max(15, rise) or peak_err > max(2.5, 0.25 * rise):
         return unknown
     brightest = max((at(grid, wavelength) @ weights).max() for wavelength in np.unique(seen))
-    return first + peak, peak_err, AB_ZERO_POINT - 2.5 * np.log10(brightest * unit)
+    return first + peak, peak_err, mag_of(brightest * unit)
 
 
 def _condition(
