@@ -12,11 +12,11 @@ import numpy as np
 
 from broker_module.compiled.cache import KernelCache
 from broker_module.compiled.interpreted import interpreted
-from broker_module.compiled.steps import StepCompiler
+from broker_module.compiled.steps import KernelCompiler, StepCompiler
 
 # Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
 VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 INTERPRETED = bool(numba.config.DISABLE_JIT)
 
 
@@ -26,7 +26,7 @@ def kernel(function: Any = None, **options: Any) -> Any:
         return partial(kernel, **options)
     if INTERPRETED:
         return interpreted(function)
-    compiled = numba.njit(no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **OPTIONS, **options)(function)
     if Path(function.__code__.co_filename).is_file():  # a notebook's function has none
         compiled._cache = KernelCache(function)
     annotations = (function.__globals__.get(name) for name in function.__annotations__.values())
