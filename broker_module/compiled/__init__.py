@@ -11,8 +11,8 @@ import numba.extending
 import numpy as np
 
 from broker_module.compiled.cache import KernelCache
+from broker_module.compiled.compilers import KernelCompiler, StepCompiler
 from broker_module.compiled.interpreted import interpreted
-from broker_module.compiled.steps import KernelCompiler, StepCompiler
 
 # Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
 VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
@@ -67,7 +67,7 @@ def step(function: Any = None, **options: Any) -> Any:
         no_cfunc_wrapper=True,
         error_model="numpy",
         pipeline_class=StepCompiler,
-        **options,
+        **{"fastmath": False, "forceinline": False, **options},  # or it would take its caller's
     )(function)
 
 

@@ -1,0 +1,110 @@
+"""numba's compiler, less the work that our code does not need. That halves the first start.
+
+Nothing here changes a result. It leans on numba's private classes, so a new release of numba
+needs `python -m benchmarks.speed DATA --only start-up` and the tests before its bound is raised.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+
+# These serve closures, comprehensions and whole-array arithmetic, which no step has.
+_IDLE_PASSES = (untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites)
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_STACK_ROOM = 70_000  # references
+
+
+class KernelCompiler(compiler.Compiler):
+    """Compiles a kernel, and on the way its steps."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        with _few_collections(), _remembering_calls(self.state.typingctx):
+            return super().compile_extra(function)
+
+    # From 3.11, Python asks the system for memory whenever calls nest past the end of a small
+    # block, and numba crosses that end a million times. One large frame brings a large block.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=_STACK_ROOM)
+
+
+class StepCompiler(compiler.Compiler):
+    """A step only ever runs as part of a kernel, so this stops short of optimising it."""
+
+    def define_pipelines(self) -> list[Any]:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in _IDLE_PASSES]
+        return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Part(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class _Part(codegen.JITCodeLibrary):
+    """A step's code as it was written, with that of the steps that it calls."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)  # it has no address
+
+
+class _Whole(codegen.JITCodeLibrary):
+    """A kernel's code with all its steps."""
+
+    def _optimize_final_module(self) -> None:
+        # Once LLVM knows every caller of a step, it passes only the arguments that the step uses.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """The garbage collector would keep walking the compiler's millions of objects."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def _remembering_calls(typing: Any) -> Iterator[None]:
+    """numba works out the type of `float + float` anew each time, from dozens of candidates."""
+    resolve, known = typing.resolve_function_type, {}
+
+    def remember(function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords or not isinstance(function, types.Function):
+            return resolve(function, arguments, keywords)
+        call = function, *arguments
+        if call not in known:
+            known[call] = resolve(function, arguments, keywords)
+        return known[call]
+
+    typing.resolve_function_type = remember
+    try:
+        yield
+    finally:
+        typing.resolve_function_type = resolve
