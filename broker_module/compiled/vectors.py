@@ -23,10 +23,29 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from broker_module.compiled import lowered_by
 
 WIDTH = 8
+_VECTOR_BYTES = 8 * WIDTH
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _EXP_BOUND = 300.0
 _FUSE = ("contract",)
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An array that starts on a cache line. A vector that straddles two takes twice as long."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _VECTOR_BYTES, np.uint8)
+    return room[-room.ctypes.data % _VECTOR_BYTES :][:size].view(dtype).reshape(shape)
+
+
+def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
+    """A record in which each array or record starts on a cache line, if it does itself."""
+    packed: Any = np.dtype(fields)
+    kinds, offsets, end = [packed[name] for name in packed.names], [], 0
+    for kind in kinds:
+        offsets.append(end + (-end % _VECTOR_BYTES if kind.shape or kind.names else 0))
+        end = offsets[-1] + kind.itemsize
+    size = end + -end % _VECTOR_BYTES
+    return np.dtype({"names": packed.names, "formats": kinds, "offsets": offsets, "itemsize": size})
 
 
 class _LanesType(types.Type):
@@ -215,6 +234,44 @@ def _typed_total(_: Any, x: Any) -> Any:
 def total(x: Any) -> Any:
     """The sum of the lanes."""
     return x.sum()
+
+
+def _typed_dots(_: Any, table: Any, row: Any, first: Any, n: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, row, first, n = values
+        call = types.void(table, _index_type(table))
+        sums = [cgutils.alloca_once_value(builder, _constant(0.0)) for _ in range(WIDTH)]
+
+        def lanes(row: Any, column: Any) -> Any:
+            index = cgutils.pack_array(builder, [row, column])
+            return builder.load(_pointer(context, builder, call, [array, index]), align=8)
+
+        with cgutils.for_range_slice(builder, n.type(0), n, n.type(WIDTH)) as (column, _):
+            own = lanes(row, column)
+            for k, place in enumerate(sums):
+                term = builder.fmul(own, lanes(builder.add(first, n.type(k)), column), flags=_FUSE)
+                builder.store(builder.fadd(builder.load(place), term, flags=_FUSE), place)
+
+        # Adding neighbouring lanes halves the number of vectors, until one holds all the totals.
+        vectors, mask = (
+            [builder.load(place) for place in sums],
+            ir.VectorType(ir.IntType(32), WIDTH),
+        )
+        even, odd = (mask(list(range(start, 2 * WIDTH, 2))) for start in (0, 1))
+        while len(vectors) > 1:
+            vectors = [
+                builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
+                for a, b in zip(vectors[::2], vectors[1::2])
+            ]
+        return vectors[0]
+
+    return _LANES(table, types.intp, types.intp, types.intp), lower
+
+
+@lowered_by(_typed_dots)
+def dots(table: np.ndarray, row: int, first: int, n: int) -> Any:
+    """The dot products of a row with the eight from `first` on, over `n` columns of whole lanes."""
+    return table[first : first + WIDTH, :n] @ table[row, :n]
 
 
 def _typed_product(_: Any, x: Any) -> Any:

@@ -110,9 +110,10 @@ def _most_out_of_line(nights: np.ndarray) -> int:
             if k >= 0 and is_bright(nights[k]):
                 above = max(above, nights[k].flux + nights[k].flux_err)
                 below, sides = min(below, nights[k].flux - nights[k].flux_err), sides + 1
-        company = in_other_bands(nights, i)
-        if company > 0:
-            below, sides = min(below, 0.7 * company), sides + 1
+        if sides and 0.8 * below > most * (night.flux + night.flux_err):  # else it is no dip
+            company = in_other_bands(nights, i)
+            if company > 0:
+                below, sides = min(below, 0.7 * company), sides + 1
         high = (night.flux - night.flux_err) / above if above > 0 else 0.0
         low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
         if max(high, low) > most:

@@ -10,6 +10,7 @@ from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import VECTOR_MATH, step
 from broker_module.compiled.vectors import (
     WIDTH,
+    dots,
     filled,
     if_above,
     load,
@@ -94,12 +95,10 @@ def measure(solver: Solver, state: Any) -> None:
     layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
     tables, work = solver.tables, solver.work
     x, normal, rows, pull = state.x, state.normal, work.flux, problem.pull
-    shape, size, scale, cost = layout.size, problem.size, np.exp(x[AMPLITUDE]), 0.0
+    shape, size, scale = layout.size, problem.size, np.exp(x[AMPLITUDE])
     problem.n_evaluations += 1
     set_parameters(layout, work, x)
-    for j in range(size + 1):
-        for k in range(0, size + 1, WIDTH):
-            store(normal, (j, k), 0.0)
+    cost = _prior(recipe, size, x, normal)
 
     for start in range(0, problem.n, CHUNK):
         n = min(CHUNK, problem.n - start)
@@ -141,21 +140,23 @@ def measure(solver: Solver, state: Any) -> None:
             cost += total(squares)
 
         for j in range(size):
-            for k in range(j, size + 1):
-                sums = filled(0.0)
-                for i in range(0, n, WIDTH):
-                    sums += load(rows, (j, i)) * load(rows, (k, i))
-                normal[j, k] += total(sums)
-
-    # The priors: Gaussian on the terms' coordinates, and centred on zero for each baseline.
-    for j in range(size):
-        slope = recipe.baseline_precision * x[j] if j >= shape else 0.0
-        normal[j, j] += recipe.baseline_precision if j >= shape else recipe.precision[j, j]
-        for k in range(shape if j < shape else 0):
-            slope += recipe.precision[j, k] * (x[k] - recipe.mean[k])
-        for k in range(j):
-            normal[k, j] += recipe.precision[k, j] if j < shape else 0.0
-            normal[j, k] = normal[k, j]
-        normal[j, size] += slope
-        cost += slope * (x[j] - recipe.mean[j] if j < shape else x[j])
+            for k in range(0, size + 1, WIDTH):
+                store(normal, (j, k), load(normal, (j, k)) + dots(rows, j, k, n))
     state.cost, state.amplitude = cost if cost < np.inf else np.inf, scale
+
+
+@step(forceinline=True)
+def _prior(recipe: Any, size: int, x: np.ndarray, normal: np.ndarray) -> float:
+    """Begin the normal equations with the Gaussian prior's, and return its cost."""
+    for k in range(0, size + 1, WIDTH):
+        slopes = filled(0.0)
+        for j in range(size):
+            precision = load(recipe.precision, (j, k))
+            store(normal, (j, k), precision)
+            slopes += precision * (x[j] - recipe.mean[j])
+        store(normal, (size, k), slopes)
+    cost = 0.0
+    for j in range(size):
+        normal[j, size] = normal[size, j]
+        cost += normal[size, j] * (x[j] - recipe.mean[j])
+    return cost

@@ -17,9 +17,8 @@ COARSE_GRID, FINE_GRID = 24, 512
 # How to fit one model. Coordinates are those of `model.flux`, t0 counted from the anchor.
 RECIPE = np.dtype(
     [
-        ("mean", "f8", MAX_SHAPE),  # of the Gaussian prior
-        ("precision", "f8", (MAX_SHAPE, MAX_SHAPE)),
-        ("baseline_precision", "f8"),
+        ("mean", "f8", MAX_PARAMETERS),  # of the Gaussian prior
+        ("precision", "f8", (MAX_PARAMETERS, MAX_PARAMETERS + 1)),  # rows of whole vectors
         ("low", "f8", MAX_PARAMETERS),
         ("high", "f8", MAX_PARAMETERS),
         ("stiffness", "f8", MAX_PARAMETERS),  # 1 / (a large step)^2
@@ -49,7 +48,6 @@ DEFAULT = {
     "floor": 0.04,
     "peak_floor": 0.045,
     "softness": 1 / 8,
-    "baseline_precision": 1 / 0.3**2,
     "tolerance": 0.04,
     "good_enough": 1.5,
     "n_starts": 2,
@@ -59,6 +57,7 @@ DEFAULT = {
 PAPER = {"tolerance": 1e-4, "n_starts": MAX_STARTS, "max_iterations": 400}
 PAPER_AMPLITUDE = (0.1, 1000.0)
 T0_REACH_DAYS = 1000.0
+BASELINE_SPREAD = 0.3  # of the brightest flux: the width of its prior, about zero
 
 
 def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -79,6 +78,7 @@ def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.nd
     recipe["mean"][free] = mean
     if not paper:
         recipe["precision"][free, free] = np.linalg.inv(covariance)
+        np.fill_diagonal(recipe["precision"][size:, size:], BASELINE_SPREAD**-2)
 
     recipe["low"], recipe["high"] = -np.inf, np.inf
     if paper:

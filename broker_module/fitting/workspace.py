@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
+from broker_module.compiled.vectors import aligned_record, aligned_zeros
 from broker_module.model.flux import CHUNK_WORK, MAX_BASELINES, MAX_PARAMETERS, padded
 from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.model.terms import CHUNK
@@ -36,7 +37,7 @@ PROBLEM = np.dtype(
 )
 
 # A place in the coordinates, and what the objective is there.
-STATE = np.dtype(
+STATE = aligned_record(
     [
         ("x", "f8", MAX_PARAMETERS + 1),
         # J'J, with half the cost's gradient in column `size`; room for a unit matrix beside it
@@ -60,7 +61,7 @@ PEAK_SEARCH = np.dtype(
     ]
 )
 
-WORKSPACE = np.dtype(
+WORKSPACE = aligned_record(
     [
         ("work", CHUNK_WORK),
         ("problem", PROBLEM),
@@ -133,14 +134,14 @@ class Memory(threading.local):
     """Working memory for each thread that uses it, grown to its longest curve."""
 
     def __init__(self) -> None:
-        self.spaces, self._searches = np.zeros(1, WORKSPACE), np.zeros(CHUNK, PEAK_SEARCH)
+        self.spaces, self._searches = aligned_zeros(1, WORKSPACE), np.zeros(CHUNK, PEAK_SEARCH)
         self._longest = -1
 
     def arrays(self, model: Model, recipes: np.ndarray, n_nights: int) -> SolverArrays:
         """The solver's arrays, with room for a curve of this many nights."""
         if n_nights > self._longest:
             self._longest = n_nights + CHUNK
-            self._data = np.empty((DATA_ROWS, padded(self._longest + 1)))
+            self._data = aligned_zeros((DATA_ROWS, padded(self._longest + 1)))
             self._scratch = np.empty(2 * self._longest + 256)
         return SolverArrays(
             model.layout, recipes, model.tables, self.spaces, self._searches, self._data,

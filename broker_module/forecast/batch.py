@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import kernel, step
+from broker_module.compiled.vectors import aligned_record, aligned_zeros
 from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
@@ -44,7 +45,7 @@ MAIN_BANDS = {
 }
 MOST_BANDS = 12  # in one outlook
 
-WORK = np.dtype(
+WORK = aligned_record(
     [
         ("network", SCRATCH),
         ("description", DESCRIPTION),
@@ -77,8 +78,7 @@ class Workspace(threading.local):
     """Each thread's working memory."""
 
     def __init__(self) -> None:
-        room = np.zeros(WORK.itemsize + 64, np.uint8)  # the networks' sums start on a cache line
-        self.work = room[-room.ctypes.data % 64 :][: WORK.itemsize].view(WORK)
+        self.work = aligned_zeros(1, WORK)
         self.residuals = np.zeros(N_RESIDUALS, RESIDUAL)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, is_bright
 from broker_module.compiled import step
+from broker_module.compiled.vectors import aligned_record
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE
 from broker_module.forecast.inputs import FEATURES, PARAMETERS
 from broker_module.forecast.outputs import (
@@ -28,7 +29,7 @@ REACH_DAYS = 60.0  # no anchor lies farther than this from the detections
 _N_PARAMETERS = len(PARAMETERS)
 _RECURRENT = MULTIPLE_EPISODES | PREVIOUSLY_ACTIVE
 
-DESCRIPTION = np.dtype(
+DESCRIPTION = aligned_record(
     [
         ("features", FEATURES.dtype),
         ("anchors", "f8", len(ANCHORS)),  # MJD

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
+from broker_module.compiled.vectors import WIDTH, aligned_zeros, if_above, load, sqrt, store
 from broker_module.forecast.quantities import Table
 
 WIDEST = 1024  # the most numbers that a layer may take or give
@@ -70,19 +70,12 @@ class Network(NamedTuple):
         matrices = [first, *self.layers[1:-1], last]
         starts = np.cumsum([0, *(matrix.size for matrix in matrices)])
         layers = [(start, len(m) - 1, m.shape[1]) for start, m in zip(starts, matrices)]
-        weights = _aligned(np.concatenate([matrix.ravel() for matrix in matrices]))
+        weights = aligned_zeros(starts[-1], np.float32)
+        weights[:] = np.concatenate([matrix.ravel() for matrix in matrices])
         return Packed(inputs.scales, low, high, np.array(layers, LAYER), weights)
 
 
 NO_NETWORK = Packed(np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty(0, "f4"))
-
-
-def _aligned(values: np.ndarray) -> np.ndarray:
-    """As float32 from the start of a cache line, so that no vector load straddles two."""
-    room = np.empty(len(values) + 16, np.float32)
-    start = -room.ctypes.data % 64 // 4
-    room[start : start + len(values)] = values
-    return room[start : start + len(values)]
 
 
 @step(fastmath={"contract"})

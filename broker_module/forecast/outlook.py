@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.compiled.vectors import WIDTH, aligned_record, load, store
 from broker_module.fitting.solutions import COORDINATES
 from broker_module.forecast.features import Curve, magnitude
 from broker_module.forecast.inputs import BAND_FEATURES
@@ -36,7 +36,7 @@ RESIDUAL = np.dtype(
     [(name, "f8") for name in ("age", "mag", "error", "recent_weight", "slow_weight")]
     + [("band", "i8")]
 )
-OUTLOOK_WORK = np.dtype(
+OUTLOOK_WORK = aligned_record(
     [
         ("chunk", CHUNK_WORK),
         ("n_residuals", "i8"),

@@ -8,7 +8,16 @@ import numpy as np
 
 from broker_module.cleaning.nights import brightest, ceiling, is_bright
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, exp, filled, if_above, load, store, total
+from broker_module.compiled.vectors import (
+    WIDTH,
+    aligned_record,
+    exp,
+    filled,
+    if_above,
+    load,
+    store,
+    total,
+)
 from broker_module.forecast.features import Curve
 from broker_module.forecast.outputs import (
     ANCHORS,
@@ -39,7 +48,7 @@ _REPORTED = np.array([MEDIAN, LOW, HIGH])  # in the order of a class's mjd, mjd_
 _BISECTIONS = 13
 
 # One class a lane. Dates are days after the last detection.
-PEAK_WORK = np.dtype(
+PEAK_WORK = aligned_record(
     [
         ("outputs", OUTPUTS.dtype),
         ("raised", OUTPUTS.dtype),  # e to each output

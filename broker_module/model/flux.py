@@ -8,7 +8,7 @@ import numpy as np
 
 from broker_module.compiled import kernel, step
 from broker_module.compiled.pointers import call_address
-from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.compiled.vectors import WIDTH, aligned_record, load, store
 from broker_module.model.coordinates import term_value
 from broker_module.model.terms import (
     BY_PARAMETER,
@@ -43,7 +43,7 @@ LAYOUT = np.dtype(
     align=True,
 )
 
-CHUNK_WORK = np.dtype(
+CHUNK_WORK = aligned_record(
     [
         ("dt", "f8", CHUNK),  # in: days from t0
         ("band", "f8", CHUNK),  # in: the band's number
