@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.cleaning.flags import flag_distrusted, judge_history
+from broker_module.cleaning.flags import judge_history
 from broker_module.cleaning.merging import copy_exposures, merge_nights
 from broker_module.cleaning.nights import is_bright
 from broker_module.cleaning.observed import read_off
@@ -61,7 +61,6 @@ def _clean(
         first, stop = choose_episode(nights, scratch)
         read_off(points, recipe.n_bands, nights[:stop], first, record)
         judge_history(nights, first, stop, scratch, record)
-        flag_distrusted(points, record)
         flag_surroundings(context[c], nights[max(first, 0) : stop], scratch, record)
 
         if recipe.clean:

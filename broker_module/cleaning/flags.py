@@ -115,12 +115,3 @@ def _is_missing_either_side(episode: np.ndarray) -> bool:
             n_bluer += is_missing and side < 0
             n_redder += is_missing and side > 0
     return n_bluer > 0 and n_redder > 0
-
-
-@step
-def flag_distrusted(points: np.ndarray, record: Any) -> None:
-    """If the survey distrusts most detections of a source, the few that it passed are suspect."""
-    n_distrusted = 0
-    for point in points[: len(points) if record.n_rejected else 0]:
-        n_distrusted += point.distrusted & point.detected
-    record.flags |= LIKELY_BOGUS * (2 * n_distrusted > record.n_detections)

@@ -9,7 +9,7 @@ from broker_module.compiled.vectors import WIDTH, filled, greatest, if_above, lo
 
 MAD_TO_SIGMA = 1.4826
 MEDIAN_MARGIN = WIDTH  # so many more values must be readable after those whose median is taken
-_FEW = 32  # ranking so few against each other has no branch to mispredict, and beats partitioning
+_FEW = 40  # ranking so few against each other has no branch to mispredict, and beats partitioning
 
 
 @step
@@ -24,7 +24,7 @@ def median(values: np.ndarray, n: int) -> float:
     for start in range(low, stop, WIDTH):
         these, ranks = load(values, start), filled(low)
         for i in range(low, stop):
-            ranks += if_above(these, values[np.uint64(i)], 1.0, 0.0)
+            ranks = if_above(these, values[np.uint64(i)], ranks + 1, ranks)
         lower = if_above(ranks, (n - 1) // 2, lower, if_above(these, lower, these, lower))
         upper = if_above(ranks, n // 2, upper, if_above(these, upper, these, upper))
     return (greatest(lower) + greatest(upper)) / 2

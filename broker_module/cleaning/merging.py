@@ -10,6 +10,7 @@ from broker_module.cleaning.medians import centre_and_scatter
 from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REPEATABILITY
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT
+from broker_module.record import LIKELY_BOGUS
 
 CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
 AGREE_SIGMA = 3.5  # if all lie this near their mean, none is looked for
@@ -81,58 +82,60 @@ def merge_nights(
     points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Any, record: Any
 ) -> int:
     """Fill `nights` and return how many there are. Count the exposures on the record."""
-    n = start = 0
+    n = start = n_distrusted = 0
     record.n_points = len(points)
     while start < len(points):
-        stop, dawn = start + 1, points[start].mjd + NIGHT_DAYS
-        opens_night = is_valid(points[start], n_bands)
-        while opens_night and stop < len(points) and points[stop].mjd < dawn:
-            stop += 1
-        exposures, tonight, start = points[start:stop], nights[n:], stop
-        count = _sum_night(exposures, n_bands, tonight, scratch.night_sums, record)
-        if count < len(exposures):
-            count = _close_night(exposures, tonight, count, scratch, record)
-        n += count
+        rest, tonight = points[start:], nights[n:]
+        n_exposures, count, distrusted = _sum_night(rest, n_bands, tonight, scratch, record)
+        if count < n_exposures:
+            count = _close_night(rest[:n_exposures], tonight, count, scratch, record)
+        start, n, n_distrusted = start + n_exposures, n + count, n_distrusted + distrusted
+    # If the survey distrusts most detections of a source, the few that it passed are suspect.
+    record.flags |= LIKELY_BOGUS * (2 * n_distrusted > record.n_detections)
     return n
 
 
 @step(forceinline=True)
 def _sum_night(
-    exposures: np.ndarray, n_bands: int, nights: np.ndarray, all_sums: np.ndarray, record: Any
-) -> int:
-    """Start a night for each band, add further measurements to its sums, and count the bands."""
-    n = n_detections = n_rejected = 0
-    latest_mjd = record.latest_mjd
-    for i, point in enumerate(exposures):
+    points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Any, record: Any
+) -> tuple[int, int, int]:
+    """Start a night for each band of the first date, and add further measurements to its sums.
+
+    Returns the numbers of that date's exposures, of its bands and of its distrusted detections.
+    In `scratch.places`, each measurement that was added has the one before it in its band.
+    """
+    i = n = n_detections = n_distrusted = 0
+    dawn = points[0].mjd + NIGHT_DAYS if is_valid(points[0], n_bands) else -np.inf
+    while i == 0 or (i < len(points) and points[np.uint64(i)].mjd < dawn):
+        point, i = points[np.uint64(i)], i + 1
         if not is_valid(point, n_bands):
-            n_rejected += 1
+            record.n_rejected += 1
             continue
-        n_detections, latest_mjd = n_detections + is_detection(point), point.mjd
-        sums = all_sums[point.band]
+        n_detections, record.latest_mjd = n_detections + is_detection(point), point.mjd
+        sums = scratch.night_sums[point.band]
         if point.distrusted:
-            n_rejected += 1
+            record.n_rejected += 1
+            n_distrusted += is_detection(point)
         elif not (sums.night < n and nights[sums.night].band == point.band):
             _copy(point, _error(point), nights[n])
-            sums.night, sums.first, sums.last, sums.count, sums.n_limits = n, i, i, 0, 0
+            sums.night, sums.first, sums.last, sums.count, sums.n_limits = n, i - 1, i - 1, 0, 0
             n += 1
         elif point.kind == LIMIT or nights[sums.night].kind == LIMIT:
             night, sums.n_limits = nights[sums.night], sums.n_limits + 1
             # A measurement outranks a limit, and the deeper of two limits the other.
             if point.kind != LIMIT or (night.kind == LIMIT and point.flux < night.flux):
                 _copy(point, _error(point), night)
-                sums.last = i
-        elif _repeats(point, exposures[sums.last]):
-            n_rejected += 1
+                sums.last = i - 1
+        elif _repeats(point, points[sums.last]):
+            record.n_rejected += 1
         else:
             if sums.count == 0:
                 _clear(sums)
-                _add(exposures[sums.last], nights[sums.night], sums)
+                _add(points[sums.last], nights[sums.night], sums)
             _add(point, nights[sums.night], sums)
-            sums.last = i
+            scratch.places[np.uint64(i - 1)], sums.last = sums.last, i - 1
     record.n_detections += n_detections
-    record.n_rejected += n_rejected
-    record.latest_mjd = latest_mjd
-    return n
+    return i, n, n_distrusted
 
 
 @step(forceinline=True)
@@ -168,16 +171,15 @@ def _close_night(points: np.ndarray, nights: np.ndarray, n: int, scratch: Any, r
     for k in range(n):
         night = nights[k]
         sums = scratch.night_sums[night.band]
-        exposures = points[sums.first :]
         if sums.count == 2 and _disagree(night, points[sums.last]):
             _copy(points[sums.last], _error(points[sums.last]), nights[n])  # others will judge
             n += 1
         elif sums.count > 1:
             if sums.count > 2 and not sums.at_least <= sums.flux / sums.weight <= sums.at_most:
-                record.n_rejected += _clip(exposures, night, sums, scratch)
+                record.n_rejected += _clip(points, night, sums, scratch)
             _take_mean(sums, night)
         if sums.n_limits and night.detected:
-            for point in exposures:
+            for point in points[sums.first :]:
                 is_limit = point.band == night.band and point.kind == LIMIT
                 usable = is_valid(point, night.band + 1) and not point.distrusted
                 record.n_rejected += is_limit and usable and point.flux < night.flux
@@ -194,21 +196,14 @@ def _disagree(night: Any, point: Any) -> bool:
 @step
 def _clip(exposures: np.ndarray, night: Any, sums: Any, scratch: Any) -> int:
     """Sum the night again without the exposures far from its median, and say how many those are."""
-    places, fluxes = scratch.places, scratch.values
-    n = 0
-    for i, point in enumerate(exposures):  # bands alternate at random, so do not branch on them
-        places[n] = i
-        n += (point.band == night.band) & (point.kind != LIMIT) & (not point.distrusted)
-    candidates, n = places[:n], 0
-    for i in candidates:
-        is_new = n == 0 or not _repeats(exposures[i], exposures[places[n - 1]])
-        places[n], fluxes[n] = i, exposures[i].flux
-        n += is_new and is_valid(exposures[i], night.band + 1)
+    earlier, fluxes, n, place = scratch.places, scratch.values, sums.count, np.uint64(sums.last)
+    for k in range(n):
+        fluxes[k], place = exposures[place].flux, np.uint64(earlier[place])
     night.flux, scatter = centre_and_scatter(fluxes, n)
-    scatter = max(scatter, REPEATABILITY * abs(night.flux))
+    scatter, place = max(scatter, REPEATABILITY * abs(night.flux)), np.uint64(sums.last)
     _clear(sums)
-    for place in places[:n]:
-        point = exposures[place]
+    for _ in range(n):
+        point, place = exposures[place], np.uint64(earlier[place])
         if abs(point.flux - night.flux) <= CLIP_SIGMA * max(scatter, _error(point)):
             _add(point, night, sums)
     return n - sums.count
