@@ -106,8 +106,7 @@ def fit(
         from broker_module.desk.engines import read_curve
 
         arrays, facts = read_curve(columns, facts, model.band_names, conventions)
-    count = len(arrays["mjd"])
-    curves = pack(np.arange(count), np.array((0, count)), **arrays)
+    curves = pack(np.array((0, len(arrays["mjd"]))), **arrays)
     context = context_of(facts, 1) if facts else _UNKNOWN
     return Result(fit_curves(curves, context, model), curves.points)
 

@@ -48,7 +48,7 @@ def read_curve(
 def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> Any:
     """The result of one object's points."""
     points, number = reader.distinct(points), int(points["object"][0])
-    curves = pack(np.arange(len(points)), np.array((0, len(points))), **point_columns(points))
+    curves = pack(np.array((0, len(points))), **point_columns(points))
     context = context_of(reader.objects.facts(slice(number, number + 1)), 1)
     result = Result(fit_curves(curves, context, model), curves.points)
     if engine == "minuit":

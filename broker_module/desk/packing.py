@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
+from broker_module.desk.texts import distinct
 from broker_module.errors import InputError
-from broker_module.model.rainbow import MAX_BANDS, Model
+from broker_module.model.rainbow import Model
 from broker_module.photometry import DETECTION_SNR, FORCED, KINDS, LIMIT, POINT, Curves
 
 KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
 NO_FLUX = -99_999.0  # what services write for a measurement that failed
 _MANY_NAMES = 200
 _MORE_THAN_NUMBERS = ("unit", "units", "filled", "jd1", "columns")
-_NOT_GIVEN = np.zeros(0, np.uint8)
+_NOT_GIVEN, _IN_PLACE = np.zeros(0, np.uint8), np.zeros(0, np.int64)
 # The kinds of numpy type that each plain column may have, and the type that `pack` takes.
 _PLAIN: dict[str, tuple[str, type]] = dict.fromkeys(("mjd", "flux", "flux_err"), ("fiu", float))
 _PLAIN |= {"detected": ("b", np.uint8), "distrusted": ("b", np.uint8), "template": ("iu", np.int32)}
@@ -57,11 +58,10 @@ def _kind_numbers(kinds: Any) -> np.ndarray:
 
 def band_numbers(model: Model, names: Any) -> np.ndarray:
     """As `model.band_numbers`, without making a string of each name in a long numpy array."""
-    if type(names) is np.ndarray and names.dtype.kind == "U" and names.size > _MANY_NAMES:
-        letters = np.ascontiguousarray(names).view(np.uint32).reshape(names.size, -1)
-        places, firsts = np.empty(names.shape, np.uint8), np.empty(MAX_BANDS, np.int64)
-        if count := _find_distinct(letters, places.ravel(), firsts, np.zeros(256, np.uint8)):
-            return model.band_numbers(names.take(firsts[:count]).tolist()).take(places)
+    is_long = type(names) is np.ndarray and names.dtype.kind == "U" and names.size > _MANY_NAMES
+    if is_long and names.ndim == 1 and (found := distinct(names)):
+        firsts, places = found
+        return model.band_numbers(names.take(firsts).tolist()).take(places)
     return model.band_numbers(listed(names))
 
 
@@ -72,40 +72,7 @@ def listed(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
 
 
-@kernel(_nrt=False)
-def _find_distinct(
-    letters: np.ndarray, places: np.ndarray, firsts: np.ndarray, guesses: np.ndarray
-) -> int:
-    """List each distinct row in `firsts` and each row's place there. Count them; 0 if too many."""
-    count, firsts[0] = 1, 0
-    for i in range(len(letters)):
-        checksum = 0
-        for k in range(letters.shape[1]):
-            checksum = 3 * checksum + letters[i, k]
-        place = guesses[checksum & 255]
-        if _differ(letters, i, firsts[place]):
-            place = 0
-            while place < count and _differ(letters, i, firsts[place]):
-                place += 1
-            if place == len(firsts):
-                return 0
-            if place == count:
-                count, firsts[place] = count + 1, i
-            guesses[checksum & 255] = place
-        places[i] = place
-    return count
-
-
-@step(forceinline=True)
-def _differ(letters: np.ndarray, one: int, other: int) -> bool:
-    for k in range(letters.shape[1]):
-        if letters[np.uint64(one), k] != letters[np.uint64(other), k]:
-            return True
-    return False
-
-
 def pack(
-    rows: np.ndarray,
     offsets: np.ndarray,
     mjd: np.ndarray,
     flux: np.ndarray,
@@ -113,13 +80,17 @@ def pack(
     band: np.ndarray,
     kind: np.ndarray = _NOT_GIVEN,
     detected: np.ndarray = _NOT_GIVEN,
+    rows: np.ndarray = _IN_PLACE,
     **passed_on: np.ndarray,
 ) -> Curves:
-    """The curves whose points are `rows[offsets[i]:offsets[i + 1]]` of the columns."""
-    points = np.zeros(len(rows), POINT)
-    _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points)
+    """The curves whose points lie from each offset to the next: in the columns, or in `rows`."""
+    points = np.empty(offsets[-1], POINT)
+    if not _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points):
+        rows = np.arange(len(points)) if rows is _IN_PLACE else rows
+        _sort(rows, offsets, mjd, flux, band)
+        _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points)
     for name, column in passed_on.items():
-        points[name] = column[rows]
+        points[name] = column if rows is _IN_PLACE else column[rows]
     return Curves(points, offsets)
 
 
@@ -142,6 +113,23 @@ def _key(mjd: np.ndarray, flux: np.ndarray, band: np.ndarray, row: int) -> tuple
 
 
 @kernel(_nrt=False)
+def _sort(
+    rows: np.ndarray, offsets: np.ndarray, mjd: np.ndarray, flux: np.ndarray, band: np.ndarray
+) -> None:
+    """Shell-sort each curve's `rows` by time."""
+    for c in range(len(offsets) - 1):
+        own = rows[offsets[c] : offsets[c + 1]]
+        gap = max(len(own) // 5, 1)
+        while gap:
+            for i in range(gap, len(own)):
+                row, key = own[i], _key(mjd, flux, band, own[i])
+                while i >= gap and key < _key(mjd, flux, band, own[i - gap]):
+                    own[i], i = own[i - gap], i - gap
+                own[i] = row
+            gap = max(gap * 5 // 11, 1) if gap > 1 else 0
+
+
+@kernel(_nrt=False)
 def _pack(
     rows: np.ndarray,
     offsets: np.ndarray,
@@ -152,31 +140,23 @@ def _pack(
     kind: np.ndarray,
     detected: np.ndarray,
     points: np.ndarray,
-) -> None:
-    """Shell-sort each curve's `rows` by time and copy them. `kind` and `detected` may be empty."""
+) -> bool:
+    """Copy the points; say if each curve is in order. `rows`, `kind`, `detected` may be empty."""
+    in_order = True
     for c in range(len(offsets) - 1):
-        own, gap = rows[offsets[c] : offsets[c + 1]], 0
-        for i in range(1, len(own)):
-            if _key(mjd, flux, band, own[i]) < _key(mjd, flux, band, own[i - 1]):
-                gap = max(len(own) // 5, 1)
-        while gap:
-            for i in range(gap, len(own)):
-                row, key = own[i], _key(mjd, flux, band, own[i])
-                while i >= gap and key < _key(mjd, flux, band, own[i - gap]):
-                    own[i], i = own[i - gap], i - gap
-                own[i] = row
-            gap = max(gap * 5 // 11, 1) if gap > 1 else 0
-    for i in range(len(rows)):
-        point, row = points[i], rows[i]
-        point.mjd, point.flux, point.flux_err = mjd[row], flux[row], flux_err[row]
-        point.band, point.kind = band[row], kind[row] if len(kind) else FORCED
-        if point.flux == NO_FLUX:
-            point.flux = np.nan
-        if point.kind == LIMIT:
-            point.detected, point.flux_err = False, point.flux / DETECTION_SNR
-        elif len(detected):
-            point.detected = detected[row] > 0
-        else:
-            point.detected = (
-                point.kind != FORCED or abs(point.flux) >= DETECTION_SNR * point.flux_err
-            )
+        last_mjd, last_row = -np.inf, np.uint64(0)
+        for i in range(np.uint64(offsets[c]), np.uint64(offsets[c + 1])):
+            point, row = points[i], np.uint64(rows[i] if len(rows) else np.int64(i))
+            if not mjd[row] > last_mjd and i > offsets[c]:
+                in_order &= not _key(mjd, flux, band, row) < _key(mjd, flux, band, last_row)
+            last_mjd, last_row = mjd[row], row
+            value, error = np.nan if flux[row] == NO_FLUX else flux[row], flux_err[row]
+            its_kind = kind[row] if len(kind) else FORCED
+            is_detected = (its_kind != FORCED) | (abs(value) >= DETECTION_SNR * error)
+            is_detected = detected[row] > 0 if len(detected) else is_detected
+            if its_kind == LIMIT:
+                is_detected, error = False, value / DETECTION_SNR
+            point.mjd, point.flux, point.flux_err = last_mjd, value, error
+            point.band, point.kind, point.detected = band[row], its_kind, is_detected
+            point.distrusted, point.template = False, 0
+    return in_order

@@ -19,6 +19,7 @@ from broker_module.desk.packing import KIND_NUMBERS, group_rows, pack
 from broker_module.desk.reading.layouts import FAILURES, PLAIN
 from broker_module.desk.reading.sheet import Sheet
 from broker_module.desk.rows import ODD_ID, Rows, floats, whole
+from broker_module.desk.texts import distinct, is_text, run_starts
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
@@ -34,7 +35,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def _is_label(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string()) or pa.types.is_integer(kind)
+    return is_text(kind) or pa.types.is_integer(kind)
 
 
 _MEASURED = ("mjd", "flux", "flux_err")
@@ -82,7 +83,7 @@ class PlainTable:
         order = self._order
         part = self._table[span] if order is None else self._table.take(numbers(order[span]))
         names = part.column_names
-        columns = {name: floats(part[name]) for name in _MEASURED}
+        columns = {name: _uncopied(part[name]) for name in _MEASURED}
         columns["band"] = _numbered(part["band"], self._bands)
         if "kind" in names:
             columns["kind"] = _numbered(part["kind"], KIND_NUMBERS)
@@ -92,7 +93,13 @@ class PlainTable:
             columns["template"] = floats(part["template"])
         given = set(RANGES).intersection(names) if len(part) else ()
         facts = {role: _one_each(role, floats(part[role]), ends) for role in given}
-        return pack(np.arange(len(part)), ends, **columns), facts
+        return pack(ends, **columns), facts
+
+
+def _uncopied(column: pa.ChunkedArray) -> np.ndarray:
+    values = as_numpy(whole(column).cast(pa.float64(), safe=False))
+    values.flags.writeable = False  # or the kernel would compile anew for each mix of the two
+    return values
 
 
 def _one_each(role: str, values: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -120,12 +127,12 @@ def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray 
 
     Most tables keep an object's rows together, and comparing neighbours is quicker than hashing.
     """
-    is_coded = pa.types.is_dictionary(column.type) and column.num_chunks == 1
-    codes = pa.chunked_array([column.chunk(0).indices]) if is_coded else _decoded(column)
-    if len(column) > 1:
-        changes = whole(pc.not_equal(codes[1:], codes[:-1]))
-        starts = np.append(0, np.flatnonzero(as_numpy(changes)) + 1)
-        ids, _ = _encoded(column.take(numbers(starts)))
+    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    if chunks:
+        firsts = np.cumsum([0, *map(len, chunks)])
+        starts = np.concatenate([first + _runs(chunk) for first, chunk in zip(firsts, chunks)])
+        ids, owner = _encoded(column.take(numbers(starts)))
+        starts = starts[np.append(True, owner[1:] != owner[:-1])]  # a run may span chunks
         if len(ids) == len(starts):
             return ids, np.append(starts, len(column)), None
     ids, owner = _encoded(column)
@@ -134,12 +141,21 @@ def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray 
     return ids, offsets, rows
 
 
+def _runs(chunk: pa.Array) -> np.ndarray:
+    """Where each run of one value starts."""
+    if is_text(chunk.type):
+        return run_starts(chunk)
+    codes = chunk.indices if pa.types.is_dictionary(chunk.type) else chunk
+    return np.append(0, np.flatnonzero(as_numpy(pc.not_equal(codes[1:], codes[:-1]))) + 1)
+
+
 def _numbered(column: pa.ChunkedArray, meanings: Mapping[Any, int]) -> np.ndarray:
-    if pa.types.is_dictionary(column.type) and column.num_chunks == 1:
-        values, places = column.chunk(0).dictionary, as_numpy(column.chunk(0).indices.cast("int32"))
+    cells = whole(column)
+    if len(cells) and is_text(cells.type) and (found := distinct(cells)):
+        labels, places = [cells[row].as_py() for row in found[0].tolist()], found[1]
     else:
-        values, places = _encoded(column)
-    labels = values.to_pylist()
+        cells = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+        labels, places = cells.dictionary.to_pylist(), as_numpy(cells.indices.cast("int32"))
     if not all(label in meanings for label in labels):
         raise NotPlain
     return np.array([meanings[label] for label in labels], np.uint8).take(places)

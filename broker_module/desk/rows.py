@@ -60,7 +60,7 @@ class Rows:
         table: pa.Table, units: Mapping[str, str] | None = None, done: int = 0, part: str = ""
     ) -> Rows:
         """Rows that are known by their number, and follow `done` others."""
-        return Rows(table, units or {}, np.arange(done, done + len(table)) + 1, "row", part)
+        return Rows(table, units or {}, np.arange(done + 1, done + len(table) + 1), "row", part)
 
     def __len__(self) -> int:
         return len(self.places)

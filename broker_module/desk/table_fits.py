@@ -26,7 +26,8 @@ from broker_module.photometry import Curves
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 
-SLICE_POINTS = 150_000  # enough to hide the Python around a slice, and it stays in the cache
+SLICE_POINTS = 400_000  # enough to hide the Python around a slice, and it stays in the cache
+RESULT_POINTS = 60  # an object's results take the memory of this many points
 THREAD_POINTS = 8_000  # fewer are not worth a thread
 
 Facts = Mapping[str, np.ndarray]
@@ -94,7 +95,8 @@ def fit_points(points: np.ndarray, reader: TableReader, model: Model) -> pa.Tabl
 
     def one_slice(start: int, stop: int) -> tuple[Curves, Facts]:
         rows, ends = order[offsets[start] : offsets[stop]], offsets[start : stop + 1]
-        return pack(rows, ends - ends[0], **columns), {r: v[start:stop] for r, v in facts.items()}
+        curves = pack(ends - ends[0], rows=rows, **columns)
+        return curves, {role: values[start:stop] for role, values in facts.items()}
 
     own = slice(first, first + len(offsets) - 1)
     facts = reader.objects.facts(own)
@@ -109,8 +111,9 @@ def _fit_slices(ids: pa.Array, offsets: np.ndarray, slicer: Slicer, model: Model
 
     size = int(offsets[-1])
     threads = min(numba.get_num_threads(), size // THREAD_POINTS) if size > THREAD_POINTS else 1
-    n_slices = threads * max(-(-size // (threads * SLICE_POINTS)), 1)
-    cuts = np.searchsorted(offsets, np.linspace(0, size, n_slices + 1)).tolist()
+    weights = offsets + RESULT_POINTS * np.arange(len(offsets))
+    n_slices = threads * max(-(-weights[-1] // (threads * SLICE_POINTS)), 1)
+    cuts = np.searchsorted(weights, np.linspace(0, weights[-1], n_slices + 1)).tolist()
     if threads == 1:
         return pa.Table.from_batches(list(map(fit_slice, cuts, cuts[1:])))
     with ThreadPoolExecutor(threads) as pool:

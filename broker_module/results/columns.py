@@ -12,12 +12,12 @@ from broker_module.field_types import FIELDS, TYPES
 from broker_module.fields import FLAGS, STATUSES
 from broker_module.fitting.solutions import Fits
 from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
-from broker_module.model.rainbow import Model
 from broker_module.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 
 _STATUSES, _FLAGS, _TRANSIENTS = strings(STATUSES), strings(FLAGS), strings(TRANSIENTS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))
 _FLOAT = pa.float64()
+_NO_PARAMETERS = pa.nulls(0, TYPES["parameters"].value_type)
 
 
 def _floats(rows: np.ndarray) -> list[pa.Array]:
@@ -30,9 +30,7 @@ def _floats(rows: np.ndarray) -> list[pa.Array]:
     ]
 
 
-@lru_cache(maxsize=32)
-def _band_names(model: Model) -> pa.Array:
-    return strings(model.band_names)
+_names = lru_cache(maxsize=256)(strings)  # of a tuple
 
 
 def _lists(counts: np.ndarray, items: pa.Array) -> pa.Array:
@@ -46,12 +44,14 @@ def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, rows: np.nd
 
 
 def _repeated(text: str | None, count: int) -> pa.Array:
-    return pa.nulls(count, pa.string()) if text is None else pa.repeat(strings([text])[0], count)
+    return pa.nulls(count, pa.string()) if text is None else pa.repeat(_names((text,))[0], count)
 
 
 def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
     model, records = fits.model, fits.records
-    listed = np.flatnonzero((records["status"] == OK) & (not model.is_default))
+    if model.is_default:  # its parameters have fields of their own
+        return lists(np.zeros(len(records) + 1), _NO_PARAMETERS)
+    listed = np.flatnonzero(records["status"] == OK)
     size = len(model.parameter_names)
     owner, name = listed.repeat(size), np.tile(np.arange(size), len(listed))
     pairs = fits.solutions[listed, :2].transpose(1, 0, 2).reshape(2, -1)
@@ -68,7 +68,7 @@ def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
 
 def _forecasts(name: str, counts: np.ndarray, labels: pa.Array, rows: np.ndarray) -> pa.Array:
     """Lists of records of a label and numbers that are all finite; null where there are none."""
-    children = [labels, *(numbers(row) for row in rows)]
+    children = [labels, *_floats(rows)]
     items = pa.Array.from_buffers(TYPES[name].value_type, len(labels), [None], children=children)
     return lists(np.append(0, counts.cumsum()), items, counts > 0)
 
@@ -90,6 +90,8 @@ def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
 
 def _known_classes(names: np.ndarray) -> pa.Array:
     given = names != b""
+    if not given.any():
+        return pa.nulls(len(names), pa.string())
     texts = strings([name.decode(errors="ignore") for name in names[given].tolist()])
     return texts.take(numbers(given.cumsum() - 1, given))
 
@@ -111,7 +113,7 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
 
     raised = (records["flags"][:, None] & _FLAG_BITS) > 0
     bands = fits.band_fits[: records["n_bands"].sum()]
-    band_names = _band_names(model)
+    band_names = _names(model.band_names)
     measured = band_names.take(numbers(bands["band"]))
     peaks = np.array([bands["mjd"], bands["flux"]])
     made.update(
