@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from broker_module.compiled import vectors
+from broker_module.compiled import alignment, products, vectors
 
 
 @numba.njit
@@ -33,7 +33,7 @@ def test_arithmetic_matches_numpy():
 
 @numba.njit
 def _dots(table, row, first, n, out):
-    vectors.store(out, 0, vectors.dots(table, row, first, n))
+    vectors.store(out, 0, products.dots(table, row, first, n))
 
 
 def test_dots_are_those_of_eight_rows_in_order():
@@ -44,6 +44,36 @@ def test_dots_are_those_of_eight_rows_in_order():
 
 
 def test_the_arrays_of_an_aligned_record_start_on_cache_lines():
-    dtype = vectors.aligned_record([("count", "i4"), ("a", "f8", 3), ("b", "f8", (2, 8))])
-    for record in (vectors.aligned_zeros(3, dtype)[k : k + 1] for k in range(3)):
+    dtype = alignment.aligned_record([("count", "i4"), ("a", "f8", 3), ("b", "f8", (2, 8))])
+    for record in (alignment.aligned_zeros(3, dtype)[k : k + 1] for k in range(3)):
         assert record["a"].ctypes.data % 64 == record["b"].ctypes.data % 64 == 0
+
+
+@numba.njit
+def _add_rows(out, strip, rows, factors, count):
+    products.add_rows(out, strip, rows, factors, count)
+
+
+def test_only_the_listed_rows_are_added():
+    rng = np.random.default_rng(0)
+    strip = rng.normal(size=(30, products.STRIP)).astype("f4")
+    rows, factors = rng.integers(0, 30, 12, "i4"), rng.normal(size=12).astype("f4")
+    for count in (0, 1, 11):
+        out = np.ones(products.STRIP + 1, "f4")
+        _add_rows(out, strip, rows, factors, count)
+        expected = [*(1 + factors[:count] @ strip[rows[:count]]), 1]
+        np.testing.assert_allclose(out, expected, atol=1e-5)
+
+
+@numba.njit
+def _log(x, out):
+    for i in range(0, len(x), vectors.WIDTH):
+        vectors.store(out, i, vectors.log(vectors.load(x, i)))
+
+
+def test_log_is_numpys_over_the_whole_range():
+    edges = np.nextafter([0.5**0.5, 1, 2**0.5, 2], [[0], [9]]).ravel()
+    x = np.r_[np.geomspace(1e-300, 1e300, 8000), np.linspace(0.5, 2, 8000), edges]
+    out = np.empty_like(x)
+    _log(x, out)
+    np.testing.assert_allclose(out, np.log(x), rtol=1e-14, atol=1e-13)

@@ -23,45 +23,26 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from broker_module.compiled import lowered_by
 
 WIDTH = 8
-_VECTOR_BYTES = 8 * WIDTH
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _EXP_BOUND = 300.0
-_FUSE = ("contract",)
-
-
-def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-    """An array that starts on a cache line. A vector that straddles two takes twice as long."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    room = np.zeros(size + _VECTOR_BYTES, np.uint8)
-    return room[-room.ctypes.data % _VECTOR_BYTES :][:size].view(dtype).reshape(shape)
-
-
-def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
-    """A record in which each array or record starts on a cache line, if it does itself."""
-    packed: Any = np.dtype(fields)
-    kinds, offsets, end = [packed[name] for name in packed.names], [], 0
-    for kind in kinds:
-        offsets.append(end + (-end % _VECTOR_BYTES if kind.shape or kind.names else 0))
-        end = offsets[-1] + kind.itemsize
-    size = end + -end % _VECTOR_BYTES
-    return np.dtype({"names": packed.names, "formats": kinds, "offsets": offsets, "itemsize": size})
+FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
     pass
 
 
-_LANES = _LanesType("Lanes")
+LANES = _LanesType("Lanes")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, VECTOR)
 
 
-def _constant(value: float, kind: Any = _VECTOR) -> Any:
+def _constant(value: float, kind: Any = VECTOR) -> Any:
     return ir.Constant(kind, [value] * WIDTH)
 
 
@@ -69,7 +50,7 @@ def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[An
     """The arguments as vectors: a plain number fills every lane."""
     vectors = []
     for kind, value in zip(signature.args, values):
-        if kind != _LANES:
+        if kind != LANES:
             number = context.cast(builder, value, kind, types.float64)
             first = builder.insert_element(_constant(0.0), number, ir.IntType(32)(0))
             everywhere = _constant(0, ir.VectorType(ir.IntType(32), WIDTH))
@@ -85,8 +66,8 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
-    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
+    type_callable(function)(lambda _: lambda a, b: LANES if LANES in (a, b) else None)
+    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=FUSE))
     for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         lower_builtin(function, *pair)(lower)
 
@@ -94,17 +75,17 @@ def _define_operator(function: Any, instruction: str) -> None:
 for _name, _instruction in dict(add="fadd", sub="fsub", mul="fmul", truediv="fdiv").items():  # noqa: C408
     _define_operator(getattr(operator, _name), _instruction)
     _define_operator(getattr(operator, f"i{_name}"), _instruction)
-type_callable(operator.neg)(lambda _: lambda a: _LANES if a == _LANES else None)
+type_callable(operator.neg)(lambda _: lambda a: LANES if a == LANES else None)
 lower_builtin(operator.neg, _LanesType)(_lowering(lambda builder, a: builder.fneg(a)))
 
 
 def _llvm(builder: Any, name: str, vector: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    kind = ir.FunctionType(VECTOR, [VECTOR])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
     return builder.call(function, [vector])
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def pointer_to(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1]) if kind.ndim > 1 else [values[1]]
@@ -113,7 +94,7 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         for lane in (index, last):
             cgutils.get_item_pointer(context, builder, kind, array, lane, boundscheck=True)
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, VECTOR.as_pointer())
 
 
 def _index_type(array: Any) -> Any:
@@ -126,8 +107,8 @@ def _lanes_at(index: Any) -> tuple[Any, ...]:
 
 
 def _typed_load(_: Any, array: Any, index: Any) -> Any:
-    return _LANES(array, _index_type(array)), lambda context, builder, *call: builder.load(
-        _pointer(context, builder, *call), align=8
+    return LANES(array, _index_type(array)), lambda context, builder, *call: builder.load(
+        pointer_to(context, builder, *call), align=8
     )
 
 
@@ -140,7 +121,7 @@ def load(array: np.ndarray, index: Any) -> Any:
 def _typed_store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (vector,) = _vectors(context, builder, types.void(value), values[2:])
-        builder.store(vector, _pointer(context, builder, signature, values), align=8)
+        builder.store(vector, pointer_to(context, builder, signature, values), align=8)
         return context.get_dummy_value()
 
     return types.void(array, _index_type(array), value), lower
@@ -153,7 +134,7 @@ def store(array: np.ndarray, index: Any, value: Any) -> Any:
 
 
 def _typed_filled(_: Any, number: Any) -> Any:
-    return _LANES(number), _lowering(lambda builder, vector: vector)
+    return LANES(number), _lowering(lambda builder, vector: vector)
 
 
 @lowered_by(_typed_filled)
@@ -167,7 +148,7 @@ def _if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _typed_if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return _LANES(a, b, then, otherwise), _lowering(_if_above)
+    return LANES(a, b, then, otherwise), _lowering(_if_above)
 
 
 @lowered_by(_typed_if_above)
@@ -177,7 +158,7 @@ def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _typed_sqrt(_: Any, x: Any) -> Any:
-    return _LANES(x), _lowering(lambda builder, vector: _llvm(builder, "sqrt", vector))
+    return LANES(x), _lowering(lambda builder, vector: _llvm(builder, "sqrt", vector))
 
 
 @lowered_by(_typed_sqrt)
@@ -185,29 +166,55 @@ def sqrt(x: Any) -> Any:
     return np.sqrt(x)
 
 
+def _times_plus(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=FUSE), c, flags=FUSE)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    value = _constant(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        value = _times_plus(builder, value, x, _constant(coefficient))
+    return value
+
+
 def _typed_exp(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
-        def times_plus(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
-
         x = _if_above(builder, x, _constant(_EXP_BOUND), _constant(_EXP_BOUND), x)
         x = _if_above(builder, _constant(-_EXP_BOUND), x, _constant(-_EXP_BOUND), x)
         k = _llvm(builder, "rint", builder.fmul(x, _constant(1 / math.log(2))))
-        r = times_plus(k, _constant(-math.log(2)), x)
-        series = _constant(1 / math.factorial(10))
-        for order in range(9, -1, -1):
-            series = times_plus(series, r, _constant(1 / math.factorial(order)))
+        r = _times_plus(builder, k, _constant(-math.log(2)), x)
+        series = _polynomial(builder, r, [1 / math.factorial(order) for order in range(11)])
         biased = builder.bitcast(builder.fadd(k, _constant(2.0**52 + 1023)), _INTEGERS)
-        power = builder.bitcast(builder.shl(biased, _constant(52, _INTEGERS)), _VECTOR)
+        power = builder.bitcast(builder.shl(biased, _constant(52, _INTEGERS)), VECTOR)
         return builder.fmul(series, power)
 
-    return _LANES(x), _lowering(emit)
+    return LANES(x), _lowering(emit)
 
 
 @lowered_by(_typed_exp)
 def exp(x: Any) -> Any:
     """exp(x) = 2^k exp(r) with |r| < 0.35, good to 1e-12. It saturates at e^300 and e^-300."""
     return np.exp(np.clip(x, -_EXP_BOUND, _EXP_BOUND))
+
+
+def _typed_log(_: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        bits, mantissa = builder.bitcast(x, _INTEGERS), _constant(52, _INTEGERS)
+        k = builder.ashr(builder.sub(bits, builder.bitcast(_constant(0.5**0.5), _INTEGERS)), mantissa)
+        m = builder.bitcast(builder.sub(bits, builder.shl(k, mantissa)), VECTOR)
+        s = builder.fdiv(builder.fsub(m, _constant(1.0)), builder.fadd(m, _constant(1.0)))
+        series = _polynomial(builder, builder.fmul(s, s), [2 / odd for odd in range(1, 17, 2)])
+        return _times_plus(
+            builder, builder.sitofp(k, VECTOR), _constant(math.log(2)), builder.fmul(s, series)
+        )
+
+    return LANES(x), _lowering(emit)
+
+
+@lowered_by(_typed_log)
+def log(x: Any) -> Any:
+    """ln(2^k m) = k ln 2 + 2 artanh((m - 1) / (m + 1)), good to 1e-13. Only for finite x > 0."""
+    return np.log(x)
 
 
 def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -234,44 +241,6 @@ def _typed_total(_: Any, x: Any) -> Any:
 def total(x: Any) -> Any:
     """The sum of the lanes."""
     return x.sum()
-
-
-def _typed_dots(_: Any, table: Any, row: Any, first: Any, n: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, row, first, n = values
-        call = types.void(table, _index_type(table))
-        sums = [cgutils.alloca_once_value(builder, _constant(0.0)) for _ in range(WIDTH)]
-
-        def lanes(row: Any, column: Any) -> Any:
-            index = cgutils.pack_array(builder, [row, column])
-            return builder.load(_pointer(context, builder, call, [array, index]), align=8)
-
-        with cgutils.for_range_slice(builder, n.type(0), n, n.type(WIDTH)) as (column, _):
-            own = lanes(row, column)
-            for k, place in enumerate(sums):
-                term = builder.fmul(own, lanes(builder.add(first, n.type(k)), column), flags=_FUSE)
-                builder.store(builder.fadd(builder.load(place), term, flags=_FUSE), place)
-
-        # Adding neighbouring lanes halves the number of vectors, until one holds all the totals.
-        vectors, mask = (
-            [builder.load(place) for place in sums],
-            ir.VectorType(ir.IntType(32), WIDTH),
-        )
-        even, odd = (mask(list(range(start, 2 * WIDTH, 2))) for start in (0, 1))
-        while len(vectors) > 1:
-            vectors = [
-                builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
-                for a, b in zip(vectors[::2], vectors[1::2])
-            ]
-        return vectors[0]
-
-    return _LANES(table, types.intp, types.intp, types.intp), lower
-
-
-@lowered_by(_typed_dots)
-def dots(table: np.ndarray, row: int, first: int, n: int) -> Any:
-    """The dot products of a row with the eight from `first` on, over `n` columns of whole lanes."""
-    return table[first : first + WIDTH, :n] @ table[row, :n]
 
 
 def _typed_product(_: Any, x: Any) -> Any:

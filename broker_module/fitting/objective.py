@@ -8,9 +8,9 @@ import numpy as np
 
 from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import VECTOR_MATH, step
+from broker_module.compiled.products import dots
 from broker_module.compiled.vectors import (
     WIDTH,
-    dots,
     filled,
     if_above,
     load,

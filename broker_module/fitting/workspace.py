@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import aligned_record, aligned_zeros
+from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.model.flux import CHUNK_WORK, MAX_BASELINES, MAX_PARAMETERS, padded
 from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.model.terms import CHUNK

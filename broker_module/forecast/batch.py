@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.compiled.vectors import aligned_record, aligned_zeros
+from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES

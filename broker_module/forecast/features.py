@@ -8,7 +8,7 @@ import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, is_bright
 from broker_module.compiled import step
-from broker_module.compiled.vectors import aligned_record
+from broker_module.compiled.alignment import aligned_record
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE
 from broker_module.forecast.inputs import FEATURES, PARAMETERS
 from broker_module.forecast.outputs import (

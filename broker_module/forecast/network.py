@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, aligned_zeros, if_above, load, sqrt, store
+from broker_module.compiled.alignment import aligned_zeros
+from broker_module.compiled.products import STRIP, add_rows
+from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
 from broker_module.forecast.quantities import Table
 
 WIDEST = 1024  # the most numbers that a layer may take or give
-ROWS = 4  # of weights are added at a time, which saves most of the stores
 LAYER = np.dtype([("start", "i8"), ("n_in", "i8"), ("n_out", "i8")])
-SCRATCH = np.dtype([("values", "f4", WIDEST), ("sums", "f4", WIDEST), ("rows", "u4", WIDEST)])
+SCRATCH = np.dtype([("values", "f4", WIDEST), ("sums", "f4", WIDEST), ("rows", "i4", WIDEST)])
 
 
 class Packed(NamedTuple):
@@ -23,7 +24,7 @@ class Packed(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     layers: np.ndarray  # LAYER; none if there is no network
-    weights: np.ndarray  # float32: each layer's rows, then its bias
+    weights: np.ndarray  # float32: each layer in strips of STRIP columns, a strip's bias its last row
 
 
 class Network(NamedTuple):
@@ -51,7 +52,7 @@ class Network(NamedTuple):
         if (
             [len(layer) - 1 for layer in self.layers] + [len(self.outputs)] != widths
             or {self.low.shape, self.high.shape} != {(len(self.inputs),)}
-            or max(widths) > WIDEST - ROWS
+            or max(widths) > WIDEST
         ):
             raise ValueError("its arrays have the wrong shapes")
         if not all(np.isfinite(array).all() for array in (self.low, self.high, *self.layers)):
@@ -68,17 +69,23 @@ class Network(NamedTuple):
         last[-1] = np.nan
         last[:, [outputs.names.index(name) for name in self.outputs]] = self.layers[-1]
         matrices = [first, *self.layers[1:-1], last]
-        starts = np.cumsum([0, *(matrix.size for matrix in matrices)])
+        strips = [_in_strips(matrix) for matrix in matrices]
+        starts = np.cumsum([0, *map(len, strips)])
         layers = [(start, len(m) - 1, m.shape[1]) for start, m in zip(starts, matrices)]
-        weights = aligned_zeros(starts[-1], np.float32)
-        weights[:] = np.concatenate([matrix.ravel() for matrix in matrices])
+        weights = aligned_zeros((starts[-1], STRIP), np.float32)
+        weights[:] = np.concatenate(strips)
         return Packed(inputs.scales, low, high, np.array(layers, LAYER), weights)
 
 
-NO_NETWORK = Packed(np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty(0, "f4"))
+NO_NETWORK = Packed(np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty((0, STRIP), "f4"))
 
 
-@step(fastmath={"contract"})
+def _in_strips(matrix: np.ndarray) -> np.ndarray:
+    padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % STRIP)])
+    return np.concatenate(np.hsplit(padded, padded.shape[1] // STRIP))
+
+
+@step
 def run_network(network: Packed, inputs: np.ndarray, scratch: Any, outputs: np.ndarray) -> None:
     """Fill the vector `outputs` from the vector `inputs`, which is left squashed."""
     values, sums, rows = scratch.values, scratch.sums, scratch.rows
@@ -91,22 +98,19 @@ def run_network(network: Packed, inputs: np.ndarray, scratch: Any, outputs: np.n
     for i in range(len(inputs)):
         sums[i] = inputs[i]
 
-    least = -np.inf  # inputs may be negative; after that, what is not positive is left out
+    is_first = True  # inputs may be negative; after that, what is not positive is left out
     for layer in network.layers:
-        n_rows, n_out, weights = 0, layer.n_out, network.weights[layer.start :]
+        n_rows, start = 0, layer.start
         for i in range(layer.n_in):
-            values[n_rows], rows[n_rows] = sums[i], i * n_out
-            n_rows += (sums[i] > least) & (sums[i] != 0)
-        for i in range(n_rows, n_rows + ROWS):
-            values[i], rows[i] = 0, 0
-        bias, least = weights[layer.n_in * n_out :], 0.0
-        for k in range(n_out):
-            sums[k] = bias[k]
-        for i in range(0, n_rows, ROWS):
-            a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
-            wa, wb = weights[rows[i] :], weights[rows[i + 1] :]
-            wc, wd = weights[rows[i + 2] :], weights[rows[i + 3] :]
-            for k in range(n_out):
-                sums[k] += a * wa[k] + b * wb[k] + c * wc[k] + d * wd[k]
+            value = sums[i]
+            values[np.uint64(n_rows)], rows[np.uint64(n_rows)] = value, i
+            n_rows += is_first | (value > np.float32(0))
+        for column in range(0, layer.n_out, STRIP):
+            strip, out = network.weights[start:], sums[column:]
+            for k in range(STRIP):
+                out[k] = strip[layer.n_in, k]
+            add_rows(out, strip, rows, values, n_rows)
+            start += layer.n_in + 1
+        is_first = False
     for k in range(len(outputs)):
         outputs[k] = sums[k]

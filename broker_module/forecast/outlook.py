@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, aligned_record, load, store
+from broker_module.compiled.alignment import aligned_record
+from broker_module.compiled.vectors import WIDTH, if_above, load, log, store
 from broker_module.fitting.solutions import COORDINATES
 from broker_module.forecast.features import Curve, magnitude
 from broker_module.forecast.inputs import BAND_FEATURES
@@ -78,10 +79,11 @@ def _model_mags(curve: Curve, optics: Optics, chunk: Any, n: int) -> None:
     evaluate_in_time(layout, optics.tables, chunk, padded(n))
     evaluate_spectrum(layout, optics.tables, chunk, padded(n), chunk.temperature)
     zero = magnitude(curve.record.flux_norm) - curve.solution[COORDINATES, AMPLITUDE] / FLUX_PER_MAG
-    for i in range(n):
-        flux = chunk.bolometric[VALUE, i] * chunk.spectrum[VALUE, i]
-        dimming = ebv * optics.extinction[int(chunk.band[i])] if ebv > 0 else 0.0
-        chunk.dt[i] = zero + (dimming - np.log(flux if flux > 1e-30 else 1e-30)) / FLUX_PER_MAG
+    for i in range(0, n, WIDTH):
+        flux = load(chunk.bolometric, (VALUE, i)) * load(chunk.spectrum, (VALUE, i))
+        store(chunk.dt, i, zero - log(if_above(flux, 1e-30, flux, 1e-30)) * (1 / FLUX_PER_MAG))
+    for i in range(n if ebv > 0 else 0):
+        chunk.dt[i] += ebv * optics.extinction[int(chunk.band[i])] * (1 / FLUX_PER_MAG)
 
 
 @step

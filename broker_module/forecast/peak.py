@@ -8,16 +8,8 @@ import numpy as np
 
 from broker_module.cleaning.nights import brightest, ceiling, is_bright
 from broker_module.compiled import step
-from broker_module.compiled.vectors import (
-    WIDTH,
-    aligned_record,
-    exp,
-    filled,
-    if_above,
-    load,
-    store,
-    total,
-)
+from broker_module.compiled.alignment import aligned_record
+from broker_module.compiled.vectors import WIDTH, exp, filled, if_above, load, store, total
 from broker_module.forecast.features import Curve
 from broker_module.forecast.outputs import (
     ANCHORS,

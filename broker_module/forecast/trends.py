@@ -13,7 +13,7 @@ import numpy as np
 
 from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.compiled.vectors import WIDTH, load, log, store
 from broker_module.forecast.inputs import TRENDS
 from broker_module.forecast.outputs import FIRST, LAST, VERTEX
 from broker_module.photometry import LIMIT
@@ -88,7 +88,7 @@ def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, tren
         store(terms, (BEND, 0), u * u)
         store(terms, (COLOR, 0), c)
         store(terms, (REDDENING, 0), c * u)
-        store(terms, (TERMS, 0), np.log(night.flux / unit))
+        store(terms, (TERMS, 0), log(night.flux / unit))
         for j in range(TERMS):
             weighted = weight * load(terms, (j, 0))
             for k in range(j, TERMS + 1):

@@ -1,0 +1,29 @@
+"""Working memory that starts on a cache line: a vector that straddles two takes twice as long."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+_LINE_BYTES = 64
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An array that starts on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _LINE_BYTES, np.uint8)
+    return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
+
+
+def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
+    """A record in which each array or record starts on a cache line, if it does itself."""
+    packed: Any = np.dtype(fields)
+    kinds, offsets, end = [packed[name] for name in packed.names], [], 0
+    for kind in kinds:
+        offsets.append(end + (-end % _LINE_BYTES if kind.shape or kind.names else 0))
+        end = offsets[-1] + kind.itemsize
+    size = end + -end % _LINE_BYTES
+    return np.dtype({"names": packed.names, "formats": kinds, "offsets": offsets, "itemsize": size})
+
+
