@@ -11,6 +11,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Callable, NamedTuple, Union
 
 import numpy as np
@@ -28,7 +29,7 @@ from broker_module.photometry import CONTEXT
 
 _CHUNK_BYTES, _CHUNK_MESSAGES = 16 * MIB, 1000  # what is decoded at once
 _BATCH_BYTES = 32 * MIB  # of decoded alerts
-_FRONT = np.dtype([("head", HEAD), ("context", CONTEXT)])
+_FRONT_BYTES = HEAD.itemsize + CONTEXT.itemsize  # what is set aside of an alert before its rows
 
 Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
 Progress = Callable[[int], object]  # told how many more alerts have been found
@@ -127,10 +128,6 @@ class _Ordered:
         if self._progress:
             self._progress(len(sizes))
 
-    def _stored(self, index: int) -> bytes:
-        start = self._spool.raw.seek(self._ends[index])  # the buffer would read far too much
-        return self._spool.raw.read(self._ends[index + 1] - start)
-
     def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
         """Decode these and write each alert to the spool; also return the bytes that each took."""
         raise NotImplementedError
@@ -147,18 +144,23 @@ class Batches(_Ordered):
         super().__init__(paths, decoder, progress)
 
     def __iter__(self) -> Iterator[Decoded]:
-        stored: list[bytes] = []
-        weight = 0
-        for start in range(0, len(self), self._size):
-            for index in self._order[start : start + self._size].tolist():
-                stored.append(self._stored(index))
-                weight += len(stored[-1])
-                if weight >= _BATCH_BYTES:  # long histories make for smaller batches
-                    yield _unpack(stored)
-                    stored, weight = [], 0
-            if stored:
-                yield _unpack(stored)
-                stored, weight = [], 0
+        ends, done = np.frombuffer(self._ends, np.int64), 0
+        while done < len(self):
+            chosen = self._order[done : done + self._size]
+            sizes = ends[chosen + 1] - ends[chosen]
+            count = sizes.cumsum().searchsorted(_BATCH_BYTES) + 1  # fewer, if histories are long
+            alerts = self._load(ends[chosen[:count]], sizes[:count])
+            yield Decoded(alerts, np.arange(len(alerts.heads)), [])
+            done += len(alerts.heads)
+
+    def _load(self, starts: np.ndarray, sizes: np.ndarray) -> Alerts:
+        offsets = offsets_of((sizes - _FRONT_BYTES) // ROW.itemsize)
+        fronts, rows = np.empty((len(starts), _FRONT_BYTES), np.uint8), np.empty(offsets[-1], ROW)
+        spool = self._spool.fileno()
+        for start, parts in zip(starts.tolist(), _parts(fronts, rows, offsets)):
+            os.preadv(spool, parts, start)
+        heads, context = np.hsplit(fronts, [HEAD.itemsize])
+        return Alerts(heads.flatten().view(HEAD), context.flatten().view(CONTEXT), rows, offsets)
 
     def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
         decoded = self._decoder.decode(found, originals=False)
@@ -169,30 +171,20 @@ class Batches(_Ordered):
 
     def _store(self, alerts: Alerts) -> np.ndarray:
         fronts = np.hstack([_as_bytes(alerts.heads), _as_bytes(alerts.context)])
-        rows, edges = _as_bytes(alerts.rows), alerts.offsets.tolist()
-        for front, start, stop in zip(fronts, edges, edges[1:]):
-            self._spool.write(front)
-            self._spool.write(rows[start:stop])
-        return _FRONT.itemsize + ROW.itemsize * np.diff(alerts.offsets)
+        self._spool.writelines(chain.from_iterable(_parts(fronts, alerts.rows, alerts.offsets)))
+        return _FRONT_BYTES + ROW.itemsize * np.diff(alerts.offsets)
 
 
 def _as_bytes(records: np.ndarray) -> np.ndarray:
     return records.view(np.uint8).reshape(len(records), records.itemsize)
 
 
-def _unpack(stored: list[bytes]) -> Decoded:
-    front = _FRONT.itemsize
-    fronts = np.frombuffer(b"".join([item[:front] for item in stored]), np.uint8).reshape(-1, front)
-    heads, context = np.hsplit(fronts, [HEAD.itemsize])
-    rows = bytearray().join([memoryview(item)[front:] for item in stored])
-    counts = (np.array([len(item) for item in stored]) - front) // ROW.itemsize
-    alerts = Alerts(
-        heads.flatten().view(HEAD),
-        context.flatten().view(CONTEXT),
-        np.frombuffer(rows, ROW),
-        offsets_of(counts),
-    )
-    return Decoded(alerts, np.arange(len(stored)), [])
+def _parts(fronts: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> Iterator[tuple[Any, Any]]:
+    """The memory of each alert's front, and of its rows."""
+    front, row = fronts.ravel().data, _as_bytes(rows).ravel().data
+    edges = (offsets * ROW.itemsize).tolist()
+    for at, start, stop in zip(range(0, len(front), _FRONT_BYTES), edges, edges[1:]):
+        yield front[at : at + _FRONT_BYTES], row[start:stop]
 
 
 class Messages(_Ordered):
@@ -210,7 +202,9 @@ class Messages(_Ordered):
     def __iter__(self) -> Iterator[tuple[float, bytes]]:
         headers = list(self._headers)
         for index in map(int, self._order):
-            yield self._times[index], headers[self._header_numbers[index]] + self._stored(index)
+            start, stop = self._ends[index], self._ends[index + 1]
+            rest = os.pread(self._spool.fileno(), stop - start, start)
+            yield self._times[index], headers[self._header_numbers[index]] + rest
 
     def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
         messages = list(found)

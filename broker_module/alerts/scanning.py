@@ -1,13 +1,13 @@
 """Finding the alerts in files, folders and tarballs, in the order in which they lie."""
 # A night is a million files, and pathlib would cost microseconds on each.
-# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH119, PTH123
+# ruff: noqa: PTH110, PTH112, PTH113, PTH118, PTH119, PTH123
 
 from __future__ import annotations
 
 import io
 import os
-import stat
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import IO, Any, NamedTuple
 
 from broker_module.alerts.conversion import Raw, Survey
@@ -48,24 +48,35 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bool]
         path = os.fspath(given)
         if not os.path.exists(path):
             raise InputError(f"no such file or folder: {path}")
-        if not os.path.isdir(path):
+        if os.path.isdir(path):
+            _list_folder(path, files)
+        else:
             files[os.path.realpath(path)] = path, True
-            continue
-        seen = set()
-        for folder, folders, names in os.walk(path, onerror=_refuse, followlinks=True):
-            real = os.path.realpath(folder)
-            if real in seen:
-                folders.clear()
-                continue
-            seen.add(real)
-            folders[:] = sorted(filter(_visible, folders))
-            for name in sorted(filter(_visible, names)):
-                files.setdefault(os.path.join(real, name), (os.path.join(folder, name), False))
     return list(files.values())
 
 
-def _refuse(error: OSError) -> None:
-    raise InputError(f"cannot read the folder {error.filename}: {error.strerror}")
+def _list_folder(top: str, files: dict[str, tuple[str, bool]]) -> None:
+    """Add what lies at any depth, in order of name, but no pipes or devices."""
+    waiting, seen = [top], set()
+    while waiting:
+        folder = waiting.pop()
+        real = os.path.join(os.path.realpath(folder), "")
+        if real in seen:
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=attrgetter("name"))
+        except OSError as error:
+            raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
+        folders = []
+        for entry in (entry for entry in entries if _visible(entry.name)):
+            if entry.is_file(follow_symlinks=False):
+                files.setdefault(real + entry.name, (entry.path, False))
+            elif os.path.isdir(entry):
+                folders.append(entry.path)
+            elif os.path.isfile(entry) or not os.path.exists(entry):  # a broken link is reported
+                files.setdefault(real + entry.name, (entry.path, False))
+        waiting += reversed(folders)
 
 
 def _visible(name: str) -> bool:
@@ -76,47 +87,59 @@ def _visible(name: str) -> bool:
 def scan(path: str, named: bool, decoder: Decoder) -> Iterator[Found]:
     """What a file holds. One that was not named may be something other than alerts."""
     try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            if named:
-                yield Found(path, "not an ordinary file")
+        if named and not os.path.isfile(path):
+            yield Found(path, "not an ordinary file")
         elif path.lower().endswith(_TARBALLS):
             from broker_module.alerts.tarballs import members
 
             for name, content in members(path):
                 if _visible(os.path.basename(name)):
                     yield from _file(f"{path}:{name}", content, False, decoder)
+        elif (content := _contents(path)) is not None:
+            yield from _file(path, content, named, decoder)
         else:
-            whole = status.st_size <= MAX_MESSAGE_BYTES
-            with open(path, "rb", 0 if whole else MIB) as stream:
-                content = stream.read(status.st_size) if whole else stream
-                yield from _file(path, content, named, decoder)
+            with open(path, "rb", MIB) as stream:
+                yield from _file(path, stream, named, decoder)
     except OSError as error:
         yield Found(path, error.strerror or str(error))
     except InputError as error:
         yield Found(path, str(error))
 
 
+def _contents(path: str) -> bytes | None:
+    """None if the file is larger than a message. `open` would ask the system twice as much."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        size = os.lseek(file, 0, os.SEEK_END)
+        return os.pread(file, size, 0) if size <= MAX_MESSAGE_BYTES else None
+    finally:
+        os.close(file)
+
+
 def _file(name: str, content: Any, named: bool, decoder: Decoder) -> Iterator[Found]:
     """`content` is the file's bytes or, if it is larger than a message, a stream."""
-    expected = named or name.lower().endswith(_MAY_HOLD_ALERTS)
     whole = isinstance(content, bytes)
-    start, stream = (content, io.BytesIO(content)) if whole else (content.peek(), content)
+    start = content if whole else content.peek()
     try:
         if start.startswith(containers.CONTAINER_MAGIC):
             if whole and (record := containers.lone_record(start, decoder.header(start))):
                 decoder.plan_for(record.schema)
                 yield Found(name, record)
             else:
-                yield from _container(name, stream, decoder)
+                yield from _container(name, io.BytesIO(content) if whole else content, decoder)
         elif start.startswith(_PARQUET_MAGIC):
             from broker_module.alerts.parquet import read_parquet
 
-            yield from (Found(name, Table(*rows)) for rows in read_parquet(stream))
-        elif start.startswith(CONFLUENT_MAGIC) and (expected or confluent_id(start) in _RUBIN_IDS):
-            yield Found(name, start if whole else stream.read(MAX_MESSAGE_BYTES + 1))
-        elif expected:
-            yield Found(name, _UNREADABLE if start else "the file is empty")
+            tables = read_parquet(io.BytesIO(content) if whole else content)
+            yield from (Found(name, Table(*rows)) for rows in tables)
+        else:
+            expected = named or name.lower().endswith(_MAY_HOLD_ALERTS)
+            if start.startswith(CONFLUENT_MAGIC) and (
+                expected or confluent_id(start) in _RUBIN_IDS
+            ):
+                yield Found(name, start if whole else content.read(MAX_MESSAGE_BYTES + 1))
+            elif expected:
+                yield Found(name, _UNREADABLE if start else "the file is empty")
     except InputError as error:
         if named or not isinstance(error, ForeignError):
             yield Found(name, str(error))

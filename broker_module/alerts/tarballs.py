@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import io
 import lzma
 import tarfile
 from collections import deque
@@ -11,17 +12,24 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from zlib_ng import gzip_ng, zlib_ng
+from zlib_ng import zlib_ng
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
 from broker_module.errors import InputError
 
 MAX_HEADER_BYTES = 1 * MIB  # of one member, with its long name and attributes
 
-# By their magic numbers. Inflating is most of the work, and zlib-ng is faster at it than zlib.
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip_ng.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_CHUNK_BYTES, _CHUNKS_AHEAD = 4 * MIB, 3
+
+
+def _gunzip(file: Any) -> Any:
+    """zlib-ng is faster than zlib. Its own `open` would stop for the GIL after every 512 kB."""
+    return io.BufferedReader(zlib_ng._GzipReader(file, _CHUNK_BYTES))
+
+
+# By their magic numbers.
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": _gunzip, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE: Any = tarfile.TarError, EOFError, OSError, zlib_ng.error, lzma.LZMAError
-_CHUNKS_AHEAD = 4
 
 
 def members(path: str) -> Iterator[tuple[str, Any]]:
@@ -69,7 +77,7 @@ class _ReadAhead:
         self.allowance = 0.0
         self._stream, self._thread = stream, thread
         self._coming: deque[Future[bytes]] = deque()
-        self._chunk, self._chunk_size = b"", MIB
+        self._chunk, self._chunk_size = b"", _CHUNK_BYTES
         self._chunk_start = self._position = 0
 
     def read(self, size: int) -> bytes:
@@ -93,7 +101,7 @@ class _ReadAhead:
         try:
             self._chunk = self._coming.popleft().result()
         except _DAMAGE as error:
-            if self._chunk_size < MIB:  # one kind of error, for whoever is reading a large member
+            if self._chunk_size < _CHUNK_BYTES:  # one kind of error, for a large member's reader
                 raise OSError(f"the tarball is damaged: {error}") from error
             self._chunk_size = tarfile.RECORDSIZE  # to keep what lies just before the damage
             self._restart(self._chunk_start)

@@ -60,9 +60,10 @@ class SchemaFinder:
         from importlib import metadata  # importing the package itself fails on Python 3.9
 
         try:
-            paths = [Path(str(file.locate())) for file in metadata.files("lsst-alert-packet") or ()]
+            files = metadata.files("lsst-alert-packet") or ()
         except metadata.PackageNotFoundError:
-            paths = []
+            files = ()
+        paths = [Path(str(file.locate())) for file in files if file.name.endswith(".alert.avsc")]
         if self._folder:
             paths += sorted(self._folder.rglob("*"))
         return {path.name: path for path in paths if path.suffix in (".avsc", ".json")}

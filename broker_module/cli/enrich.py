@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Routes = tuple[tuple[str, Path], ...]
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _PROBLEMS_SHOWN = 10
+_MOST_THREADS = 2  # for fits: joining and writing, on one, cannot keep more busy
 
 
 def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Routes:
@@ -101,6 +103,8 @@ def enrich(
     statuses: Counter[str] = Counter()
     passed, failed = [0] * len(routes), [0] * len(routes)
     with ExitStack() as stack:
+        gc.freeze()  # or the collector walks the libraries' objects again and again
+        stack.callback(gc.unfreeze)
         write = stack.enter_context(packet_writer(output))
         writers = [stack.enter_context(packet_writer(path)) for _, path in routes]
         listing = stack.enter_context(replacing(rejected)) if rejected else None
@@ -132,12 +136,15 @@ def enrich(
 
 
 def _ahead(fits: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
-    """Run the fits on another thread, so that this one can join and write meanwhile."""
-    with ThreadPoolExecutor(1) as thread:
+    """Run the fits on other threads, so that this one can join and write meanwhile."""
+    import numba
+
+    n_threads = min(numba.get_num_threads(), _MOST_THREADS)
+    with ThreadPoolExecutor(n_threads) as threads:
         running: deque[Future[pa.RecordBatch]] = deque()
         for fit in fits:
-            running.append(thread.submit(fit))
-            if len(running) > 1:
+            running.append(threads.submit(fit))
+            if len(running) > n_threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 

@@ -25,5 +25,3 @@ def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
         end = offsets[-1] + kind.itemsize
     size = end + -end % _LINE_BYTES
     return np.dtype({"names": packed.names, "formats": kinds, "offsets": offsets, "itemsize": size})
-
-

@@ -68,10 +68,14 @@ def _typed_add_rows(_: Any, out: Any, strip: Any, rows: Any, factors: Any, count
         sums = cgutils.alloca_once_value(builder, builder.load(out, align=4))
         everywhere = ir.VectorType(ir.IntType(32), STRIP)(None)
         with cgutils.for_range(builder, values[-1]) as loop:
-            row, factor = (builder.load(builder.gep(each, [loop.index])) for each in (rows, factors))
+            row, factor = (
+                builder.load(builder.gep(each, [loop.index])) for each in (rows, factors)
+            )
             first = builder.insert_element(_STRIP(None), factor, ir.IntType(32)(0))
             factor = builder.shuffle_vector(first, first, everywhere)
-            term = builder.fmul(factor, builder.load(builder.gep(strip, [row]), align=4), flags=FUSE)
+            term = builder.fmul(
+                factor, builder.load(builder.gep(strip, [row]), align=4), flags=FUSE
+            )
             builder.store(builder.fadd(builder.load(sums), term, flags=FUSE), sums)
         builder.store(builder.load(sums), out, align=4)
         return context.get_dummy_value()

@@ -200,7 +200,9 @@ def exp(x: Any) -> Any:
 def _typed_log(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         bits, mantissa = builder.bitcast(x, _INTEGERS), _constant(52, _INTEGERS)
-        k = builder.ashr(builder.sub(bits, builder.bitcast(_constant(0.5**0.5), _INTEGERS)), mantissa)
+        k = builder.ashr(
+            builder.sub(bits, builder.bitcast(_constant(0.5**0.5), _INTEGERS)), mantissa
+        )
         m = builder.bitcast(builder.sub(bits, builder.shl(k, mantissa)), VECTOR)
         s = builder.fdiv(builder.fsub(m, _constant(1.0)), builder.fadd(m, _constant(1.0)))
         series = _polynomial(builder, builder.fmul(s, s), [2 / odd for odd in range(1, 17, 2)])

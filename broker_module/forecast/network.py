@@ -24,7 +24,9 @@ class Packed(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     layers: np.ndarray  # LAYER; none if there is no network
-    weights: np.ndarray  # float32: each layer in strips of STRIP columns, a strip's bias its last row
+    weights: (
+        np.ndarray
+    )  # float32: each layer in strips of STRIP columns, a strip's bias its last row
 
 
 class Network(NamedTuple):
@@ -77,7 +79,9 @@ class Network(NamedTuple):
         return Packed(inputs.scales, low, high, np.array(layers, LAYER), weights)
 
 
-NO_NETWORK = Packed(np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty((0, STRIP), "f4"))
+NO_NETWORK = Packed(
+    np.empty(0), np.empty(0), np.empty(0), np.empty(0, LAYER), np.empty((0, STRIP), "f4")
+)
 
 
 def _in_strips(matrix: np.ndarray) -> np.ndarray:

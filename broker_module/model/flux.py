@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.compiled.pointers import call_address
 from broker_module.compiled.alignment import aligned_record
+from broker_module.compiled.pointers import call_address
 from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.model.coordinates import term_value
 from broker_module.model.terms import (
