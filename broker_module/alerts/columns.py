@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -171,11 +172,11 @@ def _cells(values: Any, kind: str) -> np.ndarray:
     """A column as `TYPES[kind]` holds it, by the rules of the Avro projection."""
     if isinstance(values, (list, tuple)):  # a few values, perhaps of mixed types: Arrow is slower
         if kind == "double":
-            return np.array(values, np.float64)
+            return np.fromiter(values, np.float64, len(values))
         if kind in _WHOLE:
-            return np.array(
-                [value if value and value == value else 0 for value in values], np.int64
-            )
+            with suppress(TypeError, ValueError):  # unless some are None or NaN
+                return np.fromiter(values, np.int64, len(values))
+            return np.array([each if each and each == each else 0 for each in values], np.int64)
         places = {value: place for place, value in enumerate(set(values))}  # a band has few names
         known = _texts([_spelled(value if value == value else None) for value in places], kind)
         return known[np.fromiter(map(places.get, values), np.intp, len(values))]

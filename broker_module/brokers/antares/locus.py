@@ -7,7 +7,9 @@ surveys' fields are read from each alert's properties.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ from broker_module.alerts.ztf import ZTF
 ZTF_DETECTION, ZTF_LIMIT, RUBIN_DETECTION = 1, 2, 4  # values of `ant_survey`
 _PUBLIC = (None, 1, 0)  # values of `ztf_programid`
 
-Properties = Mapping[str, Any]
+Properties = dict[str, Any]
 
 
 class _Layout(NamedTuple):
@@ -104,14 +106,21 @@ def _convert(
     ):
         counts[table] = [len(rows)]
         fields = layout.survey.tables[table]
-        keys = [prefix + field for field in fields]
-        # Row by row, so that each of a thousand large mappings is brought from memory only once.
-        cells: list[Any] = []
-        for row in rows:
-            cells += map(row.get, keys)
-        for place, (field, kind) in enumerate(fields.items()):
-            values = cells[place :: len(keys)]
+        found = _columns_of(rows, [prefix + field for field in fields])
+        for field, kind in fields.items():
+            values = found[prefix + field]
             # Most of Rubin's flags are never set, and a column that is left out counts as null.
             if any(values) or (kind == "double" and values.count(None) < len(values)):
                 columns[f"{table}.{field}"] = values
     return from_columns(layout.survey, columns, counts)
+
+
+def _columns_of(rows: list[Properties], keys: list[str]) -> dict[str, list[Any]]:
+    """Each key's value in every row, or None. These look-ups are half the time of a long locus."""
+    found = {}
+    usual = [key for key in keys if rows and key in rows[0]]
+    if len(usual) > 1:
+        with suppress(KeyError):  # if all rows have them, one call for each takes them all
+            cells = list(chain.from_iterable(map(itemgetter(*usual), rows)))
+            found = {key: cells[place :: len(usual)] for place, key in enumerate(usual)}
+    return {key: found.get(key) or list(map(dict.get, rows, repeat(key))) for key in keys}
