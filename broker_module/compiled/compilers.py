@@ -49,16 +49,28 @@ class StepCompiler(compiler.Compiler):
 
 
 class _Part(codegen.JITCodeLibrary):
-    """A step's code as it was written, with that of the steps that it calls."""
+    """A step's code as it was written. What it calls is added only when a kernel takes it."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # several callers may each bring a copy
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        module, callees = self._final_module.clone(), list(dict.fromkeys(self._linking_libraries))
+        for callee in callees:  # which grows, so that each comes after one that needs it
+            if isinstance(callee, _Part):
+                module.link_in(callee._final_module, preserve=True)
+                callees += [
+                    each for each in dict.fromkeys(callee._linking_libraries) if each not in callees
+                ]
+            else:
+                module.link_in(callee._get_module_for_linking(), preserve=True)
+        return module
 
     def get_pointer_to_function(self, name: str) -> int:
         return 0
