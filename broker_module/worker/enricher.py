@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -58,6 +59,8 @@ class Enricher:
         decoded = self.decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
         with Pipeline(open_store(None), pipeline.model, pipeline.dust) as scratch:
             Framer().frame(scratch.process(decoded.alerts))
+        gc.collect()
+        gc.freeze()  # what is loaded by now stays, and the collector need not walk it again
 
     def address(self, packets: pa.RecordBatch, decoded: Decoded, origins: list[int]) -> Enriched:
         """Frame the packets of the `decoded` alerts, and find the filters that each passes."""
