@@ -127,14 +127,16 @@ def _grouped(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray 
 
     Most tables keep an object's rows together, and comparing neighbours is quicker than hashing.
     """
-    chunks = [chunk for chunk in column.chunks if len(chunk)]
-    if chunks:
-        firsts = np.cumsum([0, *map(len, chunks)])
-        starts = np.concatenate([first + _runs(chunk) for first, chunk in zip(firsts, chunks)])
-        ids, owner = _encoded(column.take(numbers(starts)))
-        starts = starts[np.append(True, owner[1:] != owner[:-1])]  # a run may span chunks
-        if len(ids) == len(starts):
-            return ids, np.append(starts, len(column)), None
+    starts, done = [np.zeros(0, np.int64)], 0
+    for chunk in filter(len, column.chunks):
+        starts.append(done + _runs(chunk))
+        done += len(chunk)
+    firsts = np.concatenate(starts)
+    if 0 < 2 * len(firsts) <= len(column):
+        ids, owner = _encoded(column.take(numbers(firsts)))
+        firsts = firsts[np.append(True, owner[1:] != owner[:-1])]  # a run may span chunks
+        if len(ids) == len(firsts):
+            return ids, np.append(firsts, len(column)), None
     ids, owner = _encoded(column)
     offsets, rows = np.zeros(len(ids) + 1, np.int64), np.empty(len(owner), np.int64)
     group_rows(owner, offsets, rows)

@@ -6,11 +6,14 @@ comparing of such a column take longer than fitting a densely sampled curve.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from broker_module.avro.values import byte_at, little_endian
 from broker_module.compiled import kernel, step
+from broker_module.compiled.arrow import numbers
 
 MOST_DISTINCT = 255
 _SCRAMBLE = 0x2545F4914F6CDD1D  # any large odd number mixes a word's bits into the top ones
@@ -27,11 +30,17 @@ def is_text(kind: pa.DataType) -> bool:
 def layout_of(texts: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and the data of an Arrow column without nulls, or of numpy's fixed-width text."""
     if isinstance(texts, np.ndarray):
-        return np.arange(0, texts.nbytes + 1, texts.itemsize), np.frombuffer(texts.tobytes(), "u1")
+        return np.arange(0, texts.nbytes + 1, texts.itemsize), _bytes_of(
+            np.ascontiguousarray(texts).view(np.uint8)
+        )
     _, offsets, data = texts.buffers()
     width = np.int32 if pa.types.is_string(texts.type) else np.int64
     offsets = np.frombuffer(offsets, width, texts.offset + len(texts) + 1)[texts.offset :]
-    return offsets, np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    return offsets, _bytes_of(data or b"")
+
+
+def _bytes_of(buffer: Any) -> np.ndarray:
+    return np.frombuffer(memoryview(buffer).toreadonly(), np.uint8)  # of one type, to compile once
 
 
 def distinct(texts: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -41,10 +50,20 @@ def distinct(texts: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray] | No
     return None if count < 0 else (known["row"][:count], places)
 
 
-def run_starts(texts: pa.Array) -> np.ndarray:
+def run_starts(texts: pa.Array | np.ndarray) -> np.ndarray:
     """The first row, and each row whose text is not that of the row before."""
     starts = np.empty(len(texts), np.int64)
     return starts[: _find_runs(*layout_of(texts), starts)]
+
+
+def from_fixed_width(texts: np.ndarray) -> pa.Array:
+    """numpy's text as Arrow's, converting only the first of many repeats."""
+    if found := distinct(texts):
+        firsts, places = found
+    else:
+        firsts = run_starts(texts)
+        places = np.arange(len(firsts)).repeat(np.diff(firsts, append=len(texts)))
+    return pa.array(texts[firsts]).take(numbers(places))
 
 
 @kernel(_nrt=False)

@@ -159,6 +159,23 @@ def test_fit_table_equals_fit_whatever_the_table_and_its_order():
     assert rb.fit_table(table[:0]).num_rows == 0
 
 
+def test_fit_table_gives_the_same_however_its_columns_are_held():
+    curves = [supernova(stop=20 + seed, seed=seed) for seed in range(60)]
+    whole = table_of(curves, [f"SN {n}" for n in range(60)]).combine_chunks()
+    frame = whole.to_pandas()
+    forms = [
+        pa.Table.from_batches(whole.to_batches(7)),  # so that most objects span chunks
+        pa.concat_tables([whole[:0], whole[:500], whole[:0], whole[500:]]),
+        frame.astype({"band": "category", "object_id": "category"}),
+        {name: np.array(values) for name, values in whole.to_pydict().items()},
+        frame.sort_values("band", kind="stable"),
+    ]
+    assert len(whole) > 1000
+    expected = rb.fit_table(whole).to_pylist()
+    for form in forms:
+        assert rb.fit_table(form).to_pylist() == expected
+
+
 def test_fit_table_takes_polars():
     import polars
 

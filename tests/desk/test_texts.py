@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from broker_module.desk.texts import MOST_DISTINCT, distinct, run_starts
+from broker_module.desk.texts import MOST_DISTINCT, distinct, from_fixed_width, run_starts
 
 # Of every length around a word's, alike but for one byte, and repeating within themselves.
 TEXTS = ["", "é", "\0", "g\0"] + ["a" * n + end for n in range(26) for end in ("", "b")]
@@ -45,3 +45,11 @@ def test_too_many_distinct_texts_are_left_to_the_caller():
     names = [str(number) for number in range(MOST_DISTINCT + 1)]
     assert distinct(pa.array(names[:-1]))[1].tolist() == list(range(MOST_DISTINCT))
     assert distinct(pa.array(names)) is None
+
+
+@pytest.mark.parametrize("kind", ["U", "S"])
+@pytest.mark.parametrize("n_names", [3, 2000])
+def test_numpys_text_becomes_what_arrow_would_make_of_it(kind, n_names):
+    rng = np.random.default_rng(0)
+    texts = rng.integers(0, n_names, 3000).astype(kind).repeat(rng.integers(1, 5, 3000))
+    assert from_fixed_width(texts).equals(pa.array(texts))

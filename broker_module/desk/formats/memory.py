@@ -11,7 +11,10 @@ import pyarrow as pa
 from broker_module.desk.columns import is_key, listing
 from broker_module.desk.reading.times import TAI_MJD, tai_mjd
 from broker_module.desk.rows import Rows
+from broker_module.desk.texts import from_fixed_width
 from broker_module.errors import InputError
+
+_MANY_TEXTS = 1000
 
 
 def is_table(value: Any) -> bool:
@@ -116,6 +119,8 @@ def as_column(name: str, values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
         values.dtype, np.dtype
     ):
         return pa.array(values.array), ""  # one of pandas's own types
+    if hasattr(values, "cat") and values.cat.categories.inferred_type == "string":
+        return pa.array(values).dictionary_decode(), ""
     values = _joined(name, values)
     if hasattr(values, "jd1"):  # astropy's Time, or its TimeDelta
         is_date = hasattr(values, "mjd")
@@ -156,6 +161,8 @@ def _from_numpy(data: np.ndarray, mask: np.ndarray | None) -> pa.Array:
     if data.dtype.kind == "f" and data.dtype.itemsize not in (4, 8):
         data = data.astype(float)
     data = np.ascontiguousarray(data, data.dtype.newbyteorder("="))
+    if data.dtype.kind in "SU" and mask is None and len(data) > _MANY_TEXTS:
+        return from_fixed_width(data)
     return pa.array(data, mask=None if mask is None else np.ascontiguousarray(mask))
 
 
