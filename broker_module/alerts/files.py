@@ -156,9 +156,11 @@ class Batches(_Ordered):
     def _load(self, starts: np.ndarray, sizes: np.ndarray) -> Alerts:
         offsets = offsets_of((sizes - _FRONT_BYTES) // ROW.itemsize)
         fronts, rows = np.empty((len(starts), _FRONT_BYTES), np.uint8), np.empty(offsets[-1], ROW)
-        spool = self._spool.fileno()
-        for start, parts in zip(starts.tolist(), _parts(fronts, rows, offsets)):
-            os.preadv(spool, parts, start)
+        spool = self._spool.raw  # the buffer would read far too much
+        for start, (front, own_rows) in zip(starts.tolist(), _parts(fronts, rows, offsets)):
+            spool.seek(start)
+            spool.readinto(front)
+            spool.readinto(own_rows)
         heads, context = np.hsplit(fronts, [HEAD.itemsize])
         return Alerts(heads.flatten().view(HEAD), context.flatten().view(CONTEXT), rows, offsets)
 
@@ -202,8 +204,8 @@ class Messages(_Ordered):
     def __iter__(self) -> Iterator[tuple[float, bytes]]:
         headers = list(self._headers)
         for index in map(int, self._order):
-            start, stop = self._ends[index], self._ends[index + 1]
-            rest = os.pread(self._spool.fileno(), stop - start, start)
+            start = self._spool.raw.seek(self._ends[index])
+            rest = self._spool.raw.read(self._ends[index + 1] - start)
             yield self._times[index], headers[self._header_numbers[index]] + rest
 
     def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:

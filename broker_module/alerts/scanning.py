@@ -22,6 +22,7 @@ from broker_module.errors import InputError
 _TARBALLS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 # Such a file in a folder is reported if it cannot be read; others are passed over.
 _MAY_HOLD_ALERTS = (".avro", ".parquet", ".avro.gz", ".parquet.gz", ".zip", *_TARBALLS)
+_AS_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # only Windows has the second
 _PARQUET_MAGIC = b"PAR1"
 _RUBIN_IDS = range(700, 3000)  # of its schemas; they tell its messages from other files with a zero
 _UNREADABLE = "neither Avro nor Parquet; if it is compressed or an archive, unpack it"
@@ -108,10 +109,10 @@ def scan(path: str, named: bool, decoder: Decoder) -> Iterator[Found]:
 
 def _contents(path: str) -> bytes | None:
     """None if the file is larger than a message. `open` would ask the system twice as much."""
-    file = os.open(path, os.O_RDONLY)
+    file = os.open(path, _AS_BYTES)
     try:
-        size = os.lseek(file, 0, os.SEEK_END)
-        return os.pread(file, size, 0) if size <= MAX_MESSAGE_BYTES else None
+        size = os.fstat(file).st_size
+        return os.read(file, size) if size <= MAX_MESSAGE_BYTES else None
     finally:
         os.close(file)
 
