@@ -16,10 +16,11 @@ from confluent_kafka import (
     Message,
     TopicPartition,
 )
+from confluent_kafka.admin import AdminClient
 
 from broker_module.errors import InputError
 from broker_module.kafka import offsets
-from broker_module.kafka.cluster import consumer_config
+from broker_module.kafka.cluster import consumer_config, current_topic_ids
 from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
 from broker_module.kafka.offsets import EndOfTopics, Partition
 
@@ -44,10 +45,11 @@ class TopicReader:
     ) -> None:
         self._servers, self._topics, self._group = servers, list(topics), group
         self._follow, self._timeout = follow, timeout
-        self._errors, self._taken = ClientErrors(), set[Partition]()
+        self._errors = ClientErrors()
+        self._next: offsets.Offsets = {}  # where to go on in each partition, if no group knows
         self._end: EndOfTopics | None = None
         self.outage: str | None = None  # why the cluster cannot be reached, while it cannot
-        settings = {
+        self._settings = {
             "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
             "log_level": 0,
             "queued.max.messages.kbytes": 4096,  # this caps a fetch too, which can expand 30 times
@@ -61,13 +63,14 @@ class TopicReader:
             "enable.partition.eof": not follow,
             **self._errors.callbacks(),
         }
-        try:
-            self._consumer = Consumer(settings)
-        except KafkaException as error:
-            raise InputError(f"Kafka settings: {error.args[0].str()}") from None
-        self.close = weakref.finalize(self, self._consumer.close)
+        self._connect()
         try:
             self._start(from_end=start == "latest")
+            self._topic_ids = dict.fromkeys(topics, "")
+            if follow:
+                plain = {key: value for key, value in config.items() if not callable(value)}
+                self._admin = AdminClient({"log_level": 0, **plain, "bootstrap.servers": servers})
+                self._remade_topics()
         except BaseException:
             self.close()
             raise
@@ -85,7 +88,9 @@ class TopicReader:
         if first is None:
             return []
         rest = self._consumer.consume(count - 1, 0) if count > 1 else []
-        return [message for message in (first, *rest) if self._wanted(message)]
+        messages: list[Any] = [message for message in (first, *rest) if self._wanted(message)]
+        self._next.update({(one.topic(), one.partition()): one.offset() + 1 for one in messages})
+        return messages
 
     def finish(self, messages: Sequence[Any]) -> None:
         """Let the group's offsets pass these messages at the next commit."""
@@ -107,6 +112,13 @@ class TopicReader:
         except KafkaException as error:
             if error.args[0].code() != KafkaError._NO_OFFSET:
                 raise ClusterError(f"could not commit: {error.args[0].str()}") from None
+
+    def _connect(self) -> None:
+        try:
+            self._consumer = Consumer(self._settings)
+        except KafkaException as error:
+            raise InputError(f"Kafka settings: {error.args[0].str()}") from None
+        self.close = weakref.finalize(self, self._consumer.close)
 
     def _start(self, from_end: bool) -> None:
         partitions, ends = self._await_topics(), {}
@@ -133,7 +145,7 @@ class TopicReader:
     def _take(self, partitions: set[Partition], starts: offsets.Offsets) -> list[TopicPartition]:
         taken = [TopicPartition(*each, starts.get(each, OFFSET_BEGINNING)) for each in partitions]
         self._consumer.incremental_assign(taken)
-        self._taken |= partitions
+        self._next.update({(each.topic, each.partition): each.offset for each in taken})
         return taken
 
     def _partitions(self, timeout: float) -> set[Partition] | None:
@@ -175,8 +187,35 @@ class TopicReader:
             log.warning("%s; still trying", self.outage)
         elif self._end is not None and not self._end.ends.keys() <= partitions:
             raise ClusterError("the topic was deleted while it was being read")
+        elif self._follow and (remade := self._remade_topics()):
+            self._start_again(remade, partitions)
         elif self._follow and not self._group:
-            self._take(partitions - self._taken, {})
+            self._take(partitions - self._next.keys(), {})
+
+    def _remade_topics(self) -> set[str]:
+        """Those that have been deleted and made again since we last asked."""
+        before = self._topic_ids
+        self._topic_ids = before | current_topic_ids(self._admin, before)
+        return {name for name, old in before.items() if old and self._topic_ids[name] != old}
+
+    def _start_again(self, remade: set[str], partitions: set[Partition]) -> None:
+        """librdkafka would read these topics from their old offsets, or not at all."""
+        log.warning("%s was made again; reading it from its start", ", ".join(sorted(remade)))
+        self.close()
+        self._connect()
+        if not self._group:
+            places, self._next = self._next, {}
+            self._take(partitions, {at: places[at] for at in places if at[0] not in remade})
+            return
+        is_eager = "cooperative" not in self._settings.get("partition.assignment.strategy", "")
+
+        def on_assign(consumer: Consumer, assigned: list[TopicPartition]) -> None:
+            for each in assigned:  # an old offset may have been committed to the new topic
+                each.offset = OFFSET_BEGINNING if each.topic in remade else each.offset
+            (consumer.assign if is_eager else consumer.incremental_assign)(assigned)
+            remade.difference_update(each.topic for each in assigned)
+
+        self._consumer.subscribe(self._topics, on_assign=on_assign)
 
     def _wanted(self, event: Any) -> bool:
         error = event.error()

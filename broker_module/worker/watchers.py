@@ -7,21 +7,23 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from typing import Any
 
-import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource
 
 from broker_module.kafka import offsets
-from broker_module.kafka.cluster import CONNECT_SECONDS, open_client
+from broker_module.kafka.cluster import (
+    CONNECT_SECONDS,
+    DESCRIBE_SECONDS,
+    current_topic_ids,
+    open_client,
+)
 from broker_module.kafka.errors import ClientErrors, ClusterError
 from broker_module.settings.sections import Cluster, Source
 from broker_module.worker.positions import Position
 
 _STATISTICS_SECONDS = 1.0
 _TOLERATED_SECONDS = 5.0  # trouble that is over sooner, such as a leader's move, is no outage
-_DESCRIBE_SECONDS = 3.0
 _DELETED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 
 
@@ -119,7 +121,7 @@ class OutputWatcher(ClusterWatcher):
     def _least_replicas(self, topic: str) -> int:
         asked = ConfigResource("topic", topic)
         try:
-            answer = self._admin.describe_configs([asked], request_timeout=_DESCRIBE_SECONDS)
+            answer = self._admin.describe_configs([asked], request_timeout=DESCRIBE_SECONDS)
             return int(answer[asked].result()["min.insync.replicas"].value)
         except (KafkaException, KeyError):  # an account that may only write is not told
             return 1
@@ -144,18 +146,9 @@ class SourceWatcher(ClusterWatcher):
 
     def refresh_topic_ids(self, topics: Iterable[str] | None = None) -> None:
         """Ask for the ids now. A topic keeps its last known id if the cluster does not answer."""
-        known, admin = self.topic_ids, self._admin
+        known = self.topic_ids
         ids = {name: known.get(name, "") for name in sorted(known if topics is None else topics)}
-        if ids and hasattr(admin, "describe_topics"):  # from confluent-kafka 2.3
-            asked = confluent_kafka.TopicCollection(list(ids))
-            answers = admin.describe_topics(asked, request_timeout=_DESCRIBE_SECONDS)
-            for name, answer in answers.items():
-                try:
-                    ids[name] = _id_text(answer.result().topic_id)
-                except KafkaException as error:
-                    if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                        del ids[name]
-        self.topic_ids = ids
+        self.topic_ids = current_topic_ids(self._admin, ids)
 
     def present_ends(self) -> offsets.Offsets:
         """Where each of the source's partitions ends now."""
@@ -199,8 +192,3 @@ class SourceWatcher(ClusterWatcher):
 def offset_client(source: Source) -> Consumer:
     """A client that asks for the offsets of a source's group without joining it."""
     return open_client(Consumer, source, {"group.id": source.group, "enable.auto.commit": False})
-
-
-def _id_text(topic_id: Any) -> str:
-    """Kafka before 2.8 gives every topic the id zero."""
-    return str(topic_id) if topic_id.get_least_significant_bits() else ""

@@ -205,6 +205,25 @@ def test_following_from_the_end_sees_new_packets_and_partitions(kafka, values, i
         assert sorted(ids_of(islice(subscription, 4))) == sorted(ids[5:9])
 
 
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_topic_made_again_is_followed_from_its_start(kafka, values, ids, group, grouped):
+    remade, other = filled(kafka, values[:5]), filled(kafka, values[5:8])
+    options = {"timeout": 3, "group": group if grouped else None}
+    with rb.subscribe(kafka.servers, [remade, other], **options) as subscription:
+        seen = ids_of(islice(subscription, 8))
+        kafka.delete(remade)
+        kafka.send(kafka.topic(remade), values[8:20])  # past the old offset, which stays valid
+        kafka.send(other, values[20:22])
+        batches = subscription.batches(idle=True)
+
+        def has_all():
+            seen.extend(next(batches)["alert_id"].to_pylist())
+            return len(seen) >= 22
+
+        wait_for(has_all, "the new topic's packets", 40)
+    assert sorted(seen) == sorted(ids[:22])
+
+
 def test_a_group_that_began_at_the_end_skips_nothing_later(kafka, values, ids, group):
     topic = filled(kafka, values[:5], partitions=2)
     options = {"group": group, "start": "latest", "follow": False}
