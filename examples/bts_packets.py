@@ -1,6 +1,6 @@
 """Labelled packets for classifier.py, from the light curves of ZTF's Bright Transient Survey.
 
-    python examples/bts_packets.py DATA FOLDER
+    python examples/bts_packets.py DATA FOLDER [--set ztf_supernovae]
 
 DATA is the folder of public data. FOLDER gets labels.csv; train.parquet, of the training objects
 at several ages; and complete.parquet and rising.parquet, of the objects that neither the forest
@@ -20,6 +20,7 @@ from broker_module.training.datasets import load
 from broker_module.training.peaks import true_peaks
 
 CLASSES = ("Ia", "II", "Ibc", "SLSN", "TDE")
+GALACTIC_POLE = {"ra": 192.86, "dec": 27.13}
 TRAINING_PHASES = (-5, 0, 15, np.inf)  # days after the peak
 
 
@@ -35,8 +36,9 @@ def alerts_at(sample, dates):
     for name in ("mjd", "flux", "flux_err", "band", "kind"):
         rows[name] = points[name]
     rows["exposure"] = list(map(exposure_at, points["mjd"], points["band"]))
-    for name in ("object_id", "ra", "dec"):
-        heads[name] = objects[name]
+    heads["object_id"] = objects["object_id"]
+    for name, degrees in GALACTIC_POLE.items():  # a packet needs a position; this one has no dust
+        heads[name] = np.nan_to_num(objects[name], nan=degrees)
     for name in ("mjd", "band", "exposure"):
         heads[name] = rows[name][offsets[1:] - 1]
     heads["alert_id"] = offsets[1:]
@@ -46,8 +48,9 @@ def alerts_at(sample, dates):
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-def main(data, folder):
-    sample = load(data, "bts")
+@click.option("--set", "name", default="bts", help="Another set of labelled ZTF curves.")
+def main(data, folder, name):
+    sample = load(data, name)
     sample = sample.select(np.isin(sample.objects["group"], CLASSES))
     held_out = sample.objects["split"] == "test"
     # Where the points are too sparse to date the maximum, the catalogue's brightest point does.
@@ -57,12 +60,12 @@ def main(data, folder):
     folder.mkdir(parents=True, exist_ok=True)
     labels = (f"{known['object_id']},{known['group']}\n" for known in sample.objects)
     (folder / "labels.csv").write_text("object_id,label\n" + "".join(labels))
-    for name, chosen, phases in (
+    for part, chosen, phases in (
         ("train", ~held_out, TRAINING_PHASES),
         ("complete", held_out, [np.inf]),
         ("rising", held_out, [0]),
     ):
-        with packet_writer(folder / f"{name}.parquet") as write:
+        with packet_writer(folder / f"{part}.parquet") as write:
             for phase in phases:
                 alerts = alerts_at(sample.select(chosen), peaks[chosen] + phase)
                 write(Pipeline(None).process(alerts))
