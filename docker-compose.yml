@@ -3,6 +3,10 @@
 # ALERTS=./my-alerts docker compose up    the same, replaying a folder of yours
 # docker compose --profile scale up    also PostgreSQL, three workers that share it, and Prometheus
 #
+# RATE sets the replay's alerts a second, SIMULATED_ALERTS their number, and SITE the page's
+# observatory. The path in ALERTS starts with . or /. The worker's metrics are on port 9464. With
+# the profile, its workers write to the topic `scaled`, and Prometheus is on port 9090.
+#
 # For trying things on one machine: nothing has a login, so ports are published on loopback only.
 name: rainbow-broker
 

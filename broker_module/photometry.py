@@ -49,12 +49,14 @@ POINT = np.dtype(
 CONTEXT = np.dtype(
     [
         ("real_bogus", "f8"),  # 0 to 1. ZTF: drb, else rb. Rubin: reliability
+        # Rubin gives no catalogued source: its `extendedness` is of the difference image.
         ("star_score", "f8"),  # 0 to 1, of the nearest catalogued source. ZTF: sgscore1
         ("nearest_source_arcsec", "f8"),  # to that source. ZTF: distpsnr1
-        ("reference_mag", "f8"),  # ZTF: magnr. Rubin: templateFlux as a magnitude
+        ("reference_mag", "f8"),  # ZTF: magnr. Rubin: templateFlux, if over 5 psfFluxErr
         ("reference_arcsec", "f8"),  # to that reference source. ZTF: distnr. Rubin: 0
-        ("earliest_mjd", "f8"),  # the survey's own first detection here. ZTF: jdstarthist
-        ("n_earlier", "f8"),  # how many detections it counts here. ZTF: ndethist
+        # The survey's own first detection here, and how many it counts.
+        ("earliest_mjd", "f8"),  # ZTF: jdstarthist. Rubin: firstDiaSourceMjdTai
+        ("n_earlier", "f8"),  # ZTF: ndethist. Rubin: nDiaSources
         ("redshift", "f8"),
         ("ebv", "f8"),  # Milky Way E(B-V) to remove
         ("galactic_longitude", "f8"),  # degrees

@@ -29,14 +29,24 @@ def generated() -> dict[Path, str]:
 
 
 def _rows(record: dict[str, Any], prefix: str) -> Iterator[str]:
+    companions: dict[str, list[str]] = {}  # errors and intervals share their value's row
+    fields = []
     for field in record["fields"]:
+        value, _, end = field["name"].rpartition("_")
+        if end in ("err", "lo", "hi") and prefix != "photometry.":
+            companions.setdefault(value, []).append(field["name"])
+        else:
+            fields.append(field)
+    for field in fields:
         kind, marks = field["type"], ""
         if isinstance(kind, list):
             kind, marks = kind[1], "?"
         if isinstance(kind, dict) and kind["type"] == "array":
             kind, marks = kind["items"], "[]" + marks
         name = kind if isinstance(kind, str) else kind.get("logicalType", kind["type"])
-        yield f"| `{prefix}{field['name']}` | {name}{marks} | {field['doc']} |\n"
+        names = [field["name"], *companions.get(field["name"], ())]
+        listed = ", ".join(f"`{prefix}{each}`" for each in names)
+        yield f"| {listed} | {name}{marks} | {field['doc']} |\n"
         if name == "record":
             yield from _rows(kind, f"{prefix}{field['name']}.")
 

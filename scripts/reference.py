@@ -12,7 +12,8 @@ INTRODUCTION = """# Python reference
 
 Each of these is a name in `broker_module`, which the manual imports as `rb`. The attributes of
 `Result` and `Packet` are [the packet's fields](packets.md#fields). `scripts/reference.py` writes
-this page from the docstrings."""
+this page from the docstrings, which also give each argument's type. Ambiguous or inconsistent input
+raises `InputError`, which names the cause."""
 
 
 def page():
@@ -22,7 +23,7 @@ def page():
         blocks += [f"## {name}", *entry(f"rb.{name}", value)]
         for member, method in inspect.getmembers(value) if name in ("Result", "Packet") else ():
             if callable(method) and not member.startswith("_"):
-                blocks += [f"### {name}.{member}", *entry(member, method)]
+                blocks += entry(f"{name.lower()}.{member}", method)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -31,7 +32,12 @@ def entry(name, value):
     made_by_users = value in (rb.Model, rb.Parameter, rb.Passband, rb.Term)
     call = [f"`{name}({arguments(value)})`"] if inspect.isroutine(value) or made_by_users else []
     summary, *sections = re.split(r"\n+(\w+)\n-{3,}\n", inspect.getdoc(value))
-    return [*call, summary, *map(section, sections[::2], sections[1::2])]
+    listed = "\n".join(
+        section(title, text)
+        for title, text in zip(sections[::2], sections[1::2])
+        if not text.startswith("InputError")  # the introduction says it once
+    )
+    return [*call, summary, *([listed] if listed else [])]
 
 
 def arguments(function):
@@ -50,14 +56,20 @@ def default(value):
 
 def section(title, text):
     """One of NumPy's sections, whose items are each a line with an indented text below it."""
-    if title in ("Notes", "Examples"):
-        return text if title == "Notes" else f"```pycon\n{text}\n```"
     items = []
     for heading, body in re.findall(r"^(\S.*)\n?((?:(?: .*)?\n?)*)", text, re.MULTILINE):
-        name, _, kind = heading.partition(" : ")
-        item = f"`{name}`{f' ({kind})' if kind else ''}: {' '.join(body.split())}".rstrip(": ")
-        items.append(textwrap.fill(item, 100, initial_indent="- ", subsequent_indent="  "))
-    return "\n".join([f"{title}:\n", *items])
+        item = f"`{heading.partition(' : ')[0]}`: {' '.join(body.split())}".rstrip(": ")
+        start = f"{title} " if title in ("Returns", "Raises") else ""
+        items.append(
+            textwrap.fill(
+                start + item,
+                100,
+                initial_indent="- ",
+                subsequent_indent="  ",
+                break_on_hyphens=False,
+            )
+        )
+    return "\n".join(items)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def main(data, forecast, tune):
     }
     scored["ztf"] = joined([scored[name] for name in ZTF_SETS])
 
-    sections = (tables.magnitudes, tables.classes, tables.calibration, tables.peaks, tables.by_age)
+    sections = (tables.magnitudes, tables.classes, tables.calibration, tables.peaks)
     texts = {section.__name__: section(scored) for section in sections}
     texts["observing"] = observing(ztf, split, model)
     texts["version"] = f"These figures are of forecast `{calibration_of(model).version()}`."

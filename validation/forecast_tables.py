@@ -20,7 +20,6 @@ from broker_module.training.teachers import GROUPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 HORIZONS = {"1-2": (0.5, 2.5), "3-5": (2.5, 5.5), "6-9": (5.5, 9.5), "10-14": (9.5, 14.5)}
-AGES = (3, 5, 10, 20, 40)  # days since the first detection
 SURVEYS = {
     "ZTF": "ztf_supernovae",
     "PS1 with ZTF (YSE)": "yse",
@@ -30,8 +29,8 @@ SURVEYS = {
 
 
 def table(header, rows):
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    top, *body = (f"| {' | '.join(map(str, line))} |" for line in (header, *rows))
+    return "\n".join([top, "|---" * len(header) + "|", *body])
 
 
 def publish(texts):
@@ -177,23 +176,3 @@ def peaks(scored):
         rows.append([title, count(rising), *(shown(x, ".1f") for x in errors), own, mag])
     header = ["While rising", "Sources", "`peak_mjd`", "The model's peak", "First + 12 d"]
     return table([*header, "Inside its class's interval", "`peak_mag` (inside)"], rows)
-
-
-def age_figures(scored, age):
-    """Macro F1, and the errors of the date and of magnitudes 3 to 5 days ahead, at one age."""
-    alerts, later = scored["ztf_supernovae"]
-    chosen = latest(alerts[alerts["age"] <= age])
-    of = alerts[later["alert"]]
-    following = later[
-        np.isin(of["object"] * 10**6 + of["stop"], chosen["object"] * 10**6 + chosen["stop"])
-    ]
-    is_ia = chosen["group"] == "Ia"
-    dates = date_error(chosen[is_ia]), date_error(chosen[~is_ia])
-    return f1_scores(chosen, NATURAL_MIX).mean(), *dates, mag_errors(following)[1]
-
-
-def by_age(scored):
-    titles = ("Macro F1", "Peak date, Ia (d)", "Peak date, others (d)", "3-5 days ahead (mag)")
-    columns = zip(*(age_figures(scored, age) for age in AGES))
-    rows = [[title, *map(shown, figures)] for title, figures in zip(titles, columns)]
-    return table(["Days since first detection", *AGES], rows)

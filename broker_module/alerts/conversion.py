@@ -34,7 +34,7 @@ TYPES = {
     "long": "i8",
     "boolean": "i8",
     "word": "u8",  # a string's first eight bytes, as `word` packs them
-    "name": "S40",  # longer than an object id may be, so that one which is too long shows
+    "name": "S40",  # in heads only; longer than an object id may be, so that one too long shows
     "label": "i8",  # a version's name or number, as a small number: see `avro.values.label`
     "flag": "i8",  # a row's flags share the one field `flagged`, which is not 0 if any is set
 }

@@ -1,6 +1,6 @@
 """One light curve as each service writes it must read as the clean table does.
 
-The writers follow the services' own code and documentation, which docs/layouts.md lists.
+The writers follow the services' own code and documentation, which `reading/layouts.py` lists.
 """
 
 import csv

@@ -62,24 +62,22 @@ def _page(sections: list[Section], setting: Setting) -> str:
     scored = (
         "**This run scores the objects that were trained and tuned on.**"
         if setting.tuning
-        else "Every score is on test objects, which neither the prior nor any setting was tuned on."
+        else "Nothing was tuned on the objects scored."
     )
     blocks = [
         "# The paper, reproduced",
-        prose("""The experiments of Russeil et al. (2024, arXiv:2310.02916), rerun beside the
-        paper's numbers. This command writes the page. It needs PLAsTiCC, YSE DR1, ZTF's Bright
-        Transient Survey and the superluminous supernovae of [data.md](data.md)."""),
-        "```sh\nuv run python -m validation.paper DATA --cache .validation_cache\n```",
+        prose("""`python -m validation.paper DATA` reruns the experiments of Russeil et al. (2024,
+        arXiv:2310.02916) and writes this page. It needs PLAsTiCC, YSE DR1, ZTF's Bright Transient
+        Survey and the superluminous supernovae of [data.md](data.md)."""),
         *(["**This is a quick run on a few objects: its numbers mean nothing.**"] * setting.quick),
         prose(f"""Four methods get the same points: Rainbow with default settings; its `paper`
-        preset, which is the paper's plain least squares; the paper's baseline of one Bazin fit per
-        band; and the Rainbow of light-curve {version("light-curve")} (Bazin, sigmoid temperature,
-        `least_squares`). {scored} The paper drew on the full PLAsTiCC test set, and our samples are
-        several times smaller, so figures in round brackets are 95% intervals from resampling the
-        objects."""),
+        preset, which is plain least squares; the paper's baseline of one Bazin fit per band; and
+        light-curve {version("light-curve")}'s Rainbow (Bazin, sigmoid temperature,
+        `least_squares`). {scored} Our samples are several times smaller than the paper's, so round
+        brackets give 95% intervals from resampling the objects."""),
         "## The paper's claims",
-        prose("""These use the `paper` preset, and a yes or no goes by the value, even where its
-        interval allows either. nRMSEo is the error on held-out points, explained below."""),
+        prose("""These use the `paper` preset. Yes or no goes by the value, whatever its interval.
+        nRMSEo is the error on held-out points."""),
         table(["The paper says", "We find", "Reproduced"], claims),
     ]
     for section in sections:

@@ -123,12 +123,12 @@ def run(setting: Setting) -> Section:
     rows.append(["Rainbow in the paper", *(printed.rainbow for printed in IN_PAPER.values()), ""])
     rows.append(["Per band in the paper", *(printed.per_band for printed in IN_PAPER.values()), ""])
 
-    tests, claims = [], []
+    tests = [
+        [method, other, *(_duel(exercise, method, other) for exercise in (full, early))]
+        for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE))
+    ]
+    claims = []
     for name, exercise in exercises.items():
-        for method, other in ((DEFAULT, BASELINE), (DEFAULT, PEER), (PAPER, BASELINE)):
-            counts = exercise.disagreements(method, other)
-            chance = chi2.sf(mcnemar(*counts), 1)
-            tests.append([name, method, other, *(f"{n:.0f}" for n in counts), f"{chance:.1g}"])
         printed, gain = IN_PAPER[name], exercise.accuracy(PAPER, less=BASELINE)
         margin = round(printed.rainbow - printed.per_band, 1)
         statement = f"Accuracy on {name} curves beats the baseline's by {margin:g} points"
@@ -143,25 +143,27 @@ def run(setting: Setting) -> Section:
     claims.append(Claim(statement, ", ".join(ranked), set(ranked) == set(expected)))
 
     blocks = [
-        prose(f"""A random forest with scikit-learn's defaults tells {", ".join(CLASSES)} apart from
-        the nine Rainbow features or the baseline's sixteen, in gri, over
-        {setting.repeats(BOOTSTRAPS)} bootstraps. Rising curves end at the true peak. The paper's
-        cut would leave under 50 objects of the rarer classes, so here seven detections in gri will
-        do. Each forest learns from a bootstrap of {full.size} objects a class ({early.size}
-        rising), where the paper has 300 (250). It is scored on the objects that it did not see,
-        every class counting alike: {scored[0]} of the five classes ({scored[1]} rising). An object
-        with no fit stays in, with its features missing."""),
-        prose(f"""The paper's code keeps a rising curve with a single detection, and the default fit
-        needs three on two nights. The last column leaves out the
-        {early.unfitted[DEFAULT].sum()} curves that it does not fit."""),
+        prose(f"""A default scikit-learn random forest tells {", ".join(CLASSES)} apart from the
+        nine Rainbow features or the baseline's sixteen, over {setting.repeats(BOOTSTRAPS)}
+        bootstraps. Curves need seven detections in gri, since the paper's cut would leave under 50
+        of the rarer classes. Rising ones end at the true peak. Each forest learns from {full.size}
+        objects a class ({early.size} rising), where the paper has 300 (250), and is scored on
+        unseen ones, every class counting alike: {scored[0]} ({scored[1]} rising). An object with no
+        fit stays in, except in the last column: {early.unfitted[DEFAULT].sum()} rising curves
+        get no default fit, which needs three detections."""),
         table(["Accuracy, %", "Complete", "Rising", "Rising, with a default fit"], rows),
         page.image(_confusions(exercises), setting.page, "confusion", "Confusion matrices"),
         page.image(_importances(exercises), setting.page, "importances", "Feature importances"),
-        prose("""McNemar's test (equation 6), on the mean counts of objects classified correctly.
-        These counts are not balanced, so SNe Ia weigh most."""),
-        table(["Curves", "Method", "Rival", "Only it is right", "Only the rival", "p"], tests),
+        prose("""McNemar's test (equation 6) compares the mean numbers of objects that only one of
+        two methods gets right. SNe Ia weigh most."""),
+        table(["Method", "Against", "Complete", "Rising"], tests),
     ]
     return Section("Classification", blocks, claims)
+
+
+def _duel(exercise: Exercise, method: str, other: str) -> str:
+    wins, losses = exercise.disagreements(method, other)
+    return f"{wins:.0f} to {losses:.0f} (p={chi2.sf(mcnemar(wins, losses), 1):.1g})"
 
 
 def _confusions(exercises: dict[str, Exercise]) -> Any:

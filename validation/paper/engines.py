@@ -44,9 +44,8 @@ def run(setting: Setting) -> Section:
         counts = f"{len(ours)} of {len(curves)}"
         rows.append([name, counts, *(f"{share.mean():.1%}" for share in shares)])
     blocks = [
-        prose("""Under the `paper` preset, our solver's chi-square against that of one Migrad call
-        from the paper's first guess, on the same compiled objective. The last column starts Migrad
-        from our answer. Curves with too few points, or that are no transient, have no fit."""),
+        prose("""Under the `paper` preset, our solver's chi-square against Migrad's from the paper's
+        first guess. The last column starts Migrad from our answer."""),
         table(
             ["", "Fitted", "Within 1, or lower", "Lower by over 1", "Migrad gains under 1"], rows
         ),

@@ -13,11 +13,8 @@ from validation.paper.page import Claim, Estimate, Section, estimate, percentile
 from validation.paper.setting import Setting
 
 DRAWS = 3
-IN_PAPER = [["Rainbow in the paper", 4.7, 10.3, ""], ["Per band in the paper", 5.6, 15.2, ""]]
-BY_CLASS_IN_PAPER = [
-    ["Rainbow in the paper", 6.8, 3.9, 2.8],
-    ["Per band in the paper", 7.9, 3.7, 4.9],
-]
+# The wide field's median and 75th percentile, and the median of each class of supernova
+IN_PAPER = {"Rainbow": (4.7, 10.3, 6.8, 3.9, 2.8), "Per band": (5.6, 15.2, 7.9, 3.7, 4.9)}
 
 
 def nrmseo(fit: Any, points: np.ndarray) -> float:
@@ -71,21 +68,10 @@ class Errors:
 
         return estimate(statistic, self.objects["name"])
 
-    def rows(self) -> list[list[str]]:
-        return [
-            [
-                method,
-                f"{self.level(method, 50):.1f}",
-                f"{self.level(method, 75):.1f}",
-                f"{np.isinf(errors).sum()} of {len(errors)}",
-            ]
-            for method, errors in self.by_method.items()
-        ]
-
     def claim(self, sample: str) -> Claim:
         median = self.level(PAPER, 50, less=BASELINE)
-        statement = f"Rainbow's median nRMSEo is below the baseline's: {sample}"
-        return Claim(statement, f"it differs by {median:+.1f}", median.value < 0)
+        statement = f"Rainbow's nRMSEo beats the baseline's: {sample}"
+        return Claim(statement, f"differs by {median:+.1f}", median.value < 0)
 
 
 def run(setting: Setting) -> Section:
@@ -94,35 +80,39 @@ def run(setting: Setting) -> Section:
     wide = cut.where(~cut.objects["deep_field"])
     sparse = Errors.measure(setting, ("plasticc_test",), False, 1)
     kinds = {kind: cut.where(cut.objects["label"] == kind) for kind in samples.SUPERNOVAE}
-    header = ["", "Median nRMSEo", "75th percentile", "No fit"]
+    groups = {"The paper's cut": cut, "Wide field": wide, "Sparse": sparse}
+    medians = [[m, *(f"{own.level(m, 50):.1f}" for own in groups.values())] for m in METHODS]
+    medians += [[f"{m} in the paper", "", printed[0], ""] for m, printed in IN_PAPER.items()]
+    details = [
+        [m, *(f"{percentile(own.by_method[m], 75):.1f}" for own in groups.values())]
+        + [f"{percentile(own.by_method[m], 50):.1f}" for own in kinds.values()]
+        for m in METHODS
+    ]
+    details += [[f"{m} in the paper", "", p[1], "", *p[2:]] for m, p in IN_PAPER.items()]
+    unfitted = [
+        f"{m} leaves {count} {name.lower()} curves unfitted"
+        for name, own in groups.items()
+        for m in METHODS
+        if (count := np.isinf(own.by_method[m]).sum())
+    ]
     blocks = [
-        prose("""Two five-day bins that hold a detection are taken out of each gri curve, and the
-        fit to the rest is scored on them by equation 5: nRMSEo, the root mean of half the
-        squared residuals, in units of their errors.
-        Lower is better, and noise alone gives 0.71. The code that the paper cites omits the 2; if
-        that made its table 1, multiply our figures by 1.41 to compare.
-        A curve with no fit counts as the
-        worst."""),
-        prose(f"""**The paper's cut** (four detections in each band, the peak between detections)
-        leaves {cut.count} PLAsTiCC supernovae, each drawn {draws} times. Most are in the deep
-        fields, which the paper left out: on such well-sampled curves twelve free parameters can
-        follow what a black body cannot."""),
-        table(header, cut.rows()),
-        "The median for each class:",
+        prose(f"""Two five-day bins with a detection are taken out of each gri curve of PLAsTiCC's
+        supernovae, and the fit to the rest is scored on them by equation 5: nRMSEo, the root mean
+        of half the squared residuals, in units of their errors. Noise alone gives 0.71. The code
+        that the paper cites omits the half; if that made its table, multiply ours by 1.41. A curve
+        with no fit counts as the worst: {"; ".join(unfitted) or "all are fitted"}."""),
+        prose(f"""The paper's cut (four detections in each band, the peak between detections) leaves
+        {cut.count} objects, each drawn {draws} times. Only {wide.count} are in the wide field, the
+        paper's population (2,468). The rest are sampled so well that twelve free parameters follow
+        what a black body cannot. The {sparse.count} sparse curves need only seven detections in
+        all."""),
+        table(["Median nRMSEo", *groups], medians),
         table(
-            ["", *(f"{own.count} {kind}" for kind, own in kinds.items())],
-            [
-                [m, *(f"{percentile(own.by_method[m], 50):.1f}" for own in kinds.values())]
-                for m in METHODS
-            ]
-            + BY_CLASS_IN_PAPER,
+            ["nRMSEo"]
+            + [f"{name}, 75th percentile" for name in groups]
+            + [f"Median of {own.count} {kind}" for kind, own in kinds.items()],
+            details,
         ),
-        prose(f"""**The wide field** alone is the paper's population, but only {wide.count} of these
-        objects are in it, against the paper's 2,468."""),
-        table(header, wide.rows() + IN_PAPER),
-        prose(f"""**Sparse curves**, as alerts have them: {sparse.count} wide-field supernovae of
-        the PLAsTiCC test set with seven detections in all."""),
-        table(header, sparse.rows()),
     ]
     claims = [cut.claim("all fields"), wide.claim("wide field"), sparse.claim("sparse curves")]
     return Section("Held-out points", blocks, claims)

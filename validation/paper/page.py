@@ -64,8 +64,8 @@ def percentile(values: np.ndarray, which: float | Sequence[float]) -> np.ndarray
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    top, *body = (f"| {' | '.join(map(str, line))} |" for line in (header, *rows))
+    return "\n".join([top, "|---" * len(header) + "|", *body])
 
 
 def prose(text: str) -> str:

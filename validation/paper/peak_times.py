@@ -19,14 +19,11 @@ from validation.paper.setting import Setting
 BOOTSTRAPS = 100
 EDGES = np.arange(-25, 25.1, 1.0)
 IA, II, IBC = samples.SUPERNOVAE
-DIRECT_IN_PAPER = {
-    IA: [["Rainbow in the paper", "about -3", "2.9"]],
-    II: [["Rainbow in the paper", "about 0", "2.9"]],
-    IBC: [["Rainbow in the paper", "about +3", ""]],
-}
-REGRESSED_IN_PAPER = {
-    IA: [["Rainbow in the paper", "+0.8", "2.3"], ["Per band in the paper", "", "8.9"]]
-}
+DIRECT_IN_PAPER = [["Rainbow in the paper", "-3 ± 2.9", "0 ± 2.9", "+3", "", ""]]
+REGRESSED_IN_PAPER = [
+    ["Rainbow in the paper", "+0.8 ± 2.3", "", "", "", ""],
+    ["Per band in the paper", "± 8.9", "", "", "", ""],
+]
 
 
 def gaussian(errors: np.ndarray) -> tuple[float, float]:
@@ -82,17 +79,17 @@ def regressed_errors(
     return errors
 
 
-def _table(errors: dict[str, dict[str, np.ndarray]], printed: dict[str, list[list[str]]]) -> str:
-    """A row for each class and method, then the paper's rows for that class."""
+def _table(errors: dict[str, dict[str, np.ndarray]], printed: list[list[str]]) -> str:
+    """A row for each method, then the paper's rows."""
     rows = []
-    for kind, by_method in errors.items():
-        for method, own in by_method.items():
-            tried = own[~np.isnan(own)]
-            typical = page.percentile(abs(tried), 50)
-            figures = f"{gaussian(tried)[0]:+.1f}", f"{width(own):.1f}", f"{typical:.1f}"
-            rows.append([f"{own.shape[1]} {kind}", method, *figures])
-        rows += [[kind, *row, ""] for row in printed.get(kind, [])]
-    return table(["Objects", "Method", "Bias", "Scatter", "Median error"], rows)
+    for method, ia in errors[IA].items():
+        tried = [own[method][~np.isnan(own[method])] for own in errors.values()]
+        spread, typical = width(ia), page.percentile(abs(tried[0]), 50)
+        cells = ["{:+.1f} ± {:.1f}".format(*gaussian(each)) for each in tried]
+        rows.append([method, *cells, f"{spread.low:.1f} to {spread.high:.1f}", f"{typical:.1f}"])
+    kinds = [f"{own[DEFAULT].shape[1]} {kind}" for kind, own in errors.items()]
+    header = ["Bias ± scatter, days", *kinds, "Interval of Ia scatter", "Median Ia error"]
+    return table(header, rows + printed)
 
 
 def run(setting: Setting) -> Section:
@@ -116,10 +113,9 @@ def run(setting: Setting) -> Section:
                 direct[kind][method] = np.nan_to_num(read_off[None, own & scored], nan=np.inf)
 
     blocks = [
-        prose("""Fitted minus true peak, in days, on complete PLAsTiCC curves that pass the paper's
-        cut. Bias and scatter are those of a Gaussian fitted to the histogram within 25 days, as in
-        the paper; the median absolute error also counts outliers. Forecasts from rising curves are
-        in [accuracy.md](accuracy.md)."""),
+        prose("""Fitted minus true peak, on complete PLAsTiCC curves that pass the paper's cut. Bias
+        and scatter are those of a Gaussian fitted to the histogram within 25 days, as in the paper.
+        Forecasts from rising curves are in [accuracy.md](accuracy.md)."""),
         prose("""**Direct**: the model's maximum in rest-frame B, at the true redshift, for SNe Ia,
         and its bolometric maximum for the others."""),
         _table(direct, DIRECT_IN_PAPER),
@@ -127,12 +123,10 @@ def run(setting: Setting) -> Section:
         out of bag over {setting.repeats(BOOTSTRAPS)} bootstraps. It learns from all {len(objects)}
         supernovae, and predicts the peak from the brightest r point."""),
         _table(regressed, REGRESSED_IN_PAPER),
-        prose(f"""In so small a sample, least squares is swayed by the
-        {(abs(truth) >= EDGES[-1]).sum()} objects whose peak is over 25 days from their brightest r
-        point, as when it falls between seasons. A regression that does not learn from those, but is
-        still scored on them, gives Rainbow's SNe Ia a scatter of
-        {width(trimmed[IA][DEFAULT]):.1f} days, and the baseline's
-        {width(trimmed[IA][BASELINE]):.1f}."""),
+        prose(f"""The {(abs(truth) >= EDGES[-1]).sum()} objects that peak over 25 days from that
+        point sway so small a regression. Without learning from them, SNe Ia scatter by
+        {width(trimmed[IA][DEFAULT]).value:.1f} days for Rainbow and
+        {width(trimmed[IA][BASELINE]).value:.1f} for the baseline."""),
         page.image(_figure(direct, regressed), setting.page, "peaks", "Errors of the peak time"),
     ]
     rainbow, baseline = (width(regressed[IA][method]) for method in (PAPER, BASELINE))

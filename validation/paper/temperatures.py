@@ -86,16 +86,12 @@ def run(setting: Setting) -> Section:
         rows.append([method, f"{offset:+.1f}", f"{miss:.1f}", f"{np.mean(misses < 20):.0%}"])
     misfit = np.median([logistic_misfit(source) for source in found])
     blocks = [
-        prose(f"""The paper's figure 2 fits equation 4 to black-body temperatures of the SUGAR
-        model, which is not in the data folder. In its place stand {len(found)} superluminous
-        supernovae, whose temperatures Gomez et al. (2024) found epoch by epoch with extrabol.
-        Equation 4, fitted to those directly, leaves a median residual of {misfit:.1%}."""),
-        prose(f"""The fits below get the dereddened optical detections, and their temperatures are
-        moved to the rest frame. Epochs count within {GAP_DAYS:g} days of a detection, where
-        extrabol's error is under {LARGEST_ERROR:.0%}. The photometry is largely the same, so this
-        checks the method and not the data; extrabol also had any ultraviolet and infrared points.
-        Each object gives its median, and the table the median of those. The baseline has no
-        temperature."""),
+        prose(f"""In place of the paper's SUGAR model stand {len(found)} superluminous supernovae,
+        whose temperatures Gomez et al. (2024) found epoch by epoch with extrabol. Equation 4 fits
+        those to {misfit:.1%}. The methods get the dereddened optical detections, largely the
+        photometry that extrabol had, so this checks the method and not the data. Rest-frame
+        temperatures are compared within {GAP_DAYS:g} days of a detection, where extrabol's error is
+        under {LARGEST_ERROR:.0%}. The table gives the median of the objects' medians."""),
         table(["", "Offset, %", "Absolute difference, %", "Objects within 20%"], rows),
         page.image(_figure(found, fitted), setting.page, "temperatures", "Temperatures"),
     ]

@@ -46,13 +46,11 @@ def run(setting: Setting) -> Section:
         if percent in TABULATED
     ]
     blocks = [
-        prose(f"""Held-out nRMSEo in g and r on spectroscopic SNe Ia, II and Ibc of YSE DR1, after
-        keeping a random share of each curve: the mean and standard deviation of the median over
-        {seeds} seeds. The baseline stacks ZTF and PS1, and the others keep the four passbands
-        apart. The last column also fits PS1 i, as the paper's Rainbow did. Each curve gets the two
-        artificial non-detections, 300 and 400 days before its maximum. The real ones, which the
-        paper used, are not in this copy of the data, which has only points of S/N 4 or more. The
-        paper has 123 to 254 supernovae."""),
+        prose(f"""Held-out nRMSEo in g and r on YSE DR1's spectroscopic SNe Ia, II and Ibc, keeping
+        a random share of each curve: the median's mean and standard deviation over {seeds} seeds.
+        Only the baseline stacks ZTF and PS1. The last column also fits PS1 i, as the paper did on
+        its 123 to 254 supernovae. Each curve gets the paper's two artificial non-detections; this
+        copy of the data lacks the real ones, and all points under S/N 4."""),
         table(["Points", "Supernovae", *medians], rows),
         page.image(_figure(percents, medians), setting.page, "yse", "nRMSEo against sampling"),
     ]

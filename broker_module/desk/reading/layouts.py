@@ -1,6 +1,9 @@
 """What each service's downloads mean, beyond what their column names say.
 
-Names here have no case or punctuation. docs/layouts.md gives the source of each layout.
+Names here have no case or punctuation. The layouts follow the services' own code: the header of
+ZTF's forced photometry and SkyPortal's client for it, atlasserver, fink-object-api, ALeRCE's
+web-services, antares-client and -devkit, lasair4 and lasair-lsst, skyportal, SNANA, sncosmo and
+Rubin's sdm_schemas. TNS's follows programs that parse its pages and API.
 """
 
 from __future__ import annotations
