@@ -1,13 +1,23 @@
-"""The Python examples of the manual."""
+"""The examples of the manual."""
 
 import re
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+
+
+def blocks_of(page):
+    """Each block's language, the file to save it as if it names one, and its text."""
+    pattern = r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```'
+    for language, title, text in re.findall(pattern, page.read_text("utf-8"), re.M | re.S):
+        named = re.match(r"# (\w+\.py)\n", text)
+        yield language, named[1] if named else title, text
+
 
 def run_examples(page, replacements=None, **names):
-    """Run a page's examples in order, given `names`; returns the names that they leave."""
-    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
-    examples = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    """Run a page's Python examples in order, given `names`; returns the names that they leave."""
+    blocks = blocks_of(ROOT / "docs" / page)
+    examples = [text for language, _, text in blocks if language == "python"]
     assert examples
     for example in examples:
         for old, new in (replacements or {}).items():
