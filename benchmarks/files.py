@@ -2,13 +2,16 @@
 
 import contextlib
 import io
+import statistics
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import pyarrow.csv
 from zlib_ng import gzip_ng
 
 from benchmarks import alerts, fits, peer
-from benchmarks.timing import against, beside, command, duration, in_turn, on_cores, row, warm
+from benchmarks.timing import against, beside, command, duration, in_turn, on_cores, once, row, warm
 from broker_module.cli.enrich import enrich
 
 
@@ -90,13 +93,22 @@ def _inflate(path):
             pass
 
 
-def start_up(data, scratch, first_use):
+def start_up(data, scratch, first_use, beside=None):
     alert = alerts.write_folder(alerts.ztf_messages(data, 20), scratch / "few")
     pyarrow.csv.write_csv(fits.table(fits.bts(data)[:1])[0], scratch / "one.csv")
     arguments = ("enrich", alert, "-o", scratch / "out.parquet")
     row("`--help`", duration(warm(command, "--help")))
     row("`enrich`, first result once compiled", duration(warm(command, *arguments)))
     row("`fit`, first result once compiled", duration(warm(_fit, scratch / "one.csv")))
-    if first_use:
-        seconds, _ = command(*arguments, NUMBA_CACHE_DIR=str(scratch / "cache"))
-        row("`enrich`, first use", duration(seconds))
+    if not first_use:
+        return
+
+    def afresh(checkout):
+        with tempfile.TemporaryDirectory() as cache:
+            command(*arguments, folder=checkout, NUMBA_CACHE_DIR=cache)
+
+    checkouts = {"`enrich`, first use": Path(__file__).parents[1]}
+    checkouts |= {f"The same from {beside.name}": beside} if beside else {}
+    rounds = [[once(afresh, checkout) for checkout in checkouts.values()] for _ in range(3)]
+    for name, seconds in zip(checkouts, zip(*rounds)):
+        row(name, duration(statistics.median(seconds)))

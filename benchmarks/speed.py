@@ -37,7 +37,8 @@ def _running(data, size):
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--only", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--smoke", is_flag=True, help="Tiny inputs, only to see that it runs.")
-def main(data, only, smoke):
+@click.option("--beside", type=Path, help="Time the first use of this checkout too.")
+def main(data, only, smoke, beside):
     warnings.filterwarnings("ignore", module="light_curve")
     size, notes = 100 if smoke else 5000, []
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +65,7 @@ def main(data, only, smoke):
                 fits.floor(data, size)
                 files.floor(data, size, scratch)
             if "start-up" in only:
-                files.start_up(data, scratch, first_use=not smoke)
+                files.start_up(data, scratch, not smoke, beside)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Time `rainbow-broker fit` on each layout, and on ten million rows beside release 0.1.0.
+"""Time `rainbow-broker fit` on each layout, and on ten million rows.
 
-python benchmarks/tables.py CHECKOUT_OF_0.1.0 [--smoke]
+uv run python -m benchmarks.tables [--smoke]
 """
 
 import argparse
@@ -158,7 +158,7 @@ def layouts(folder, shrink):
         row(name, f"{count * CURVE:,}", *map(duration, times))
 
 
-def many_rows(folder, released, size):
+def many_rows(folder, size):
     def write(path, size):
         p = photometry(CURVE, size // CURVE)
         names = {
@@ -174,25 +174,19 @@ def many_rows(folder, released, size):
         else:
             pq.write_table(table, path, row_group_size=1_000_000)
 
-    heading(f"{size:,} rows", "Time", "Peak memory", "0.1.0: time", "Peak memory")
+    heading(f"{size:,} rows", "Time", "Peak memory")
     options = ("--survey", "ztf", "--flux-unit", "nJy", "-o", folder / "out.parquet")
     for path in (folder / "many.csv", folder / "many.parquet"):
         for rows in (CURVE, size):  # the first run compiles
             write(path, rows)
-            runs = [
-                command("fit", path, *options, PYTHONPATH=str(root), PYTHONSAFEPATH="1")
-                for root in (Path(__file__).parents[1].resolve(), released)
-            ]
-        row(path.suffix, *(cell for s, mb in runs for cell in (duration(s), f"{mb:.0f} MB")))
+            seconds, megabytes = command("fit", path, *options)
+        row(path.suffix, duration(seconds), f"{megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("released", type=Path, help="a checkout of release 0.1.0")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, to check that it runs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, on_cores(1):
         layouts(Path(name), 100 if arguments.smoke else 1)
-        many_rows(
-            Path(name), arguments.released.resolve(), 20_000 if arguments.smoke else 10_000_000
-        )
+        many_rows(Path(name), 20_000 if arguments.smoke else 10_000_000)

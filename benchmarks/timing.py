@@ -55,14 +55,15 @@ def beside(peer, inputs, *jobs):
     return (statistics.median(times[1:]), statistics.mean(times[1:])), *ours
 
 
-def command(*arguments, **environment):
-    """Run our command afresh. Return its seconds and its peak memory in MB."""
+def command(*arguments, folder=None, **environment):
+    """Run our command afresh, or that of the checkout in `folder`. Return seconds and peak MB."""
     report = "import atexit, re; atexit.register(lambda: print(re.search("
     report += "r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])); "
     start = time.perf_counter()
     done = subprocess.run(
         [*COMMAND[:2], report + COMMAND[2], *map(str, arguments)],
         env={**os.environ, "PYTHONDONTWRITEBYTECODE": "", **environment},
+        cwd=folder,
         capture_output=True,
         check=True,
     )
