@@ -74,10 +74,10 @@ def answers():
         rb.fit(**supernova(step=4), model="doublexp+constant+planck_uv+baselines"),
     ]
     assert [result.status for result in results] == ["ok"] * 3
-    return [
-        {name: value for name, value in result.to_dict().items() if isinstance(value, float)}
-        for result in results
-    ]
+    table = {name: values[::-1] for name, values in dirty.items()}
+    table["object_id"] = ["a supernova, in reverse"] * len(dirty["mjd"])
+    rows = [*(result.to_dict() for result in results), *rb.fit_table(table).to_pylist()]
+    return [{name: v for name, v in row.items() if isinstance(v, float)} for row in rows]
 
 
 @pytest.mark.slow

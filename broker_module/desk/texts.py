@@ -17,9 +17,10 @@ from broker_module.compiled.arrow import numbers
 
 MOST_DISTINCT = 255
 _SCRAMBLE = 0x2545F4914F6CDD1D  # any large odd number mixes a word's bits into the top ones
+_KEY_BITS = 2**63 - 1
 _LONGEST_STRIDE = 256  # rows
 
-# A distinct text, and where it first lies. Up to eight bytes, its key and size tell it from others.
+# A distinct text, and where it first lies. Below eight bytes, its key and size tell it from others.
 _KNOWN = np.dtype([("key", "i8"), ("row", "i8"), ("start", "i8"), ("size", "i8")])
 
 
@@ -30,9 +31,8 @@ def is_text(kind: pa.DataType) -> bool:
 def layout_of(texts: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and the data of an Arrow column without nulls, or of numpy's fixed-width text."""
     if isinstance(texts, np.ndarray):
-        return np.arange(0, texts.nbytes + 1, texts.itemsize), _bytes_of(
-            np.ascontiguousarray(texts).view(np.uint8)
-        )
+        data = np.ascontiguousarray(texts).view(np.uint8)
+        return np.arange(0, texts.nbytes + 1, texts.itemsize), _bytes_of(data)
     _, offsets, data = texts.buffers()
     width = np.int32 if pa.types.is_string(texts.type) else np.int64
     offsets = np.frombuffer(offsets, width, texts.offset + len(texts) + 1)[texts.offset :]
@@ -70,12 +70,13 @@ def from_fixed_width(texts: np.ndarray) -> pa.Array:
 def _find_distinct(
     offsets: np.ndarray, data: np.ndarray, known: np.ndarray, guesses: np.ndarray, out: np.ndarray
 ) -> int:
+    """Fill `known` and `out`, and count the texts; -1 if too many. `guesses` is a hash table."""
     count = 0
     for row in range(len(out)):
-        start, stop = offsets[row], offsets[np.uint64(row + 1)]
-        key, at = _word(data, start, stop), start + 8
+        start, stop = int(offsets[row]), int(offsets[np.uint64(row + 1)])
+        key, at = _word(data, start, stop) & _KEY_BITS, start + 8
         while at < stop:
-            key, at = key * _SCRAMBLE + _word(data, at, stop), at + 8
+            key, at = (key * _SCRAMBLE + _word(data, at, stop)) & _KEY_BITS, at + 8
         slot = key * _SCRAMBLE >> 56 & 255
         place = byte_at(guesses, slot)
         if not (count and _is(known[np.uint64(place)], key, data, start, stop)):
@@ -97,16 +98,17 @@ def _word(data: np.ndarray, at: int, stop: int) -> int:
     """Up to eight bytes from `at` on."""
     size = min(stop - at, 8)
     if at + 8 > len(data):
-        return little_endian(data, at, size)
-    return little_endian(data, at, 8) & ~(-1 << 4 * size << 4 * size)  # 64 at once is undefined
+        return int(little_endian(data, at, size))
+    unwanted = -1 << 4 * size << 4 * size  # a shift of 64 at once is undefined
+    return int(little_endian(data, at, 8)) & ~unwanted
 
 
 @step(forceinline=True)
 def _is(text: np.record, key: int, data: np.ndarray, start: int, stop: int) -> bool:
     if text.key != key or text.size != stop - start:
         return False
-    at = 8  # if the later words are equal, so are the first
-    while at < text.size:
+    at = 0
+    while text.size >= 8 and at < text.size:
         if _word(data, start + at, stop) != _word(data, text.start + at, text.start + text.size):
             return False
         at += 8

@@ -114,7 +114,9 @@ class Solver(NamedTuple):
     scratch: np.ndarray  # a number for each night
 
 
-@step(inline="always")  # numba cannot return records in a tuple
+# numba cannot return records in a tuple, so this is inlined. Beware that after inlining, numba
+# drops the caller's own writes to arrays inside records, as if nothing read them.
+@step(inline="always")
 def solver_of(arrays: SolverArrays) -> Solver:
     space = arrays.spaces[0]
     return Solver(

@@ -24,9 +24,7 @@ class Packed(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     layers: np.ndarray  # LAYER; none if there is no network
-    weights: (
-        np.ndarray
-    )  # float32: each layer in strips of STRIP columns, a strip's bias its last row
+    weights: np.ndarray  # float32: each layer in strips of STRIP columns, the bias last in each
 
 
 class Network(NamedTuple):
