@@ -11,6 +11,7 @@ import pyarrow as pa
 from broker_module.compiled.arrow import strings
 from broker_module.desk.context import context_of
 from broker_module.desk.conventions import Conventions
+from broker_module.desk.dust import chosen_dust
 from broker_module.desk.formats.memory import is_table
 from broker_module.desk.packing import pack
 from broker_module.desk.result import Result
@@ -38,7 +39,10 @@ def read_curve(
         for name in set(options).difference(("band", "zp")):
             raise InputError(f"a table was given, so make {name} one of its columns")
         conventions = {**conventions, **options}
-    reader = TableReader(Conventions(**conventions), bands, as_arrays=True, known=facts)
+    given = Conventions(**conventions)
+    if "ebv" in facts and given.dust_map and chosen_dust(given.dust_map):
+        raise InputError("give ebv or dust_map, not both")
+    reader = TableReader(given, bands, as_arrays=True, known=facts)
     points = reader.distinct(np.concatenate(list(reader.read([source]))))
     if len(reader.objects.ids) > 1:
         raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")

@@ -41,3 +41,11 @@ def test_the_command_dereddens_by_position(folder, tmp_path, position):
     run("fit", table, "--metadata", tmp_path / "where.csv", "--dust-map", folder, "-o", output)
     expected = rb.fit(*supernova(), ebv=0.86 * 0.4).temp_min
     assert json.loads(output.read_text())["temp_min"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_given_ebv_is_never_replaced_by_the_full_map(folder):
+    curve = {"mjd": [1.0, 3.0, 5.0], "flux": [1e4, 2e4, 3e4], "flux_err": [1e3] * 3}
+    place = {"band": "ztf_g", "ra": 150.0, "dec": 2.0}
+    with pytest.raises(rb.InputError, match="not both"):
+        rb.fit(**curve, **place, ebv=0, dust_map=folder)
+    assert rb.fit(**curve, **place, ebv=0.1, dust_map="none").ebv == 0.1
