@@ -51,7 +51,7 @@ def account(plan: Plan, request: Request) -> list[str]:
     cuts = [(n, _REASONS[cut]) for cut, n in plan.choice.left_out.items() if cut in _REASONS]
     if cuts:
         says.append("Left out " + "; ".join(f"{n:,} {why.format(**values)}" for n, why in cuts))
-    if not len(plan.table) and (n_failed := plan.choice.left_out.get("filter")):
+    if n_failed := plan.choice.left_out.get("filter"):
         says.append(f"{counted(n_failed, 'source')} failed the filter (--filter all)")
     if plan.newest_mjd is not None and as_of - plan.newest_mjd > plan.max_age:
         says.append(

@@ -64,9 +64,11 @@ def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
         return _json(board.targets(query))
 
     @app.get("/api/export", response_class=Response, responses=_A_FILE)
-    def export(query: Annotated[ExportQuery, Query()]) -> Response:
-        """The same list as a file."""
+    def export(query: Annotated[ExportQuery, Query()], request: Request) -> Response:
+        """The same list as a file: all of it, unless `limit` asks for a part."""
         found = board.targets(query)
+        if found["count"] > query.offset + query.limit and "limit" not in request.query_params:
+            raise InputError(f"the list has {found['count']:,} rows: give `limit` and `offset`")
         name = _FILE_NAMES[query.format].format(found["evening"])
         return _download(FORMATS[query.format](found["targets"]), name)
 

@@ -32,6 +32,7 @@ class ListQuery(Request):
 class ExportQuery(ListQuery):
     """A list as a file."""
 
+    limit: Annotated[int, Field(ge=1, le=MAX_ROWS, description="At most this many rows")] = MAX_ROWS
     format: Annotated[
         Literal["csv", "starlist", "tom"],
         Field(description="Every column; Keck's starlist; or the TOM Toolkit's import format"),

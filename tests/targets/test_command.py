@@ -176,3 +176,9 @@ def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, tar
 def test_a_mistake_is_one_line(targets, options, cause):
     [line] = targets([packet("ztf:a", 1, 3)], *options.split(), fails=True).splitlines()
     assert cause in line
+
+
+def test_sources_that_fail_the_filter_are_counted_beside_those_that_pass(targets):
+    said = targets([packet("ztf:rising", 1, 2), packet("ztf:past", 1, -9)])
+    assert "1 target passed" in said
+    assert "1 source failed the filter" in " ".join(said.split())

@@ -225,3 +225,13 @@ def test_cutouts_of_real_alerts_in_a_file_of_full_packets(opened, data, tmp_path
 def test_a_cutout_that_is_not_an_image_is_left_out():
     assert grey_levels(b"SIMPLE  = nothing") is None
     assert grey_levels(gzip.compress(bytes(10 * MAX_BYTES))) is None
+
+
+def test_an_export_is_whole_or_refused_unless_a_part_is_asked_for(opened):
+    store, client = opened()
+    sources = [packet(f"ztf:source{n}", 1, 2) for n in range(2001)]
+    store.add(made(*sources[:600]))
+    assert client.get("/api/export?format=starlist").text.count("\n") == 600
+    store.add(made(*sources[600:]))
+    assert "2,001 rows" in client.get("/api/export?format=starlist").json()["detail"]
+    assert client.get("/api/export?format=starlist&limit=7").text.count("\n") == 7
