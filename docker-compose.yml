@@ -5,7 +5,8 @@
 #
 # RATE sets the replay's alerts a second, SIMULATED_ALERTS their number, and SITE the page's
 # observatory. The path in ALERTS starts with . or /. The worker's metrics are on port 9464. With
-# the profile, its workers write to the topic `scaled`, and Prometheus is on port 9090.
+# the profile, its workers write to the topic `scaled`, Prometheus is on port 9090, and
+# POSTGRES_PASSWORD sets the database's password.
 #
 # For trying things on one machine: nothing has a login, so ports are published on loopback only.
 name: rainbow-broker
@@ -55,6 +56,8 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: "0"
       KAFKA_NUM_PARTITIONS: "6"
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    volumes: ["kafka:/var/lib/kafka/data"]  # the packets outlive `down`, as the history does
     healthcheck:
       test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
       interval: 10s
@@ -154,6 +157,7 @@ services:
       interval: 10s
 
 volumes:
+  kafka:
   simulated:
   history:
   page:
