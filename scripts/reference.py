@@ -14,6 +14,7 @@ Each of these is a name in `broker_module`, which the manual imports as `rb`. Th
 `Result` and `Packet` are [the packet's fields](packets.md#fields). `scripts/reference.py` writes
 this page from the docstrings, which also give each argument's type. Ambiguous or inconsistent input
 raises `InputError`, which names the cause."""
+_BUILT_IN_ONLY = ("self", "form", "tabulate", "reported_as")  # arguments that users never give
 
 
 def page():
@@ -45,12 +46,14 @@ def arguments(function):
     shown = [
         parameter.replace(annotation=parameter.empty, default=default(parameter.default))
         for parameter in signature.parameters.values()
-        if parameter.name != "self"
+        if parameter.name not in _BUILT_IN_ONLY
     ]
     return str(inspect.Signature(shown))[1:-1]
 
 
 def default(value):
+    if repr(value) == "<factory>":
+        return {}
     return "default" if isinstance(value, rb.Model) else value
 
 

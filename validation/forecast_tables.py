@@ -96,7 +96,7 @@ def magnitudes(scored):
     ]
     for title, column in (("the fitted model", "model_mag"), ("last seen", "last_seen_mag")):
         rows.append([f"*Baseline on ZTF: {title}*", *map(shown, mag_errors(later, column)), ""])
-    return table(["Days ahead", *HORIZONS, "Inside the band"], rows)
+    return table(["Days ahead", *HORIZONS, "Inside the interval"], rows)
 
 
 def classes(scored):
