@@ -14,8 +14,9 @@ from benchmarks.timing import against, beside, duration, in_turn, on_cores, row,
 from broker_module.alerts.decoder import Decoder
 from broker_module.history.store import without_history
 from broker_module.model.passbands import built_in
-from broker_module.photometry import BANDS, LIMIT
+from broker_module.photometry import BANDS, FORCED, LIMIT, POINT
 from broker_module.results.stages import fit_curves
+from broker_module.simulation.sources import sn_ia
 from broker_module.training.sample import join
 from validation.dirty import side
 
@@ -51,6 +52,7 @@ def cases(data):
         "ZTF with forced photometry": forced,
         "Rubin deep field": deep,
         "2,000 points": [denser(curve, 2000) for curve in bts(data)[:40]],
+        "2,000 points, every night": [nightly(seed, 2000) for seed in range(40)],
     }
 
 
@@ -61,6 +63,17 @@ def denser(curve, count):
     points["mjd"] += rng.uniform(-2, 2, count)
     points["flux"] = rng.normal(points["flux"], points["flux_err"])
     return points[np.argsort(points["mjd"])]
+
+
+def nightly(seed, count):
+    """A simulated SN Ia's forced photometry, at random times over four months."""
+    rng, points = np.random.default_rng(seed), np.zeros(count, POINT)
+    points["mjd"], points["kind"] = np.sort(rng.uniform(59_970, 60_090, count)), FORCED
+    points["band"] = rng.choice([BANDS.index("ztf_g"), BANDS.index("ztf_r")], count)
+    flux = sn_ia(rng, 60_000, 18).flux(points["mjd"], points["band"])
+    points["flux_err"] = np.hypot(5000, 0.02 * flux)
+    points["flux"] = rng.normal(flux, points["flux_err"])
+    return points
 
 
 def arrays(curve):
