@@ -52,3 +52,8 @@ RECORD = np.dtype(
 )
 BLANK = np.zeros(1, RECORD)
 BLANK[list(NUMBERS)] = np.nan
+
+
+def flag_names(bits: int) -> list[str]:
+    """The flags that a record's `flags` holds."""
+    return [flag for bit, flag in enumerate(FLAGS) if int(bits) >> bit & 1]

@@ -21,7 +21,7 @@ def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
     packed: Any = np.dtype(fields)
     kinds, offsets, end = [packed[name] for name in packed.names], [], 0
     for kind in kinds:
-        offsets.append(end + (-end % _LINE_BYTES if kind.shape or kind.names else 0))
+        offsets.append(end + -end % (_LINE_BYTES if kind.shape or kind.names else kind.itemsize))
         end = offsets[-1] + kind.itemsize
     size = end + -end % _LINE_BYTES
     return np.dtype({"names": packed.names, "formats": kinds, "offsets": offsets, "itemsize": size})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.desk.texts import distinct
+from broker_module.desk.texts import distinct, translated
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
 from broker_module.photometry import DETECTION_SNR, FORCED, KINDS, LIMIT, POINT, Curves
@@ -61,7 +61,7 @@ def band_numbers(model: Model, names: Any) -> np.ndarray:
     is_long = type(names) is np.ndarray and names.dtype.kind == "U" and names.size > _MANY_NAMES
     if is_long and names.ndim == 1 and (found := distinct(names)):
         firsts, places = found
-        return model.band_numbers(names.take(firsts).tolist()).take(places)
+        return translated(places, model.band_numbers(names.take(firsts).tolist()))
     return model.band_numbers(listed(names))
 
 

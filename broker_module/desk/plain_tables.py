@@ -19,7 +19,7 @@ from broker_module.desk.packing import KIND_NUMBERS, group_rows, pack
 from broker_module.desk.reading.layouts import FAILURES, PLAIN
 from broker_module.desk.reading.sheet import Sheet
 from broker_module.desk.rows import ODD_ID, Rows, floats, whole
-from broker_module.desk.texts import distinct, is_text, run_starts
+from broker_module.desk.texts import distinct, is_text, run_starts, translated
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
@@ -160,4 +160,4 @@ def _numbered(column: pa.ChunkedArray, meanings: Mapping[Any, int]) -> np.ndarra
         labels, places = cells.dictionary.to_pylist(), as_numpy(cells.indices.cast("int32"))
     if not all(label in meanings for label in labels):
         raise NotPlain
-    return np.array([meanings[label] for label in labels], np.uint8).take(places)
+    return translated(places, [meanings[label] for label in labels])

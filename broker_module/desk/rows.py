@@ -51,7 +51,7 @@ class Rows:
 
     table: pa.Table
     units: Mapping[str, str]  # by column, where the file declares them
-    places: np.ndarray
+    origins: np.ndarray | range  # of `places`; a range costs nothing if they are never needed
     place_name: str
     part: str = ""  # the list or member that holds them, in a file of several
 
@@ -60,10 +60,15 @@ class Rows:
         table: pa.Table, units: Mapping[str, str] | None = None, done: int = 0, part: str = ""
     ) -> Rows:
         """Rows that are known by their number, and follow `done` others."""
-        return Rows(table, units or {}, np.arange(done + 1, done + len(table) + 1), "row", part)
+        return Rows(table, units or {}, range(done + 1, done + len(table) + 1), "row", part)
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.origins)
+
+    @property
+    def places(self) -> np.ndarray:
+        origins = self.origins
+        return np.arange(origins.start, origins.stop) if isinstance(origins, range) else origins
 
     @property
     def names(self) -> list[str]:
@@ -72,7 +77,9 @@ class Rows:
     def keep(self, mask: np.ndarray) -> Rows:
         if mask.all():
             return self
-        return replace(self, table=self.table.filter(arrow.numbers(mask)), places=self.places[mask])
+        return replace(
+            self, table=self.table.filter(arrow.numbers(mask)), origins=self.places[mask]
+        )
 
     def with_header(self, header: Mapping[str, object]) -> Rows:
         """The rows with a column for each key: its one value, or an array with one for each row."""

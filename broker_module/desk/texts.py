@@ -6,6 +6,7 @@ comparing of such a column take longer than fitting a densely sampled curve.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,14 @@ def distinct(texts: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray] | No
     known, places = np.empty(MOST_DISTINCT, _KNOWN), np.empty(len(texts), np.uint8)
     count = _find_distinct(*layout_of(texts), known, np.zeros(256, np.uint8), places)
     return None if count < 0 else (known["row"][:count], places)
+
+
+def translated(places: np.ndarray, meanings: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The meaning, a byte, at each of the places. numpy would first widen every one to eight."""
+    if len(meanings) > MOST_DISTINCT:
+        return np.array(meanings, np.uint8).take(places)
+    table = bytes(list(meanings)).ljust(256)
+    return np.frombuffer(bytearray(places.astype(np.uint8).data).translate(table), np.uint8)
 
 
 def run_starts(texts: pa.Array | np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
+from broker_module.compiled.vectors import WIDTH, load, sqrt, store
 from broker_module.fitting.levenberg_marquardt import eliminate
 from broker_module.fitting.workspace import FLUX, LOWEST, MODEL, SHARE, WEIGHT, Solver
 from broker_module.photometry import LIMIT
@@ -42,8 +43,8 @@ def score(solver: Solver, nights: np.ndarray, record: Any) -> None:
     freedom = max(n - problem.size, n / 2) if recipe.clean else max(n - problem.size, 1)
     record.chi2, record.reduced_chi2 = chi2, misfit / max(freedom, 0.5)
     excess = (misfit - np.sqrt(noise)) / freedom - expected / n if recipe.clean and n else 0.0
-    for i in range(len(nights)):
-        data[SHARE, i + 1] = np.sqrt(data[SHARE, i + 1] + max(excess, 0.0))
+    for i in range(0, problem.n, WIDTH):
+        store(data, (SHARE, i), sqrt(load(data, (SHARE, i)) + max(excess, 0.0)))
 
 
 @step(fastmath=VECTOR_MATH)

@@ -24,12 +24,14 @@ from broker_module.fitting.solutions import COORDINATES, COVARIANCE, ERRORS, VAL
 from broker_module.fitting.workspace import Memory, Solver, SolverArrays, solver_of
 from broker_module.model.coordinates import to_parameter
 from broker_module.model.flux import AMPLITUDE, T0
+from broker_module.model.rainbow import MAX_BANDS
 from broker_module.photometry import LIMIT
 from broker_module.record import AT_LIMIT, FAILED, OK, POOR_FIT
 
 POOR_REDUCED_CHI2 = 4.0
 POOR_REJECTED_FRACTION = 0.3
 
+_IS_R = np.isin(np.arange(MAX_BANDS), R_BANDS) * 1.0
 _MEMORY = Memory()
 
 
@@ -140,6 +142,5 @@ def _flux_norm(nights: np.ndarray) -> float:
     for night in nights:
         if night.kind != LIMIT and not night.rejected:
             in_any = max(in_any, night.flux)
-            for band in R_BANDS:
-                in_r = max(in_r, night.flux) if night.band == band else in_r
+            in_r = max(in_r, night.flux * _IS_R[night.band])
     return in_r if in_r > 0 else in_any

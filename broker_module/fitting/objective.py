@@ -11,6 +11,7 @@ from broker_module.compiled import VECTOR_MATH, step
 from broker_module.compiled.products import dots
 from broker_module.compiled.vectors import (
     WIDTH,
+    exp,
     filled,
     if_above,
     load,
@@ -56,33 +57,40 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
     problem.low_amplitude = recipe.low[AMPLITUDE] + shift
     problem.high_amplitude = recipe.high[AMPLITUDE] + shift
     problem.mjd, problem.flux, problem.n = anchor.mjd, anchor.flux, padded(len(nights) + 1)
-    problem.n_bands, unit, next_detection = 0, 1 / anchor.flux, 0.0
-    for i in range(problem.n):
-        data[DAYS, i], data[BAND, i], data[FLUX, i], data[WEIGHT, i] = 0.0, anchor.band, 0.0, 0.0
-        data[LOWEST, i], data[GAIN, i], data[SHARE, i] = -np.inf, 1.0, 1.0
+    for i in range(0, problem.n, WIDTH):  # the columns that no night fills have no weight
+        store(data, (DAYS, i), 0.0)
+        store(data, (BAND, i), anchor.band)
+        store(data, (FLUX, i), 0.0)
+        store(data, (WEIGHT, i), np.inf)
+        store(data, (LOWEST, i), -np.inf)
+        store(data, (GAIN, i), 0.0)
+        store(data, (SHARE, i), 1.0)
+    unit, next_detection = 1 / anchor.flux, 0.0
     for i in range(len(nights), 0, -1):
-        night = nights[i - 1]
+        night, at = nights[np.uint64(i - 1)], np.uint64(i)
         flux, error = night.flux * unit, night.flux_err * unit
         next_detection = flux if is_bright(night) else next_detection
         floor = recipe.floor * flux
         if night.kind == LIMIT:
             flux, error = LIMIT_LEVEL * flux, LIMIT_ERROR * flux
             floor = recipe.floor * next_detection
-            data[LOWEST, i] = 0.0
-        data[DAYS, i], data[BAND, i], data[FLUX, i] = night.mjd - anchor.mjd, night.band, flux
+            data[LOWEST, at] = 0.0
+        else:
+            problem.is_measured[night.band] = True
+        data[DAYS, at], data[BAND, at], data[FLUX, at] = night.mjd - anchor.mjd, night.band, flux
         if not night.rejected:
-            data[WEIGHT, i] = 1 / np.sqrt(error**2 + floor**2 + recipe.peak_floor**2)
+            data[WEIGHT, at] = error**2 + floor**2 + recipe.peak_floor**2
         if ebv > 0:
-            data[GAIN, i] = np.exp(-ebv * recipe.extinction[night.band])
-        k = 0
-        while k < problem.n_bands and problem.bands[k] != night.band:
-            k += 1
-        if k == problem.n_bands and night.kind != LIMIT:
-            problem.bands[k], problem.n_bands = night.band, k + 1
-    for k in range(1, problem.n_bands):
-        while k > 0 and problem.bands[k] < problem.bands[k - 1]:
-            problem.bands[k], problem.bands[k - 1] = problem.bands[k - 1], problem.bands[k]
-            k -= 1
+            data[GAIN, at] = -ebv * recipe.extinction[night.band]
+    for i in range(0, problem.n, WIDTH):  # until now, these rows held a variance and a logarithm
+        store(data, (WEIGHT, i), 1 / sqrt(load(data, (WEIGHT, i))))
+        store(data, (GAIN, i), exp(load(data, (GAIN, i))))
+
+    problem.n_bands = 0
+    for band in range(recipe.n_bands):
+        if problem.is_measured[band]:
+            problem.bands[problem.n_bands], problem.is_measured[band] = band, False
+            problem.n_bands += 1
     problem.size = layout.size + (min(problem.n_bands, MAX_BASELINES) if recipe.baselines else 0)
     for k in range(problem.size - layout.size):
         for i in range(problem.n):

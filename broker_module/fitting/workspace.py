@@ -15,7 +15,7 @@ from broker_module.model.terms import CHUNK
 
 # One curve's problem. Times count from the anchor, its brightest detection, and fluxes are in
 # units of the anchor's.
-PROBLEM = np.dtype(
+PROBLEM = aligned_record(
     [
         ("mjd", "f8"),  # of the anchor
         ("flux", "f8"),
@@ -25,6 +25,7 @@ PROBLEM = np.dtype(
         ("high_amplitude", "f8"),
         ("pull", "f8", MAX_PARAMETERS),  # d ln(model at the anchor) / d(coordinate), if anchored
         ("bands", "i8", MAX_BANDS),  # those with a measured flux, ascending
+        ("is_measured", "u1", MAX_BANDS),  # all false, but while they are being listed
         ("n_bands", "i8"),
         ("anchor", "i8"),  # its place among the nights
         ("n", "i8"),  # columns of the data, padded

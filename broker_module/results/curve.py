@@ -15,7 +15,7 @@ from broker_module.fields import STATUSES, FitFields
 from broker_module.fitting.solutions import COORDINATES, ERRORS, VALUES, Fits
 from broker_module.model.flux import BOLOMETRIC_UNIT
 from broker_module.model.rainbow import Evaluation
-from broker_module.record import COUNTS, NUMBERS, PAPER_PARAMETERS
+from broker_module.record import COUNTS, NUMBERS, PAPER_PARAMETERS, flag_names
 from broker_module.results.prediction import Prediction, model_flux, predict_band
 
 
@@ -37,6 +37,8 @@ class FittedCurve(FitFields):
     def __getattr__(self, name: str) -> Any:
         # Numbers come straight from the arrays; only the rest is worth a detour through Arrow.
         base = name.removesuffix("_err")
+        if name == "flags":
+            return flag_names(self.fits.records[0]["flags"])
         if name in NUMBERS or name in COUNTS:
             value = self.fits.records[0][name].item()
         elif base in PAPER_PARAMETERS and base in self.fits.model.parameter_names:

@@ -14,11 +14,11 @@ import pyarrow as pa
 from broker_module import filters
 from broker_module.alerts.batch import SURVEYS
 from broker_module.field_types import FIELDS, arrow_fields
-from broker_module.fields import FLAGS, STATUSES, AlertFields
+from broker_module.fields import STATUSES, AlertFields
 from broker_module.fitting.solutions import ERRORS, VALUES, Fits
 from broker_module.forecast.outlook import MAG, MAG_HI
 from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
-from broker_module.record import PAPER_PARAMETERS, RECORD
+from broker_module.record import PAPER_PARAMETERS, RECORD, flag_names
 from broker_module.version import __version__
 
 DAYS_AHEAD = (1, 3, 7, 14)
@@ -82,7 +82,7 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
     for name, value, error in zip(model.parameter_names, solution[VALUES], solution[ERRORS]):
         if name in PAPER_PARAMETERS:
             values[name], values[f"{name}_err"] = value, error
-    flags = [flag for bit, flag in enumerate(FLAGS) if values["flags"] >> bit & 1]
+    flags = flag_names(values["flags"])
     values.update(
         alert_id=str(head["alert_id"]),  # a search index would round the number
         survey=survey,

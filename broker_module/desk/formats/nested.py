@@ -46,7 +46,7 @@ def unnest(rows: Rows, chosen: Sequence[str]) -> Iterator[Rows]:
     for part, fields in curves.items():
         points, owners = _points(part, fields, len(rows))
         units = {name.removeprefix(f"{part}."): unit for name, unit in rows.units.items()}
-        unnested = replace(rows, table=points, units=units, places=rows.places[owners], part=part)
+        unnested = replace(rows, table=points, units=units, origins=rows.places[owners], part=part)
         yield unnested.with_header({name: column.take(owners) for name, column in header.items()})
 
 
