@@ -64,7 +64,7 @@ def test_the_manuals_own_term_fits_by_file_and_by_object(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     truth = {**TRUTH, "t_plateau": 50.0, "t_drop": 4.0}
     curve = supernova(stop=90, model="my_terms.py:PLATEAU", truth=truth)
-    names = {"rb": rb, **curve}
+    names = {"rb": rb, "points": curve}
     exec(use, names)
     found = {p["name"]: p["value"] for p in names["result"].parameters}
     assert found["t_plateau"] == pytest.approx(50, abs=1.5)
