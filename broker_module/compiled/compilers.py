@@ -1,4 +1,4 @@
-"""numba's compiler, less the work that our code does not need. That halves the first start.
+"""numba's compiler, less the work that our code does not need. That shortens the first start.
 
 Nothing here changes a result. It leans on numba's private classes, so a new release of numba
 needs `python -m benchmarks.speed DATA --only start-up` and the tests before its bound is raised.
