@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from astropy.table import Table
 from click.testing import CliRunner
 from pyarrow import csv
-from timing import command, duration, heading, on_cores, row, warm
 
 import broker_module as rb
+from benchmarks.timing import command, duration, heading, on_cores, row, warm
 from broker_module.cli import main
 from broker_module.photometry import FLUX_PER_MAG, flux_of, mag_of
 
