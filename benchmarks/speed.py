@@ -1,4 +1,4 @@
-"""Print the tables of docs/speed.md, with each peer measured in the same run. Linux only.
+"""Time each interface beside light-curve, in the same run. Linux only.
 
 uv run python -m benchmarks.speed DATA_FOLDER
 """
