@@ -20,8 +20,8 @@ COPIES = {"ztf": 200, "lsst": 100}  # so that a job's fixed cost is spread as in
 
 
 def job(table, udf):
-    """Seconds an alert, after a first run that warms the JVM and the Python worker."""
-    for _ in range(2):
+    """Seconds an alert, after runs that warm the JVM and the Python worker."""
+    for _ in range(4):
         start = time.perf_counter()
         table.select(udf).write.format("noop").mode("append").save()
     return (time.perf_counter() - start) / table.count()
