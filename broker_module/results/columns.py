@@ -33,14 +33,14 @@ def _floats(rows: np.ndarray) -> list[pa.Array]:
 _names = lru_cache(maxsize=256)(strings)  # of a tuple
 
 
-def _lists(counts: np.ndarray, items: pa.Array) -> pa.Array:
-    return lists(np.concatenate([[0], counts.cumsum()]), items)
+def _lists(counts: np.ndarray, items: pa.Array, valid: np.ndarray | None = None) -> pa.Array:
+    return lists(np.concatenate([[0], counts.cumsum()]), items, valid)
 
 
-def _structs(kind: pa.ListType, counts: np.ndarray, names: pa.Array, rows: np.ndarray) -> pa.Array:
-    children = [names, *_floats(rows)]
-    items = pa.Array.from_buffers(kind.value_type, len(names), [None], children=children)
-    return _lists(counts, items)
+def _structs(field: str, labels: pa.Array, rows: np.ndarray) -> pa.Array:
+    """The items of a field's lists, which are each a label and some numbers."""
+    children = [labels, *_floats(rows)]
+    return pa.Array.from_buffers(TYPES[field].value_type, len(labels), [None], children=children)
 
 
 def _repeated(text: str | None, count: int) -> pa.Array:
@@ -63,21 +63,14 @@ def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
         name = np.r_[name, size + bands["band"]][order]
         pairs = np.hstack([pairs, [bands["baseline"], bands["baseline_err"]]])[:, order]
     counts = np.bincount(owner, minlength=len(records))
-    return _structs(TYPES["parameters"], counts, strings(names).take(numbers(name)), pairs)
-
-
-def _forecasts(name: str, counts: np.ndarray, labels: pa.Array, rows: np.ndarray) -> pa.Array:
-    """Lists of records of a label and numbers that are all finite; null where there are none."""
-    children = [labels, *_floats(rows)]
-    items = pa.Array.from_buffers(TYPES[name].value_type, len(labels), [None], children=children)
-    return lists(np.append(0, counts.cumsum()), items, counts > 0)
+    return _lists(counts, _structs("parameters", strings(names).take(numbers(name)), pairs))
 
 
 def _class_peaks(fits: Fits) -> pa.Array:
     given = np.isfinite(fits.records["p_ia"])
     dates = fits.outlooks.class_peaks[given].transpose(1, 0, 2).reshape(3, -1)
     names = _TRANSIENTS.take(numbers(np.tile(np.arange(len(TRANSIENTS)), given.sum())))
-    return _forecasts("class_peaks", given * len(TRANSIENTS), names, dates)
+    return _lists(given * len(TRANSIENTS), _structs("class_peaks", names, dates), given)
 
 
 def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
@@ -85,7 +78,8 @@ def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
     n_rows = outlooks.n_bands.sum()
     names = band_names.take(numbers(outlooks.bands[:n_rows].repeat(n_days)))
     values = outlooks.values[:, :n_rows].reshape(len(outlooks.values), -1).copy()  # frees the rest
-    return _forecasts("outlook", outlooks.n_bands * n_days, names, values)
+    counts = outlooks.n_bands * n_days
+    return _lists(counts, _structs("outlook", names, values), counts > 0)
 
 
 def _known_classes(names: np.ndarray) -> pa.Array:
@@ -126,6 +120,6 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         outlook=_outlook(fits, band_names),
         known_class=_known_classes(fits.context["known_class"]),
         forecast_version=_repeated(fits.forecast_version, count),
-        band_peaks=_structs(TYPES["band_peaks"], records["n_bands"], measured, peaks),
+        band_peaks=_lists(records["n_bands"], _structs("band_peaks", measured, peaks)),
     )
     return {field.name: made[field.name] for field in FIELDS}
