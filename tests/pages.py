@@ -14,10 +14,14 @@ def blocks_of(page):
         yield language, named[1] if named else title, text
 
 
+def examples_of(page):
+    """The Python blocks of a page under docs/."""
+    return [text for language, _, text in blocks_of(ROOT / "docs" / page) if language == "python"]
+
+
 def run_examples(page, replacements=None, **names):
     """Run a page's Python examples in order, given `names`; returns the names that they leave."""
-    blocks = blocks_of(ROOT / "docs" / page)
-    examples = [text for language, _, text in blocks if language == "python"]
+    examples = examples_of(page)
     assert examples
     for example in examples:
         for old, new in (replacements or {}).items():

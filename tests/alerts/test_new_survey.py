@@ -1,13 +1,12 @@
 """The example in docs/new-survey.md works as written."""
 
-import re
 import runpy
-from pathlib import Path
 
 from broker_module.alerts import conversion
 from broker_module.alerts.surveys import KNOWN
 from broker_module.photometry import BANDS
 from tests.alerts.samples import container, decode
+from tests.pages import examples_of
 
 
 def record(name, fields):
@@ -16,8 +15,7 @@ def record(name, fields):
 
 
 def test_the_example(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "new-survey.md").read_text(encoding="utf-8")
-    [code] = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    [code] = examples_of("new-survey.md")
     (tmp_path / "example.py").write_text(code)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setitem(KNOWN, "example", runpy.run_path(str(tmp_path / "example.py"))["EXAMPLE"])

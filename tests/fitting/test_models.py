@@ -1,7 +1,6 @@
 """Replaceable terms, baselines and the paper's preset, all through the one solver."""
 
 import pickle
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 
 import broker_module as rb
 from tests.fitting.curves import PEAK, TRUTH, plus, supernova
+from tests.pages import examples_of
 
 MORE = {"contrast": 1.1, "t_delay": 10.0, "uv_cutoff": 3600.0}
 
@@ -57,8 +57,7 @@ def test_the_papers_preset_cleans_nothing_and_keeps_to_its_bounds():
 
 
 def test_the_manuals_own_term_fits_by_file_and_by_object(tmp_path, monkeypatch):
-    page = Path(__file__).parents[2] / "docs" / "models.md"
-    term, use = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[-2:]
+    term, use = examples_of("models.md")[-2:]
     (tmp_path / "my_terms.py").write_text(term)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
