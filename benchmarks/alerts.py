@@ -18,10 +18,10 @@ from typing import Any, Callable
 import fastavro
 import numpy as np
 
-from broker_module.alerts import ztf
 from broker_module.alerts.decoder import Decoder
 from broker_module.avro.containers import container_block, container_header, encode_long
 from broker_module.photometry import AB_ZERO_POINT, BANDS, FLUX_PER_MAG
+from broker_module.schema.epochs import JD_OF_MJD_ZERO
 from broker_module.training.datasets import load
 
 ZTF_TEMPLATE = "ztf_alerts/as_issued/v4.02/ZTF19aaococq_2752190655615010016.avro"
@@ -201,7 +201,7 @@ def _ztf(
     history: list[tuple[Record, Record]] = []  # each exposure in prv_candidates and in fp_hists
 
     def observed(mjd: float, fid: int, row: Record, flux: float, error: float) -> None:
-        exposure = {"jd": mjd + ztf.JD_OF_MJD_ZERO, "fid": fid}
+        exposure = {"jd": mjd + JD_OF_MJD_ZERO, "fid": fid}
         counts = {"forcediffimflux": flux / per_count, "forcediffimfluxunc": error / per_count}
         history.append((row | exposure, a_forced | exposure | counts))
 
@@ -228,7 +228,7 @@ def _ztf(
         now = history[-1][0]
         recent = [pair for pair in history[:-1] if pair[0]["jd"] > now["jd"] - 30]
         surroundings = _BESIDE_A_GALAXY | {"ndethist": i + 1}
-        surroundings["jdstarthist"] = points["mjd"][0] + ztf.JD_OF_MJD_ZERO
+        surroundings["jdstarthist"] = points["mjd"][0] + JD_OF_MJD_ZERO
         exposure = {"jd": now["jd"], "fid": now["fid"]}
         alert = template | {
             "objectId": ztf_name(number),

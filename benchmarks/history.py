@@ -25,6 +25,7 @@ from broker_module.history.database import FORMAT
 from broker_module.history.format_1 import OLD_OBJECTS, OLD_POINT
 from broker_module.history.merge import ONE_SECOND
 from broker_module.history.store import Store, connect, open_store
+from broker_module.schema.epochs import SECONDS_A_DAY
 
 
 def alert_times(store: Store, pattern, numbers: np.ndarray, visits: range) -> tuple[str, str]:
@@ -62,7 +63,7 @@ def worker_on_long_histories(data: Path, location: str | Path, count: int, point
             earlier.heads["object_id"] = heads["object_id"]
             for records, shift in ((earlier.heads, days), (earlier.rows, days.repeat(2 * points))):
                 records["mjd"] += shift
-                records["exposure"] += shift.astype(int) * 86_400 * ONE_SECOND
+                records["exposure"] += shift.astype(int) * SECONDS_A_DAY * ONE_SECOND
             add(store, [earlier])
     with local_kafka() as kafka:
         speed = worker_speed(kafka, messages, location)

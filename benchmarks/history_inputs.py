@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import HEAD, ROW, SURVEYS, Alerts, exposure_at
+from broker_module.alerts.batch import HEAD, ROW, Alerts, exposure_at
 from broker_module.history.store import Store
 from broker_module.photometry import BANDS, DETECTION, FORCED, unknown_context
+from broker_module.schema.surveys import ALERT_SURVEYS
 from tests.postgres import running_server
 
 BATCH = 500  # the worker's default
@@ -50,7 +51,7 @@ def alerts_at(pattern: Pattern, numbers: np.ndarray, visit: int) -> Alerts:
     forced["flux"] += pattern.revised * visit
 
     heads = np.zeros(len(numbers), HEAD)
-    heads["survey"], heads["object_id"] = SURVEYS.index(pattern.survey), 10**17 + numbers
+    heads["survey"], heads["object_id"] = ALERT_SURVEYS.index(pattern.survey), 10**17 + numbers
     heads["ra"], heads["dec"] = position(numbers)
     heads["mjd"], heads["exposure"] = detections[["mjd", "exposure"]][-1].item()
     rows = np.empty((len(heads), 2, len(visits)), ROW)

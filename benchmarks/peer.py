@@ -20,6 +20,7 @@ from broker_module.avro.registry import SchemaFinder
 from broker_module.model.passbands import built_in
 from broker_module.packets.schema import AVRO_TEXT
 from broker_module.photometry import AB_ZERO_POINT
+from broker_module.schema.epochs import JD_OF_MJD_ZERO
 
 MIN_POINTS = 8  # one more than the parameters
 
@@ -80,7 +81,7 @@ def photometry(alert: Record, points: dict) -> Curve:
                 flux, error = row["forcediffimflux"], row["forcediffimfluxunc"]
                 points[row["jd"]] = unit * flux, unit * error, row["fid"]
         rows = [
-            (jd - ztf.JD_OF_MJD_ZERO, flux, error, "ztf_" + " gri"[fid])
+            (jd - JD_OF_MJD_ZERO, flux, error, "ztf_" + " gri"[fid])
             for jd, (flux, error, fid) in points.items()
         ]
     else:

@@ -13,8 +13,8 @@ import pyarrow as pa
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError
-from broker_module.forecast.outputs import CLASSES
 from broker_module.packets.reading import to_dicts
+from broker_module.schema.classes import CLASSES
 from broker_module.user_code import load_object
 
 log = logging.getLogger(__name__)

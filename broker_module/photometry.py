@@ -7,23 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Stored histories hold a band as its position here: append only.
-BANDS = (
-    *(f"ztf_{name}" for name in "gri"),
-    *(f"lsst_{name}" for name in "ugrizy"),
-    *(f"ps1_{name}" for name in "grizyw"),
-    *(f"atlas_{name}" for name in "co"),
-    *(f"bessell_{name}" for name in "ubvri"),
-    *(f"sdss_{name}" for name in "ugriz"),
-    *(f"des_{name}" for name in "ugrizy"),
-    *(f"megacam_{name}" for name in "ugriz"),
-    *(f"uvot_{name}" for name in ("uvw2", "uvm2", "uvw1", "u", "b", "v")),
-    *(f"2mass_{name}" for name in ("j", "h", "ks")),
-)
+from broker_module.schema.fields import KINDS
+from broker_module.schema.surveys import BAND_NAMED
 
-# In order of preference, where one exposure was measured in several ways.
-KINDS = ("limit", "detection", "forced")
-LIMIT, DETECTION, FORCED = range(len(KINDS))
+BANDS = tuple(BAND_NAMED)  # a point holds its band as a position here
+LIMIT, DETECTION, FORCED = range(len(KINDS))  # and its kind as one of these
 
 AB_ZERO_POINT = 31.4  # the magnitude of 1 nJy
 FLUX_PER_MAG = 0.4 * math.log(10)  # a small error in magnitudes, times this, is the flux's fraction

@@ -11,25 +11,26 @@ from typing import Any, Callable
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts.batch import NO_BAND, SURVEYS, Alerts
-from broker_module.alerts.ztf import TAI_MINUS_UTC
+from broker_module.alerts.batch import NO_BAND, Alerts
 from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.desk.dust import chosen_dust
-from broker_module.field_types import TIME
 from broker_module.forecast.weights import calibration_of
 from broker_module.history.store import Joined, Store, open_store, without_history
 from broker_module.model.dust import Dust, coarse_ebv, locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
-from broker_module.photometry import BANDS, KINDS, Curves
+from broker_module.photometry import BANDS, Curves
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
+from broker_module.schema.arrow_types import TIME
+from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, SECONDS_A_DAY, TAI_MINUS_UTC
+from broker_module.schema.fields import KINDS
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.version import __version__
 
-_NAMES = {"survey": strings(SURVEYS), "band": strings(BANDS), "kind": strings(KINDS)}
+_NAMES = {"survey": strings(ALERT_SURVEYS), "band": strings(BANDS), "kind": strings(KINDS)}
 _VERSION = strings([__version__])
 _FROM_CONTEXT = ("real_bogus", "star_score", "nearest_source_arcsec", "reference_mag")
-_UNIX_EPOCH_MJD = 40587.0
 
 
 class Pipeline:
@@ -92,7 +93,7 @@ def open_pipeline(
 
 
 def _from_heads(heads: np.ndarray) -> dict[str, pa.Array]:
-    seconds = (heads["mjd"] - _UNIX_EPOCH_MJD) * 86400 - TAI_MINUS_UTC
+    seconds = (heads["mjd"] - MJD_OF_UNIX_EPOCH) * SECONDS_A_DAY - TAI_MINUS_UTC
     datable = (seconds > 0) & (seconds < 2**33)  # which every reader's date type can hold
     observed = np.rint(np.where(datable, seconds, 0) * 1000).astype(np.int64)
     return {

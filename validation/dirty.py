@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from broker_module import record
 from broker_module.fitting.solutions import ERRORS, VALUES
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT, POINT, flux_of
 from broker_module.results.stages import fit_curves
+from broker_module.schema import record
 from broker_module.training.datasets import load
 from broker_module.training.sample import join
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from broker_module import record
 from broker_module.filters import RISING_DAYS
 from broker_module.model.dust import coarse_ebv
 from broker_module.photometry import BANDS, DETECTION_SNR, FORCED, POINT, unknown_context
 from broker_module.results.stages import fit_curves
+from broker_module.schema import record
 from broker_module.training.datasets import load
 from broker_module.training.sample import join, records
 from broker_module.training.tables import band_codes, read_set

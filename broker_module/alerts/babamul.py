@@ -13,13 +13,20 @@ import numpy as np
 
 from broker_module.alerts import rubin, ztf
 from broker_module.alerts.asteroids import ztf_asteroids
-from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, exposure_at
+from broker_module.alerts.batch import NO_BAND, exposure_at
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, is_object_id, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
+from broker_module.schema.epochs import (
+    FIRST_MJD,
+    JD_OF_MJD_ZERO,
+    LAST_LEAP_MJD,
+    LAST_MJD,
+    SECONDS_A_DAY,
+    TAI_MINUS_UTC,
+)
 
 _ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
-_LAST_LEAP_MJD = 57_754.0  # 2017 January 1
 _ZTF_G = BANDS.index("ztf_g")
 _ZTF_LETTERS = tuple(map(word, "gri"))
 
@@ -52,8 +59,8 @@ _HEAD = {
 @step
 def _tai(jd: Any) -> Any:
     """MJD in TAI. Some of Rubin's test alerts are dated before the last leap second."""
-    utc = jd - ztf.JD_OF_MJD_ZERO
-    return utc + (ztf.TAI_MINUS_UTC - (utc < _LAST_LEAP_MJD)) / 86_400
+    utc = jd - JD_OF_MJD_ZERO
+    return utc + (TAI_MINUS_UTC - (utc < LAST_LEAP_MJD)) / SECONDS_A_DAY
 
 
 @kernel

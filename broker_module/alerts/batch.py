@@ -9,9 +9,7 @@ import numpy as np
 
 from broker_module.compiled import step
 from broker_module.photometry import CONTEXT
-
-# Stored histories hold a survey as its position here: append only.
-SURVEYS = ("ztf", "lsst", "elasticc")
+from broker_module.schema.epochs import FIRST_MJD, LAST_MJD, SECONDS_A_DAY
 
 HEAD = np.dtype(
     [
@@ -23,7 +21,7 @@ HEAD = np.dtype(
         ("mjd", "f8"),  # mid-exposure, TAI
         ("exposure", "i8"),  # of the triggering detection
         ("n_bad_rows", "i4"),  # photometry rows that could not be used
-        ("survey", "u1"),
+        ("survey", "u1"),  # its position in ALERT_SURVEYS
         ("band", "u1"),  # NO_BAND if the triggering row has none that we know
         ("programme", "u1"),  # whose alert it is; PUBLIC if everybody's
         ("has_others_rows", "?"),  # of another private programme, even if they are unusable
@@ -61,9 +59,6 @@ class Alerts(NamedTuple):
     offsets: np.ndarray  # int64
 
 
-FIRST_MJD, LAST_MJD = 15_020.0, 124_593.0  # the years 1900 and 2200
-
-
 @step
 def exposure_at(mjd: float, band: int) -> int:
     """The number that stands for an exposure: its time to the second, and its band.
@@ -72,7 +67,9 @@ def exposure_at(mjd: float, band: int) -> int:
     states it: the start for ZTF, the middle for Rubin. An impossible time gives 0.
     Stored histories hold these numbers, so the formula is part of their format.
     """
-    return 256 * int(86_400 * mjd + 0.5) + int(band) if FIRST_MJD < mjd < LAST_MJD else 0
+    if not FIRST_MJD < mjd < LAST_MJD:
+        return 0
+    return 256 * int(SECONDS_A_DAY * mjd + 0.5) + int(band)
 
 
 def take(alerts: Alerts, which: np.ndarray) -> Alerts:

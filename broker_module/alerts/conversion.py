@@ -12,21 +12,13 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import (
-    FIRST_MJD,
-    HEAD,
-    LAST_MJD,
-    NO_BAND,
-    PUBLIC,
-    ROW,
-    SURVEYS,
-    Alerts,
-    exposure_at,
-)
+from broker_module.alerts.batch import HEAD, NO_BAND, PUBLIC, ROW, Alerts, exposure_at
 from broker_module.alerts.limits import MAX_ROWS, OVER_MAX_ROWS
 from broker_module.avro.values import word as word
 from broker_module.compiled import kernel
 from broker_module.photometry import unknown_context
+from broker_module.schema.epochs import FIRST_MJD, LAST_MJD
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 # How a field is held, in whole cells of eight bytes. A null is NaN, 0 or empty.
 TYPES = {
@@ -147,7 +139,7 @@ def convert(survey: Survey, raw: Raw) -> Alerts:
     heads["object_id"] = np.where(is_object_id(names), names, b"")
     heads["ra"] = within(heads["ra"], -360, 360) % 360
     heads["dec"] = within(heads["dec"], -90, 90)
-    heads["survey"] = SURVEYS.index(survey.name)
+    heads["survey"] = ALERT_SURVEYS.index(survey.name)
     return Alerts(heads, context, rows[: offsets[-1]], offsets)
 
 

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from broker_module.alerts.asteroids import seen_before
-from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND
+from broker_module.alerts.batch import NO_BAND
 from broker_module.alerts.conversion import Raw, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, mag_of
+from broker_module.schema.epochs import FIRST_MJD, LAST_MJD
 
 PREVIOUS, FORCED_HISTORY, LIMITS = 1, 2, 3  # positions in RUBIN.tables
 _U = BANDS.index("lsst_u")

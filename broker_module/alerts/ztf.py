@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from broker_module.alerts.asteroids import ztf_asteroids
-from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, NO_BAND, PUBLIC, exposure_at
+from broker_module.alerts.batch import NO_BAND, PUBLIC, exposure_at
 from broker_module.alerts.conversion import TRIGGER, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import (
@@ -19,9 +19,14 @@ from broker_module.photometry import (
     LIMIT,
     flux_of,
 )
+from broker_module.schema.epochs import (
+    FIRST_MJD,
+    JD_OF_MJD_ZERO,
+    LAST_MJD,
+    SECONDS_A_DAY,
+    TAI_MINUS_UTC,
+)
 
-JD_OF_MJD_ZERO = 2_400_000.5
-TAI_MINUS_UTC = 37.0  # seconds, since before ZTF's first light
 USUAL_EXPTIME = 30.0  # seconds; prv_candidates and the earliest alerts give none
 
 PREVIOUS, FORCED_HISTORY = 1, 2  # positions in ZTF.tables
@@ -59,7 +64,7 @@ def _sign(isdiffpos: int) -> float:
 def set_time(row: np.record, jd: float, exptime: float) -> None:
     """Date a row, whose band is set, by the start of its exposure in UTC."""
     seconds = exptime if 0 < exptime < 3600 else USUAL_EXPTIME
-    row.mjd = jd - JD_OF_MJD_ZERO + (seconds / 2 + TAI_MINUS_UTC) / 86_400
+    row.mjd = jd - JD_OF_MJD_ZERO + (seconds / 2 + TAI_MINUS_UTC) / SECONDS_A_DAY
     row.exposure = exposure_at(jd - JD_OF_MJD_ZERO, row.band)
 
 

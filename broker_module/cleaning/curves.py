@@ -16,7 +16,7 @@ from broker_module.cleaning.surroundings import flag_surroundings
 from broker_module.cleaning.window import keep_episode, thin_tail
 from broker_module.compiled import kernel, step
 from broker_module.photometry import Curves
-from broker_module.record import NOT_TRANSIENT, OK, SOLAR_SYSTEM
+from broker_module.schema.record import NOT_TRANSIENT, OK, SOLAR_SYSTEM
 
 FEWEST_PLAIN_POINTS = 8  # plain least squares has seven parameters and no prior
 

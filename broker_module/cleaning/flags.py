@@ -11,7 +11,7 @@ from broker_module.cleaning.steady import is_flat
 from broker_module.cleaning.surroundings import BRIGHT_STAR_MAG
 from broker_module.compiled import step
 from broker_module.photometry import BANDS, FORCED
-from broker_module.record import (
+from broker_module.schema.record import (
     FEW_DETECTIONS,
     LIKELY_BOGUS,
     MIXED_SIGN,

@@ -10,7 +10,7 @@ from broker_module.cleaning.medians import centre_and_scatter
 from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REPEATABILITY
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT
-from broker_module.record import LIKELY_BOGUS
+from broker_module.schema.record import LIKELY_BOGUS
 
 CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
 AGREE_SIGMA = 3.5  # if all lie this near their mean, none is looked for

@@ -9,7 +9,7 @@ import numpy as np
 from broker_module.cleaning.nights import brightest, is_bright
 from broker_module.cleaning.observed import magnitude
 from broker_module.compiled import step
-from broker_module.record import LIKELY_BOGUS, NUCLEAR, PREVIOUSLY_ACTIVE, STELLAR
+from broker_module.schema.record import LIKELY_BOGUS, NUCLEAR, PREVIOUSLY_ACTIVE, STELLAR
 
 ON_SOURCE_ARCSEC, ON_NUCLEUS_ARCSEC = 1.5, 0.6
 STAR_SCORE, UNKNOWN_STAR_SCORE = 0.75, 0.5  # Pan-STARRS scores the brightest stars "unknown"

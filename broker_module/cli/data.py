@@ -41,8 +41,8 @@ def data(folder: Path, parts: tuple[str, ...], mirror: str | None) -> None:
     They go into FOLDER, by default `data`. Every download is checked. If the command is
     interrupted, run it again: it fetches only what is missing.
     """
-    from broker_module.public_data import catalogue
-    from broker_module.public_data.folder import add_part, missing, size_of
+    from broker_module.training.datasets.public import catalogue
+    from broker_module.training.datasets.public.folder import add_part, missing, size_of
 
     everything = catalogue.catalogue()
     for part in (part for part in PARTS if part in parts):

@@ -53,8 +53,8 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
     For a history's file or URL, give --object or --position.
     """
     from broker_module.desk.engines import fit_objects
-    from broker_module.desk.results import format_of, write_results
-    from broker_module.desk.spool import CHUNK_OBJECTS, Spool
+    from broker_module.packets.results import format_of, write_results
+    from broker_module.tables.spool import CHUNK_OBJECTS, Spool
 
     sources = shared.sources_of(tables, options)
     model, engine = shared.chosen_model(options), options["engine"]

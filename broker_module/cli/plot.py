@@ -66,7 +66,7 @@ def _from_tables(
     tables: Sequence[Any], wanted: str | None, options: dict[str, Any]
 ) -> tuple[str, Result]:
     from broker_module.desk.engines import fit_object
-    from broker_module.desk.spool import Spool
+    from broker_module.tables.spool import Spool
 
     model = shared.chosen_model(options)
     reader = shared.table_reader(options, model)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-    from broker_module.desk.tables import TableReader
     from broker_module.model.rainbow import Model
+    from broker_module.tables.reader import TableReader
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TABLES = (".csv", ".txt", ".ecsv", ".parquet", ".fits", ".json", ".jsonl", ".avro")
@@ -88,8 +88,8 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def chosen_model(options: dict[str, Any], default: str = "default") -> Model:
-    from broker_module.desk.transmission import read_passband
     from broker_module.model.rainbow import Model
+    from broker_module.tables.transmission import read_passband
 
     model = Model.named(options["model"] or default)
     if not options["passband"] and not options["effective"]:
@@ -149,8 +149,8 @@ def _from_history(location: str, options: dict[str, Any]) -> pa.Table:
 
 
 def table_reader(options: dict[str, Any], model: Model) -> TableReader:
-    from broker_module.desk.conventions import Conventions
-    from broker_module.desk.tables import TableReader
+    from broker_module.tables.conventions import Conventions
+    from broker_module.tables.reader import TableReader
 
     given = Conventions(**{f.name: options[f.name] for f in dataclasses.fields(Conventions)})
     return TableReader(given, model.band_names)
@@ -168,7 +168,7 @@ def blocks(reader: TableReader, sources: Sequence[Any]) -> Iterator[np.ndarray]:
 
 def choose(ids: Sequence[str], wanted: str | None) -> str:
     """The object that --object names, which may be left out if there is only one."""
-    from broker_module.desk.columns import listing
+    from broker_module.tables.columns import listing
 
     if wanted in ids or (wanted is None and len(ids) == 1):
         return wanted or ids[0]

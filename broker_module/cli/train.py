@@ -55,8 +55,8 @@ def train(
     objects.csv (object_id, class, redshift, peak_mjd). Use the result with --model forecast=FILE.
     Needs the `train` extra.
     """
-    from broker_module.desk.conventions import Conventions
     from broker_module.model.rainbow import Model
+    from broker_module.tables.conventions import Conventions
     from broker_module.training.peaks import true_peaks
     from broker_module.training.scores import forecast_alerts
     from broker_module.training.surveys import load_folders

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from broker_module.desk.context import context_of
-from broker_module.desk.packing import pack, plain_columns
 from broker_module.desk.result import Result
 from broker_module.errors import InputError
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import unknown_context
 from broker_module.results.stages import fit_curves
+from broker_module.tables.context import context_of
+from broker_module.tables.packing import pack, plain_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa

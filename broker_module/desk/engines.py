@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import strings
-from broker_module.desk.context import context_of
-from broker_module.desk.conventions import Conventions
 from broker_module.desk.dust import chosen_dust
-from broker_module.desk.formats.memory import is_table
-from broker_module.desk.packing import pack
 from broker_module.desk.result import Result
 from broker_module.desk.table_fits import fit_points, result_batch
-from broker_module.desk.tables import Facts, TableReader, point_columns
 from broker_module.errors import InputError
-from broker_module.field_types import field
 from broker_module.model.rainbow import Model
 from broker_module.results.stages import fit_curves
+from broker_module.schema.arrow_types import field
+from broker_module.tables.context import context_of
+from broker_module.tables.conventions import Conventions
+from broker_module.tables.formats.memory import is_table
+from broker_module.tables.packing import pack
+from broker_module.tables.reader import Facts, TableReader, point_columns
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
 MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lower is negative")

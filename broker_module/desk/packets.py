@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from broker_module.desk.api import fit
-from broker_module.desk.formats.nested import PACKET_NAMES
-from broker_module.desk.reading.objects import FACTS
 from broker_module.desk.result import Result
-from broker_module.desk.results import column_names
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
+from broker_module.packets.results import column_names
+from broker_module.tables.formats.nested import PACKET_NAMES
+from broker_module.tables.reading.objects import FACTS
 
 _PUBLISHED = (
     *("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag", "peak_mag_lo", "peak_mag_hi"),

@@ -12,19 +12,19 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import numbers, strings
-from broker_module.desk.context import context_of
-from broker_module.desk.conventions import Conventions
-from broker_module.desk.formats.memory import rows_of
-from broker_module.desk.packing import pack
-from broker_module.desk.plain_tables import NotPlain, PlainTable
-from broker_module.desk.reading.sheet import Sheet
-from broker_module.desk.tables import TableReader, point_columns
-from broker_module.field_types import FIELDS, field
 from broker_module.fitting.solutions import Fits
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
+from broker_module.schema.arrow_types import FIELDS, field
+from broker_module.tables.context import context_of
+from broker_module.tables.conventions import Conventions
+from broker_module.tables.formats.memory import rows_of
+from broker_module.tables.packing import pack
+from broker_module.tables.plain_tables import NotPlain, PlainTable
+from broker_module.tables.reader import TableReader, point_columns
+from broker_module.tables.reading.sheet import Sheet
 
 SLICE_POINTS = 400_000  # enough to hide the Python around a slice, and it stays in the cache
 RESULT_POINTS = 60  # an object's results take the memory of this many points

@@ -26,7 +26,7 @@ from broker_module.model.coordinates import to_parameter
 from broker_module.model.flux import AMPLITUDE, T0
 from broker_module.model.rainbow import MAX_BANDS
 from broker_module.photometry import LIMIT
-from broker_module.record import AT_LIMIT, FAILED, OK, POOR_FIT
+from broker_module.schema.record import AT_LIMIT, FAILED, OK, POOR_FIT
 
 POOR_REDUCED_CHI2 = 4.0
 POOR_REJECTED_FRACTION = 0.3

@@ -16,7 +16,7 @@ from broker_module.fitting.solutions import ERRORS, VALUES, Fits
 from broker_module.fitting.workspace import Memory, SolverArrays, solver_of
 from broker_module.model.coordinates import TINY, to_coordinates
 from broker_module.model.flux import AMPLITUDE, FIRST_TERM, T0
-from broker_module.record import AT_LIMIT
+from broker_module.schema.record import AT_LIMIT
 
 WALL = 1e4  # how steeply the cost climbs beyond a bound that Minuit's own limits cannot express
 

@@ -24,7 +24,7 @@ from broker_module.forecast.outlook import (
     measure_residuals,
     write_outlook,
 )
-from broker_module.forecast.outputs import BAND_OUTPUTS, OUTLOOK_DAYS, OUTPUTS, TRANSIENTS
+from broker_module.forecast.outputs import BAND_OUTPUTS, OUTLOOK_DAYS, OUTPUTS
 from broker_module.forecast.peak import (
     PEAK_WORK,
     flag_unseen_peak,
@@ -33,7 +33,8 @@ from broker_module.forecast.peak import (
 )
 from broker_module.forecast.weights import Calibration, calibration_of
 from broker_module.model.rainbow import Model
-from broker_module.record import OK
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.record import OK
 
 # A source's outlook has the main bands of each survey that observed it. Any other band stands for
 # itself.

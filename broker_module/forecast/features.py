@@ -23,7 +23,7 @@ from broker_module.forecast.outputs import (
 from broker_module.forecast.trends import TREND_WORK, describe_trends
 from broker_module.model.flux import FIRST_TERM, T0
 from broker_module.photometry import LIMIT, mag_of
-from broker_module.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE
+from broker_module.schema.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE
 
 REACH_DAYS = 60.0  # no anchor lies farther than this from the detections
 _N_PARAMETERS = len(PARAMETERS)

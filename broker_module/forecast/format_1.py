@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from broker_module.forecast.network import Network
-from broker_module.forecast.outputs import TRANSIENTS
+from broker_module.schema.classes import TRANSIENTS
 
 _VARIANCES = ("slope_variance", "bend_variance", "color_variance")
 _TREND_TERMS = ("level", "slope", "bend", "color", "reddening", *_VARIANCES)

@@ -9,19 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.forecast.quantities import Quantity, Table
+from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
 
 # The share of each class among sources, before anything is seen of them
-CLASS_MIX = {
-    "ia": 0.48,
-    "ii": 0.2,
-    "ibc": 0.11,
-    "slsn": 0.055,
-    "tde": 0.04,
-    "agn": 0.055,
-    "star": 0.06,
-}
-CLASSES = tuple(CLASS_MIX)
-TRANSIENTS = CLASSES[:5]  # these have a peak
+CLASS_MIX = {name: CLASS_NAMED[name].share for name in CLASSES}
 
 # The dates of which a peak is a weighted mean: the last, first and brightest detections, the top
 # of a parabola through the brightest, and the model's peak in its bluest and in its mean band.

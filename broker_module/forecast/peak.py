@@ -24,10 +24,10 @@ from broker_module.forecast.outputs import (
     MODEL_BLUE,
     OFFSET_DAYS,
     OUTPUTS,
-    TRANSIENTS,
     WIDTH_MAG,
 )
-from broker_module.record import PEAK_NOT_SEEN
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.record import PEAK_NOT_SEEN
 
 FLOOR_DAYS = 0.3  # a smoother and a template fit of one complete curve differ by about this
 LEAST_CHANCE = 0.001

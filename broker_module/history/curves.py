@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.alerts.batch import PUBLIC, SURVEYS, Alerts
+from broker_module.alerts.batch import PUBLIC, Alerts
 from broker_module.compiled import kernel, step
 from broker_module.history import merge
 from broker_module.history.merge import BULK, DETECTED, DISTRUSTED, ONE_SECOND, REPORT, WITHDRAWN
 from broker_module.photometry import BANDS, DETECTION, POINT, Curves
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 # In a light curve. Rubin's deep fields give a few thousand a year, and a packet with this many
 # still fits Kafka's default 1 MB.
@@ -20,7 +21,7 @@ EVERY_PROGRAMME = 255  # as the programme of a head: it may see all private poin
 NO_SURVEY = -1
 _SURVEY_OF_BAND = np.full(256, NO_SURVEY - 1)
 _SURVEY_OF_BAND[: len(BANDS)] = [
-    SURVEYS.index(survey) if survey in SURVEYS else NO_SURVEY - 1
+    ALERT_SURVEYS.index(survey) if survey in ALERT_SURVEYS else NO_SURVEY - 1
     for survey, *_ in (band.split("_") for band in BANDS)
 ]
 

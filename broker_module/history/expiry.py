@@ -12,8 +12,8 @@ import numpy as np
 
 from broker_module.history import journal
 from broker_module.history.database import OBJECTS, PARTS, PLACES, Database
+from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
 
-UNIX_EPOCH_MJD = 40_587
 _STEP = 2000  # objects in one transaction
 _WITNESSES = 101  # alerts
 _NAMES_SHOWN = 5
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def today() -> int:
     """The day by this machine's clock, as an MJD."""
-    return int(time.time() // 86_400) + UNIX_EPOCH_MJD
+    return int(time.time() // SECONDS_A_DAY) + MJD_OF_UNIX_EPOCH
 
 
 class Expiry:
@@ -56,7 +56,7 @@ class Expiry:
             log.info(
                 "expiry forgot %s objects with no alert since %s: %s%s",
                 f"{len(names):,}",
-                date(1970, 1, 1) + timedelta(alerted_before - UNIX_EPOCH_MJD),
+                date(1970, 1, 1) + timedelta(alerted_before - MJD_OF_UNIX_EPOCH),
                 ", ".join(names[:_NAMES_SHOWN]),
                 ", ..." if len(names) > _NAMES_SHOWN else "",
             )

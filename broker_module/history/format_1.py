@@ -7,14 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from broker_module.alerts.batch import FIRST_MJD, LAST_MJD, SURVEYS, offsets_of
+from broker_module.alerts.batch import offsets_of
 from broker_module.alerts.conversion import GREATEST_FLUX, LEAST_ERROR
 from broker_module.history import journal
 from broker_module.history.database import PLACES, Database, Row, Table
-from broker_module.history.expiry import UNIX_EPOCH_MJD
 from broker_module.history.matching import SIGHTING
 from broker_module.history.merge import DETECTED, ONE_SECOND, REPORT, WITHDRAWN
-from broker_module.photometry import BANDS, KINDS
+from broker_module.photometry import BANDS
+from broker_module.schema.epochs import FIRST_MJD, LAST_MJD, MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
+from broker_module.schema.fields import KINDS
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 OLD_OBJECTS = Table(
     "rainbow_objects",
@@ -67,7 +69,7 @@ def copy_objects(rows: Sequence[Row], database: Database) -> None:
         if (stop - start) * OLD_POINT.itemsize != len(blob):
             log.warning("Some stored points of %s are damaged, and are left out.", name)
         new = journal.Journal(name)
-        new.written = written + UNIX_EPOCH_MJD
+        new.written = written + MJD_OF_UNIX_EPOCH
         # Only the latest position was kept. It has to stand for the object's first alert too.
         for mjd in (first_mjd, last_mjd):
             new.add_sighting(np.array((mjd, ra, dec, 0), SIGHTING).tobytes(), mjd)
@@ -85,7 +87,7 @@ def _is_sound(points: np.ndarray) -> np.ndarray:
     sound &= (points["flux_err"] > LEAST_ERROR) & (points["flux_err"] < GREATEST_FLUX)
     for field in ("mjd", "first_reported"):
         sound &= (points[field] > FIRST_MJD) & (points[field] < LAST_MJD)
-    counts = {"survey": len(SURVEYS), "band": len(BANDS), "kind": len(KINDS)}
+    counts = {"survey": len(ALERT_SURVEYS), "band": len(BANDS), "kind": len(KINDS)}
     for field, count in {**counts, "detected": 2, "withdrawn": 2}.items():
         sound &= points[field] < count
     return sound
@@ -98,8 +100,8 @@ def _as_reports(points: np.ndarray) -> np.ndarray:
         reports[field] = points[field]
     reports["reported"] = points["first_reported"]
     reports["marks"] = DETECTED * points["detected"] + WITHDRAWN * points["withdrawn"]
-    is_ztf = points["survey"] == SURVEYS.index("ztf")
+    is_ztf = points["survey"] == ALERT_SURVEYS.index("ztf")
     stated_mjd = np.where(is_ztf, points["exposure"] / 1e6 - 2_400_000.5, points["mjd"])
-    seconds = np.floor(86_400 * stated_mjd + 0.5).astype(np.int64)
+    seconds = np.floor(SECONDS_A_DAY * stated_mjd + 0.5).astype(np.int64)
     reports["exposure"] = ONE_SECOND * seconds + points["band"]  # as `exposure_at` numbers them
     return reports

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import PUBLIC, SURVEYS, Alerts, offsets_of
+from broker_module.alerts.batch import PUBLIC, Alerts, offsets_of
 from broker_module.history import journal, sky
 from broker_module.history.database import PLACES, Database
 from broker_module.history.fold import fold
@@ -15,8 +15,9 @@ from broker_module.history.matching import SIGHTING, match
 from broker_module.history.merge import REPORT
 from broker_module.history.sky import FIRST_NEIGHBOUR, MATCHED, NOBODY, OWN
 from broker_module.photometry import DETECTION, Curves
+from broker_module.schema.surveys import ALERT_SURVEYS
 
-_SURVEY_NUMBERS = {survey: number for number, survey in enumerate(SURVEYS)}
+_SURVEY_NUMBERS = {survey: number for number, survey in enumerate(ALERT_SURVEYS)}
 
 
 class Joined(NamedTuple):
@@ -149,7 +150,7 @@ class Neighbourhood:
 def own_names(heads: np.ndarray) -> list[str]:
     """Each alert's `survey:object_id`."""
     pairs = zip(heads["survey"].tolist(), heads["object_id"].tolist())
-    return [f"{SURVEYS[survey]}:{object_id.decode()}" for survey, object_id in pairs]
+    return [f"{ALERT_SURVEYS[survey]}:{object_id.decode()}" for survey, object_id in pairs]
 
 
 def matched_names(heads: np.ndarray) -> list[str]:

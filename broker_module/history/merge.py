@@ -13,6 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.compiled import step
+from broker_module.schema.epochs import SECONDS_A_DAY
 
 # What one alert said of one exposure. The store holds these bytes: a change here is a change of
 # its format.
@@ -191,5 +192,5 @@ def _differs(a: np.record, b: np.record) -> bool:
         a.kind != b.kind
         or abs(a.flux - b.flux) > 1e-5 * abs(b.flux)
         or abs(a.flux_err - b.flux_err) > 1e-4 * b.flux_err
-        or abs(a.mjd - b.mjd) > 2 / 86_400
+        or abs(a.mjd - b.mjd) > 2 / SECONDS_A_DAY
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts.batch import HEAD, PUBLIC, ROW, SURVEYS, Alerts
+from broker_module.alerts.batch import HEAD, PUBLIC, ROW, Alerts
 from broker_module.compiled.arrow import numbers, strings
 from broker_module.errors import InputError
 from broker_module.history import journal, migration, sky
@@ -20,7 +20,9 @@ from broker_module.history.format_1 import OLD_OBJECTS, copy_objects
 from broker_module.history.joining import Joined, Neighbourhood
 from broker_module.history.matching import SIGHTING, locate
 from broker_module.history.store import PIECE_POINTS, POSTGRES_SCHEMES, connect, open_store
-from broker_module.photometry import BANDS, KINDS, unknown_context
+from broker_module.photometry import BANDS, unknown_context
+from broker_module.schema.fields import KINDS
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 MAX_RADIUS_ARCSEC = 60.0
 _MISDATED_DAYS = 365  # an alert this far ahead of the clock counts only if its object has no other
@@ -128,7 +130,9 @@ def _names_for(object_id: str | int) -> list[str]:
     """The names that an id can stand for."""
     text = str(object_id).strip()
     survey, _, rest = text.partition(":")
-    surveys, text = ([survey.lower()], rest) if survey.lower() in SURVEYS else (SURVEYS, text)
+    surveys, text = (
+        ([survey.lower()], rest) if survey.lower() in ALERT_SURVEYS else (ALERT_SURVEYS, text)
+    )
     ztf_spelling = f"ZTF{text[3:].lower()}" if text.upper().startswith("ZTF") else text
     return sorted({f"{survey}:{each}" for survey in surveys for each in (text, ztf_spelling)})
 
@@ -164,7 +168,7 @@ def _head_of(database: Database, name: str, mjd: float | None, programme: int) -
         if index != sky.NOBODY:
             survey, _, object_id = name.partition(":")
             head = np.zeros(1, HEAD)
-            head["survey"], head["object_id"] = SURVEYS.index(survey), object_id
+            head["survey"], head["object_id"] = ALERT_SURVEYS.index(survey), object_id
             head["ra"], head["dec"] = sightings[index].ra, sightings[index].dec
             head["mjd"], head["programme"] = just_after, programme
             return head

@@ -8,10 +8,10 @@ from typing import Callable
 
 from broker_module.kafka.errors import ClusterError
 from broker_module.kafka.producer import Outgoing, Publisher
+from broker_module.schema.epochs import SECONDS_A_DAY
 from broker_module.settings.sections import Cluster
 
 _CONFIRM_EVERY = 1000
-_SECONDS_A_DAY = 86400
 # Alerts are mostly cutouts, which shrink little, and lz4 is the cheaper for a worker to undo.
 _CONFIG = {"compression.type": "lz4", "compression.level": -1, "linger.ms": 20}
 
@@ -26,7 +26,7 @@ def paced(
     for count, (mjd, message) in enumerate(messages):
         first = mjd if first is None else first
         due = max(
-            count / rate if rate else 0, (mjd - first) * _SECONDS_A_DAY / speed if speed else 0
+            count / rate if rate else 0, (mjd - first) * SECONDS_A_DAY / speed if speed else 0
         )
         if (early := started + due - time.monotonic()) > 0:
             time.sleep(early)

@@ -17,7 +17,6 @@ from broker_module.avro import containers
 from broker_module.avro.writer import encode
 from broker_module.compiled.arrow import as_numpy, lists
 from broker_module.errors import InputError
-from broker_module.field_types import TIME
 from broker_module.output import naming_full_disk, replacing
 from broker_module.packets.reading import (
     NOT_A_PACKET,
@@ -26,6 +25,7 @@ from broker_module.packets.reading import (
     to_dicts,
 )
 from broker_module.packets.schema import ARROW_SCHEMA, AVRO_TEXT
+from broker_module.schema.arrow_types import TIME
 
 Write = Callable[[pa.RecordBatch], object]
 

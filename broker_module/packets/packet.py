@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Optional
 
-from broker_module.fields import (
+from broker_module.schema.fields import (
     BandPeak,
     ClassPeak,
     FittedParameter,

@@ -22,8 +22,8 @@ from broker_module.avro.schema import WriterSchema, writer_schema
 from broker_module.avro.unframing import Unframer
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
-from broker_module.field_types import TIME
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, PHOTOMETRY
+from broker_module.schema.arrow_types import TIME
 
 Packet = dict[str, Any]
 DICT_ROWS = 100  # packets held as Python objects at once

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from broker_module.field_types import TIME, arrow_fields
-from broker_module.fields import PacketFields
+from broker_module.schema.arrow_types import TIME, arrow_fields
+from broker_module.schema.fields import PacketFields
 
 NAMESPACE = "rainbow_broker"
 ARROW_SCHEMA = pa.schema(arrow_fields(PacketFields))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from broker_module.fitting.solutions import COORDINATES
-from broker_module.forecast.outputs import CLASSES
 from broker_module.model.passbands import Passband
 from broker_module.photometry import LIMIT
 from broker_module.results.curve import FittedCurve
+from broker_module.schema.classes import CLASSES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

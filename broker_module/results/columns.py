@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import lists, numbers, strings
-from broker_module.field_types import FIELDS, TYPES
-from broker_module.fields import FLAGS, STATUSES
 from broker_module.fitting.solutions import Fits
-from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
-from broker_module.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
+from broker_module.forecast.outputs import OUTLOOK_DAYS
+from broker_module.schema.arrow_types import FIELDS, TYPES
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.fields import FLAGS, STATUSES
+from broker_module.schema.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 
 _STATUSES, _FLAGS, _TRANSIENTS = strings(STATUSES), strings(FLAGS), strings(TRANSIENTS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.errors import RainbowError
-from broker_module.fields import STATUSES, FitFields
 from broker_module.fitting.solutions import COORDINATES, ERRORS, VALUES, Fits
 from broker_module.model.flux import BOLOMETRIC_UNIT
 from broker_module.model.rainbow import Evaluation
-from broker_module.record import COUNTS, NUMBERS, PAPER_PARAMETERS, flag_names
 from broker_module.results.prediction import Prediction, model_flux, predict_band
+from broker_module.schema.fields import STATUSES, FitFields
+from broker_module.schema.record import COUNTS, NUMBERS, PAPER_PARAMETERS, flag_names
 
 
 def _dates(mjd: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from broker_module.forecast.batch import forecast
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import Curves, unknown_context
-from broker_module.record import BLANK
+from broker_module.schema.record import BLANK
 
 
 @lru_cache(maxsize=32)

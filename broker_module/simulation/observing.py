@@ -9,9 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from broker_module.photometry import BANDS, DETECTION_SNR, flux_of
+from broker_module.schema.epochs import SECONDS_A_DAY
 from broker_module.simulation.sources import Source
 
-SLOT_DAYS = 40 / 86_400  # from one exposure to the next
+SLOT_DAYS = 40 / SECONDS_A_DAY  # from one exposure to the next
 _SLOTS = 700  # in a night
 _DUSK = {"ztf": 0.14, "lsst": 0.02}  # as a fraction of the MJD
 _CALIBRATION = 0.015  # of the flux

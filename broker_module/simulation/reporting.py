@@ -8,6 +8,7 @@ from broker_module.alerts import rubin, ztf
 from broker_module.alerts.batch import offsets_of, spans
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, nulls, word
 from broker_module.photometry import BANDS, DETECTION_SNR, FLUX_PER_MAG, flux_of, mag_of
+from broker_module.schema.epochs import JD_OF_MJD_ZERO, SECONDS_A_DAY, TAI_MINUS_UTC
 
 # One alert. Its history is the exposures from `first` up to its own, which is `last`.
 ALERT = np.dtype(
@@ -72,8 +73,8 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     (heads, rows, offsets), which = _rows(ztf.ZTF, alerts, [before, forced], earlier)
     seen = exposures.take(which)
     detected = seen["detected"]
-    lag = (ztf.USUAL_EXPTIME / 2 + ztf.TAI_MINUS_UTC) / 86_400
-    rows["jd"], rows["exptime"] = seen["mjd"] + (ztf.JD_OF_MJD_ZERO - lag), ztf.USUAL_EXPTIME
+    lag = (ztf.USUAL_EXPTIME / 2 + TAI_MINUS_UTC) / SECONDS_A_DAY
+    rows["jd"], rows["exptime"] = seen["mjd"] + (JD_OF_MJD_ZERO - lag), ztf.USUAL_EXPTIME
     rows["fid"] = seen["band"] - BANDS.index("ztf_g") + 1
     rows["candid"] = np.where(detected, first_id + which, 0)
     rows["isdiffpos"] = np.where(seen["flux"] > 0, word("t"), word("f")) * detected
@@ -92,7 +93,7 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     heads["candidate.sgscore1"] = alerts["star_score"]
     heads["candidate.distpsnr1"] = heads["candidate.distnr"] = alerts["reference_arcsec"]
     heads["candidate.magnr"] = alerts["reference_mag"]
-    heads["candidate.jdstarthist"] = alerts["earliest_mjd"] + (ztf.JD_OF_MJD_ZERO - lag)
+    heads["candidate.jdstarthist"] = alerts["earliest_mjd"] + (JD_OF_MJD_ZERO - lag)
     heads["candidate.ndethist"] = alerts["n_earlier"]
     rows["ssdistnr"] = np.repeat(np.where(alerts["moving"], 0, -999), np.diff(offsets))
     return Raw(heads, rows, offsets)

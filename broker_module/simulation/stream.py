@@ -12,10 +12,11 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from broker_module.alerts import minimal
-from broker_module.alerts.batch import SURVEYS, join
+from broker_module.alerts.batch import join
 from broker_module.alerts.surveys import KNOWN
 from broker_module.avro import containers
 from broker_module.errors import InputError
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.simulation.observing import EXPOSURE, observe, spoil
 from broker_module.simulation.positions import behind_dust, place
 from broker_module.simulation.reporting import ALERT, HISTORY_DAYS, REPORTERS, object_id
@@ -75,12 +76,12 @@ class Simulation:
             alerts = self._alerts[start : start + _CHUNK]
             records = {}
             for name, report in REPORTERS.items():
-                if len(own := alerts[alerts["survey"] == SURVEYS.index(name)]):
+                if len(own := alerts[alerts["survey"] == ALERT_SURVEYS.index(name)]):
                     raw = report(own, self._exposures, self._first_id)
                     records[name] = iter(minimal.encode(KNOWN[name], raw))
             times = self._exposures["mjd"][alerts["last"]].tolist()
             for mjd, survey in zip(times, alerts["survey"].tolist()):
-                yield mjd, SURVEYS[survey], next(records[SURVEYS[survey]])
+                yield mjd, ALERT_SURVEYS[survey], next(records[ALERT_SURVEYS[survey]])
 
 
 def simulate(
@@ -169,7 +170,7 @@ class _Sky:
             first = np.searchsorted(mjd, mjd[last] - HISTORY_DAYS[survey])
             alerts["first"], alerts["last"] = self._n_exposures + first, self._n_exposures + last
             alerts["object"] = self.first_id + len(self.truth)
-            alerts["survey"] = SURVEYS.index(survey)
+            alerts["survey"] = ALERT_SURVEYS.index(survey)
             alerts["earliest_mjd"] = mjd[detections[0]] - 365.25 * source.years_known
             alerts["n_earlier"] = np.searchsorted(detections, last) + 1
             alerts["n_earlier"] += int(60 * source.years_known)

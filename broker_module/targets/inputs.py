@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import lists
-from broker_module.desk.results import has_results, read_results
 from broker_module.errors import InputError
 from broker_module.packets.files import read_packets
 from broker_module.packets.reading import to_batch
+from broker_module.packets.results import has_results, read_results
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
 
 _ROWS = 2000

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy, numbers
-from broker_module.field_types import arrow_fields
-from broker_module.fields import Number, Text
 from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.schema.arrow_types import arrow_fields
+from broker_module.schema.fields import Number, Text
 from broker_module.targets import dates
 from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlook_in
 from broker_module.targets.catalogue import NO_MATCH, Catalogue

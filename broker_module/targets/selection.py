@@ -8,9 +8,9 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import SURVEYS
 from broker_module.errors import InputError
-from broker_module.fields import FLAGS, STATUSES
+from broker_module.schema.fields import FLAGS, STATUSES
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets import dates
 from broker_module.targets.brightness import magnitudes
 from broker_module.targets.nights import Night, night_of, noon, tonight
@@ -188,6 +188,6 @@ class Selection:
 def _survey_bits(names: list[str]) -> int:
     names = [_SURVEY_NAMES.get(name, name) for name in names]
     for name in names:
-        if name not in SURVEYS:
-            raise InputError(f"unknown survey {name!r:.40}: choose from {', '.join(SURVEYS)}")
-    return bits(names, SURVEYS)
+        if name not in ALERT_SURVEYS:
+            raise InputError(f"unknown survey {name!r:.40}: choose from {', '.join(ALERT_SURVEYS)}")
+    return bits(names, ALERT_SURVEYS)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts.batch import SURVEYS
 from broker_module.compiled.arrow import as_numpy
-from broker_module.fields import FLAGS, STATUSES
 from broker_module.filters import Filter
+from broker_module.schema.fields import FLAGS, STATUSES
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets.brightness import BANDS, DAYS, MILLIMAG, outlook_in
 from broker_module.targets.positions import directions
 from broker_module.targets.request import CLASSES
@@ -27,7 +27,7 @@ SUMMARY = np.dtype(
         ("direction", "f4", 3),  # a unit vector, good to 0.02 arcsec
         ("status", "u1"),  # a position in STATUSES
         ("flags", "u2"),  # a bit for each of FLAGS
-        ("surveys", "u1"),  # a bit for each of SURVEYS that has an id for the source
+        ("surveys", "u1"),  # a bit for each of ALERT_SURVEYS that has an id for the source
         ("passed", "u4"),  # a bit for each filter
         ("classified", "?"),
         ("outlook_start", "f8"),
@@ -49,7 +49,7 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
     ]
     summaries["flags"] = [bits(flags, FLAGS) for flags in packets.column("flags").to_pylist()]
     summaries["surveys"] = [
-        bits((name.partition(":")[0] for name in names), SURVEYS)
+        bits((name.partition(":")[0] for name in names), ALERT_SURVEYS)
         for names in packets.column("matched_ids").to_pylist()
     ]
     summaries["classified"] = list(map(bool, packets.column("known_class").to_pylist()))

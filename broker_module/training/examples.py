@@ -13,11 +13,12 @@ from broker_module.forecast.batch import Workspace, optics_of
 from broker_module.forecast.features import Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outlook import Optics, describe_band, measure_residuals
-from broker_module.forecast.outputs import ANCHORS, BRIGHTEST, FIRST, LAST, SUMMARY, TRANSIENTS
+from broker_module.forecast.outputs import ANCHORS, BRIGHTEST, FIRST, LAST, SUMMARY
 from broker_module.model.rainbow import Model
 from broker_module.photometry import CONTEXT, FLUX_PER_MAG, LIMIT, mag_of
-from broker_module.record import OK
 from broker_module.results.stages import solve
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.record import OK
 from broker_module.training.lessons import TRUTH, Lessons
 from broker_module.training.sample import join
 

@@ -12,7 +12,6 @@ from broker_module.forecast.inputs import BAND_FEATURES
 from broker_module.forecast.outlook import networks_say
 from broker_module.forecast.outputs import (
     BAND_OUTPUTS,
-    CLASSES,
     HIGH,
     LEVELS,
     LOG_BOUND,
@@ -22,9 +21,9 @@ from broker_module.forecast.outputs import (
     OUTLOOK_DAYS,
     OUTPUTS,
     SUMMARY,
-    TRANSIENTS,
     WIDTH_MAG,
 )
+from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.training.examples import Examples
 
 Array = Any  # of JAX or numpy

@@ -10,8 +10,8 @@ from broker_module.fitting.solutions import COORDINATES, COVARIANCE
 from broker_module.model.flux import FIRST_TERM
 from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
-from broker_module.record import OK, POOR_FIT
 from broker_module.results.stages import solve
+from broker_module.schema.record import OK, POOR_FIT
 
 ROUNDS = 4
 STATED_SHARE = 0.25  # of the covariance: room for the transients that no training set holds

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from broker_module.photometry import BANDS, FLUX_PER_MAG, KINDS, POINT, Curves, flux_of
+from broker_module.photometry import BANDS, FLUX_PER_MAG, POINT, Curves, flux_of
+from broker_module.schema.fields import KINDS
 
 # Numbers are NaN, and strings empty, where a catalogue does not say.
 OBJECT = np.dtype(

@@ -10,12 +10,13 @@ import numpy as np
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.fitting.solutions import COORDINATES, Fits
 from broker_module.forecast.outlook import MAG
-from broker_module.forecast.outputs import CLASSES, OUTLOOK_DAYS, TRANSIENTS
+from broker_module.forecast.outputs import OUTLOOK_DAYS
 from broker_module.model.dust import locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import FLUX_PER_MAG, mag_of, unknown_context
-from broker_module.record import OK
 from broker_module.results.stages import fit_curves
+from broker_module.schema.classes import CLASSES, TRANSIENTS
+from broker_module.schema.record import OK
 from broker_module.training.cuts import alerts_of, detections_of, pivot_of
 from broker_module.training.sample import Sample, join, records
 from broker_module.training.teachers import GROUPS

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from broker_module.desk.columns import plain
-from broker_module.desk.conventions import Conventions
-from broker_module.desk.formats import read_rows
-from broker_module.desk.rows import Rows
-from broker_module.desk.tables import TableReader, blamed_on
 from broker_module.errors import InputError
 from broker_module.photometry import POINT
+from broker_module.tables.columns import plain
+from broker_module.tables.conventions import Conventions
+from broker_module.tables.formats import read_rows
+from broker_module.tables.reader import TableReader, blamed_on
+from broker_module.tables.rows import Rows
 from broker_module.training.datasets import classified, load, present
 from broker_module.training.sample import OBJECT, Sample, assemble, records
 

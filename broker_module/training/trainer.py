@@ -12,9 +12,9 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.fitting.recipe import make_recipe
-from broker_module.forecast.outputs import TRANSIENTS
 from broker_module.forecast.weights import Calibration
 from broker_module.model.rainbow import Model
+from broker_module.schema.classes import TRANSIENTS
 from broker_module.training.examples import make_examples
 from broker_module.training.lessons import observed_lessons, varied_lessons
 from broker_module.training.population import learn_prior

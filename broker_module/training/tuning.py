@@ -12,8 +12,8 @@ from broker_module.forecast.outputs import (
     LOW,
     MEDIAN,
     OUTPUTS,
-    TRANSIENTS,
 )
+from broker_module.schema.classes import TRANSIENTS
 from broker_module.training.examples import Examples
 from broker_module.training.learning import Learner
 from broker_module.training.teachers import GROUPS

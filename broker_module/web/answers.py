@@ -6,7 +6,7 @@ from typing import Annotated, Any, Optional
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from broker_module.fields import Number, Text
+from broker_module.schema.fields import Number, Text
 from broker_module.targets.rows import SCHEMA
 from broker_module.web.database import FORECAST
 

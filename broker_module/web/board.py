@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts.batch import SURVEYS
 from broker_module.errors import RainbowError
 from broker_module.packets.reading import to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets import dates
 from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
 from broker_module.targets.positions import position_in, sexagesimal
@@ -179,7 +179,7 @@ class Board:
         return when_of(request, as_of)
 
     def _source_of(self, name: str) -> int | None:
-        names = [name, *(f"{survey}:{name}" for survey in SURVEYS)]
+        names = [name, *(f"{survey}:{name}" for survey in ALERT_SURVEYS)]
         query = f"SELECT source FROM names WHERE name IN ({', '.join('?' * len(names))})"
         return self._database.value(query, *names)
 

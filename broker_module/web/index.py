@@ -10,7 +10,7 @@ import pyarrow as pa
 from broker_module import filters
 from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.errors import InputError
-from broker_module.fields import FLAGS, STATUSES
+from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.targets.catalogue import Catalogue
 from broker_module.targets.planning import newest_of
 from broker_module.targets.positions import ARCSEC, directions

@@ -24,6 +24,7 @@ from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.errors import InputError
 from broker_module.packets.reading import DICT_ROWS, to_batch
 from broker_module.packets.schema import AVRO_TEXT
+from broker_module.schema.epochs import SECONDS_A_DAY
 from broker_module.targets import dates
 from broker_module.targets.latest import of_sources, sources_of
 from broker_module.targets.request import BEFORE_PEAK, STALE_DAYS
@@ -34,7 +35,6 @@ from broker_module.web.database import FORECAST, Database, StoreError
 
 MAX_FORECASTS = 200  # kept for one source
 _FORGET_AT_ONCE = 5000
-_DAY = 86400
 
 
 class StoreOptions(NamedTuple):
@@ -118,7 +118,7 @@ class Store:
     def forget_stale(self) -> int:
         """Forget some of the sources that have had no packet for `keep_days`; returns how many."""
         oldest = "SELECT id, written FROM sources WHERE summary NOT NULL ORDER BY revision LIMIT ?"
-        since = time.time() - self._options.keep_days * _DAY
+        since = time.time() - self._options.keep_days * SECONDS_A_DAY
         with self.database.transaction(write=True):
             found = self.database.execute(oldest, (_FORGET_AT_ONCE,)).fetchall()
             stale = [source for source, written in found if written < since]

@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from broker_module.alerts.batch import SURVEYS, take
+from broker_module.alerts.batch import take
 from broker_module.alerts.files import read_batches, read_messages
 from broker_module.history.store import open_store
-from broker_module.photometry import BANDS, DETECTION, FORCED, KINDS, LIMIT
+from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT
 from broker_module.pipeline import Pipeline
+from broker_module.schema.fields import KINDS
+from broker_module.schema.surveys import ALERT_SURVEYS
 from tests.alerts.brokers import babamul, babamul_record, records_in
 from tests.alerts.samples import (
     MJD,
@@ -48,7 +50,7 @@ def points(alerts):
 def test_ztf_units_and_time():
     alerts = decode(babamul(ZTF))
     [head], rows = alerts.heads, alerts.rows
-    assert (SURVEYS[head["survey"]], head["object_id"]) == ("ztf", b"ZTF25aaaaaaa")
+    assert (ALERT_SURVEYS[head["survey"]], head["object_id"]) == ("ztf", b"ZTF25aaaaaaa")
     assert (head["alert_id"], head["n_bad_rows"], head["matched_id"]) == (10**18, 0, b"")
     assert rows["kind"].tolist() == [DETECTION] * 3 + [LIMIT, FORCED]
     assert [BANDS[band][-1] for band in rows["band"]] == list("grggi")
@@ -62,7 +64,7 @@ def test_ztf_units_and_time():
 def test_rubin_units_and_time():
     alerts = decode(babamul(RUBIN))
     [head], rows = alerts.heads, alerts.rows
-    assert (SURVEYS[head["survey"]], int(head["object_id"])) == ("lsst", 2**58 + 1)
+    assert (ALERT_SURVEYS[head["survey"]], int(head["object_id"])) == ("lsst", 2**58 + 1)
     assert head["alert_id"] == RUBIN["diaSource"]["diaSourceId"]
     assert rows["flux"].tolist() == [5000, -300, 5000, 20]
     assert [BANDS[band] for band in rows["band"]] == ["lsst_r", "lsst_u", "lsst_r", "lsst_y"]

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from broker_module.alerts.batch import NO_BAND, SURVEYS
+from broker_module.alerts.batch import NO_BAND
 from broker_module.alerts.columns import from_arrow
 from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT
+from broker_module.schema.surveys import ALERT_SURVEYS
 from tests.alerts.samples import (
     JD,
     MJD,
@@ -97,7 +98,7 @@ def test_both_surveys_times_are_mid_exposure_tai():
     alerts = decode(ztf(), rubin(source(midpointMjdTai=61000.00060185)), ztf(exptime=300.0))
     seconds = (alerts.heads["mjd"] - MJD) * 86400
     assert seconds == pytest.approx([52, 52, 187], abs=0.01)
-    assert [SURVEYS[i] for i in alerts.heads["survey"]] == ["ztf", "lsst", "ztf"]
+    assert [ALERT_SURVEYS[i] for i in alerts.heads["survey"]] == ["ztf", "lsst", "ztf"]
 
 
 def test_a_ztf_exposure_keeps_its_name_when_its_length_is_forgotten():

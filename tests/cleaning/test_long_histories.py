@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from broker_module import record
+from broker_module.schema import record
 from validation import long_histories as long
 
 

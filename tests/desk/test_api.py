@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import broker_module as rb
-from broker_module.desk.packing import band_numbers
-from broker_module.field_types import FIELDS
-from broker_module.fields import STATUSES
 from broker_module.model.extinction import band_extinction
 from broker_module.model.passbands import built_in
-from broker_module.record import PAPER_PARAMETERS
+from broker_module.schema.arrow_types import FIELDS
+from broker_module.schema.fields import STATUSES
+from broker_module.schema.record import PAPER_PARAMETERS
+from broker_module.tables.packing import band_numbers
 from tests.fitting.curves import PEAK, TRUTH, supernova
 
 PLACE = ["object_id", "ra", "dec", "mjd", "band", "last_detection_mjd"]

@@ -7,12 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import broker_module as rb
-from broker_module.desk import spool
-from broker_module.desk.formats import text as text_format
 from broker_module.desk.packets import result_of
-from broker_module.desk.results import FORMATS, has_results, read_results
 from broker_module.model.dust import coarse_ebv
 from broker_module.model.passbands import built_in
+from broker_module.packets.results import FORMATS, has_results, read_results
+from broker_module.tables import spool
+from broker_module.tables.formats import text as text_format
 from tests.desk.photometry import TRUTH, run, supernova, write_supernovae
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 import broker_module as rb
-from broker_module.photometry import BANDS, FORCED, KINDS, POINT
+from broker_module.photometry import BANDS, FORCED, POINT
 from broker_module.results.stages import fit_curves
+from broker_module.schema.fields import KINDS
 from broker_module.training.sample import join, records
 from tests.training.supernovae import PEAK_MJD, supernova
 

@@ -4,10 +4,10 @@ import pytest
 
 from broker_module import filters
 from broker_module.compiled.arrow import numbers
-from broker_module.forecast.outputs import CLASSES, TRANSIENTS
 from broker_module.photometry import unknown_context
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
+from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.training.sample import join
 from tests.forecast.curves import CUTS, fit, flat
 

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from broker_module.alerts.batch import HEAD, ROW, SURVEYS, Alerts, concatenate, exposure_at
+from broker_module.alerts.batch import HEAD, ROW, Alerts, concatenate, exposure_at
 from broker_module.history import journal
 from broker_module.history.matching import SIGHTING
 from broker_module.history.merge import REPORT
 from broker_module.photometry import BANDS, DETECTION, unknown_context
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 DAY_ZERO = 60000.0
 ARCSEC = 1 / 3600
@@ -38,7 +39,7 @@ def alert(name, day, rows=None, *, ra=150.0, dec=2.0, solar_system=False, **fiel
     """An alert of `name` (survey:object_id) with these rows; by default, one detection."""
     survey, object_id = name.split(":")
     head = np.zeros(1, HEAD)
-    head["object_id"], head["survey"] = object_id, SURVEYS.index(survey)
+    head["object_id"], head["survey"] = object_id, ALERT_SURVEYS.index(survey)
     head["ra"], head["dec"] = ra, dec
     head["mjd"], head["exposure"] = DAY_ZERO + day, exposure_at(DAY_ZERO + day, 0)
     for field, value in fields.items():

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from broker_module.alerts.files import read_batches
 from broker_module.avro.writer import encode
-from broker_module.field_types import field
 from broker_module.history.store import open_store
 from broker_module.model.rainbow import Model
 from broker_module.packets.schema import ARROW_SCHEMA, avro_type
 from broker_module.pipeline import Pipeline
+from broker_module.schema.arrow_types import field
 from tests.alerts.samples import schemaless
 from tests.packets.samples import simulated
 

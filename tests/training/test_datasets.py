@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import broker_module as rb
-from broker_module.desk.conventions import Conventions
 from broker_module.errors import InputError
 from broker_module.photometry import AB_ZERO_POINT
+from broker_module.tables.conventions import Conventions
 from broker_module.training.datasets import SETS, group_of, load
 from broker_module.training.peaks import true_peaks
 from broker_module.training.surveys import load_folders

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from broker_module.fitting.recipe import make_recipe
-from broker_module.forecast.outputs import CLASSES, MEDIAN
+from broker_module.forecast.outputs import MEDIAN
 from broker_module.forecast.weights import Calibration, built_in
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.results.stages import solve
+from broker_module.schema.classes import CLASSES
 from broker_module.training.examples import examples_of
 from broker_module.training.learning import Learner
 from broker_module.training.lessons import TRUTH

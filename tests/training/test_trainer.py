@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import main
-from broker_module.desk.conventions import Conventions
 from broker_module.forecast.weights import built_in, read_calibration
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, mag_of
 from broker_module.results.stages import fit_curves
+from broker_module.tables.conventions import Conventions
 from broker_module.training.peaks import true_peaks
 from broker_module.training.sample import join
 from broker_module.training.surveys import load_folders

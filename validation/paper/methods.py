@@ -9,8 +9,8 @@ import numpy as np
 from broker_module.fitting.solutions import COORDINATES, VALUES, Fits
 from broker_module.model.rainbow import Model
 from broker_module.photometry import unknown_context
-from broker_module.record import OK
 from broker_module.results.stages import fit_curves
+from broker_module.schema.record import OK
 from broker_module.training.sample import join
 from validation.paper.peers import BAND_NAMES, Cache, brightest_red, fit_baseline, fit_light_curve
 from validation.paper.samples import Colours

@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module import filters
-from broker_module.alerts.batch import SURVEYS
-from broker_module.field_types import FIELDS, arrow_fields
-from broker_module.fields import STATUSES, AlertFields
 from broker_module.fitting.solutions import ERRORS, VALUES, Fits
 from broker_module.forecast.outlook import MAG, MAG_HI
-from broker_module.forecast.outputs import OUTLOOK_DAYS, TRANSIENTS
-from broker_module.record import PAPER_PARAMETERS, RECORD, flag_names
+from broker_module.forecast.outputs import OUTLOOK_DAYS
+from broker_module.schema.arrow_types import FIELDS, arrow_fields
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.fields import STATUSES, AlertFields
+from broker_module.schema.record import PAPER_PARAMETERS, RECORD, flag_names
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.version import __version__
 
 DAYS_AHEAD = (1, 3, 7, 14)
@@ -76,7 +77,7 @@ PROPERTIES = {
 
 def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
     """The PROPERTIES of one alert's fit, and a few more. Those it lacks are NaN, None or absent."""
-    model, survey = fits.model, SURVEYS[head["survey"]]
+    model, survey = fits.model, ALERT_SURVEYS[head["survey"]]
     values = dict(zip(RECORD.names or (), fits.records.item(0)))
     solution = fits.solutions[0, : ERRORS + 1].tolist()
     for name, value, error in zip(model.parameter_names, solution[VALUES], solution[ERRORS]):

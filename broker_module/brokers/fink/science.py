@@ -16,10 +16,10 @@ from broker_module import filters
 from broker_module.alerts.fink import FINK
 from broker_module.brokers.fink import inputs
 from broker_module.brokers.fink.arrow_frame import arrow_frame
-from broker_module.field_types import TIME
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
+from broker_module.schema.arrow_types import TIME
 
 # Fink finds a filter's arguments by leaf name, so a second `ra`, `dec` or `band` would break the
 # filters that it has. The alert holds these, and the photometry, already.

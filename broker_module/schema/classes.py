@@ -1,0 +1,48 @@
+"""The classes of source that the forecast tells apart.
+
+An entry here gives a class its `p_<name>` field, its filter, its place on the page and its output
+of the network. Its probability is null until a forecast has been trained for it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class SourceClass(NamedTuple):
+    """One class, as programs, people and the forecast know it."""
+
+    name: str  # in fields, filters and options: "ia" gives `p_ia`
+    label: str  # on the page
+    short_label: str  # in plots and terminal tables, and as training's name for the class
+    meaning: str  # completes "Probability of ..."
+    share: float  # of all sources, before anything is seen of them
+    colour: str  # on the page, from Tol's colour-blind palettes
+    dark_colour: str  # the same in the page's dark mode
+    is_transient: bool = True  # it rises and fades once, and so has a peak
+
+
+# fmt: off
+CLASS_TABLE = (
+    SourceClass("ia", "SN Ia", "Ia", "a type Ia supernova",
+                share=0.48, colour="#4477aa", dark_colour="#5588bb"),
+    SourceClass("ii", "SN II", "II", "a type II supernova, IIb and IIn included",
+                share=0.2, colour="#66ccee", dark_colour="#66bbd8"),
+    SourceClass("ibc", "SN Ib/c", "Ibc", "a type Ib or Ic supernova",
+                share=0.11, colour="#228833", dark_colour="#339944"),
+    SourceClass("slsn", "SLSN", "SLSN", "a superluminous supernova",
+                share=0.055, colour="#ccbb44", dark_colour="#ccbb44"),
+    SourceClass("tde", "TDE", "TDE", "a tidal disruption event",
+                share=0.04, colour="#aa3377", dark_colour="#c04a8d"),
+    SourceClass("agn", "AGN", "AGN", "an active galactic nucleus",
+                share=0.055, colour="#ee8866", dark_colour="#ee8866", is_transient=False),
+    SourceClass("star", "Star", "star", "a star, cataclysmic variables and novae included",
+                share=0.06, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
+)
+# fmt: on
+
+TRANSIENTS = tuple(entry.name for entry in CLASS_TABLE if entry.is_transient)
+VARIABLES = tuple(entry.name for entry in CLASS_TABLE if not entry.is_transient)
+CLASSES = TRANSIENTS + VARIABLES  # the order of every array that has a place for each class
+CLASS_NAMED = {entry.name: entry for entry in CLASS_TABLE}
+PROBABILITIES = tuple(f"p_{name}" for name in CLASSES)  # their fields

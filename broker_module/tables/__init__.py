@@ -1,0 +1,1 @@
+"""Other people's tables in: photometry, catalogues and lists of objects."""

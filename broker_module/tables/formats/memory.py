@@ -1,0 +1,175 @@
+"""Arrays and tables of numpy, astropy, pandas, polars and Arrow, with whatever units they state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from broker_module.errors import InputError
+from broker_module.tables.columns import is_key, listing
+from broker_module.tables.reading.times import TAI_MJD, tai_mjd
+from broker_module.tables.rows import Rows
+from broker_module.tables.texts import from_fixed_width
+
+_MANY_TEXTS = 1000
+
+
+def is_table(value: Any) -> bool:
+    """Whether this has named columns."""
+    fields = getattr(getattr(value, "dtype", None), "names", None)
+    named = isinstance(value, (Mapping, pa.Table, pa.RecordBatch)) or hasattr(value, "columns")
+    return named or bool(fields)
+
+
+def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
+    """A whole table, which follows `done` rows of its file."""
+    if isinstance(table, Rows):
+        return table
+    if not is_table(table):
+        raise InputError(f"a table needs named columns, and this is a {type(table).__name__}")
+    if hasattr(table, "to_arrow"):  # polars
+        table = table.to_arrow()
+    if isinstance(table, pa.RecordBatch):
+        table = pa.Table.from_batches([table])
+    if isinstance(table, pa.Table):
+        return Rows.of(table, field_units(table.schema), done).with_header(
+            schema_keys(table.schema, chosen)
+        )
+    if hasattr(table, "reset_index") and any(table.index.names):  # pandas
+        table = table.reset_index(drop=all(name in table for name in table.index.names))
+
+    names, columns, units, constants = [], [], {}, {}
+    for name, values in _named_columns(table):
+        column, unit = as_column(name, values)
+        if unit:
+            units[name] = unit
+        if isinstance(values, (str, bytes)) or not _has_length(values):
+            constants[name] = column[0]
+        else:
+            names.append(name)
+            columns.append(column)
+    for name, column in zip(names, columns):
+        if len(column) != len(columns[0]):
+            raise InputError(
+                f"{name} has {len(column)} values, but {names[0]} has {len(columns[0])}"
+            )
+    count = len(columns[0]) if columns else 1
+    columns += [pa.repeat(value, count) for value in constants.values()]
+    rows = Rows.of(pa.table(columns, names=[*names, *constants]), units, done)
+    meta = getattr(table, "attrs" if hasattr(table, "reset_index") else "meta", None)
+    return rows.with_header(header_of(meta, chosen))
+
+
+def header_of(meta: Any, chosen: Sequence[str]) -> dict[str, Any]:
+    """The keys of a table's metadata that we read."""
+    if not isinstance(meta, Mapping):
+        return {}
+    meta = {**meta.get("keywords", {}), **meta} if isinstance(meta.get("keywords"), dict) else meta
+    kept = {str(key): value for key, value in meta.items() if is_key(str(key), chosen)}
+    for key, value in kept.items():
+        if hasattr(value, "unit"):  # an angle, or a zero point in magnitudes
+            kept[key] = value.to_value("deg") if value.unit.is_equivalent("deg") else value.value
+    return {key: value for key, value in kept.items() if np.isscalar(value) or np.ndim(value) == 0}
+
+
+def schema_keys(schema: pa.Schema, chosen: Sequence[str]) -> dict[str, str]:
+    """The keys of Arrow's metadata that we read."""
+    meta = {key.decode(errors="replace"): value for key, value in (schema.metadata or {}).items()}
+    return {
+        key: value.decode(errors="replace") for key, value in meta.items() if is_key(key, chosen)
+    }
+
+
+def field_units(schema: pa.Schema) -> dict[str, str]:
+    """The units that Arrow's fields declare."""
+    declared = {field.name: (field.metadata or {}).get(b"unit") for field in schema}
+    return {name: unit.decode() for name, unit in declared.items() if unit}
+
+
+def _has_length(values: Any) -> bool:
+    return getattr(values, "shape", None) != () and hasattr(values, "__len__")
+
+
+def _named_columns(table: Any) -> list[tuple[str, Any]]:
+    if hasattr(table, "items"):
+        pairs = list(table.items())
+    elif names := getattr(getattr(table, "dtype", None), "names", None):
+        pairs = [(name, table[name]) for name in names]
+    else:
+        raise InputError(f"cannot read the columns {listing(list(map(str, table.columns)))}")
+    named = []
+    for name, values in pairs:
+        if hasattr(values, "frame") and hasattr(values, "transform_to"):  # a SkyCoord
+            named += [("ra", values.icrs.ra), ("dec", values.icrs.dec)]
+        else:
+            named.append((str(name), values))
+    return named
+
+
+def as_column(name: str, values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
+    """The values, null where they are masked, and their unit; '' if they state none."""
+    if isinstance(values, (pa.Array, pa.ChunkedArray)):
+        return values, ""
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow(), ""
+    if hasattr(getattr(values, "array", None), "__arrow_array__") and not isinstance(
+        values.dtype, np.dtype
+    ):
+        return pa.array(values.array), ""  # one of pandas's own types
+    if hasattr(values, "cat") and values.cat.categories.inferred_type == "string":
+        return pa.array(values).dictionary_decode(), ""
+    values = _joined(name, values)
+    if hasattr(values, "jd1"):  # astropy's Time, or its TimeDelta
+        is_date = hasattr(values, "mjd")
+        days = tai_mjd(values) if is_date else values.jd
+        return pa.array(np.atleast_1d(days)), TAI_MJD if is_date else "d"
+
+    unit = getattr(values, "unit", None) or getattr(values, "units", None)
+    mask = getattr(values, "mask", None)
+    if isinstance(values, (list, tuple)):
+        return cells([None if value is np.ma.masked else value for value in values]), ""
+    data = np.atleast_1d(np.asarray(getattr(values, "unmasked", values)))
+    mask = np.broadcast_to(mask, data.shape) if isinstance(mask, (np.ndarray, np.bool_)) else None
+    if data.dtype.kind == "M":
+        data, unit = data.astype("M8[us]"), None
+    return _from_numpy(data, mask), "" if unit is None else str(unit)
+
+
+def _joined(name: str, values: Any) -> Any:
+    """A list of single Quantities or Times as one."""
+    is_list = isinstance(values, (list, tuple)) or getattr(values, "dtype", None) == "O"
+    first = next(iter(values), None) if is_list and _has_length(values) else None
+    if not (hasattr(first, "jd1") or hasattr(getattr(first, "unit", None), "bases")):
+        return values
+    from astropy import time, units
+
+    try:
+        return time.Time(list(values)) if hasattr(first, "jd1") else units.Quantity(list(values))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} mixes units: {error}") from error
+
+
+def _from_numpy(data: np.ndarray, mask: np.ndarray | None) -> pa.Array:
+    if data.ndim > 1:
+        items = _from_numpy(data.ravel(), None if mask is None else mask.ravel())
+        return pa.ListArray.from_arrays(np.arange(len(data) + 1) * data[:1].size, items)
+    if data.dtype.kind not in "biufSUM":
+        return cells(data if mask is None else np.where(mask, np.array(None), data))
+    if data.dtype.kind == "f" and data.dtype.itemsize not in (4, 8):
+        data = data.astype(float)
+    data = np.ascontiguousarray(data, data.dtype.newbyteorder("="))
+    if data.dtype.kind in "SU" and mask is None and len(data) > _MANY_TEXTS:
+        return from_fixed_width(data)
+    return pa.array(data, mask=None if mask is None else np.ascontiguousarray(mask))
+
+
+def cells(values: list[Any] | np.ndarray) -> pa.Array:
+    """Python's values as a column; as text, if they are of several types."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        texts = (value.decode() if isinstance(value, bytes) else value for value in values)
+        return pa.array([None if value is None else str(value) for value in texts], pa.string())

@@ -1,0 +1,234 @@
+"""A table's magnitudes, fluxes and limits as nJy, or a message that asks for their units."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from broker_module.cleaning.nights import MARGINAL_SNR
+from broker_module.errors import InputError
+from broker_module.photometry import (
+    DETECTION,
+    DETECTION_SNR,
+    FLUX_PER_MAG,
+    FORCED,
+    LIMIT,
+    flux_of,
+    mag_of,
+)
+from broker_module.schema.fields import KINDS
+from broker_module.tables.columns import HEADER, plain, unit_in
+from broker_module.tables.conventions import Conventions
+from broker_module.tables.packing import NO_FLUX
+from broker_module.tables.reading.sheet import Sheet
+from broker_module.tables.reading.units import AB, SYSTEMS, Scale, scale_of
+from broker_module.tables.reading.zero_points import zero_point_of
+
+FAINTEST_MAG = 40
+_KINDS = {key: number for number, name in enumerate(KINDS) for key in (name, str(number))}
+_LIMIT_WORDS = r"^([<>]=?|ul|u\.l\.|(upper[ _-]?)?lim(it)?|non[ _-]?det(ection)?)$"
+
+
+class Brightness:
+    """Each row's `flux`, `flux_err`, `kind` and `detected`, as in POINT, but on its own `system`.
+
+    `default_unit` is that of fluxes which state none. `readings` say what was read.
+    """
+
+    def __init__(self, sheet: Sheet, given: Conventions, default_unit: str = "") -> None:
+        self._sheet, self._given, self._default_unit = sheet, given, default_unit
+        self.flux, self.flux_err, self.system = np.full((3, len(sheet)), np.nan)
+        self.is_magnitude, self.foreign, self._is_limit = np.zeros((3, len(sheet)), bool)
+        self._has_flux = np.zeros(len(sheet), bool)  # even if it cannot be used
+        self.readings: list[str] = []
+
+        stated = self._stated_kinds()
+        has_flux = not given.column.get("mag") and sheet.column("flux")
+        if has_flux:
+            self._read("flux", np.ones(len(sheet), bool))
+            if sheet.columns("mag") and not given.column.get("flux"):
+                self._compare_with_magnitudes()
+                self._read("mag", np.isnan(self.flux) & (sheet.layout.mixed | (stated == LIMIT)))
+        elif sheet.column("mag"):
+            self._read("mag", np.ones(len(sheet), bool))
+        elif not has_only_limits(sheet):
+            raise InputError(
+                f"no magnitudes or fluxes among {sheet.listing}: "
+                "name them with --column mag=NAME or --column flux=NAME"
+            )
+        if sheet.column("positive"):
+            signless = self.is_magnitude | (not sheet.layout.mixed)
+            fainter = (sheet.truth("positive") == 0) & signless  # than the reference image
+            self.flux[fainter] = -abs(self.flux[fainter])
+        self._classify(stated)
+        self._find_limits(stated)
+
+    def _stated_kinds(self) -> np.ndarray:
+        """What the table says that each row is; NaN where it says nothing."""
+        sheet = self._sheet
+        stated = np.full(len(sheet), np.nan)
+        if sheet.column("forced"):
+            stated[sheet.truth("forced") == 1] = FORCED
+        if name := sheet.column("kind"):
+            kinds = " or ".join(sheet.layout.kinds or KINDS)
+            expected = f"{kinds}, but an unknown kind; if need be give --column kind="
+            named = sheet.rows.coded(name, sheet.layout.kinds or _KINDS, expected)
+            stated = np.where(np.isnan(named), stated, named)
+        for name in sheet.columns("remark"):
+            stated[sheet.rows.like(name, _LIMIT_WORDS)] = LIMIT
+        if sheet.column("upper_limit"):
+            stated[sheet.truth("upper_limit") == 1] = LIMIT
+        return stated
+
+    def _read(self, role: str, wanted: np.ndarray) -> None:
+        """Fill the `wanted` rows from the column of fluxes or that of magnitudes."""
+        sheet = self._sheet
+        if not wanted.any():
+            return
+        name = sheet.needed(role)
+        unit = sheet.rows.units.get(name) or unit_in(name)
+        units, index, advice = [unit], np.zeros(len(sheet), int), ""
+        if not unit and (column := sheet.column("unit")):
+            units, index = sheet.rows.labels(column)
+            if role == "mag" and column.startswith(HEADER):  # it may speak of other columns
+                units = [unit * scale_of(unit).is_magnitude for unit in units]
+            advice = f"; if {column!r} says something else, give --column unit="
+        groups: dict[Scale, list[int]] = {}
+        for number, unit in enumerate(units):
+            groups.setdefault(scale_of(unit), []).append(number)
+        for scale, numbers in groups.items():
+            own, unit = (
+                wanted if len(groups) == 1 else wanted & np.isin(index, numbers),
+                units[numbers[0]],
+            )
+            if scale.is_foreign and sheet.layout.open_ended:
+                self.foreign |= own
+            elif scale.is_foreign or (role == "mag" and math.isfinite(scale.zero_point)):
+                raise InputError(
+                    f"{name!r} is in {unit[:40]!r}: give magnitudes, or with --column flux=NAME "
+                    f"fluxes per frequency, such as nJy{advice}"
+                )
+            elif own.any():
+                self._measure(sheet.keep(own), role, unit, slice(None) if own.all() else own)
+
+    def _measure(self, sheet: Sheet, role: str, unit: str, own: np.ndarray | slice) -> None:
+        """`sheet` has the rows `own`, whose `role` column is in one `unit`."""
+        name, scale = sheet.needed(role), scale_of(unit)
+        if not sheet.column(f"{role}_err"):
+            sheet = Sheet(sheet.rows.with_errors_apart(name), sheet.chosen)
+        rows = sheet.rows
+        error_name = f"{name} ±" if f"{name} ±" in rows.names else sheet.needed(f"{role}_err")
+        error_unit = rows.units.get(error_name) or unit_in(error_name)
+        is_magnitude, error_scale = role == "mag" or scale.is_magnitude, scale_of(error_unit)
+        unlike = math.isfinite(error_scale.zero_point) if is_magnitude else error_scale.is_magnitude
+        if error_scale.is_foreign or unlike:
+            raise InputError(f"{error_name!r} is in {error_unit!r}: give it the unit of {name!r}")
+
+        (values, is_limit), errors = rows.bounds(name), rows.numbers(error_name)
+        if column := sheet.column("limiting_flux"):
+            unseen = np.isnan(values) | (is_magnitude & (values == 0))
+            values[unseen], is_limit[unseen] = rows.numbers(column)[unseen], True
+        if is_magnitude:
+            if self._given.zp is not None or self._given.flux_unit:
+                self._refuse_zero_point(role, name)
+            flux, self.system[own] = flux_of(_apparent(sheet, name, values)), scale.system
+            # 9.99 and 99 stand for none, but a forced flux near zero has a huge error.
+            errors[errors > (98 if sheet.layout.kind == FORCED else 9)] = np.nan
+            flux_err = flux * errors * FLUX_PER_MAG
+            self.readings.append(f"magnitudes: {name!r} with errors {error_name!r}")
+        else:
+            zero_point, self.system[own], reading = zero_point_of(
+                sheet, name, unit, self._given, self._default_unit
+            )
+            self._has_flux[own] = ~np.isnan(values)
+            flux = np.where(values == NO_FLUX, np.nan, values * flux_of(zero_point))
+            flux_err = errors * flux_of(
+                error_scale.zero_point if error_scale.system == AB else zero_point
+            )
+            self.readings.append(f"fluxes: {name!r} with errors {error_name!r}, {reading}")
+        self.flux[own], self.flux_err[own] = flux, flux_err
+        self.is_magnitude[own], self._is_limit[own] = is_magnitude, is_limit
+
+    def _refuse_zero_point(self, role: str, name: str) -> None:
+        if role == "mag" and (self._given.column.get("mag") or not self._sheet.column("flux")):
+            raise InputError(
+                f"a zero point or flux unit was given, but {name!r} holds magnitudes: "
+                "leave it out, or name the fluxes with --column flux=NAME"
+            )
+
+    def _compare_with_magnitudes(self) -> None:
+        """Refuse fluxes whose zero point the table's own magnitudes contradict."""
+        clear = (self.flux > DETECTION_SNR * self.flux_err) & ~self.is_magnitude
+        clear &= clear.cumsum() <= 100
+        flux, mag = self._sheet.needed("flux"), self._sheet.columns("mag")[0]
+        mags = self._sheet.rows.keep(clear).numbers(mag, strict=False)
+        gaps = (mags - mag_of(self.flux[clear]))[(mags > 0) & (mags < FAINTEST_MAG)]
+        # No magnitude system is so far from AB, and no host's light shifts all points alike.
+        if len(gaps) > 2 and abs(gaps).min() > 2 and np.ptp(gaps) < 0.1:
+            raise InputError(
+                f"the fluxes in {flux!r} are {abs(gaps.mean()):.1f} mag from the magnitudes in "
+                f"{mag!r}: choose with --column 'mag={mag}' or --column 'flux={flux}'"
+            )
+
+    def _classify(self, stated: np.ndarray) -> None:
+        """Give each measurement its kind, and say whether it is a detection."""
+        layout = self._sheet.layout
+        self.kind = np.where(self.is_magnitude, DETECTION, FORCED).astype(np.uint8)
+        if layout.kind is not None:
+            self.kind[~self.is_magnitude | (not layout.mixed)] = layout.kind
+        beside = layout.mixed and layout.kind == FORCED  # a forced flux beside the row's alert
+        told = np.isfinite(stated) & (self.is_magnitude | (not beside) | np.isnan(self.flux))
+        self.kind[told] = stated[told]
+        self.kind[self._is_limit] = LIMIT
+
+        needed_snr = np.where(self.kind == FORCED, DETECTION_SNR, MARGINAL_SNR)
+        self.detected = (abs(self.flux) >= needed_snr * self.flux_err) | (stated == DETECTION)
+        if self._sheet.column("detected"):
+            said = self._sheet.truth("detected")
+            self.detected = np.where(np.isnan(said), self.detected, said == 1)
+            self.kind[(said == 0) & self.is_magnitude & ~(self.flux_err > 0)] = LIMIT
+
+    def _find_limits(self, stated: np.ndarray) -> None:
+        """Make limits of the rows that have only a depth, and put all limits at 5 sigma."""
+        sheet, sigma = self._sheet, np.full(len(self._sheet), self._given.limit_sigma)
+        if name := sheet.column("limit_sigma"):
+            told = sheet.rows.numbers(name)
+            sigma = np.where(told > 0, told, sigma)
+        if name := sheet.column("limiting_mag"):
+            depth = flux_of(_apparent(sheet, name, sheet.rows.numbers(name, "<>")))
+            # Lasair repeats the depth as the magnitude, without an error.
+            unseen = np.isnan(self.flux) | (np.isclose(self.flux, depth) & ~(self.flux_err > 0))
+            unseen &= np.isfinite(depth) & (stated != DETECTION) & ~self.foreign
+            unseen &= ~self._has_flux
+            self.flux[unseen], self.kind[unseen] = depth[unseen], LIMIT
+            self.readings += [f"limits: {name!r}"] * bool(unseen.any())
+        if sheet.layout.bare_error_is_limit:
+            unseen = np.isnan(self.flux) & ~self._has_flux & (self.flux_err > 0)
+            self.flux[unseen], self.kind[unseen] = (self.flux_err * sigma)[unseen], LIMIT
+        limit = self.kind == LIMIT
+        self.flux[limit] *= DETECTION_SNR / sigma[limit]
+        self.flux_err[limit], self.detected[limit] = self.flux[limit] / DETECTION_SNR, False
+
+    def systems(self) -> np.ndarray:
+        """AB, VEGA or NaN for each row: by its unit, else the table, else the user."""
+        sheet, system = self._sheet, self.system.copy()
+        if np.isnan(system).any() and (name := sheet.column("mag_system")):
+            expected = "AB or Vega; if it is something else, give --column mag_system="
+            system = np.where(np.isnan(system), sheet.rows.coded(name, SYSTEMS, expected), system)
+        if default := self._given.mag_system or sheet.layout.mag_system:
+            system[np.isnan(system)] = SYSTEMS[plain(default)]
+        return system
+
+
+def has_only_limits(sheet: Sheet) -> bool:
+    """Whether this is a table of non-detections, as brokers keep beside the detections."""
+    others = ("flux", "mag", "flux_err", "mag_err")
+    return bool(sheet.columns("limiting_mag")) and not any(map(sheet.columns, others))
+
+
+def _apparent(sheet: Sheet, name: str, values: np.ndarray) -> np.ndarray:
+    """Apparent magnitudes; NaN for the stand-ins 0, 99, -99, -999 and the like."""
+    values[(values == 0) | (values == -1) | (values == -9) | (abs(values) >= 90)] = np.nan
+    sheet.rows.refuse(name, (values < 0) | (values > FAINTEST_MAG), "is no apparent magnitude")
+    return values

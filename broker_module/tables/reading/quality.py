@@ -1,0 +1,88 @@
+"""Which rows a service marks as failed or doubtful, and which repeat an exposure."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from broker_module.tables.columns import HEADER, listing, plain
+from broker_module.tables.reading.layouts import FAILURES
+from broker_module.tables.reading.sheet import Sheet
+
+SAME_EXPOSURE_DAYS = 2e-5  # the rounding of a JD to five decimals
+_FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")
+
+
+def failed(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column that can mark rows as failed, and those rows. The user may overrule a column."""
+    for column, test in (*FAILURES, *sheet.layout.failures):
+        if column not in map(plain, overruled) and (name := sheet.named(column)):
+            yield name, test(sheet.rows, name)
+    for key in ("photflagmskrej", "photflagsaturate"):
+        if (marked := snana_flag(sheet, key)) is not None and "photflag" not in map(
+            plain, overruled
+        ):
+            yield "PHOTFLAG", marked
+
+
+def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
+    """Which rows have the bits of PHOTFLAG that SNANA's header names under `key`, if it does."""
+    names = sheet.named("photflag"), sheet.named(key)
+    if not (names[0] and names[1]):
+        return None
+    flags, bits = (np.nan_to_num(sheet.rows.numbers(name or "")).astype(np.int64) for name in names)
+    return (flags & bits) > 0 if (bits > 0).any() else None
+
+
+def distrusted(sheet: Sheet) -> np.ndarray:
+    """The rows that the survey's own quality flags put in doubt."""
+    doubted = sheet.truth("distrusted") == 1
+    for name in filter(None, map(sheet.named, sheet.layout.distrust)):
+        doubted |= sheet.rows.truth(name) == 1
+    return doubted
+
+
+def templates(sheet: Sheet) -> np.ndarray | int:
+    """A number that differs between templates; 0 where none is named."""
+    if not (name := sheet.column("template")):
+        return 0
+    labels, index = sheet.rows.labels(name)
+    return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4")[index]
+
+
+def _template_number(label: str) -> int:
+    if label.lower() in ("", "nan", "null", "none") or re.fullmatch(r"-?\d*\.\d{3,}", label):
+        return 0  # with decimals it is the template's brightness, and no name
+    is_number = re.fullmatch(r"-?[0-9]{1,10}", label) and abs(int(label)) < 2**31
+    return int(label) if is_number else zlib.crc32(label.encode()) >> 1
+
+
+def unread_flags(sheet: Sheet, used: Collection[str]) -> list[str]:
+    """A line for the summary, if the table has flags whose meaning we cannot know."""
+    names = [name for name in sheet.rows.names if not name.startswith(HEADER)]
+    flags = [name for name in names if _FLAG_NAME.fullmatch(plain(name))]
+    flags = [name for name in flags if plain(name) not in map(plain, used)]
+    return [f"not applied: {listing(flags)}; choose rows with --where"] * bool(flags)
+
+
+def one_per_exposure(points: np.ndarray) -> np.ndarray:
+    """Where an exposure was measured in several ways, keep the best: forced, detection or limit.
+
+    It is detected, or distrusted, if any of them was. `points` are OWNED_POINT.
+    """
+    order = np.lexsort((points["mjd"], points["band"], points["object"]))
+    ordered = points[order]
+    is_new = np.ones(len(points), bool)
+    is_new[1:] = ~(np.diff(ordered["mjd"]) <= SAME_EXPOSURE_DAYS)
+    for name in ("object", "band"):
+        is_new[1:] |= ordered[name][1:] != ordered[name][:-1]
+    if is_new.all():
+        return points
+    starts, exposure = np.flatnonzero(is_new), is_new.cumsum() - 1
+    best = ordered["kind"] == np.maximum.reduceat(ordered["kind"], starts)[exposure]
+    for name in ("detected", "distrusted"):
+        ordered[name] |= np.logical_or.reduceat(ordered[name] & ~best, starts)[exposure]
+    return ordered[best][np.argsort(order[best])]

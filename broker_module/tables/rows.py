@@ -1,0 +1,257 @@
+"""A block of a table's rows, and its cells read as numbers, truth values or labels."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from broker_module.compiled import arrow
+from broker_module.compiled.arrow import as_numpy
+from broker_module.errors import InputError
+from broker_module.tables.columns import HEADER
+
+_MISSING: tuple[str, ...] = (
+    "",
+    "-",
+    "--",
+    "---",
+    "...",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "none",
+    "null",
+)
+_MISSING += ("masked", "undefined", "\N{EN DASH}", "\N{EM DASH}")
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_DECIMAL_POINT = r"^ *-?\d+\.\d+ *$"
+_DECIMAL_COMMA = r"^ *-?((\d{4,}|0),\d+|\d+,(\d{1,2}|\d{4,})) *$"  # cannot be marking thousands
+_ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d\d$"  # as a spreadsheet leaves a long one
+_PLUS_MINUS = r"±|\+/-"
+_CONTROL = r"[\x00-\x1f]"
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+ODD_ID = r"[^ -~]|^ | $|  "  # may be another id, spelled differently
+_TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows as the file has them, with the line or row number of each for messages."""
+
+    table: pa.Table
+    units: Mapping[str, str]  # by column, where the file declares them
+    origins: np.ndarray | range  # of `places`; a range costs nothing if they are never needed
+    place_name: str
+    part: str = ""  # the list or member that holds them, in a file of several
+
+    @staticmethod
+    def of(
+        table: pa.Table, units: Mapping[str, str] | None = None, done: int = 0, part: str = ""
+    ) -> Rows:
+        """Rows that are known by their number, and follow `done` others."""
+        return Rows(table, units or {}, range(done + 1, done + len(table) + 1), "row", part)
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    @property
+    def places(self) -> np.ndarray:
+        origins = self.origins
+        return np.arange(origins.start, origins.stop) if isinstance(origins, range) else origins
+
+    @property
+    def names(self) -> list[str]:
+        return self.table.column_names
+
+    def keep(self, mask: np.ndarray) -> Rows:
+        if mask.all():
+            return self
+        return replace(
+            self, table=self.table.filter(arrow.numbers(mask)), origins=self.places[mask]
+        )
+
+    def with_header(self, header: Mapping[str, object]) -> Rows:
+        """The rows with a column for each key: its one value, or an array with one for each row."""
+        table = self.table
+        for key, value in header.items():
+            if not isinstance(value, (pa.Array, pa.ChunkedArray)):
+                value = pa.repeat(scalar(str(value)), len(self))
+            table = table.append_column(HEADER + key, value)
+        return replace(self, table=table)
+
+    def refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
+        """Stop at the first row marked `bad`, if there is one, showing its cell."""
+        if bad.any():
+            row = int(bad.argmax())
+            value = self.text(name)[row].as_py()[:40]
+            if name.startswith(HEADER):
+                raise InputError(f"{value!r} in the {name} {problem}")
+            raise InputError(
+                f"{self.place_name} {self.places[row]}: {value!r} in column {name!r} {problem}"
+            )
+
+    def text(self, name: str) -> pa.Array:
+        """Cells as text without surrounding space; '' where there is nothing."""
+        return _as_text(self._cells(name), name)
+
+    def _cells(self, name: str) -> pa.Array:
+        cells = whole(self.table[name])
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        if pa.types.is_nested(cells.type):
+            raise InputError(f"column {name!r} holds lists; give a table with one row per point")
+        return cells
+
+    def _encoded(self, name: str) -> tuple[pa.Array, np.ndarray]:
+        cells = self._cells(name)
+        if not (pa.types.is_integer(cells.type) or cells.type == pa.string()):
+            cells = _as_text(cells, name)
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        tidied = _as_text(encoded.dictionary, name).dictionary_encode()
+        return tidied.dictionary, as_numpy(tidied.indices).take(as_numpy(encoded.indices))
+
+    def labels(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The distinct cells in order of appearance, and which of them each row has."""
+        labels, index = self._encoded(name)
+        return labels.to_pylist(), index
+
+    def ids(self, name: str) -> tuple[list[str], np.ndarray]:
+        """As `labels`, for a column that must tell objects apart."""
+        labels, index = self._encoded(name)
+        nameless, lost = _like(labels, "^$|^nan$"), _like(labels, _ROUNDED_ID)
+        if pa.types.is_floating(kind := self.table[name].type):
+            exact = 2**53 if kind == pa.float64() else 2**24
+            lost[index[abs(self.numbers(name)) >= exact]] = True
+        for bad, problem in (
+            (lost, "is an id that has lost digits; save ids as text or integers"),
+            (nameless, "names no object"),
+            (_like(labels, _CONTROL), "has a line break or a control character"),
+        ):
+            if bad.any():
+                self.refuse(name, bad[index], problem)
+        ids = labels.to_pylist()
+        for odd in np.flatnonzero(_like(labels, ODD_ID)):
+            ids[odd] = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", ids[odd])).split())
+        return ids, index
+
+    def numbers(self, name: str, prefixes: str = "", strict: bool = True) -> np.ndarray:
+        """Cells as floats, NaN where missing, ignoring leading `prefixes` such as a limit's `>`.
+
+        A cell that is no number is refused, or taken as missing if not `strict`.
+        """
+        if (values := self._plain_numbers(name)) is not None:
+            return values
+        text = pc.utf8_lower(pc.replace_substring(self.text(name), "\N{MINUS SIGN}", "-"))
+        text = pc.utf8_ltrim(text, prefixes + "+ ")
+        if _any_like(text, ",") and self._has_decimal_commas():
+            text = pc.replace_substring(text, ",", ".")
+        valid = _like(text, _NUMBER)
+        missing = as_numpy(pc.is_in(text, arrow.strings(_MISSING)))
+        self.refuse(name, ~valid & ~missing & strict, "is not a plain number such as 59000.25")
+        values = np.full(len(self), np.nan)
+        values[valid] = as_numpy(text.filter(arrow.numbers(valid)).cast(pa.float64()))
+        return values
+
+    def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Cells as floats, and which of them are written as limits, as in `>20.3`."""
+        if (values := self._plain_numbers(name)) is not None:
+            return values, np.zeros(len(self), bool)
+        return self.numbers(name, "<>="), self.like(name, "^[<>]")
+
+    def _plain_numbers(self, name: str) -> np.ndarray | None:
+        try:
+            self.table[name][:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
+            return floats(self.table[name])
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+
+    def with_errors_apart(self, name: str) -> Rows:
+        """Split cells such as `18.5 ± 0.1`, putting the errors in the column `name ±`."""
+        if not self.is_text(name) or not _any_like(self.text(name), _PLUS_MINUS):
+            return self
+        text = self.text(name)
+        values = pc.replace_substring_regex(text, f" *({_PLUS_MINUS}).*", "")
+        errors = pc.replace_substring_regex(
+            text, f"^.*?(({_PLUS_MINUS}) *|$)", "", max_replacements=1
+        )
+        table = self.table.set_column(self.names.index(name), name, values)
+        return replace(self, table=table.append_column(f"{name} ±", errors))
+
+    def is_text(self, name: str) -> bool:
+        kind = self.table[name].type
+        return not (pa.types.is_primitive(kind) or pa.types.is_nested(kind))
+
+    def _has_decimal_commas(self) -> bool:
+        own = (v for name, v in zip(self.names, self.table.columns) if not name.startswith(HEADER))
+        texts = [column for column in own if pa.types.is_string(column.type)]
+        commas = any(_any_like(text, _DECIMAL_COMMA) for text in texts)
+        return commas and not any(_any_like(text, _DECIMAL_POINT) for text in texts)
+
+    def like(self, name: str, pattern: str) -> np.ndarray:
+        """Which cells are text that matches the pattern, whatever its case."""
+        if not self.is_text(name):
+            return np.zeros(len(self), bool)
+        return _like(self.text(name), "(?i)" + pattern)
+
+    def truth(
+        self, name: str, more: Mapping[str, float] | None = None, advice: str = ""
+    ) -> np.ndarray:
+        """Cells as 1, 0 or NaN; `more` has further spellings."""
+        if self.table[name].type == pa.bool_():
+            return self.numbers(name)
+        return self.coded(name, {**_TRUTH, **(more or {})}, "true or false" + advice)
+
+    def coded(self, name: str, meanings: Mapping[str, float], expected: str) -> np.ndarray:
+        """Each cell's meaning, whatever its case; NaN where it is missing."""
+        labels, index = self.labels(name)
+        labels = [label.lower().removesuffix(".0") for label in labels]
+        known = np.array([label in meanings or label in _MISSING for label in labels], bool)
+        self.refuse(name, ~known[index], f"is not {expected}")
+        return np.array([meanings.get(label, np.nan) for label in labels], float)[index]
+
+    def equal_to(self, name: str, wanted: str) -> np.ndarray:
+        """Which cells say one of the comma-separated values, whatever their case."""
+        labels, index = self.labels(name)
+        values = {value.strip().lower() for value in wanted.split(",")}
+        return np.array([label.lower() in values for label in labels], bool)[index]
+
+
+def scalar(text: str) -> pa.Scalar:
+    """As `pa.scalar`, which would import pandas."""
+    return arrow.strings([text])[0]
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
+
+
+def floats(column: pa.ChunkedArray) -> np.ndarray:
+    """A column of numbers as a new array, NaN where it is null."""
+    return as_numpy(whole(column).cast(pa.float64(), safe=False)).copy()
+
+
+def _as_text(cells: pa.Array, name: str) -> pa.Array:
+    try:
+        return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null(scalar(""))
+    except pa.ArrowException as error:
+        raise InputError(f"column {name!r} is neither numbers nor UTF-8 text") from error
+
+
+def _any_like(text: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _like(text: pa.Array, pattern: str) -> np.ndarray:
+    return as_numpy(pc.match_substring_regex(text, pattern))

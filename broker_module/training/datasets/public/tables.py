@@ -1,0 +1,98 @@
+"""The two tables of a labelled set: `metadata`, a row for each source, and `lightcurves`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from broker_module.photometry import FLUX_PER_MAG, flux_of
+
+Files = Mapping[str, bytes]  # by their path in the repository or package
+Tables = dict[str, pa.Table]  # by the name of their Parquet file
+
+ZTF_BANDS = {1: "g", 2: "r", 3: "i"}  # by `fid`
+_DEEPEST_LIMIT = 25.0  # mag; only ZTF gives limits here, and a deeper one is a mistake
+
+# The first start that a published class has gives its broad class.
+_BROAD_CLASSES = {
+    "SLSN": ("SLSN",),
+    "SN II": ("SN II",),
+    "SN Ia": ("SN Ia",),
+    "SN Ibc": ("SN Ib", "SN Ic"),
+    "TDE": ("TDE",),
+    "AGN": ("AGN", "QSO"),
+    "CV": ("CV", "Nova"),
+    "VarStar": ("Varstar", "M dwarf"),
+}
+
+_METADATA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("object_id", "iau_name", "class", "class_broad")),
+        *((name, pa.float64()) for name in ("redshift", "ra", "dec", "peak_mjd", "mwebv")),
+    ]
+)
+_LIGHT_CURVES = pa.schema(
+    [
+        ("object_id", pa.string()),
+        ("mjd", pa.float64()),
+        *((name, pa.string()) for name in ("survey", "band")),
+        *((name, pa.float32()) for name in ("flux", "flux_err", "mag", "mag_err", "limit_mag")),
+        ("forced", pa.bool_()),
+    ]
+)
+
+
+class Point(NamedTuple):
+    """A row of `lightcurves`. Fluxes are in nJy; a limit has only `limit_mag`."""
+
+    object_id: str
+    mjd: float
+    survey: str
+    band: str
+    flux: float | None = None
+    flux_err: float | None = None
+    mag: float | None = None
+    mag_err: float | None = None
+    limit_mag: float | None = None
+    forced: bool = False
+
+
+def ztf_detection(
+    object_id: str, mjd: float, band: str, mag: float, mag_err: float, sign: int = 1
+) -> Point:
+    """A point of ZTF's alert photometry."""
+    flux = flux_of(mag)
+    flux_err = flux * mag_err * FLUX_PER_MAG
+    return Point(object_id, mjd, "ZTF", band, sign * flux, flux_err, mag, mag_err)
+
+
+def source(object_id: str, published_class: str, **known: Any) -> dict[str, Any]:
+    """A row of `metadata`."""
+    broad = (name for name, starts in _BROAD_CLASSES.items() if published_class.startswith(starts))
+    classes = {"class": published_class, "class_broad": next(broad, "other")}
+    return {"object_id": object_id, **classes, **known}
+
+
+def labelled_set(sources: Iterable[dict[str, Any]], points: Iterable[Point]) -> Tables:
+    """The tables, in order of source and time. A set may add columns of its own to `metadata`."""
+    rows = sorted(sources, key=lambda row: row["object_id"])
+    types = dict(zip(_METADATA.names, _METADATA.types))
+    names = dict.fromkeys([*types, *(name for row in rows for name in row)])
+    metadata = {name: _column([row.get(name) for row in rows], types.get(name)) for name in names}
+    columns = zip(*(point for point in points if _is_usable(point)))
+    curves = pa.table(list(map(_column, columns, _LIGHT_CURVES.types)), _LIGHT_CURVES)
+    order = [(name, "ascending") for name in ("object_id", "mjd", "band")]
+    return {"lightcurves": curves.sort_by(order), "metadata": pa.table(metadata)}
+
+
+def _is_usable(point: Point) -> bool:
+    if point.flux is None or point.flux_err is None:
+        return point.limit_mag is not None and point.limit_mag < _DEEPEST_LIMIT
+    return math.isfinite(point.flux) and point.flux_err > 0
+
+
+def _column(values: Any, kind: pa.DataType | None) -> pa.Array:
+    return pa.array(values, kind, from_pandas=True)  # which makes NaN null, and needs no pandas
