@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from broker_module.schema.dtypes import Int32, UInt8, dtype_of
 from broker_module.schema.fields import KINDS
 from broker_module.schema.surveys import BAND_NAMED
 
@@ -17,45 +18,47 @@ AB_ZERO_POINT = 31.4  # the magnitude of 1 nJy
 FLUX_PER_MAG = 0.4 * math.log(10)  # a small error in magnitudes, times this, is the flux's fraction
 DETECTION_SNR = 5.0
 
-# A limit has no measured flux: `flux` is the 5-sigma limit itself and `flux_err` a fifth of it.
-# `detected` says that the survey called the exposure a detection, of either sign.
-POINT = np.dtype(
-    [
-        ("mjd", "f8"),  # mid-exposure, TAI
-        ("flux", "f8"),  # nJy, on the difference image
-        ("flux_err", "f8"),
-        ("band", "u1"),
-        ("kind", "u1"),
-        ("detected", "?"),
-        ("distrusted", "?"),  # by the survey's own quality flags
-        ("template", "i4"),  # differs between the templates of a band; 0 if unknown
-    ],
-    align=True,
-)
 
-# What is known about a source besides its light curve; NaN where it is not.
-CONTEXT = np.dtype(
-    [
-        ("real_bogus", "f8"),  # 0 to 1. ZTF: drb, else rb. Rubin: reliability
-        # Rubin gives no catalogued source: its `extendedness` is of the difference image.
-        ("star_score", "f8"),  # 0 to 1, of the nearest catalogued source. ZTF: sgscore1
-        ("nearest_source_arcsec", "f8"),  # to that source. ZTF: distpsnr1
-        ("reference_mag", "f8"),  # ZTF: magnr. Rubin: templateFlux, if over 5 psfFluxErr
-        ("reference_arcsec", "f8"),  # to that reference source. ZTF: distnr. Rubin: 0
-        # The survey's own first detection here, and how many it counts.
-        ("earliest_mjd", "f8"),  # ZTF: jdstarthist. Rubin: firstDiaSourceMjdTai
-        ("n_earlier", "f8"),  # ZTF: ndethist. Rubin: nDiaSources
-        ("redshift", "f8"),
-        ("ebv", "f8"),  # Milky Way E(B-V) to remove
-        ("galactic_longitude", "f8"),  # degrees
-        ("galactic_latitude", "f8"),
-        ("known_class", "S48"),  # UTF-8; empty if none is given
-        ("known_star", "?"),  # the alert's broker found a star here in its catalogues
-        ("solar_system", "?"),
-        ("artefact", "?"),  # the survey's own flags distrust the triggering detection
-    ],
-    align=True,
-)
+class Point:
+    """One exposure of a source.
+
+    A limit has no measured flux: `flux` is the 5-sigma limit itself and `flux_err` a fifth of it.
+    """
+
+    mjd: float  # mid-exposure, TAI
+    flux: float  # nJy, on the difference image
+    flux_err: float
+    band: UInt8
+    kind: UInt8
+    detected: bool  # the survey called the exposure a detection, of either sign
+    distrusted: bool  # by the survey's own quality flags
+    template: Int32  # differs between the templates of a band; 0 if unknown
+
+
+class Context:
+    """What is known about a source besides its light curve; NaN where it is not."""
+
+    real_bogus: float  # 0 to 1. ZTF: drb, else rb. Rubin: reliability
+    # Rubin gives no catalogued source: its `extendedness` is of the difference image.
+    star_score: float  # 0 to 1, of the nearest catalogued source. ZTF: sgscore1
+    nearest_source_arcsec: float  # to that source. ZTF: distpsnr1
+    reference_mag: float  # ZTF: magnr. Rubin: templateFlux, if over 5 psfFluxErr
+    reference_arcsec: float  # to that reference source. ZTF: distnr. Rubin: 0
+    # The survey's own first detection here, and how many it counts.
+    earliest_mjd: float  # ZTF: jdstarthist. Rubin: firstDiaSourceMjdTai
+    n_earlier: float  # ZTF: ndethist. Rubin: nDiaSources
+    redshift: float
+    ebv: float  # Milky Way E(B-V) to remove
+    galactic_longitude: float  # degrees
+    galactic_latitude: float
+    known_class: Annotated[bytes, "S48"]  # UTF-8; empty if none is given
+    known_star: bool  # the alert's broker found a star here in its catalogues
+    solar_system: bool
+    artefact: bool  # the survey's own flags distrust the triggering detection
+
+
+POINT = dtype_of(Point)
+CONTEXT = dtype_of(Context)
 
 
 class Curves(NamedTuple):

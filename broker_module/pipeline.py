@@ -14,7 +14,7 @@ import pyarrow as pa
 from broker_module.alerts.batch import NO_BAND, Alerts
 from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.desk.dust import chosen_dust
-from broker_module.forecast.weights import calibration_of
+from broker_module.forecast.weights import forecast_of
 from broker_module.history.store import Joined, Store, open_store, without_history
 from broker_module.model.dust import Dust, coarse_ebv, locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
@@ -87,7 +87,7 @@ def open_pipeline(
     A bad model, forecast file or dust map is refused here, before the history is touched.
     """
     chosen = Model.named(model or "default")
-    calibration_of(chosen)
+    forecast_of(chosen)
     dust = chosen_dust(dust_map)
     return Pipeline(open_store(history, **store), chosen, dust)
 

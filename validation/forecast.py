@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from broker_module.forecast.weights import calibration_of
+from broker_module.forecast.weights import forecast_of
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import BANDS, DETECTION, flux_of
 from broker_module.training.datasets import load
@@ -96,7 +96,7 @@ def main(data, forecast, tune):
     sections = (tables.magnitudes, tables.classes, tables.calibration, tables.peaks)
     texts = {section.__name__: section(scored) for section in sections}
     texts["observing"] = observing(ztf, split, model)
-    texts["version"] = f"These figures are of forecast `{calibration_of(model).version()}`."
+    texts["version"] = f"These figures are of forecast `{forecast_of(model).version()}`."
     click.echo("\n\n".join(texts.values()))
     if not (tune or forecast):
         tables.publish(texts)

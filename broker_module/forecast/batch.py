@@ -31,7 +31,7 @@ from broker_module.forecast.peak import (
     forecast_peak,
     forecast_peak_mag,
 )
-from broker_module.forecast.weights import Calibration, calibration_of
+from broker_module.forecast.weights import TrainedForecast, forecast_of
 from broker_module.model.rainbow import Model
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.record import OK
@@ -115,11 +115,11 @@ def run_forecast(batch: Batch, forecaster: Forecaster) -> Outlooks:
 
 @lru_cache(maxsize=32)
 def _trained(model: Model) -> tuple[str | None, Forecaster]:
-    calibration = calibration_of(model)
+    calibration = forecast_of(model)
     return calibration.version() if calibration else None, _forecaster(model, calibration)
 
 
-def _forecaster(model: Model, calibration: Calibration | None) -> Forecaster:
+def _forecaster(model: Model, calibration: TrainedForecast | None) -> Forecaster:
     """Lay a model and its networks, if it has any, out for the kernel."""
     curve_network = band_network = NO_NETWORK
     if calibration:

@@ -26,7 +26,7 @@ MAX_BYTES = 2**22  # unpacked; a real one holds a tenth of that
 _TABLES = {"curve": (FEATURES, OUTPUTS), "band": (BAND_FEATURES, BAND_OUTPUTS)}
 
 
-class Calibration(NamedTuple):
+class TrainedForecast(NamedTuple):
     """The contents of a forecast file."""
 
     model: str  # the name of the model that it was trained for
@@ -73,19 +73,19 @@ def _read_network(file: Mapping[str, np.ndarray], role: str) -> Network:
     return Network(inputs, outputs, low, high, [file[f"{role}_layer_{k}"] for k in range(n_layers)])
 
 
-def _read(file: Mapping[str, np.ndarray]) -> Calibration:
+def _read(file: Mapping[str, np.ndarray]) -> TrainedForecast:
     model, mean, covariance = str(file["model"]), file["prior_mean"], file["prior_covariance"]
     if file["format"] == 1:
         parts = [file[name].ravel() for name in ("low", "high", *(f"arr_{k}" for k in range(4)))]
         version = f"1.{_digest(mean, covariance, np.concatenate(parts).astype(np.float32))}"
-        return Calibration(model, mean, covariance, migrated_network(file), None, version)
+        return TrainedForecast(model, mean, covariance, migrated_network(file), None, version)
     if file["format"] != FORMAT:
         raise ValueError(f"it has format {file['format']}, not {FORMAT}: train it again")
     band_network = _read_network(file, "band") if "band_inputs" in file else None
-    return Calibration(model, mean, covariance, _read_network(file, "curve"), band_network)
+    return TrainedForecast(model, mean, covariance, _read_network(file, "curve"), band_network)
 
 
-def read_calibration(path: str | Path) -> Calibration:
+def read_forecast(path: str | Path) -> TrainedForecast:
     """The contents of a file that `rainbow-broker train` wrote, in this release or an earlier."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -118,16 +118,16 @@ def read_calibration(path: str | Path) -> Calibration:
 
 
 @cache
-def built_in() -> Calibration:
-    return read_calibration(BUILT_IN)
+def built_in() -> TrainedForecast:
+    return read_forecast(BUILT_IN)
 
 
 @lru_cache(maxsize=32)
-def calibration_of(model: Model) -> Calibration | None:
+def forecast_of(model: Model) -> TrainedForecast | None:
     """The model's own file, else the built-in one if that was trained for this model."""
     if model.calibration is None:
         return built_in() if model.is_default else None
-    own = read_calibration(model.calibration)
+    own = read_forecast(model.calibration)
     if own.model != model.name or len(own.prior_mean) != len(model.parameter_names) - 1:
         raise InputError(f"{model.calibration} was trained for {own.model}, not for {model.name}")
     return own
@@ -135,5 +135,5 @@ def calibration_of(model: Model) -> Calibration | None:
 
 def prior(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The prior learned for the model or for its terms, else the one that the terms state."""
-    learned = calibration_of(model) or (built_in() if model.terms == DEFAULT_MODEL.terms else None)
+    learned = forecast_of(model) or (built_in() if model.terms == DEFAULT_MODEL.terms else None)
     return (learned.prior_mean, learned.prior_covariance) if learned else stated_prior(model)

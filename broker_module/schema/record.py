@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
+from broker_module.schema.dtypes import Int16, Int32, dtype_of
 from broker_module.schema.fields import FLAGS, STATUSES, FitFields, Number
 
 OK, TOO_FEW_POINTS, SOLAR_SYSTEM, NOT_TRANSIENT, FAILED = range(len(STATUSES))
@@ -29,27 +30,41 @@ OK, TOO_FEW_POINTS, SOLAR_SYSTEM, NOT_TRANSIENT, FAILED = range(len(STATUSES))
 PAPER_PARAMETERS = ("amplitude", "t0", "t_rise", "t_fall", "temp_min", "temp_delta", "k_sig")
 GIVEN = ("ebv", "redshift")
 
-NUMBERS = (
-    *(
-        entry.name
-        for entry in dataclasses.fields(FitFields)
-        if get_args(entry.type)[0] == Number
-        and entry.name.removesuffix("_err") not in PAPER_PARAMETERS + GIVEN
-    ),
-    "latest_mjd",  # "now": the last exposure
-    "peak_g_mjd_err",  # as peak_blue_mjd_err, but never moved by a redshift
-    "latest_temperature",  # the model's at latest_mjd, whether or not a colour was measured then
-    "latest_cooling_rate",
-    "mag_mjd",  # the date of the detection that `mag` is of
-    "mag_band",  # the number of its band
+_PUBLISHED = tuple(
+    entry.name
+    for entry in dataclasses.fields(FitFields)
+    if get_args(entry.type)[0] == Number
+    and entry.name.removesuffix("_err") not in PAPER_PARAMETERS + GIVEN
 )
-COUNTS = ("n_points", "n_detections", "n_rejected", "n_nights", "n_bands", "n_evaluations")
 
-RECORD = np.dtype(
-    [(name, "f8") for name in NUMBERS]
-    + [(name, "i4") for name in COUNTS]
-    + [("flags", "i4"), ("status", "i2"), ("dereddened", "i2")]
-)
+
+class FitRecord:
+    """One curve's row. It has each published `Number` of `FitFields` as a float, and these."""
+
+    latest_mjd: float  # "now": the last exposure
+    peak_g_mjd_err: float  # as peak_blue_mjd_err, but never moved by a redshift
+    latest_temperature: float  # the model's at latest_mjd, even if no colour was measured then
+    latest_cooling_rate: float
+    mag_mjd: float  # the date of the detection that `mag` is of
+    mag_band: float  # the number of its band
+    n_points: Int32
+    n_detections: Int32
+    n_rejected: Int32
+    n_nights: Int32
+    n_bands: Int32
+    n_evaluations: Int32
+    flags: Int32
+    status: Int16
+    dereddened: Int16
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, published: str) -> float: ...
+        def __setattr__(self, published: str, value: float) -> None: ...
+
+
+RECORD = np.dtype([(name, "f8") for name in _PUBLISHED] + dtype_of(FitRecord, align=False).descr)
+NUMBERS = tuple(name for name in RECORD.names or () if RECORD[name].kind == "f")
 BLANK = np.zeros(1, RECORD)
 BLANK[list(NUMBERS)] = np.nan
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.fitting.recipe import make_recipe
-from broker_module.forecast.weights import Calibration
+from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.training.examples import make_examples
@@ -46,7 +46,7 @@ def train_forecast(
     seed: int = 0,
     n_views: int | None = None,
     progress: Progress = _silent,
-) -> Calibration:
+) -> TrainedForecast:
     """Learn from samples and their true peaks. Test objects are never looked at."""
     if model.preset == "paper":
         raise InputError("the paper preset has no prior and no cleaning, and takes no forecast")
@@ -78,7 +78,7 @@ def train_forecast(
         varied_lessons(held, shares, 2 * len(held), rng),
     )
     tune(learner, make_examples(checks, model, recipe, lambda count: None), shares)
-    return Calibration(model.name, *prior, *learner.networks())
+    return TrainedForecast(model.name, *prior, *learner.networks())
 
 
 def population_prior(

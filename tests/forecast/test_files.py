@@ -8,7 +8,7 @@ import pytest
 from broker_module.errors import InputError
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS
-from broker_module.forecast.weights import BUILT_IN, built_in, read_calibration
+from broker_module.forecast.weights import BUILT_IN, built_in, read_forecast
 from broker_module.model.rainbow import Model
 from tests.forecast.curves import CUTS, fit
 from tests.training.supernovae import PEAK_MJD
@@ -85,4 +85,4 @@ def test_a_damaged_file_is_refused(tmp_path, path, change, message):
     with np.load(path) as arrays:
         np.savez(tmp_path / "bad.npz", **{**arrays, **change})
     with pytest.raises(InputError, match=message):
-        read_calibration(tmp_path / "bad.npz")
+        read_forecast(tmp_path / "bad.npz")

@@ -5,7 +5,7 @@ import pytest
 
 from broker_module.fitting.recipe import make_recipe
 from broker_module.forecast.outputs import MEDIAN
-from broker_module.forecast.weights import Calibration, built_in
+from broker_module.forecast.weights import TrainedForecast, built_in
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.results.stages import solve
 from broker_module.schema.classes import CLASSES
@@ -29,7 +29,7 @@ def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path):
     learner = Learner(examples, True, rng)
     for layers in learner.layers:
         layers[-1] *= 5  # far from the neutral answers that it starts with
-    Calibration(DEFAULT_MODEL.name, *prior, *learner.networks()).save(tmp_path / "random.npz")
+    TrainedForecast(DEFAULT_MODEL.name, *prior, *learner.networks()).save(tmp_path / "random.npz")
 
     found = learner.forecasts(examples)
     for row, curve in enumerate(curves):

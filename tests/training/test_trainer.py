@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import main
-from broker_module.forecast.weights import built_in, read_calibration
+from broker_module.forecast.weights import built_in, read_forecast
 from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, mag_of
 from broker_module.results.stages import fit_curves
@@ -68,7 +68,7 @@ def test_a_retrained_forecast_knows_its_own_survey(trained):
         np.median(np.abs(f.records["peak_mjd"] - PEAK_MJD)) for f in (own, stock)
     )
     assert own_error < min(4, stock_error)
-    assert own.forecast_version == read_calibration(trained).version() != built_in().version()
+    assert own.forecast_version == read_forecast(trained).version() != built_in().version()
 
 
 def test_with_no_classes_to_learn_from_there_are_none(trained):
@@ -101,7 +101,7 @@ def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):
     table, output = survey / "lightcurves.csv", tmp_path / "fits.csv"
     result = run("fit", table, "--flux-unit", "nJy", "--model", f"forecast={trained}", "-o", output)
     assert result.exit_code == 0, result.output
-    assert read_calibration(trained).version() in output.read_text()
+    assert read_forecast(trained).version() in output.read_text()
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])

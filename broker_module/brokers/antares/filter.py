@@ -9,7 +9,7 @@ from antares_devkit.models import ES_FLOAT_MAX_VALUE, BaseFilter, DevKitLocus
 
 from broker_module.brokers.antares.locus import read_locus
 from broker_module.brokers.antares.properties import PROPERTIES, values_of
-from broker_module.forecast.weights import calibration_of
+from broker_module.forecast.weights import forecast_of
 from broker_module.history.store import without_history
 from broker_module.model.dust import locate
 from broker_module.model.rainbow import DEFAULT_MODEL
@@ -44,7 +44,7 @@ class Rainbow(BaseFilter):
     ]
 
     def setup(self) -> None:
-        calibration_of(self.MODEL)  # a bad forecast file fails here, not at every locus
+        forecast_of(self.MODEL)  # a bad forecast file fails here, not at every locus
 
     def _run(self, locus: DevKitLocus) -> None:
         try:
