@@ -65,6 +65,7 @@ class FitRecord:
 
 RECORD = np.dtype([(name, "f8") for name in _PUBLISHED] + dtype_of(FitRecord, align=False).descr)
 NUMBERS = tuple(name for name in RECORD.names or () if RECORD[name].kind == "f")
+COUNTS = tuple(name for name in RECORD.names or () if name.startswith("n_"))
 BLANK = np.zeros(1, RECORD)
 BLANK[list(NUMBERS)] = np.nan
 
