@@ -17,7 +17,7 @@ from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, FORCED, LIMIT, POINT
 from broker_module.results.stages import fit_curves
 from broker_module.simulation.sources import sn_ia
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from validation.dirty import side
 
 # Each of our terms, and light-curve's like one

@@ -15,7 +15,7 @@ from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT, POINT, flu
 from broker_module.results.stages import fit_curves
 from broker_module.schema import record
 from broker_module.training.datasets import load
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 
 VARIABLE = record.MIXED_SIGN | record.PREVIOUSLY_ACTIVE | record.STELLAR
 

@@ -22,8 +22,8 @@ from broker_module.pipeline import Pipeline
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 from broker_module.training.datasets import load
+from broker_module.training.datasets.sample import Sample, join
 from broker_module.training.peaks import true_peaks
-from broker_module.training.sample import Sample, join
 from broker_module.training.teachers import GROUPS
 from validation.forecast import ZTF_SETS, each_source_once
 from validation.forecast_tables import table

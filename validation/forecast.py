@@ -12,8 +12,8 @@ from broker_module.forecast.weights import forecast_of
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import BANDS, DETECTION, flux_of
 from broker_module.training.datasets import load
+from broker_module.training.datasets.sample import join, records
 from broker_module.training.peaks import PEAK, true_peaks
-from broker_module.training.sample import join, records
 from broker_module.training.scores import forecast_alerts, joined
 from broker_module.training.teachers import GROUPS
 from validation import forecast_tables as tables

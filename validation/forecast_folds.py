@@ -12,9 +12,9 @@ import numpy as np
 
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.training.datasets import load, present
+from broker_module.training.datasets.split import TEST_SHARE, split_of
 from broker_module.training.peaks import true_peaks
 from broker_module.training.scores import coverage, forecast_alerts, joined, latest
-from broker_module.training.split import TEST_SHARE, split_of
 from broker_module.training.teachers import GROUPS
 from broker_module.training.trainer import train_forecast
 from validation import forecast_tables as tables

@@ -16,8 +16,8 @@ from broker_module.photometry import BANDS, DETECTION_SNR, FORCED, POINT, unknow
 from broker_module.results.stages import fit_curves
 from broker_module.schema import record
 from broker_module.training.datasets import load
-from broker_module.training.sample import join, records
-from broker_module.training.tables import band_codes, read_set
+from broker_module.training.datasets.sample import join, records
+from broker_module.training.datasets.tables import band_codes, read_set
 
 ON_THE_FLARE_DAYS = 50.0  # the catalogues' dates are rough
 FEWEST_ZTF_POINTS = 100  # TDEs with fewer have only published magnitudes, and no quiet years

@@ -57,9 +57,9 @@ def train(
     """
     from broker_module.model.rainbow import Model
     from broker_module.tables.conventions import Conventions
+    from broker_module.training.datasets.surveys import load_folders
     from broker_module.training.peaks import true_peaks
     from broker_module.training.scores import forecast_alerts
-    from broker_module.training.surveys import load_folders
     from broker_module.training.trainer import train_forecast
 
     if output.suffix != ".npz":

@@ -19,8 +19,8 @@ from broker_module.photometry import CONTEXT, FLUX_PER_MAG, LIMIT, mag_of
 from broker_module.results.stages import solve
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.record import OK
+from broker_module.training.datasets.sample import join
 from broker_module.training.lessons import TRUTH, Lessons
-from broker_module.training.sample import join
 
 N_BANDS, N_LATER = 2, 12  # bands of an alert that are forecast, and later points drawn for them
 # A later non-detection counts little, as many are failed subtractions, unless the source had

@@ -11,7 +11,7 @@ import numpy as np
 
 from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, LIMIT, mag_of
-from broker_module.training.sample import Sample
+from broker_module.training.datasets.sample import Sample
 
 # NaN where the curve does not show its maximum.
 PEAK = np.dtype(

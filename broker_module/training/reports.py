@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, flux_of
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from broker_module.training.views import RUBIN_SKY, TO_RUBIN, UNKNOWN_BAND, View
 
 # How often non-detections come as limits, not at all, or as forced fluxes: in the order of KINDS

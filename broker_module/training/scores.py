@@ -18,7 +18,7 @@ from broker_module.results.stages import fit_curves
 from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.schema.record import OK
 from broker_module.training.cuts import alerts_of, detections_of, pivot_of
-from broker_module.training.sample import Sample, join, records
+from broker_module.training.datasets.sample import Sample, join, records
 from broker_module.training.teachers import GROUPS
 
 FORECAST_FIELDS = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", "peak_mag")

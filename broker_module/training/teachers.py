@@ -11,7 +11,7 @@ import numpy as np
 from broker_module.photometry import LIMIT
 from broker_module.training.cuts import alerts_of, pivot_of
 from broker_module.training.datasets import SIMULATED
-from broker_module.training.sample import Sample
+from broker_module.training.datasets.sample import Sample
 from broker_module.training.views import ZTF_SKY, View
 
 # The broad classes of `datasets.group_of`, in the order of the forecast's CLASSES

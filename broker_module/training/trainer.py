@@ -15,10 +15,10 @@ from broker_module.fitting.recipe import make_recipe
 from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
 from broker_module.schema.classes import TRANSIENTS
+from broker_module.training.datasets.sample import Sample, join
 from broker_module.training.examples import make_examples
 from broker_module.training.lessons import observed_lessons, varied_lessons
 from broker_module.training.population import learn_prior
-from broker_module.training.sample import Sample, join
 from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares, teachers
 
 try:

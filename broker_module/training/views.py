@@ -15,8 +15,8 @@ import numpy as np
 
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FLUX_PER_MAG, LIMIT
+from broker_module.training.datasets.sample import join
 from broker_module.training.peaks import LOG_WAVELENGTH
-from broker_module.training.sample import join
 
 ZTF_SKY = 5000.0  # nJy: the noise of a typical exposure, 5 sigma at 20.4 mag
 RUBIN_SKY = 200.0

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import broker_module as rb
 from broker_module.photometry import POINT
 from broker_module.results.stages import solve
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from tests.fitting.curves import PEAK, TRUTH, as_alerts, joined, plus, shifted, supernova
 
 T0 = TRUTH["t0"]

@@ -6,7 +6,7 @@ import broker_module as rb
 from broker_module.photometry import BANDS, FORCED, POINT
 from broker_module.results.stages import fit_curves
 from broker_module.schema.fields import KINDS
-from broker_module.training.sample import join, records
+from broker_module.training.datasets.sample import join, records
 from tests.training.supernovae import PEAK_MJD, supernova
 
 CUTS = [supernova(np.arange(-13, last, 2.0), seed=last + 20) for last in range(-9, 60, 3)]

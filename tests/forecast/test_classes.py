@@ -8,7 +8,7 @@ from broker_module.photometry import unknown_context
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 from broker_module.schema.classes import CLASSES, TRANSIENTS
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from tests.forecast.curves import CUTS, fit, flat
 
 FORECASTS = ["peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", "class_peaks", "outlook"]

@@ -16,7 +16,7 @@ from broker_module.photometry import BANDS, FORCED
 from broker_module.pipeline import Pipeline
 from broker_module.results.stages import fit_curves
 from broker_module.schema.record import OK
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from broker_module.training.scores import FORECAST_FIELDS
 from tests.forecast.curves import CUTS, fit, flat, forecasts, width
 from tests.training.supernovae import PEAK_MJD, supernova

@@ -3,7 +3,7 @@
 import numpy as np
 
 from broker_module.photometry import BANDS, DETECTION, POINT
-from broker_module.training.sample import records
+from broker_module.training.datasets.sample import records
 
 PEAK_MJD = 60_000.0
 

@@ -8,8 +8,8 @@ from broker_module.errors import InputError
 from broker_module.photometry import AB_ZERO_POINT
 from broker_module.tables.conventions import Conventions
 from broker_module.training.datasets import SETS, group_of, load
+from broker_module.training.datasets.surveys import load_folders
 from broker_module.training.peaks import true_peaks
-from broker_module.training.surveys import load_folders
 from broker_module.training.teachers import teachers
 
 

@@ -9,10 +9,10 @@ from broker_module.forecast.weights import TrainedForecast, built_in
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.results.stages import solve
 from broker_module.schema.classes import CLASSES
+from broker_module.training.datasets.sample import join, records
 from broker_module.training.examples import examples_of
 from broker_module.training.learning import Learner
 from broker_module.training.lessons import TRUTH
-from broker_module.training.sample import join, records
 from tests.forecast.curves import CUTS, fit
 from tests.training.supernovae import PEAK_MJD, supernova
 

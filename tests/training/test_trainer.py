@@ -12,9 +12,9 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, mag_of
 from broker_module.results.stages import fit_curves
 from broker_module.tables.conventions import Conventions
+from broker_module.training.datasets.sample import join
+from broker_module.training.datasets.surveys import load_folders
 from broker_module.training.peaks import true_peaks
-from broker_module.training.sample import join
-from broker_module.training.surveys import load_folders
 from broker_module.training.trainer import train_forecast
 from tests.forecast.curves import fit
 from tests.training.supernovae import PEAK_MJD, supernova

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import chi2
 from sklearn.ensemble import RandomForestClassifier
 
-from broker_module.training.sample import Sample
+from broker_module.training.datasets.sample import Sample
 from validation.paper import page, samples
 from validation.paper.methods import BASELINE, DEFAULT, FEATURES, METHODS, PAPER, PEER, fit_with
 from validation.paper.page import Claim, Estimate, Section, prose, table

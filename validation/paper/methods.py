@@ -11,7 +11,7 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import unknown_context
 from broker_module.results.stages import fit_curves
 from broker_module.schema.record import OK
-from broker_module.training.sample import join
+from broker_module.training.datasets.sample import join
 from validation.paper.peers import BAND_NAMES, Cache, brightest_red, fit_baseline, fit_light_curve
 from validation.paper.samples import Colours
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import OptimizeWarning, curve_fit
 from sklearn.linear_model import LinearRegression
 
-from broker_module.training.sample import Sample
+from broker_module.training.datasets.sample import Sample
 from validation.paper import page, samples
 from validation.paper.methods import BASELINE, DEFAULT, METHODS, PAPER, SPECTRAL, fit_with
 from validation.paper.page import Claim, Estimate, Section, prose, table

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.photometry import BANDS, FORCED, POINT
-from broker_module.training.sample import Sample, join
+from broker_module.training.datasets.sample import Sample, join
 
 CLASSES = ("SN Ia", "SN II", "SN Ibc", "SLSN-I", "TDE")
 SUPERNOVAE = CLASSES[:3]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from broker_module.training.datasets import load
-from broker_module.training.sample import Sample
+from broker_module.training.datasets.sample import Sample
 from validation.paper.peers import Cache
 
 

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.photometry import LIMIT
-from broker_module.training.tables import columns_of
+from broker_module.training.datasets.tables import columns_of
 from validation.paper import page
 from validation.paper.methods import DEFAULT, SPECTRAL, fit_with
 from validation.paper.page import Section, prose, table

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from broker_module.errors import InputError
-from broker_module.training.catalogs import read_bts, read_hsf, read_slsn, read_yse
-from broker_module.training.labelled import LABELLED, read_labelled
-from broker_module.training.sample import Sample
-from broker_module.training.simulations import read_elasticc, read_plasticc
-from broker_module.training.split import held_out_half, split_of
-from broker_module.training.tables import columns_of
+from broker_module.training.datasets.catalogs import read_bts, read_hsf, read_slsn, read_yse
+from broker_module.training.datasets.labelled import LABELLED, read_labelled
+from broker_module.training.datasets.sample import Sample
+from broker_module.training.datasets.simulations import read_elasticc, read_plasticc
+from broker_module.training.datasets.split import held_out_half, split_of
+from broker_module.training.datasets.tables import columns_of
 
 SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
     "bts": ("real_sne/ztf_bts", read_bts),

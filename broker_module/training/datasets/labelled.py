@@ -15,8 +15,8 @@ from broker_module.photometry import (
     POINT,
     flux_of,
 )
-from broker_module.training.sample import OBJECT, Sample, assemble, records
-from broker_module.training.tables import band_codes, read_set
+from broker_module.training.datasets.sample import OBJECT, Sample, assemble, records
+from broker_module.training.datasets.tables import band_codes, read_set
 
 LABELLED = (
     "ztf_supernovae",

@@ -19,7 +19,7 @@ from broker_module.tables.formats import read_rows
 from broker_module.tables.reader import TableReader, blamed_on
 from broker_module.tables.rows import Rows
 from broker_module.training.datasets import classified, load, present
-from broker_module.training.sample import OBJECT, Sample, assemble, records
+from broker_module.training.datasets.sample import OBJECT, Sample, assemble, records
 
 SUFFIXES = (".csv", ".parquet")
 _COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from broker_module.photometry import BANDS, DETECTION, FORCED, POINT
-from broker_module.training.sample import OBJECT, Sample, assemble, records
-from broker_module.training.tables import FLUXCAL, band_codes, read_set
+from broker_module.training.datasets.sample import OBJECT, Sample, assemble, records
+from broker_module.training.datasets.tables import FLUXCAL, band_codes, read_set
 
 _PLASTICC_CLASSES = {
     90: "SN Ia", 67: "SN Ia-91bg", 52: "SN Iax", 42: "SN II", 62: "SN Ibc", 95: "SLSN-I",

@@ -9,8 +9,14 @@ import numpy as np
 
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, flux_of
 from broker_module.tables.bands import VEGA_OFFSETS
-from broker_module.training.sample import OBJECT, Sample, assemble, magnitude_to_flux, records
-from broker_module.training.tables import FLUXCAL, band_codes, read_set
+from broker_module.training.datasets.sample import (
+    OBJECT,
+    Sample,
+    assemble,
+    magnitude_to_flux,
+    records,
+)
+from broker_module.training.datasets.tables import FLUXCAL, band_codes, read_set
 
 
 def _degrees(sexagesimal: str) -> float:
