@@ -1,6 +1,5 @@
 """Histories that release 0.1.0 itself wrote open with every point."""
 
-import os
 import pickle
 import shutil
 import signal
@@ -19,12 +18,11 @@ from broker_module.history import migration, sqlite
 from broker_module.history.merge import DETECTED, WITHDRAWN
 from broker_module.history.reading import read_history
 from broker_module.history.store import StoreUnavailable, connect, open_store
+from tests import releases
 from tests.history.helpers import days, listed, stored_reports
-from tests.needs import missing
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "9a93625"
 HERE = Path(__file__).parent
 
 
@@ -34,26 +32,12 @@ class Old(NamedTuple):
     points: dict  # by name
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", RELEASE, "broker_module"]
-    archive = subprocess.run(command, cwd=HERE.parents[1], capture_output=True)
-    if archive.returncode:
-        missing(f"the clone does not have commit {RELEASE}")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return folder
-
-
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def old(request, release, tmp_path_factory):
+def old(request, tmp_path_factory):
+    home = tmp_path_factory.mktemp("release")
     server = request.getfixturevalue("postgres") if request.param == "postgres" else None
-    location = server.new_database() if server else str(release / "history.db")
-    subprocess.run(
-        [sys.executable, HERE / "write_format_1.py", location, release / "described"],
-        env={**os.environ, "PYTHONPATH": str(release), "NUMBA_CACHE_DIR": str(release / "cache")},
-        check=True,
-    )
+    location = server.new_database() if server else str(home / "history.db")
+    releases.python("0.1.0", HERE / "write_format_1.py", location, "described", cwd=home)
 
     def copy():
         folder = tmp_path_factory.mktemp("copy")
@@ -65,7 +49,7 @@ def old(request, release, tmp_path_factory):
             connection.execute(f"CREATE DATABASE {folder.name} TEMPLATE {location.split('/')[-1]}")
         return server.url(folder.name)
 
-    return Old(copy, *pickle.loads((release / "described").read_bytes()))
+    return Old(copy, *pickle.loads((home / "described").read_bytes()))
 
 
 def points_in(store, names):

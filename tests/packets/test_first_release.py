@@ -1,10 +1,6 @@
 """Packets that release 0.1.0 wrote open whole, with null for every field added since."""
 
-import os
 import pickle
-import subprocess
-import sys
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -13,11 +9,10 @@ from broker_module.packets.files import holds_only_packets, read_packets
 from broker_module.packets.packet import Packet
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
-from tests.needs import missing
+from tests import releases
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "9a93625"
 WRITE = """
 import pickle
 from broker_module.alerts.decoder import Decoder
@@ -45,13 +40,7 @@ with open("old.pickle", "wb") as file:
 def old(tmp_path_factory):
     """The folder of that release's files, its packets as we should read them, and its messages."""
     folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", RELEASE, "broker_module"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
-        missing(f"the clone does not have commit {RELEASE}")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    environment = os.environ | {"PYTHONPATH": str(folder)}
-    subprocess.run([sys.executable, "-c", WRITE], cwd=folder, env=environment, check=True)
+    releases.python("0.1.0", "-c", WRITE, cwd=folder)
     packets, messages = pickle.loads((folder / "old.pickle").read_bytes())
     assert "outlook" not in packets[0]
     assert "ok" in {packet["status"] for packet in packets}
