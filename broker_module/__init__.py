@@ -11,6 +11,7 @@ from broker_module.version import __version__
 if TYPE_CHECKING:
     from broker_module.desk.api import fit, fit_table
     from broker_module.desk.minuit import fit_minuit
+    from broker_module.desk.read_table import read_table
     from broker_module.desk.result import Result
     from broker_module.fitting.per_band import fit_per_band
     from broker_module.history.reading import read_history
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from broker_module.model.rainbow import Model
     from broker_module.model.terms import Parameter, Term
     from broker_module.packets.packet import Packet
-    from broker_module.tables.reader import read_table
     from broker_module.targets.planning import plan
 else:
     # The same names, loaded on first use so that `--help` does not wait for numba.
@@ -28,7 +28,7 @@ else:
         "fit_table": "desk.api",
         "fit_minuit": "desk.minuit",
         "Result": "desk.result",
-        "read_table": "tables.reader",
+        "read_table": "desk.read_table",
         "fit_per_band": "fitting.per_band",
         "read_history": "history.reading",
         "subscribe": "kafka.subscription",

@@ -149,11 +149,12 @@ def _from_history(location: str, options: dict[str, Any]) -> pa.Table:
 
 
 def table_reader(options: dict[str, Any], model: Model) -> TableReader:
+    from broker_module.desk.dust import chosen_dust
     from broker_module.tables.conventions import Conventions
     from broker_module.tables.reader import TableReader
 
     given = Conventions(**{f.name: options[f.name] for f in dataclasses.fields(Conventions)})
-    return TableReader(given, model.band_names)
+    return TableReader(given, model.band_names, dust=chosen_dust(given.dust_map))
 
 
 def blocks(reader: TableReader, sources: Sequence[Any]) -> Iterator[np.ndarray]:

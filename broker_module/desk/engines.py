@@ -40,9 +40,10 @@ def read_curve(
             raise InputError(f"a table was given, so make {name} one of its columns")
         conventions = {**conventions, **options}
     given = Conventions(**conventions)
-    if "ebv" in facts and given.dust_map and chosen_dust(given.dust_map):
+    dust = chosen_dust(given.dust_map)
+    if "ebv" in facts and given.dust_map and dust:
         raise InputError("give ebv or dust_map, not both")
-    reader = TableReader(given, bands, as_arrays=True, known=facts)
+    reader = TableReader(given, bands, as_arrays=True, known=facts, dust=dust)
     points = reader.distinct(np.concatenate(list(reader.read([source]))))
     if len(reader.objects.ids) > 1:
         raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")

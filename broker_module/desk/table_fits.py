@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import Any, Callable
 
 import numba
@@ -12,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import numbers, strings
+from broker_module.desk.dust import chosen_dust
 from broker_module.fitting.solutions import Fits
 from broker_module.model.rainbow import Model
+from broker_module.packets.schema import result_schema
 from broker_module.photometry import Curves
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
-from broker_module.schema.arrow_types import FIELDS, field
 from broker_module.tables.context import context_of
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats.memory import rows_of
@@ -32,21 +32,6 @@ THREAD_POINTS = 8_000  # fewer are not worth a thread
 
 Facts = Mapping[str, np.ndarray]
 Slicer = Callable[[int, int], tuple[Curves, Facts]]  # the objects from one number to before another
-
-
-@lru_cache
-def result_schema(id_type: pa.DataType) -> pa.Schema:
-    return pa.schema(
-        [
-            field("object_id", id_type, "The object, as given"),
-            field("ra", pa.float64(), "Right ascension, degrees, ICRS"),
-            field("dec", pa.float64(), "Declination, degrees, ICRS"),
-            field("mjd", pa.float64(), "The last exposure, MJD"),
-            field("band", pa.string(), "Band of the latest detection, which mag is of"),
-            field("last_detection_mjd", pa.float64(), "The date of that detection, MJD"),
-            *FIELDS,
-        ]
-    )
 
 
 def result_batch(ids: pa.Array, facts: Facts, fits: Fits) -> pa.RecordBatch:
@@ -76,7 +61,7 @@ def fit_any_table(points: Any, model: Model, conventions: Mapping[str, Any]) -> 
             return _fit_slices(table.ids, table.offsets, table.slice, model)
         except NotPlain:
             pass
-    reader = TableReader(given, model.band_names, as_arrays=True)
+    reader = TableReader(given, model.band_names, as_arrays=True, dust=chosen_dust(given.dust_map))
     results = fit_points(np.concatenate(list(reader.read([rows]))), reader, model)
     name = Sheet(rows, given.column).column("object_id")
     if name and not given.name and pa.types.is_integer(kind := rows.table[name].type):

@@ -16,10 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from broker_module.compiled.arrow import as_numpy, lists, numbers, strings
-from broker_module.desk.table_fits import result_schema
 from broker_module.errors import InputError
 from broker_module.output import spreadsheet_text
-from broker_module.tables.rows import scalar, whole
+from broker_module.packets.schema import result_schema
 
 FORMATS = (".parquet", ".csv", ".jsonl")
 CLASSES = ("ia", "ii", "ibc", "slsn", "tde")
@@ -72,7 +71,7 @@ def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> p
     columns = dict(zip(table.column_names, table.columns))
     for name in ("object_id", "band", "known_class"):
         columns[name] = _as_text(table[name].to_pylist())
-    columns["flags"] = pc.binary_join(table["flags"], scalar(" "))
+    columns["flags"] = pc.binary_join(table["flags"], strings([" "])[0])
     for source, keys, headings in (
         ("parameters", parameters, ("{}", "{}_err")),
         ("band_peaks", bands, ("peak_mjd_{}", "peak_flux_{}")),
@@ -83,7 +82,7 @@ def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> p
             counts, (names, *fields) = _items(columns.pop(source))
             rows = np.repeat(np.arange(len(counts)), counts)
             for key in keys:
-                own = as_numpy(pc.equal(names, scalar(key)))
+                own = as_numpy(pc.equal(names, strings([key])[0]))
                 for heading, values in zip(headings, fields):
                     column = np.full(len(counts), np.nan)
                     column[rows[own]] = as_numpy(values)[own]
@@ -94,7 +93,7 @@ def _flat(table: pa.Table, bands: Sequence[str], parameters: Sequence[str]) -> p
         if name != "band":  # few numbers differ once they are rounded, so spell each once
             rounded = numbers(as_numpy(values).round(3)).dictionary_encode()
             values = rounded.dictionary.cast(pa.string()).take(rounded.indices)
-        columns[f"outlook_{name}"] = pc.binary_join(lists(offsets, values), scalar(" "))
+        columns[f"outlook_{name}"] = pc.binary_join(lists(offsets, values), strings([" "])[0])
     return pa.table(columns)
 
 
@@ -104,7 +103,7 @@ def _as_text(cells: list[str | None]) -> pa.Array:
 
 def _items(column: pa.ChunkedArray) -> tuple[np.ndarray, list[pa.Array]]:
     """How many records each row's list has, and the fields of them all."""
-    rows = whole(column)
+    rows = column.combine_chunks()
     counts = np.nan_to_num(as_numpy(pc.list_value_length(rows).cast(pa.float64())))
     return counts.astype(int), rows.flatten().flatten()
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from broker_module.schema.arrow_types import TIME, arrow_fields
+from broker_module.schema.arrow_types import FIELDS, TIME, arrow_fields, field
 from broker_module.schema.fields import PacketFields
 
 NAMESPACE = "rainbow_broker"
@@ -48,3 +49,19 @@ AVRO_SCHEMA = {
     "fields": list(map(_avro_field, ARROW_SCHEMA)),
 }
 AVRO_TEXT = json.dumps(AVRO_SCHEMA, separators=(",", ":"))
+
+
+@lru_cache
+def result_schema(id_type: pa.DataType) -> pa.Schema:
+    """The columns of `fit_table`'s results, and of the files that `fit` writes."""
+    return pa.schema(
+        [
+            field("object_id", id_type, "The object, as given"),
+            field("ra", pa.float64(), "Right ascension, degrees, ICRS"),
+            field("dec", pa.float64(), "Declination, degrees, ICRS"),
+            field("mjd", pa.float64(), "The last exposure, MJD"),
+            field("band", pa.string(), "Band of the latest detection, which mag is of"),
+            field("last_detection_mjd", pa.float64(), "The date of that detection, MJD"),
+            *FIELDS,
+        ]
+    )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from broker_module.errors import InputError
-from broker_module.model.rainbow import Model
+from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import BANDS, POINT
-from broker_module.schema.fields import KINDS
 from broker_module.tables.columns import HEADER, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats import read_rows
@@ -28,8 +24,6 @@ from broker_module.tables.reading.objects import FACTS, Objects
 from broker_module.tables.reading.sheet import Sheet
 from broker_module.tables.reading.times import read_times
 from broker_module.tables.rows import Rows
-
-log = logging.getLogger(__name__)
 
 Facts = dict[str, np.ndarray]
 
@@ -62,8 +56,10 @@ class TableReader:
         object_roles: Sequence[str] = FACTS,
         as_arrays: bool = False,
         known: Facts | None = None,
+        dust: Dust | None = coarse_ebv,
     ) -> None:
         self.given, self.bands, self._as_arrays = given, tuple(bands), as_arrays
+        self._dust = dust
         # What the user says of every object, which counts for more than the tables.
         self._known = {
             k: getattr(given, k) for k in ("redshift", "ebv") if getattr(given, k) is not None
@@ -228,8 +224,7 @@ class TableReader:
         for role, value in self._known.items():
             objects[role][:] = value
             self._note(f"{role}: {value}")
-        dust_map = str(given.dust_map) if given.dust_map else None
-        self._note(*objects.choose_dust(dust_map, set_aside=given.column.get("ebv") == ""))
+        self._note(*objects.choose_dust(self._dust, set_aside=given.column.get("ebv") == ""))
 
 
 def _unusable(owners: np.ndarray) -> np.ndarray:
@@ -242,50 +237,3 @@ def point_columns(points: np.ndarray) -> dict[str, np.ndarray]:
     """Points as the columns that `pack` takes."""
     columns = {name: np.array(points[name]) for name in POINT.names or ()}
     return {**columns, "detected": columns["detected"].view(np.uint8)}
-
-
-def read_table(*sources: Any, model: Model | None = None, **conventions: Any) -> pa.Table:
-    """Read photometry as services and people write it, into the table that `fit_table` takes.
-
-    Rows that are left out are counted in a warning of the logger ``broker_module``.
-
-    Parameters
-    ----------
-    *sources : str, pathlib.Path or table
-        Text, ECSV, Parquet, FITS, VOTable or JSON files, or tables as `fit_table` takes them.
-    model : Model, optional
-        Needed if it has passbands of your own.
-    **conventions
-        The options of ``rainbow-broker fit`` that concern the table, such as ``survey="ztf"``,
-        ``zp=27.5``, ``band={"X": "ztf_g"}``, ``metadata="objects.csv"`` or ``dust_map="none"``.
-
-    Returns
-    -------
-    pyarrow.Table
-        A row for each exposure: `object_id` (text), `mjd`, `flux` and `flux_err` (nJy), `band`,
-        `kind`, `detected`, `distrusted` and `template`, as for `fit`. Then whichever is known of
-        `redshift`, `ebv` (mag), `ra`, `dec` (degrees), `known_class` and the surroundings.
-
-    Raises
-    ------
-    InputError
-        If a table is ambiguous or broken; the message names the cause and the option to give.
-    """
-    reader = TableReader(Conventions(**conventions), model.band_names if model else BANDS)
-    tables = [Path(each) if isinstance(each, (str, os.PathLike)) else each for each in sources]
-    points = reader.distinct(np.concatenate(list(reader.read(tables))))
-    for line in reader.losses():
-        log.warning(line)
-    owners = np.array(points["object"])
-    columns: dict[str, Any] = {name: np.array(points[name]) for name in POINT.names or ()}
-    columns["band"] = pa.array(reader.bands).take(columns["band"])
-    columns["kind"] = pa.array(KINDS).take(columns["kind"])
-    for role, values in reader.objects.facts().items():
-        if role == "known_class" and (values != b"").any():
-            classes = [name.decode(errors="ignore") or None for name in values]
-            columns[role] = pa.array(classes, pa.string()).take(owners)
-        elif role != "known_class" and np.isfinite(values).any():
-            columns[role] = values[owners]
-    return pa.table(
-        {"object_id": pa.array(reader.objects.ids, pa.string()).take(owners), **columns}
-    )

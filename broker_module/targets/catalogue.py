@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.targets.positions import ARCSEC, directions, position_of
+from broker_module.tables import angles
+from broker_module.targets.positions import ARCSEC, directions
 
 MATCH_ARCSEC = 3.0
 NO_MATCH = -1
@@ -105,9 +106,8 @@ def _entries(text: str) -> Iterator[Entry]:
         ra, dec = cells.get("ra", ""), cells.get("dec", "")
         if not (ra or dec):
             continue
-        try:
-            position = position_of(ra.replace(",", "."), dec.replace(",", "."))
-        except ValueError:
+        position = angles.right_ascensions([ra])[0], angles.declinations([dec])[0]
+        if not angles.on_the_sky(*position):
             line = n_above + rows.line_num
             raise ValueError(f"line {line}: {ra!r:.30}, {dec!r:.30} is not a position") from None
         name = f"{cells.get('prefix', '')} {cells.get('name', '')}".strip()

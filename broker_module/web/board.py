@@ -16,9 +16,10 @@ from broker_module.errors import RainbowError
 from broker_module.packets.reading import to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.schema.surveys import ALERT_SURVEYS
+from broker_module.tables.angles import position_in
 from broker_module.targets import dates
 from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
-from broker_module.targets.positions import position_in, sexagesimal
+from broker_module.targets.positions import sexagesimal
 from broker_module.targets.request import STALE_DAYS, Request
 from broker_module.targets.rows import NEEDED, describe
 from broker_module.targets.selection import Selection, When, when_of

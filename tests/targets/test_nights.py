@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from broker_module.errors import InputError
+from broker_module.tables.angles import position_in
 from broker_module.targets import dates
 from broker_module.targets.nights import Night, tonight
-from broker_module.targets.positions import directions, position_in
+from broker_module.targets.positions import directions
 from broker_module.targets.sites import site_of
 
 DUBLIN_ZERO = 15019.5  # PyEphem's days, as an MJD

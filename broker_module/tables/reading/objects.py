@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from broker_module.desk.dust import chosen_dust
 from broker_module.errors import InputError
+from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
+from broker_module.tables import angles
 from broker_module.tables.columns import HEADER, unit_in
 from broker_module.tables.context import RANGES, context_of
 from broker_module.tables.reading.sheet import Sheet
@@ -32,7 +31,6 @@ CLASS_TYPE = CONTEXT["known_class"]
 
 _STAND_INS = (-1, -9, -99, -999, -9999, -99999, 99, 999)
 _NO_CLASS = ("", "-", "nan", "none", "null", "unknown", "na")
-_SEXAGESIMAL = r"^([+-]?)(\d+)[:hd° ]+(\d+\.?\d*)[:m' ]*(\d+\.?\d*)?[s\"]?$"
 _DEGREES = {"rad": 180 / np.pi, "hourangle": 15, "h": 15, "hr": 15, "hour": 15, "hours": 15}
 
 
@@ -152,13 +150,12 @@ class Objects:
         newer = newer[np.argsort(mjd[newer], kind="stable")]
         self[role][owners[newer]], as_of[owners[newer]] = values[newer], mjd[newer]
 
-    def choose_dust(self, dust_map: str | None, set_aside: bool) -> Iterator[str]:
+    def choose_dust(self, dust: Dust | None, set_aside: bool) -> Iterator[str]:
         """Settle each E(B-V) that is not left to the coarse map; 0 is no correction."""
         placed = np.zeros(len(self.ids), bool)
         if "ra" in self._values and "dec" in self._values:
             placed = np.isfinite(self["ra"] + self["dec"])
-        dust = chosen_dust(dust_map)
-        if dust_map and dust:
+        if dust and dust is not coarse_ebv:
             if not placed.all():
                 raise InputError(
                     f"a dust map needs positions, and {self.ids[placed.argmin()]!r} has none: "
@@ -179,15 +176,11 @@ class Objects:
 def _degrees(rows: Rows, name: str, role: str) -> np.ndarray:
     """An angle in its unit, or as 12:34:56.7, which for right ascension is in hours."""
     unit = (rows.units.get(name) or unit_in(name)).lower()
-    sexagesimal = rows.like(name, r"\d[:hd° ]+\d")
+    marked = rows.like(name, angles.MARKED_ANGLE)
     degrees = np.full(len(rows), np.nan)
-    degrees[~sexagesimal] = rows.keep(~sexagesimal).numbers(name) * _DEGREES.get(unit, 1)
-    if sexagesimal.any():
-        rows = rows.keep(sexagesimal)
-        rows.refuse(name, ~rows.like(name, _SEXAGESIMAL), f"is no angle; give --column {role}=")
-        spaced = pc.replace_substring_regex(rows.text(name), _SEXAGESIMAL, r"\2 \3 0\4")
-        parts = pc.split_pattern(spaced, " ").flatten().cast(pa.float64()).to_numpy()
-        in_hours = ~rows.like(name, "[d°]") & (role == "ra")
-        scale = np.where(rows.like(name, "^-"), -1, 1) * np.where(in_hours, 15, 1)
-        degrees[sexagesimal] = scale * (parts.reshape(-1, 3) @ [1, 1 / 60, 1 / 3600])
+    degrees[~marked] = rows.keep(~marked).numbers(name) * _DEGREES.get(unit, 1)
+    if marked.any():
+        read = angles.right_ascensions if role == "ra" else angles.declinations
+        degrees[marked] = read(rows.keep(marked).text(name))
+        rows.refuse(name, marked & np.isnan(degrees), f"is no angle; give --column {role}=")
     return degrees
