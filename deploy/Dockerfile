@@ -12,12 +12,8 @@ RUN pip install -r /src/requirements.txt
 
 COPY LICENSE README.md pyproject.toml /src/
 COPY broker_module /src/broker_module
-# numba's cache notes each source file's time, and an image keeps only its whole seconds.
-RUN pip install --no-deps --no-compile /src \
+RUN pip install --no-deps /src \
     && pip check \
-    && package=$(python -c 'import broker_module; print(*broker_module.__path__)') \
-    && find "$package" -name '*.py' -exec touch -d @1700000000 {} + \
-    && python -m compileall -q "$package" \
     && useradd --uid 10001 --create-home rainbow \
     && install -d -o rainbow -g rainbow /data /alerts "$NUMBA_CACHE_DIR"
 

@@ -12,18 +12,23 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from zlib_ng import zlib_ng
+from zlib_ng import __version__ as zlib_ng_version
+from zlib_ng import gzip_ng, zlib_ng
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
 from broker_module.errors import InputError
 
 MAX_HEADER_BYTES = 1 * MIB  # of one member, with its long name and attributes
 
-_CHUNK_BYTES, _CHUNKS_AHEAD = 4 * MIB, 3
+_CHUNK_BYTES = 4 * MIB
+_CHUNKS_AHEAD = 3
+_TESTED_ZLIB_NG = ("0.5.", "1.0.", "1.1.")  # the releases whose private reader we use
 
 
 def _gunzip(file: Any) -> Any:
-    """zlib-ng is faster than zlib. Its own `open` would stop for the GIL after every 512 kB."""
+    """zlib-ng is faster than zlib, but its public reader stops for the GIL after every 512 kB."""
+    if not zlib_ng_version.startswith(_TESTED_ZLIB_NG):
+        return gzip_ng.open(file)
     return io.BufferedReader(zlib_ng._GzipReader(file, _CHUNK_BYTES))
 
 

@@ -89,7 +89,7 @@ class _Plan:
         return start
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _encode(
     plan: np.ndarray,
     heap: np.ndarray,

@@ -36,7 +36,7 @@ def clean_curves(
     _clean(Curves(points, offsets), context, recipes, nights, records, _MEMORY.scratch(longest))
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _clean(
     curves: Curves,
     context: np.ndarray,

@@ -11,22 +11,38 @@ import numba.extending
 import numpy as np
 
 from broker_module.compiled.cache import KernelCache
-from broker_module.compiled.compilers import KernelCompiler, StepCompiler
 from broker_module.compiled.interpreted import interpreted
 
 # Sums may be reordered, which lets loops vectorise; NaN and infinity keep their meaning.
 VECTOR_MATH = {"contract", "reassoc", "arcp", "nsz"}
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 INTERPRETED = bool(numba.config.DISABLE_JIT)
 
+# With these releases we use numba's private parts to compile faster. Any other runs as it comes.
+# Before adding one, run the tests and `python -m benchmarks.speed DATA --only start-up` on it.
+TESTED_RELEASES = ((0, 60), (0, 68))  # the first and the last
+IS_TESTED = TESTED_RELEASES[0] <= numba.version_info.short <= TESTED_RELEASES[1]
 
-def kernel(function: Any = None, **options: Any) -> Any:
-    """Compile a function that Python calls: cached on disk, with the GIL released."""
+_KERNEL_OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True}
+# Unless a step states its `fastmath` and `forceinline`, it takes its caller's.
+_STEP_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "forceinline": False}
+if IS_TESTED:
+    from broker_module.compiled.compilers import KernelCompiler, StepCompiler
+
+    _KERNEL_OPTIONS.update(pipeline_class=KernelCompiler, no_cfunc_wrapper=True)
+    _STEP_OPTIONS.update(pipeline_class=StepCompiler, no_cfunc_wrapper=True, _nrt=False)
+
+
+def kernel(function: Any = None, *, allocates: bool = True) -> Any:
+    """Compile a function that Python calls: cached on disk, with the GIL released.
+
+    One that neither `allocates` nor returns an array is spared numba's reference counting.
+    """
     if function is None:
-        return partial(kernel, **options)
+        return partial(kernel, allocates=allocates)
     if INTERPRETED:
         return interpreted(function)
-    compiled = numba.njit(pipeline_class=KernelCompiler, **OPTIONS, **options)(function)
+    counting = {"_nrt": allocates} if IS_TESTED else {}
+    compiled = numba.njit(**_KERNEL_OPTIONS, **counting)(function)
     if Path(function.__code__.co_filename).is_file():  # a notebook's function has none
         compiled._cache = KernelCache(function)
     annotations = (function.__globals__.get(name) for name in function.__annotations__.values())
@@ -62,13 +78,7 @@ def step(function: Any = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(step, **options)
-    return numba.extending.register_jitable(
-        _nrt=False,
-        no_cfunc_wrapper=True,
-        error_model="numpy",
-        pipeline_class=StepCompiler,
-        **{"fastmath": False, "forceinline": False, **options},  # or it would take its caller's
-    )(function)
+    return numba.extending.register_jitable(**{**_STEP_OPTIONS, **options})(function)
 
 
 def lowered_by(typing: Callable[..., Any]) -> Callable[[Any], Any]:

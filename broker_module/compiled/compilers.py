@@ -1,7 +1,7 @@
 """numba's compiler, less the work that our code does not need. That shortens the first start.
 
-Nothing here changes a result. It leans on numba's private classes, so a new release of numba
-needs `python -m benchmarks.speed DATA --only start-up` and the tests before its bound is raised.
+Nothing here changes a result. It leans on numba's private classes, so it is loaded only with the
+releases that we test: see `TESTED_RELEASES`.
 """
 
 from __future__ import annotations

@@ -12,13 +12,12 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.ccallback import CFunc
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from broker_module.compiled import INTERPRETED, lowered_by
+from broker_module.compiled import INTERPRETED, IS_TESTED, lowered_by
 from broker_module.compiled.cache import KernelCache
 
-_SIGNATURE = (types.intp, *[types.CPointer(types.float64)] * 5), types.void
+_ARGUMENTS = (types.intp, *[types.CPointer(types.float64)] * 5)
 _UNCOMPILED: list[Callable[..., None]] = []  # without the compiler, an address is a place here
 
 
@@ -27,9 +26,14 @@ def addressable(function: Callable[..., None], cache: bool) -> Any:
     if INTERPRETED:
         _UNCOMPILED.append(function)
         return SimpleNamespace(address=len(_UNCOMPILED) - 1)
-    compiled = CFunc(function, _SIGNATURE, locals={}, options={"error_model": "numpy"})
-    if cache:
-        compiled._cache = KernelCache(function)
+    if not (cache and IS_TESTED):
+        return numba.cfunc(types.void(*_ARGUMENTS), error_model="numpy")(function)
+    # `numba.cfunc` compiles at once, before it could be given our cache.
+    from numba.core.ccallback import CFunc
+
+    options = {"error_model": "numpy"}
+    compiled = CFunc(function, (_ARGUMENTS, types.void), locals={}, options=options)
+    compiled._cache = KernelCache(function)
     compiled.compile()
     return compiled
 

@@ -42,7 +42,7 @@ def solve_curves(fits: Fits, recipes: np.ndarray, memory: Memory = _MEMORY) -> N
     _solve(Batch.of(fits), memory.arrays(fits.model, recipes, longest))
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _solve(batch: Batch, arrays: SolverArrays) -> None:
     solver, n_band_fits = solver_of(arrays), 0
     for c in range(len(batch.records)):

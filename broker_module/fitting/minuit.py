@@ -21,7 +21,7 @@ from broker_module.schema.record import AT_LIMIT
 WALL = 1e4  # how steeply the cost climbs beyond a bound that Minuit's own limits cannot express
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _cost(values: np.ndarray, nights: np.ndarray, arrays: SolverArrays) -> float:
     """The objective at parameters as results report them, leaving them in the `best` state."""
     solver = solver_of(arrays)

@@ -139,7 +139,7 @@ def optics_of(model: Model) -> Optics:
     return Optics(model.layout, model.tables, colors, model.extinction)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _forecast_curves(
     batch: Batch, forecaster: Forecaster, works: np.ndarray, residuals: np.ndarray, out: Outlooks
 ) -> None:

@@ -35,7 +35,7 @@ def own_curves(alerts: Alerts) -> Curves:
     return Curves(points[: offsets[-1]], offsets)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _own_curves(
     heads: np.ndarray,
     rows: np.ndarray,

@@ -92,7 +92,7 @@ def fold(
     )
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _fold(
     heads: np.ndarray,
     rows: np.ndarray,

@@ -44,7 +44,7 @@ def match(
     _match(heads, members, surveys, sightings.take(order), arrivals[order], offsets, scratch)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _match(
     heads: np.ndarray,
     members: np.ndarray,

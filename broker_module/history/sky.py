@@ -69,7 +69,7 @@ def find_neighbours(places: np.ndarray, cells: np.ndarray, members: np.ndarray) 
     return indexed
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _find_neighbours(
     places: np.ndarray,
     by_cell: np.ndarray,

@@ -28,7 +28,7 @@ def to_coordinates(layout: Any, parameters: np.ndarray, x: np.ndarray) -> None:
         x[j] = np.log(max(value, TINY)) if layout.logarithmic[j] else value
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def fill_coordinates(layouts: np.ndarray, parameters: np.ndarray, x: np.ndarray) -> None:
     """`to_coordinates`, for Python to call."""
     to_coordinates(layouts[0], parameters, x)

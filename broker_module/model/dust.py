@@ -63,7 +63,7 @@ def _map() -> np.ndarray:
         return file["sfd"]
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _look_up(positions: np.ndarray, sfd: np.ndarray, places: np.ndarray) -> None:
     for i in range(len(places)):
         place = places[i]

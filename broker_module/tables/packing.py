@@ -95,7 +95,7 @@ def pack(
     return Curves(points, offsets)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def group_rows(owner: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
     """Counting sort: list each object's rows at its offset. `offsets` comes as zeros."""
     for number in owner:
@@ -113,7 +113,7 @@ def _key(mjd: np.ndarray, flux: np.ndarray, band: np.ndarray, row: int) -> tuple
     return mjd[row] if mjd[row] < np.inf else np.inf, band[row], flux[row]
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _sort(
     rows: np.ndarray, offsets: np.ndarray, mjd: np.ndarray, flux: np.ndarray, band: np.ndarray
 ) -> None:
@@ -130,7 +130,7 @@ def _sort(
             gap = max(gap * 5 // 11, 1) if gap > 1 else 0
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _pack(
     rows: np.ndarray,
     offsets: np.ndarray,

@@ -75,7 +75,7 @@ def from_fixed_width(texts: np.ndarray) -> pa.Array:
     return pa.array(texts[firsts]).take(numbers(places))
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _find_distinct(
     offsets: np.ndarray, data: np.ndarray, known: np.ndarray, guesses: np.ndarray, out: np.ndarray
 ) -> int:
@@ -124,7 +124,7 @@ def _is(text: np.record, key: int, data: np.ndarray, start: int, stop: int) -> b
     return True
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _find_runs(offsets: np.ndarray, data: np.ndarray, starts: np.ndarray) -> int:
     """Stride over equal rows, in strides that grow while they hold and shrink when they fail."""
     row = count = stride = 0

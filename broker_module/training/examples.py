@@ -124,7 +124,7 @@ def _steady_dates(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return brightest + flatness * (any_date - brightest)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _describe_curves(
     batch: Batch,
     optics: Optics,
