@@ -11,13 +11,17 @@ import numpy as np
 from broker_module.fitting.solutions import ERRORS, VALUES
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import BANDS, DETECTION, FORCED, LIMIT, POINT, flux_of
+from broker_module.photometry import DETECTION, FORCED, LIMIT, POINT, flux_of
 from broker_module.results.stages import fit_curves
 from broker_module.schema import record
+from broker_module.schema.classes import CLASS_NAMED, VARIABLES
 from broker_module.training.datasets import load
 from broker_module.training.datasets.sample import join
 
 VARIABLE = record.MIXED_SIGN | record.PREVIOUSLY_ACTIVE | record.STELLAR
+VARIABLE_GROUPS = [CLASS_NAMED[name].short_label for name in VARIABLES]
+ZTF_BANDS = ("ztf_g", "ztf_r", "ztf_i")
+RUBIN_BANDS = ("lsst_g", "lsst_r", "lsst_i", "lsst_z")
 
 
 def as_curves(curves):
@@ -39,7 +43,8 @@ def with_added_outliers(curve, rng):
 
 def with_points_made_wild(curve, rng):
     """Each point has one chance in twenty to be spoiled so: its true value is lost as well."""
-    curve, wild = curve.copy(), rng.random(len(curve)) < 0.05
+    curve = curve.copy()
+    wild = rng.random(len(curve)) < 0.05
     curve["flux"][wild] *= _wild_factors(wild.sum(), rng)
     return curve
 
@@ -48,7 +53,8 @@ def with_false_limits(curve, rng):
     """Limits of 20.5 mag on three nights in a row, starting anywhere among the detections."""
     limits = np.zeros(3, POINT)
     limits["mjd"] = rng.choice(curve["mjd"]) + 0.6 + np.arange(3)
-    limits["band"], limits["kind"] = rng.choice(curve["band"], 3), LIMIT
+    limits["band"] = rng.choice(curve["band"], 3)
+    limits["kind"] = LIMIT
     limits["flux"], limits["flux_err"] = flux_of(20.5), flux_of(20.5) / 5
     return np.concatenate([curve, limits], dtype=POINT)
 
@@ -57,8 +63,11 @@ def with_stray(curve, rng):
     """A detection of 17 to 20 mag, a year before the first."""
     flux = flux_of(rng.uniform(17, 20))
     stray = np.zeros(1, POINT)
-    stray["mjd"], stray["flux"], stray["flux_err"] = curve["mjd"][0] - 365, flux, 0.1 * flux
-    stray["band"], stray["kind"], stray["detected"] = rng.choice(curve["band"]), DETECTION, True
+    stray["mjd"] = curve["mjd"][0] - 365
+    stray["flux"], stray["flux_err"] = flux, 0.1 * flux
+    stray["band"] = rng.choice(curve["band"])
+    stray["kind"] = DETECTION
+    stray["detected"] = True
     return np.concatenate([stray, curve], dtype=POINT)
 
 
@@ -73,7 +82,8 @@ def steadiness(bts, spoil, seed=0):
 
 def complete_curves(bts):
     """The share that is ok, and of the fitted SNe Ia seen across maximum, the share 10 days off."""
-    records, peak = fit_curves(bts.curves).records, bts.objects["catalog_peak_mjd"]
+    records = fit_curves(bts.curves).records
+    peak = bts.objects["catalog_peak_mjd"]
     points, offsets = bts.curves
     across = (points["mjd"][offsets[:-1]] < peak - 0.5) & (
         points["mjd"][offsets[1:] - 1] > peak + 0.5
@@ -85,12 +95,13 @@ def complete_curves(bts):
 
 def called_variable(plasticc):
     """The shares of variable sources and of supernovae, with ten detections, marked as variable."""
-    records, group = fit_curves(plasticc.curves).records, plasticc.objects["group"]
+    records = fit_curves(plasticc.curves).records
+    group = plasticc.objects["group"]
     marked = (records["status"] == record.NOT_TRANSIENT) | (records["flags"] & VARIABLE > 0)
     enough = records["n_detections"] >= 10
     return tuple(
         marked[enough & np.isin(group, groups)].mean()
-        for groups in (["AGN", "star"], ["Ia", "II", "Ibc", "SLSN"])
+        for groups in (VARIABLE_GROUPS, ["Ia", "II", "Ibc", "SLSN"])
     )
 
 
@@ -100,7 +111,7 @@ def simulated_from_the_model(count, rng):
     curves, truths = [], []
     for x in rng.multivariate_normal(mean, covariance, count):
         x = np.r_[0, 60_000, x[1:]]
-        names = BANDS[:3] if rng.random() < 0.5 else BANDS[4:8]
+        names = ZTF_BANDS if rng.random() < 0.5 else RUBIN_BANDS
         rise, fall, late, early, k_sig = np.exp(x[2:])
         curve = np.zeros(rng.integers(25, 80), POINT)
         curve["mjd"] = x[1] + rng.uniform(-6 * rise - 5, 2 * fall + 3 * rise + 20, len(curve))
@@ -109,7 +120,8 @@ def simulated_from_the_model(count, rng):
         scale = 1e5 / flux.max()
         curve["flux_err"] = 1e5 / 10 ** rng.uniform(1, 2)
         curve["flux"] = rng.normal(scale * flux, curve["flux_err"])
-        curve["band"], curve["kind"] = DEFAULT_MODEL.band_numbers(bands), FORCED
+        curve["band"] = DEFAULT_MODEL.band_numbers(bands)
+        curve["kind"] = FORCED
         curve["detected"] = curve["flux"] > 5 * curve["flux_err"]
         curves.append(curve)
         truths.append([scale, x[1], 1 / (1 / rise + 1 / fall), fall, late, early - late, k_sig])

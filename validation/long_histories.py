@@ -19,11 +19,14 @@ from broker_module.training.datasets import load
 from broker_module.training.datasets.sample import join, records
 from broker_module.training.datasets.tables import band_codes, read_set
 
-ON_THE_FLARE_DAYS = 50.0  # the catalogues' dates are rough
+RIGHT_EPISODE_DAYS = 50.0  # the catalogues' dates are rough
+ZTF_START_MJD = 58_200
 FEWEST_ZTF_POINTS = 100  # TDEs with fewer have only published magnitudes, and no quiet years
 
 
-class Flare(NamedTuple):
+class History(NamedTuple):
+    """One source's forced photometry, with the date of the peak that should be fitted."""
+
     name: str
     points: np.ndarray
     peak_mjd: float
@@ -46,12 +49,12 @@ def forced_set(data, name, survey):
         kind=FORCED,
     )
     peaks = meta.get("rough_peak_mjd", meta.get("peak_mjd"))
-    flares = []
+    histories = []
     for source, peak, ebv in zip(meta["object_id"], peaks, coarse_ebv(meta["ra"], meta["dec"])):
         own = points[(rows["object_id"] == source) & (rows["survey"] == survey)]
         own = _redetected(own[np.argsort(own["mjd"], kind="stable")])
-        flares.append(Flare(str(source), own, peak, ebv))
-    return flares
+        histories.append(History(str(source), own, peak, ebv))
+    return histories
 
 
 def atlas_supernovae(data):
@@ -59,60 +62,63 @@ def atlas_supernovae(data):
 
 
 def ztf_tdes(data):
-    flares = forced_set(data, "tde_forced", "ZTF")
-    return [f for f in flares if len(f.points) >= FEWEST_ZTF_POINTS and f.peak_mjd > 58_200]
+    histories = forced_set(data, "tde_forced", "ZTF")
+    return [
+        h for h in histories if len(h.points) >= FEWEST_ZTF_POINTS and h.peak_mjd > ZTF_START_MJD
+    ]
 
 
-def fitted(flares):
-    context = unknown_context(len(flares))
-    context["ebv"] = [flare.ebv for flare in flares]
-    return fit_curves(join([flare.points for flare in flares]), context).records
+def fitted(histories):
+    context = unknown_context(len(histories))
+    context["ebv"] = [history.ebv for history in histories]
+    return fit_curves(join([history.points for history in histories]), context).records
 
 
-def on_the_flare(flares):
+def on_right_episode(histories):
     """For each source, whether it is ok with its peak near the catalogue's."""
-    results, peaks = fitted(flares), [flare.peak_mjd for flare in flares]
-    return np.abs(results["peak_mjd"] - peaks) < ON_THE_FLARE_DAYS
+    peaks = [history.peak_mjd for history in histories]
+    return np.abs(fitted(histories)["peak_mjd"] - peaks) < RIGHT_EPISODE_DAYS
 
 
-def _height(flare):
-    near = np.abs(flare.points["mjd"] - flare.peak_mjd) < 2 * ON_THE_FLARE_DAYS
-    return np.percentile(flare.points["flux"][near], 95)
+def _height(history):
+    near = np.abs(history.points["mjd"] - history.peak_mjd) < 2 * RIGHT_EPISODE_DAYS
+    return np.percentile(history.points["flux"][near], 95)
 
 
-def cut_short(flare, rng):
+def cut_short(history, rng):
     """The history as it stood one month to four years after the peak."""
-    end = flare.peak_mjd + np.exp(rng.uniform(np.log(30), np.log(1460)))
-    end = max(end, flare.points["mjd"][flare.points["mjd"] > flare.peak_mjd][:10].max())
-    return flare._replace(points=flare.points[flare.points["mjd"] <= end])
+    end = history.peak_mjd + np.exp(rng.uniform(np.log(30), np.log(1460)))
+    end = max(end, history.points["mjd"][history.points["mjd"] > history.peak_mjd][:10].max())
+    return history._replace(points=history.points[history.points["mjd"] <= end])
 
 
-def with_new_template(flare, rng):
+def with_new_template(history, rng):
     """Before or after a later date, the template holds 5 to 50% of the peak's light."""
-    points, change = flare.points.copy(), flare.peak_mjd + rng.uniform(100, 900)
+    points = history.points.copy()
+    change = history.peak_mjd + rng.uniform(100, 900)
     shifted = (points["mjd"] < change) == (rng.random() < 0.5)
-    points["flux"] -= shifted * rng.uniform(0.05, 0.5) * _height(flare)
-    return flare._replace(points=_redetected(points))
+    points["flux"] -= shifted * rng.uniform(0.05, 0.5) * _height(history)
+    return history._replace(points=_redetected(points))
 
 
-def with_young_outburst(flare, rng):
-    """A new supernova, fainter than the flare unless noise demands more, ends the history."""
-    dates = np.unique(flare.points["mjd"].round())
+def with_young_episode(history, rng):
+    """A new supernova, fainter than the old one unless noise demands more, ends the history."""
+    dates = np.unique(history.points["mjd"].round())
     end = dates[5:][dates[5:] - dates[:-5] < 25][-1]  # the last of six nights close together
-    points = flare.points[flare.points["mjd"] < end + 0.5]
+    points = history.points[history.points["mjd"] < end + 0.5]
     onset = rng.uniform(end - 30, dates[dates <= end][-4])
     days = np.clip(points["mjd"] - onset, -99, 99)
     noise = np.median(np.abs(np.diff(points["flux"][-100:])))
-    height = max(rng.uniform(0.2, 0.6) * _height(flare), 15 * noise)
+    height = max(rng.uniform(0.2, 0.6) * _height(history), 15 * noise)
     points["flux"] += 2 * height * np.exp(-days / 25) / (1 + np.exp(-days / 3))
-    return flare._replace(points=_redetected(points), peak_mjd=onset + 6)
+    return history._replace(points=_redetected(points), peak_mjd=onset + 6)
 
 
-def changed(flares, change, seed=0, copies=5):
-    """The share on the flare, among changed copies of the sources that are on it as they stand."""
+def changed(histories, change, seed=0, copies=5):
+    """The share on the right episode, among changed copies of the sources that were on it."""
     rng = np.random.default_rng(seed)
-    good = [flare for flare, is_good in zip(flares, on_the_flare(flares)) if is_good]
-    return on_the_flare([change(flare, rng) for flare in good * copies]).mean()
+    good = [history for history, is_good in zip(histories, on_right_episode(histories)) if is_good]
+    return on_right_episode([change(history, rng) for history in good * copies]).mean()
 
 
 def flat_sources(data, seed=0):
@@ -120,7 +126,9 @@ def flat_sources(data, seed=0):
 
     Each is seen for 25 to 60 days, with ten detections or more.
     """
-    rng, sample, curves = np.random.default_rng(seed), load(data, "ztf_supernovae"), []
+    rng = np.random.default_rng(seed)
+    sample = load(data, "ztf_supernovae")
+    curves = []
     for i in range(len(sample.objects)):
         curve = sample.curve(i)[sample.curve(i)["detected"]]
         curve = curve[curve["mjd"] < curve["mjd"][:1].sum() + rng.uniform(25, 60)]
@@ -154,12 +162,14 @@ def slow_transients(data):
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 def main(data):
-    for title, flares in (("ATLAS", atlas_supernovae(data)), ("TDEs", ztf_tdes(data))):
-        right = on_the_flare(flares)
-        others = [flare.name for flare, is_right in zip(flares, right) if not is_right]
-        print(f"{title}: {right.sum()} of {len(flares)} on the flare; the others: {others}")
-        for change in (cut_short, with_new_template, with_young_outburst):
-            print(f"  {change.__name__}: {changed(flares, change):.1%}")
+    for title, histories in (("ATLAS", atlas_supernovae(data)), ("TDEs", ztf_tdes(data))):
+        right = on_right_episode(histories)
+        others = [history.name for history, is_right in zip(histories, right) if not is_right]
+        print(
+            f"{title}: {right.sum()} of {len(histories)} on the right episode; the others: {others}"
+        )
+        for change in (cut_short, with_new_template, with_young_episode):
+            print(f"  {change.__name__}: {changed(histories, change):.1%}")
     kelvin = fitted(ztf_tdes(data))["peak_temperature"]
     print(f"TDEs over 9,000 K at peak: {np.sum(kelvin > 9000)}; unknown: {np.isnan(kelvin).sum()}")
     flat = flat_sources(data)

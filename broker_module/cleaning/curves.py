@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.cleaning.episode_choice import choose_episode
 from broker_module.cleaning.flags import judge_history
+from broker_module.cleaning.memory import Memory
 from broker_module.cleaning.merging import copy_exposures, merge_nights
 from broker_module.cleaning.nights import is_bright
 from broker_module.cleaning.observed import read_off
 from broker_module.cleaning.offsets import remove_offsets
-from broker_module.cleaning.outbursts import choose_episode
 from broker_module.cleaning.outliers import reject_false_limits, reject_spikes
-from broker_module.cleaning.scratch import Memory, Scratch
+from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.surroundings import flag_surroundings
 from broker_module.cleaning.window import keep_episode, thin_tail
 from broker_module.compiled import kernel, step
@@ -47,14 +48,17 @@ def _clean(
 ) -> None:
     recipe = recipes[0]
     for c in range(len(records)):
-        start, end, record = curves.offsets[c], curves.offsets[c + 1], records[c]
-        points, room = curves.points[start:end], all_nights[start:end]
+        start, end = curves.offsets[c], curves.offsets[c + 1]
+        points = curves.points[start:end]
+        room = all_nights[start:end]
+        record = records[c]
 
-        nights = room[: merge_nights(points, recipe.n_bands, room, scratch, record)]
+        n_nights = merge_nights(points, recipe.n_bands, room, scratch, record)
+        nights = room[:n_nights]
         is_quiet_source = remove_offsets(nights, scratch)
         reject_false_limits(nights)
         reject_spikes(nights, scratch)
-        if is_quiet_source:  # then a spike is a bad image, and no sign that the source varies
+        if is_quiet_source:  # its spikes are bad images, so they must not count as detections
             for night in nights:
                 night.detected &= not night.rejected
 
@@ -78,7 +82,7 @@ def _clean(
 
 @step
 def _has_enough(exposures: np.ndarray) -> bool:
-    """Plain least squares takes non-detections as data, so one detection among them will do."""
+    """Whether plain least squares has enough points. One detection among them will do."""
     for exposure in exposures:
         if is_bright(exposure):
             return len(exposures) >= FEWEST_PLAIN_POINTS

@@ -9,7 +9,7 @@ from broker_module.compiled.vectors import WIDTH, filled, greatest, if_above, lo
 
 MAD_TO_SIGMA = 1.4826
 MEDIAN_MARGIN = WIDTH  # so many more values must be readable after those whose median is taken
-_FEW = 40  # ranking so few against each other has no branch to mispredict, and beats partitioning
+_FEW = 40  # up to this many values, comparing every pair is quicker than partitioning
 
 
 @step
@@ -22,7 +22,8 @@ def median(values: np.ndarray, n: int) -> float:
     # The k-th value is the greatest with at most k below it. What lies past `stop` cannot beat it.
     lower = upper = filled(below)
     for start in range(low, stop, WIDTH):
-        these, ranks = load(values, start), filled(low)
+        these = load(values, start)
+        ranks = filled(low)
         for i in range(low, stop):
             ranks = if_above(these, values[np.uint64(i)], ranks + 1, ranks)
         lower = if_above(ranks, (n - 1) // 2, lower, if_above(these, lower, these, lower))
@@ -33,18 +34,21 @@ def median(values: np.ndarray, n: int) -> float:
 @step
 def _narrow(values: np.ndarray, n: int, middle: int) -> tuple[int, int]:
     """Partition until the value of rank `middle` lies in a span of a few, and return that span."""
-    low, stop, pivot, with_ties = 0, n, 0.0, False
+    low, stop = 0, n
+    pivot = 0.0
+    with_ties = False
     while stop - low > _FEW:
         split = low
         if not with_ties:
             pivot = values[middle]
-        for i in range(low, stop):  # Lomuto's way, which swaps every value and so needs no branch
-            value, values[np.uint64(i)] = values[np.uint64(i)], values[np.uint64(split)]
+        for i in range(low, stop):  # Lomuto's partition, which needs no branch
+            value = values[np.uint64(i)]
+            values[np.uint64(i)] = values[np.uint64(split)]
             values[np.uint64(split)] = value
             split += (value < pivot) | (with_ties & (not value > pivot))
         if with_ties and middle < split:
             return middle, middle + 1
-        with_ties = split == low  # the pivot is the least: next, gather its equals
+        with_ties = split == low  # if the pivot is the least value, gather its equals next
         low, stop = (low, split) if middle < split else (split, stop)
     return low, stop
 

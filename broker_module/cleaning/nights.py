@@ -2,62 +2,64 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
+from broker_module.schema.dtypes import Int32, UInt8, dtype_of
 
-NIGHT_DAYS = 0.5
+NIGHT_DAYS = 0.5  # exposures this close are of one night
 COMPANY_DAYS = 1.5  # nights this close show the source in the same state
 REACH_DAYS = 35.0  # nights further apart than this say nothing of each other
 REPEATABILITY = 0.03  # two good exposures of a bright source differ by this fraction
 MARGINAL_SNR = 3.0  # a detection whose repaired S/N is below this no longer counts as one
 
-# One band's exposures of one night, merged. The fields of POINT keep their meaning.
-NIGHT = np.dtype(
-    [
-        ("mjd", "f8"),
-        ("flux", "f8"),
-        ("flux_err", "f8"),
-        ("offset", "f8"),  # the template's offset, nJy: the night measured `flux + offset`
-        ("template", "i4"),
-        ("count", "i4"),  # exposures merged
-        ("band", "u1"),
-        ("kind", "u1"),
-        ("detected", "?"),
-        ("rejected", "?"),
-    ],
-    align=True,
-)
+
+class Night:
+    """One band's exposures of one night, merged. The fields of `Point` keep their meaning."""
+
+    mjd: float
+    flux: float
+    flux_err: float
+    offset: float  # the template's offset, nJy: the night measured `flux + offset`
+    template: Int32
+    count: Int32  # exposures merged
+    band: UInt8
+    kind: UInt8
+    detected: bool
+    rejected: bool
+
+
+NIGHT = dtype_of(Night)
 
 
 @step(forceinline=True)
-def is_bright(night: Any) -> bool:
+def is_bright(night: Night) -> bool:
     """Whether this is a detection of positive flux that has not been set aside."""
     return night.detected & (night.flux > 0) & (not night.rejected)
 
 
 @step(forceinline=True)
-def ceiling(night: Any) -> float:
-    """The most that the source can have shone."""
+def ceiling(night: Night) -> float:
+    """The highest flux that the night allows: its limit, or two errors above its flux."""
     return night.flux if night.kind == LIMIT else max(night.flux, 0.0) + 2 * night.flux_err
 
 
 @step(forceinline=True)
-def floor(night: Any) -> float:
-    """The least that a detected source is likely to have shone."""
+def floor(night: Night) -> float:
+    """The lowest flux that a detection is likely to have: one error below what was measured."""
     return night.flux - night.flux_err
 
 
 @step
 def brightest(nights: np.ndarray) -> int:
-    """The detection that is most surely the brightest, or -1."""
-    best, most = -1, -np.inf
+    """The index of the detection with the highest floor, or -1 if there is none."""
+    best = -1
+    most = -np.inf
     for i in range(len(nights)):
         if is_bright(nights[i]) and floor(nights[i]) > most:
-            best, most = i, floor(nights[i])
+            best = i
+            most = floor(nights[i])
     return best
 
 

@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.merging import is_detection, is_valid
-from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, is_bright
+from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, Night, is_bright
 from broker_module.compiled import step
 from broker_module.photometry import BANDS, DETECTION_SNR, LIMIT, mag_of
+from broker_module.schema.record import FitRecord
+from broker_module.schema.surveys import SURVEY_TABLE
 
 COLOR_DAYS = 3.0  # g and r must lie this close
 RECENT_DAYS = 30.0  # a rate or colour older than this is not the current one
 
-_SLOAN_LIKE = ("ztf", "lsst", "ps1", "sdss", "des", "megacam")
-G_BANDS = tuple(BANDS.index(f"{system}_g") for system in _SLOAN_LIKE)
-R_BANDS = tuple(BANDS.index(f"{system}_r") for system in _SLOAN_LIKE)
+# The numbers of the bands that stand for g and for r, in every survey that has a colour.
+G_BANDS, R_BANDS = zip(
+    *(
+        [BANDS.index(survey.band_name(letter)) for letter in survey.colour]
+        for survey in SURVEY_TABLE
+        if survey.colour
+    )
+)
 
 magnitude = step(mag_of)
 
 
 @step(forceinline=True)
-def _depth(point: Any) -> float:
-    """The 5-sigma limit that a point sets, or NaN if it is no non-detection."""
-    if point.rejected or point.detected:
+def _depth(night: Night) -> float:
+    """The 5-sigma limit that a night sets, or NaN unless it is a non-detection."""
+    if night.rejected or night.detected:
         return np.nan
-    if point.kind == LIMIT:
-        return point.flux
-    return DETECTION_SNR * point.flux_err if point.flux < MARGINAL_SNR * point.flux_err else np.nan
+    if night.kind == LIMIT:
+        return night.flux
+    return DETECTION_SNR * night.flux_err if night.flux < MARGINAL_SNR * night.flux_err else np.nan
 
 
 @step
-def read_off(points: np.ndarray, n_bands: int, nights: np.ndarray, first: int, record: Any) -> None:
+def read_off(
+    points: np.ndarray, n_bands: int, nights: np.ndarray, first: int, record: FitRecord
+) -> None:
     """Fill the record for the episode that begins at `nights[first]`; -1 if there is none."""
     start, end = -np.inf, np.inf
     if first >= 0:  # a night can be a detection though none of its exposures was called one
@@ -48,15 +55,17 @@ def read_off(points: np.ndarray, n_bands: int, nights: np.ndarray, first: int, r
     for i in range(len(points) - 1, -1, -1):
         if is_detection(points[i]) and is_valid(points[i], n_bands):
             record.mag = magnitude(points[i].flux) if points[i].flux > 0 else np.nan
-            record.mag_mjd, record.mag_band = points[i].mjd, points[i].band
+            record.mag_mjd = points[i].mjd
+            record.mag_band = points[i].band
             break
     for i in range(len(nights) - 1, -1, -1):
         if nights[i].mjd < record.first_detection_mjd and _depth(nights[i]) > 0:
-            record.last_limit_mjd, record.last_limit_mag = nights[i].mjd, _depth(nights[i])
+            record.last_limit_mjd = nights[i].mjd
+            record.last_limit_mag = magnitude(_depth(nights[i]))
             break
-    record.last_limit_mag = magnitude(record.last_limit_mag)
     if first >= 0:
-        record.rise_rate, record.color = _rise_rate(nights, first), _color(nights[first:])
+        record.rise_rate = _rise_rate(nights, first)
+        record.color = _color(nights[first:])
 
 
 @step
@@ -74,7 +83,8 @@ def _rise_rate(nights: np.ndarray, first: int) -> float:
             old = nights[k]
             if is_bright(old) and old.band == new.band and new.mjd - old.mjd > NIGHT_DAYS:
                 return 2.5 * np.log10(new.flux / old.flux) / (new.mjd - old.mjd)
-    new, rate = nights[latest], np.nan
+    new = nights[latest]
+    rate = np.nan
     for old in nights[:first]:
         days = new.mjd - old.mjd
         if NIGHT_DAYS < days < RECENT_DAYS and _depth(old) < new.flux:
@@ -91,9 +101,10 @@ def _color(nights: np.ndarray) -> float:
         if nights[-1].mjd - nights[i].mjd > RECENT_DAYS:
             break
         if is_bright(nights[i]):
-            for k in range(len(G_BANDS)):
-                g = i if nights[i].band == G_BANDS[k] else g
-                r = i if nights[i].band == R_BANDS[k] else r
+            if nights[i].band in G_BANDS:
+                g = i
+            elif nights[i].band in R_BANDS:
+                r = i
             if g >= 0 and r >= 0 and abs(nights[g].mjd - nights[r].mjd) <= COLOR_DAYS:
                 return 2.5 * np.log10(nights[r].flux / nights[g].flux)
     return np.nan

@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.nights import (
     COMPANY_DAYS,
     REACH_DAYS,
+    Night,
     ceiling,
     floor,
     in_other_bands,
     is_bright,
 )
+from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 
-OTHER_BAND = 0.6  # a neighbour in another band vouches for this fraction of its flux
-FASTEST_FADE_DAYS = 3.0  # e-folding time
+OTHER_BAND = 0.6  # a detection implies at least this fraction of its flux in another band
+FASTEST_FADE_DAYS = 3.0  # the shortest e-folding time of a decline
 
 # A rise is run backwards at LEAST_GROWTH a day plus GROWTH_FACTOR times its own rate, and must
 # still pass LIMIT_MARGIN times above a limit for that limit to be false.
-LEAST_GROWTH, GROWTH_FACTOR, LIMIT_MARGIN = 0.11, 3.0, 1.5
+LEAST_GROWTH = 0.11
+GROWTH_FACTOR = 3.0
+LIMIT_MARGIN = 1.5
 
-SPIKE_SIGMA = 3.0
+SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 # A true peak stands above its neighbours by at most this factor, plus the product of the days to
 # each over PEAK_DAYS squared.
-PEAK_FACTOR, PEAK_DAYS = 1.25, 40**0.5
+PEAK_FACTOR = 1.25
+PEAK_DAYS = 40**0.5
 CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
-DIP = 0.7  # of the fainter neighbour
+DIP = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
 
 
 @step(forceinline=True)
-def _vouched(witness: Any, night: Any) -> float:
-    """The least flux that a detection, `witness`, implies in another night's band."""
-    return floor(witness) * (1.0 if witness.band == night.band else OTHER_BAND)
+def _implied(detection: Night, night: Night) -> float:
+    """The least flux that a detection implies in another night's band."""
+    return floor(detection) * (1.0 if detection.band == night.band else OTHER_BAND)
 
 
 @step
@@ -49,9 +52,9 @@ def reject_false_limits(nights: np.ndarray) -> None:
         elif night.kind == LIMIT and before >= 0:
             while after < len(nights) and (after <= i or not is_bright(nights[after])):
                 after += 1
-            least = _vouched(nights[before], night)
+            least = _implied(nights[before], night)
             if after < len(nights) and nights[after].mjd - nights[before].mjd < REACH_DAYS:
-                least = min(least, _vouched(nights[after], night))
+                least = min(least, _implied(nights[after], night))
             elif night.flux < least:
                 least *= np.exp((nights[before].mjd - night.mjd) / FASTEST_FADE_DAYS)
             night.rejected = night.flux < least
@@ -62,7 +65,7 @@ def reject_abrupt_limits(nights: np.ndarray) -> None:
     """Reject limits from which an episode would have to leap to its first detection.
 
     The rise that the detections show, as the square of the time since explosion, is run backwards
-    at several times its speed. A real outburst can be that abrupt, but then it peaks at its first
+    at several times its speed. A real episode can be that abrupt, but then it peaks at its first
     detection with or without the limit.
     """
     first = 0
@@ -70,7 +73,8 @@ def reject_abrupt_limits(nights: np.ndarray) -> None:
         first += 1
     if first == 0 or first == len(nights):
         return
-    start, growth = nights[first], -1.0
+    start = nights[first]
+    growth = -1.0
     for later in nights[first:]:
         if is_bright(later) and later.band == start.band and later.mjd > start.mjd + COMPANY_DAYS:
             growth = max(np.sqrt(later.flux / start.flux) - 1, 0.0) / (later.mjd - start.mjd)
@@ -80,40 +84,45 @@ def reject_abrupt_limits(nights: np.ndarray) -> None:
     for night in nights[:first]:
         if night.kind == LIMIT:
             left = max(1 - (LEAST_GROWTH + GROWTH_FACTOR * growth) * (start.mjd - night.mjd), 0.0)
-            night.rejected |= LIMIT_MARGIN * night.flux < _vouched(start, night) * left**2
+            night.rejected |= LIMIT_MARGIN * night.flux < _implied(start, night) * left**2
 
 
 @step
-def reject_spikes(nights: np.ndarray, scratch: Any) -> None:
+def reject_spikes(nights: np.ndarray, scratch: Scratch) -> None:
     """Reject measurements far above, or far below, both of their neighbours in the band."""
-    latest, previous = scratch.band_places, scratch.places
+    latest = scratch.band_places
+    previous = scratch.places  # for each night, the one before it in its band
     for night in nights:
         latest[night.band] = -1
     for i in range(len(nights)):  # each night is judged when the next in its band comes up
         after = nights[i]
         if after.rejected:
             continue
-        k, latest[after.band] = latest[after.band], i
+        k = latest[after.band]
+        latest[after.band] = i
         previous[i] = k
         if k < 0 or previous[k] < 0 or nights[k].kind == LIMIT:
             continue
-        before, night = nights[previous[k]], nights[k]
-        lead, lag = night.mjd - before.mjd, after.mjd - night.mjd
+        before = nights[previous[k]]
+        night = nights[k]
+        lead = night.mjd - before.mjd
+        lag = after.mjd - night.mjd
         if max(lead, lag) >= REACH_DAYS:
             continue
-        high, low = max(ceiling(before), ceiling(after)), min(_least(before), _least(after))
+        high = max(ceiling(before), ceiling(after))
+        low = min(_least(before), _least(after))
         margin = SPIKE_SIGMA * night.flux_err
         if night.flux - margin > high * (PEAK_FACTOR + lead * lag * PEAK_DAYS**-2):
             night.rejected = in_other_bands(nights, k) < CONFIRMED * night.flux
+        elif low > 0:
+            night.rejected = night.flux + margin < DIP * low
         else:
-            night.rejected = night.flux + margin < (
-                DIP * low if low > 0 else 2 * low - night.flux_err
-            )
+            night.rejected = night.flux + margin < 2 * low - night.flux_err
         if night.rejected:
             previous[i] = previous[k]
 
 
 @step(forceinline=True)
-def _least(night: Any) -> float:
-    """The least that a night allows: a limit bounds a negative flux as it does a positive one."""
+def _least(night: Night) -> float:
+    """The lowest flux that a night allows. A limit bounds negative fluxes too."""
     return -night.flux if night.kind == LIMIT else floor(night)

@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.nights import brightest, is_bright
 from broker_module.cleaning.observed import magnitude
+from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
-from broker_module.schema.record import LIKELY_BOGUS, NUCLEAR, PREVIOUSLY_ACTIVE, STELLAR
+from broker_module.photometry import Context
+from broker_module.schema.record import LIKELY_BOGUS, NUCLEAR, PREVIOUSLY_ACTIVE, STELLAR, FitRecord
 
-ON_SOURCE_ARCSEC, ON_NUCLEUS_ARCSEC = 1.5, 0.6
-STAR_SCORE, UNKNOWN_STAR_SCORE = 0.75, 0.5  # Pan-STARRS scores the brightest stars "unknown"
+ON_SOURCE_ARCSEC = 1.5
+ON_NUCLEUS_ARCSEC = 0.6
+STAR_SCORE = 0.75
+UNKNOWN_STAR_SCORE = 0.5  # Pan-STARRS gives this score to stars that are too bright for it
 BRIGHT_STAR_MAG = 16.0
 TEMPLATE_STAR_MAG = 17.5  # no galaxy's nucleus is brighter than this in Rubin's templates
 NUCLEUS_CONTRAST_MAG = 0.5  # by this much a nucleus outshines the transient
 BOGUS_SCORE = 0.5
 
-# The survey's count of detections includes 3-sigma noise, so it must far exceed ours.
-OLD_DAYS, COUNT_FACTOR, COUNT_MARGIN = 100.0, 1.5, 15
+# A source was active before if the survey first saw it OLD_DAYS before we did, and counts more than
+# COUNT_FACTOR times our detections plus COUNT_MARGIN. The survey's count includes 3-sigma noise.
+OLD_DAYS = 100.0
+COUNT_FACTOR = 1.5
+COUNT_MARGIN = 15
 
-# A source lingers if, for this long, this share of its nights is within this ln(flux) of its mean.
-LINGER_DAYS, LINGER_NIGHTS, LINGER_SHARE, LINGER_RANGE = 45.0, 8, 0.75, 0.45
+# A source lingers if, over LINGER_DAYS and LINGER_NIGHTS or more, LINGER_SHARE of its detections
+# lie within LINGER_RANGE of their band's mean, in ln(flux).
+LINGER_DAYS = 45.0
+LINGER_NIGHTS = 8
+LINGER_SHARE = 0.75
+LINGER_RANGE = 0.45
 
 
 @step
-def flag_surroundings(context: Any, episode: np.ndarray, scratch: Any, record: Any) -> None:
-    """Comparisons with an unknown (NaN) are false, so what is not known raises no flag."""
+def flag_surroundings(
+    context: Context, episode: np.ndarray, scratch: Scratch, record: FitRecord
+) -> None:
+    """Set the flags that follow from the context. An unknown value is NaN, and raises none."""
     peak = brightest(episode) if context.reference_mag > 0 else -1
     contrast = magnitude(episode[peak].flux) - context.reference_mag if peak >= 0 else np.nan
     on_source = context.reference_arcsec < ON_SOURCE_ARCSEC
@@ -56,13 +67,16 @@ def flag_surroundings(context: Any, episode: np.ndarray, scratch: Any, record: A
 
 
 @step
-def _lingers(episode: np.ndarray, scratch: Any) -> bool:
+def _lingers(episode: np.ndarray, scratch: Scratch) -> bool:
     """Whether, over a long time, most detections stay near their band's geometric mean."""
     if episode[-1].mjd - episode[0].mjd < LINGER_DAYS:
         return False
-    logs, log_sums, counts = scratch.values, scratch.band_levels, scratch.band_places
+    logs = scratch.values
+    log_sums = scratch.band_levels
+    counts = scratch.band_places
     for night in episode:
-        log_sums[night.band], counts[night.band] = 0.0, 0
+        log_sums[night.band] = 0.0
+        counts[night.band] = 0
     for i, night in enumerate(episode):
         if is_bright(night):
             logs[i] = np.log(night.flux)

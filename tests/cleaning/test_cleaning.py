@@ -7,6 +7,7 @@ from broker_module.cleaning.medians import median
 from broker_module.desk.result import Result
 from broker_module.photometry import Curves, unknown_context
 from broker_module.results.stages import fit_curves
+from broker_module.schema.surveys import SURVEY_TABLE
 from tests.fitting.curves import PEAK, TRUTH, as_alerts, joined, plus, shifted, supernova
 
 T0 = TRUTH["t0"]
@@ -107,7 +108,7 @@ def test_an_old_stray_detection_never_sets_the_peak(brightness):
 
 @pytest.mark.parametrize("earlier", [90, 200, 900])
 @pytest.mark.parametrize("stop", [3, 70])
-def test_a_brighter_earlier_outburst_never_sets_the_peak(earlier, stop):
+def test_a_brighter_earlier_episode_never_sets_the_peak(earlier, stop):
     old, curve = shifted(supernova(seed=1), -earlier), supernova(stop=stop)
     old["flux"] = 2 * old["flux"]
     result = rb.fit(**as_alerts(joined(old, curve)))
@@ -145,6 +146,13 @@ def test_the_photometry_is_read_even_without_a_fit():
     observed = result.mag, result.color, result.last_limit_mag, result.rise_rate
     assert observed == pytest.approx((19.4, -0.5, 21.4, 2 / 2.1))
     assert rb.fit(**plus(curve, 2.1, 10**4.6)).rise_rate == pytest.approx(-0.25)
+
+
+@pytest.mark.parametrize("survey", [s for s in SURVEY_TABLE if s.colour], ids=lambda s: s.name)
+def test_the_colour_is_of_the_pair_that_the_survey_names(survey):
+    bands = [survey.band_name(letter) for letter in survey.colour]
+    result = rb.fit([T0, T0 + 0.1], [1e5, 10**4.8], [1e3, 1e3], bands)
+    assert result.color == pytest.approx(-0.5)
 
 
 @pytest.mark.parametrize(

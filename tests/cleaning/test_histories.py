@@ -34,7 +34,7 @@ def lowered(curve, fraction, chosen=True):
     return {**curve, "flux": curve["flux"] - fraction * PEAK * chosen}
 
 
-def with_outburst(curve, day, fraction):
+def with_episode(curve, day, fraction):
     flux = rb.fit(**supernova()).flux(np.clip(curve["mjd"] - day, T0 - 99, None), curve["band"])
     return {**curve, "flux": curve["flux"] + fraction * flux}
 
@@ -67,14 +67,14 @@ def test_a_later_template_outnumbers_a_sparse_supernova():
     assert abs(result.peak_mjd - T0 - 6) < 4
 
 
-def test_with_no_quiet_nights_before_it_a_flare_takes_the_later_offset():
+def test_with_no_quiet_nights_before_it_an_episode_takes_the_later_offset():
     result = rb.fit(**lowered(seasons(start=-3), 0.15))
     assert (result.status, "mixed_sign" in result.flags) == ("ok", False)
     assert result.nights["offset"] == pytest.approx(-0.15 * PEAK, rel=0.05)
 
 
 @pytest.mark.parametrize(("change", "stop"), [(8, 40), (20, 120), (30, 1100)])
-def test_a_known_change_of_template_during_the_flare_is_bridged(change, stop):
+def test_a_known_change_of_template_during_the_episode_is_bridged(change, stop):
     curve = seasons(stop=stop)
     is_new = curve["mjd"] > T0 + change
     result = rb.fit(**lowered(curve, 0.4, is_new), template=np.where(is_new, 7, 3))
@@ -109,14 +109,14 @@ def test_a_source_that_rises_for_years_is_previously_active():
 
 
 def test_once_the_source_is_quiet_the_brightest_episode_is_fitted():
-    result = rb.fit(**with_outburst(seasons(), 730, 0.5))
+    result = rb.fit(**with_episode(seasons(), 730, 0.5))
     assert_is_the_supernova(result, ["previously_active", "multiple_episodes"])
 
 
 @pytest.mark.parametrize("offset", [0, 0.1, 0.3])
 @pytest.mark.parametrize("age", [4, 15, 40])
-def test_a_young_outburst_at_the_end_wins(age, offset):
-    result = rb.fit(**lowered(with_outburst(seasons(stop=730 + age), 730, 0.4), offset))
+def test_a_young_episode_at_the_end_wins(age, offset):
+    result = rb.fit(**lowered(with_episode(seasons(stop=730 + age), 730, 0.4), offset))
     assert result.status == "ok"
     assert result.first_detection_mjd == pytest.approx(T0 + 725, abs=6)
     assert "previously_active" in result.flags
@@ -127,7 +127,7 @@ def test_bad_images_in_the_quiet_years_are_no_episodes():
     assert_is_the_supernova(rb.fit(**curve))
 
 
-def test_a_long_plateau_neither_displaces_nor_outweighs_the_flare():
+def test_a_long_plateau_neither_displaces_nor_outweighs_the_episode():
     curve = seasons(stop=2000)
     result = rb.fit(**lowered(curve, -0.08, np.clip((curve["mjd"] - T0 - 20) / 40, 0, 1)))
     assert (result.status, result.flags) == ("ok", [])
@@ -188,8 +188,8 @@ def test_any_history_is_cleaned_alike_alone_and_in_a_batch(seed):
     for count in rng.integers(0, 400, 3):
         curve = np.zeros(count, POINT)
         curve["mjd"] = T0 + np.sort(rng.uniform(0, rng.choice([3, 60, 2000]), count)).round(1)
-        flare = 40 * np.exp(-np.abs(curve["mjd"] - T0 - rng.uniform(0, 500)) / 30)
-        curve["flux"] = (flare + rng.normal(rng.normal(0, 5), rng.choice([1, 9]), count)).round()
+        episode = 40 * np.exp(-np.abs(curve["mjd"] - T0 - rng.uniform(0, 500)) / 30)
+        curve["flux"] = (episode + rng.normal(rng.normal(0, 5), rng.choice([1, 9]), count)).round()
         curve["flux"][rng.random(count) < 0.01] = np.nan
         curve["flux_err"], curve["band"] = 1.0, rng.integers(0, rng.choice([2, 6, 60]), count)
         curve["kind"] = rng.choice(3, count, p=[0.05, 0.15, 0.8])

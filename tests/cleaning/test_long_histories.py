@@ -17,26 +17,26 @@ def tdes(data):
     return long.ztf_tdes(data)
 
 
-def result_of(flares, name):
-    return long.fitted([flare for flare in flares if flare.name == name])[0]
+def result_of(histories, name):
+    return long.fitted([history for history in histories if history.name == name])[0]
 
 
 @pytest.mark.all_data
-def test_atlas_supernovae_are_fitted_on_their_flare(atlas):
-    assert long.on_the_flare(atlas).sum() >= 39
+def test_atlas_supernovae_are_fitted_on_their_episode(atlas):
+    assert long.on_right_episode(atlas).sum() >= 39
     assert np.sum(long.fitted(atlas)["flags"] & record.MIXED_SIGN > 0) <= 2
 
 
-def test_tdes_are_fitted_on_their_flare_and_are_hot(tdes):
-    assert long.on_the_flare(tdes).mean() >= 0.9
+def test_tdes_are_fitted_on_their_episode_and_are_hot(tdes):
+    assert long.on_right_episode(tdes).mean() >= 0.9
     assert np.mean(long.fitted(tdes)["peak_temperature"] > 9000) >= 0.9
 
 
 @pytest.mark.parametrize(
-    "change", [long.cut_short, long.with_new_template, long.with_young_outburst]
+    "change", [long.cut_short, long.with_new_template, long.with_young_episode]
 )
 @pytest.mark.all_data
-def test_changed_histories_stay_on_the_right_flare(atlas, tdes, change):
+def test_changed_histories_stay_on_the_right_episode(atlas, tdes, change):
     assert long.changed(atlas + tdes, change) >= 0.95
 
 

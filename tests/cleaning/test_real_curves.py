@@ -62,8 +62,8 @@ def test_known_alerts(packets):
     fading, young = latest["ZTF24aahdfsy"], latest["ZTF25aauurnj"]
     assert fading["p_rising"] < 0.1
     assert fading["peak_mjd_hi"] < fading["mjd"]
-    outburst = latest["ZTF25aaugqpe"]
-    assert outburst["p_rising"] < 0.2  # it rose in a day, and has since faded by half
+    abrupt = latest["ZTF25aaugqpe"]
+    assert abrupt["p_rising"] < 0.2  # it rose in a day, and has since faded by half
     assert "stellar" in latest["ZTF18aabeyfi"]["flags"]
     assert latest["ZTF22aakyeps"]["status"] == "ok"
     assert (young["status"], young["n_detections"]) == ("too_few_points", 4)

@@ -1,41 +1,45 @@
-"""Which episode to fit: a young outburst at the end of the history, or else the brightest."""
+"""Which episode to fit: a new one that is still shining, or else the brightest."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from broker_module.cleaning.episodes import SEASON_DAYS, VALLEY, latest_episode
-from broker_module.cleaning.flare import confirmed_peak
+from broker_module.cleaning.brightest_episode import confirmed_peak
+from broker_module.cleaning.episodes import VALLEY, latest_episode
+from broker_module.cleaning.flat import is_flat
 from broker_module.cleaning.nights import (
     REACH_DAYS,
+    Night,
     brightest,
     ceiling,
     floor,
     is_bright,
 )
-from broker_module.cleaning.steady import is_flat
+from broker_module.cleaning.pauses import SEASON_DAYS
+from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION_SNR, LIMIT
 
 GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
 PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
-EARLIER_NIGHTS = 8  # the level before an outburst is the mean of this many nights in its band
-OUTBURST_FACTOR, OUTBURST_SIGMA = 2.0, 4.5  # an outburst stands so far above that level
-FLICKER, FLICKER_SIGMA = 0.05, 8.0  # under this fraction of the old peak, it must be this sure
+EARLIER_NIGHTS = 8  # the level before an episode is the mean of this many nights in its band
+NEW_LIGHT_FACTOR = 2.0  # a new episode is this many times brighter than that level
+NEW_LIGHT_SIGMA = 4.5  # and this many errors above it
+FLICKER = 0.05  # under this fraction of the old peak, it must be FLICKER_SIGMA errors above it
+FLICKER_SIGMA = 8.0
 
 
 @step
-def choose_episode(nights: np.ndarray, scratch: Any) -> tuple[int, int]:
+def choose_episode(nights: np.ndarray, scratch: Scratch) -> tuple[int, int]:
     """The episode's first detection, or -1 if nothing was detected, and where its nights stop."""
-    first, stop = latest_episode(nights, scratch), len(nights)
+    first = latest_episode(nights, scratch)
+    stop = len(nights)
     if first <= 0 or brightest(nights[:first]) < 0:
         return first, stop
     peak = confirmed_peak(nights, scratch)
     if peak < 0 or peak >= first:
         return first, stop
-    if _is_active(nights[first:]) and _is_outburst(nights, first, nights[peak].flux, scratch):
+    if _is_active(nights[first:]) and _is_new_light(nights, first, nights[peak].flux, scratch):
         return first, stop
     stop = peak + _end_of_tail(nights[peak:])
     first = latest_episode(nights[:stop], scratch)
@@ -58,33 +62,38 @@ def _is_active(episode: np.ndarray) -> bool:
 
 
 @step(forceinline=True)
-def _is_hidden(night: Any) -> bool:
+def _is_hidden(night: Night) -> bool:
     """Whether only its template's offset kept a night from being a detection."""
     return night.offset < 0 and night.flux > DETECTION_SNR * night.flux_err and not night.rejected
 
 
 @step
-def _is_outburst(nights: np.ndarray, first: int, old_peak: float, scratch: Any) -> bool:
+def _is_new_light(nights: np.ndarray, first: int, old_peak: float, scratch: Scratch) -> bool:
     """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
     top = nights[first + brightest(nights[first:])]
-    n, total = 0, 0.0
+    n = 0
+    total = 0.0
     for i in range(first - 1, -1, -1):
         night = nights[i]
         if n == EARLIER_NIGHTS or nights[first].mjd - night.mjd > SEASON_DAYS:
             break
         if night.band == top.band and not night.rejected:
-            n, total = n + 1, total + (0.0 if night.kind == LIMIT else night.flux)
+            n += 1
+            if night.kind != LIMIT:
+                total += night.flux
     level = total / max(n, 1)
-    sigmas = FLICKER_SIGMA if top.flux < FLICKER * old_peak else OUTBURST_SIGMA
-    stands_out = top.flux > max(OUTBURST_FACTOR * level, level + sigmas * top.flux_err)
-    stands_out |= total == 0 or floor(top) > old_peak  # it came out of limits, or sets a record
+    sigmas = FLICKER_SIGMA if top.flux < FLICKER * old_peak else NEW_LIGHT_SIGMA
+    stands_out = top.flux > max(NEW_LIGHT_FACTOR * level, level + sigmas * top.flux_err)
+    stands_out |= total == 0  # only limits came before it
+    stands_out |= floor(top) > old_peak
     return stands_out and not is_flat(nights[first:], scratch)
 
 
 @step
-def end_of_flare(nights: np.ndarray) -> int:
+def first_faded(nights: np.ndarray) -> int:
     """The first night after the source has faded from its peak, `nights[0]`."""
-    top, n_faint = nights[0], 0
+    top = nights[0]
+    n_faint = 0
     for i in range(1, len(nights)):
         if n_faint == GONE_NIGHTS:
             return i
@@ -96,7 +105,9 @@ def end_of_flare(nights: np.ndarray) -> int:
 @step
 def _end_of_tail(nights: np.ndarray) -> int:
     """Where the decline from `nights[0]` ends: at a pause or a new rise, once it has faded."""
-    top, faded, last_mjd = nights[0], end_of_flare(nights), nights[0].mjd
+    top = nights[0]
+    faded = first_faded(nights)
+    last_mjd = top.mjd
     for i in range(len(nights)):
         night = nights[i]
         if is_bright(night):
