@@ -14,7 +14,7 @@ from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError
 from broker_module.packets.reading import to_dicts
-from broker_module.schema.classes import CLASSES
+from broker_module.schema.classes import CLASSES, VARIABLES
 from broker_module.user_code import load_object
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ BUILT_IN: dict[str, Any] = {"rising": rising, "young": young, "tde-like": tde_li
 
 
 def _star_or_agn(packets: Packets) -> np.ndarray:
-    return _column(packets, "p_star") + _column(packets, "p_agn") > LIKELY
+    return np.nansum([_column(packets, f"p_{name}") for name in VARIABLES], axis=0) > LIKELY
 
 
 def _column(packets: Packets, name: str) -> np.ndarray:

@@ -48,10 +48,12 @@ class Context:
     earliest_mjd: float  # ZTF: jdstarthist. Rubin: firstDiaSourceMjdTai
     n_earlier: float  # ZTF: ndethist. Rubin: nDiaSources
     redshift: float
+    redshift_err: float  # 1 sigma
     ebv: float  # Milky Way E(B-V) to remove
     galactic_longitude: float  # degrees
     galactic_latitude: float
     known_class: Annotated[bytes, "S48"]  # UTF-8; empty if none is given
+    redshift_origin: UInt8  # its position in REDSHIFT_ORIGINS, where the first is the user
     known_star: bool  # the alert's broker found a star here in its catalogues
     solar_system: bool
     artefact: bool  # the survey's own flags distrust the triggering detection

@@ -48,12 +48,8 @@ _TABLES = {
     "candidate": _CANDIDATE,
     **{owner + name: fields for owner in _OWNERS for name, fields in _ARRAYS.items()},
 }
-_HEAD = {
-    "candid": "long",
-    "objectId": "name",
-    "properties.rock": "boolean",
-    "properties.star": "boolean",
-}
+# Its `properties.star` is not read: that says a point source lies here, as under most AGN.
+_HEAD = {"candid": "long", "objectId": "name", "properties.rock": "boolean"}
 
 
 @step
@@ -93,8 +89,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         row.flux = DETECTION_SNR * row.flux_err if row.kind == LIMIT else unit * source.psfFlux
 
 
-def _add_properties(raw: np.ndarray, heads: np.ndarray, context: np.ndarray, other: str) -> None:
-    context["known_star"] = raw["properties.star"] != 0
+def _add_match(raw: np.ndarray, heads: np.ndarray, other: str) -> None:
     names = raw[f"survey_matches.{other}.objectId"]
     heads["matched_id"] = np.where(
         is_object_id(names), np.char.add(f"{other}:".encode(), names), b""
@@ -104,14 +99,14 @@ def _add_properties(raw: np.ndarray, heads: np.ndarray, context: np.ndarray, oth
 def _describe_ztf(
     raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
 ) -> np.ndarray:
-    _add_properties(raw, heads, context, "lsst")
+    _add_match(raw, heads, "lsst")
     return ztf.ZTF.describe(raw, triggers, heads, context)
 
 
 def _describe_rubin(
     raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
 ) -> np.ndarray:
-    _add_properties(raw, heads, context, "ztf")
+    _add_match(raw, heads, "ztf")
     rubin.describe_source(raw, "candidate", triggers, heads, context)
     earliest = _tai(raw["candidate.jdstarthist"])
     context["earliest_mjd"] = within(earliest, FIRST_MJD, LAST_MJD)

@@ -12,6 +12,8 @@ import numpy as np
 from broker_module.alerts.conversion import Raw, Survey, within
 from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
+from broker_module.model.cosmology import redshift_at
+from broker_module.schema.fields import REDSHIFT_ORIGINS
 
 # Where each fact may be: at the top level for ZTF, and in the record `xm` for Rubin.
 _TNS = ("tns", "tnsclass", "xm.tns_type", "tns_type_recomputed")
@@ -29,12 +31,19 @@ _HEAD = {
 }
 
 _KNOWN_ASTEROID = 3  # of `roid`; Fink's mere candidates, at 2, include every new supernova
-_HUBBLE_MPC = 4283.0  # c / H0, for 70 km/s/Mpc
+_TNS_ORIGIN, _PHOTOMETRIC, _MANGROVE = map(
+    REDSHIFT_ORIGINS.index, ("tns", "photometric", "mangrove")
+)
+USABLE_ERROR = 0.2  # of a photometric redshift: one with a larger error is not passed on
+MANGROVE_ERROR = 0.2  # of the distance: three in four of its hosts are right to 0.5 mag
+DENYING_SIGMA = 2.0  # a photometric redshift this far from a galaxy's says that it is not the host
 _NOTHING = re.compile(r"|unknown|nan|none|null|fail.*", re.IGNORECASE)
-# SIMBAD's types of stars, in its old and new spellings. It writes a supernova as SN* too.
+# SIMBAD's types of stars, in its old and new spellings. It writes a supernova, a cluster, an
+# association and a stream with a star too, and shortens candidates to two letters and a "?".
 _SIMBAD_STAR = re.compile(
-    r"(?!.*(SN|Cl|Assoc))"
+    r"(?!.*(SN|Cl|Assoc)|(As|St)\*)"
     r".*(\*|Star$|RRLyr|Cep|Mira|EclBin|EB|XB|XrayBin|Nova|YSO|WhiteDwarf|Subdwarf|SG|OH/IR)"
+    r"|(RR|CV|No|Sy|Ce|WV|RV|LP|Mi|AB|RB|HB|HS|WD|BD|BS|Be|Ae|TT|WR|HX|LX|RS|BY|RC|SB|sg|pA|OH)\?$"
 )
 # The catalogues of variable stars list these too.
 _NOT_A_STAR = re.compile(r"SN|AGN|QSO|BLLAC|GAL|GRB|TDE|VAR|MISC|Transient")
@@ -91,14 +100,26 @@ def _is_star(raw: np.ndarray) -> np.ndarray:
     return np.logical_or.reduce(marks)
 
 
-def _host_redshift(raw: np.ndarray) -> np.ndarray:
-    """From the distance of a nearby galaxy, or else a good photometric redshift."""
+def _add_redshift(raw: np.ndarray, context: np.ndarray, fixed: np.ndarray) -> None:
+    """The transient's own, else that of the galaxy under it, else that of a galaxy nearby.
+
+    Fink matches Legacy Surveys' galaxies within 1.5 arcsec, but Mangrove's within 60.
+    """
+    own = within(raw["xm.tns_redshift"], 1e-6, 10)
+    photometric = within(raw["xm.legacydr8_zphot"], 1e-4, 10)
+    error = within(raw["xm.legacydr8_e_zphot"], 0, 10)
     mpc = _first_known(raw["xm.mangrove_lum_dist"], _each(_number, raw["mangrove.lum_dist"], float))
-    # The luminosity distance is c z (1 + 0.775 z) / H0 to second order, with 30% matter.
-    nearby = (np.sqrt(1 + 3.1 * within(mpc, 0.1, 2000) / _HUBBLE_MPC) - 1) / 1.55
-    z, error = raw["xm.legacydr8_zphot"], raw["xm.legacydr8_e_zphot"]
-    good = (raw["xm.legacydr8_fqual"] == 1) & (raw["xm.legacydr8_pstar"] < 0.5) & (error < 0.2 * z)
-    return _first_known(nearby, np.where(good, within(z, 1e-4, 10), np.nan))
+    nearby = redshift_at(within(mpc, 0.1, 2000))
+    nearby_error = MANGROVE_ERROR * nearby
+
+    may_have_host = fixed & ~context["known_star"]
+    on_galaxy = raw["xm.legacydr8_pstar"] < 0.5
+    usable = on_galaxy & (raw["xm.legacydr8_fqual"] == 1) & (error < USABLE_ERROR * photometric)
+    denied = on_galaxy & (abs(photometric - nearby) > DENYING_SIGMA * np.hypot(error, nearby_error))
+    choices = [fixed & (own > 0), may_have_host & usable, may_have_host & (nearby > 0) & ~denied]
+    context["redshift"] = np.select(choices, [own, photometric, nearby], np.nan)
+    context["redshift_err"] = np.select(choices, [np.nan, error, nearby_error], np.nan)
+    context["redshift_origin"] = np.select(choices, [_TNS_ORIGIN, _PHOTOMETRIC, _MANGROVE])
 
 
 def _add_matches(raw: np.ndarray, context: np.ndarray) -> None:
@@ -107,10 +128,8 @@ def _add_matches(raw: np.ndarray, context: np.ndarray) -> None:
     # A spectrum of the transient outweighs a star beside it.
     exploded = np.logical_or.reduce([np.char.startswith(classes, x) for x in (b"SN", b"SL", b"TD")])
     context["known_class"] = classes
-    context["known_star"] = star = fixed & _is_star(raw) & ~exploded
-    host = np.where(star, np.nan, _host_redshift(raw))
-    redshift = _first_known(within(raw["xm.tns_redshift"], 1e-6, 10), host)
-    context["redshift"] = np.where(fixed, redshift, np.nan)
+    context["known_star"] = fixed & _is_star(raw) & ~exploded
+    _add_redshift(raw, context, fixed)
     context["artefact"] |= np.char.startswith(raw["tracklet"], b"TRCK")  # a satellite's glints
 
 

@@ -9,10 +9,10 @@ import tarfile
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from zlib_ng import __version__ as zlib_ng_version
 from zlib_ng import gzip_ng, zlib_ng
 
 from broker_module.avro.limits import MAX_MESSAGE_BYTES, MIB
@@ -27,7 +27,7 @@ _TESTED_ZLIB_NG = ("0.5.", "1.0.", "1.1.")  # the releases whose private reader 
 
 def _gunzip(file: Any) -> Any:
     """zlib-ng is faster than zlib, but its public reader stops for the GIL after every 512 kB."""
-    if not zlib_ng_version.startswith(_TESTED_ZLIB_NG):
+    if not version("zlib-ng").startswith(_TESTED_ZLIB_NG):
         return gzip_ng.open(file)
     return io.BufferedReader(zlib_ng._GzipReader(file, _CHUNK_BYTES))
 

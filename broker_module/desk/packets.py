@@ -72,4 +72,4 @@ class _AsPublished(Result):
     def __init__(self, result: Result, packet: dict[str, Any]) -> None:
         super().__init__(result.fits, result.points)
         self.status = packet["status"]
-        vars(self).update({name: packet.get(name) for name in _PUBLISHED})
+        self.__dict__.update({name: packet.get(name) for name in _PUBLISHED})

@@ -18,6 +18,7 @@ from broker_module.plotting.panels import (
 )
 from broker_module.results.curve import FittedCurve
 from broker_module.results.prediction import model_flux
+from broker_module.schema.surveys import SURVEY_OF_BAND
 
 try:
     from matplotlib.axes import Axes
@@ -32,7 +33,6 @@ _COLOURS = {
     "r": "#d55e00", "o": "#e69f00", "i": "#882255", "z": "#cc79a7", "y": "#332211",
 }  # fmt: skip
 _SPARE_COLOURS = ("#332288", "#44aa99", "#aa4499", "#ddcc77", "#117733", "#88ccee")
-_MARKERS = {"ztf": "o", "lsst": "s", "ps1": "D", "atlas": "P", "bessell": "p"}
 _GREY: dict[str, Any] = {"color": "0.45", "ls": ""}
 AHEAD_DAYS = 21.0  # of the forecast are shown for a source that is still being detected
 
@@ -78,7 +78,7 @@ def plot_result(
     figure.set_layout_engine("constrained")
     days = np.linspace(*(mjd_range or _span(result)), 500)
     if result.status == "ok":
-        if result.p_ia is None:
+        if not result.n_classes:
             panels = figure.subplot_mosaic("LT;LS", width_ratios=(3, 2))
         else:
             panels = figure.subplot_mosaic("LC;LT;LS", width_ratios=(3, 2), height_ratios=(2, 3, 4))
@@ -129,9 +129,10 @@ def _now(result: FittedCurve) -> float:
 
 
 def _style(band: str, number: int) -> dict[str, Any]:
-    survey, _, letter = band.partition("_")
+    letter = band.partition("_")[2]
+    marker = SURVEY_OF_BAND[band].marker if band in SURVEY_OF_BAND else "X"
     spare = _SPARE_COLOURS[number % len(_SPARE_COLOURS)]
-    return {"color": _COLOURS.get(letter, spare), "marker": _MARKERS.get(survey, "X")}
+    return {"color": _COLOURS.get(letter, spare), "marker": marker}
 
 
 def _draw_curves(axes: Axes, result: FittedCurve, days: np.ndarray, magnitudes: bool) -> None:

@@ -11,20 +11,21 @@ from broker_module.fitting.solutions import COORDINATES
 from broker_module.model.passbands import Passband
 from broker_module.photometry import LIMIT
 from broker_module.results.curve import FittedCurve
-from broker_module.schema.classes import CLASSES
+from broker_module.schema.classes import CLASS_TABLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MICRO = 1e-3  # microjanskys in a nanojansky
 FLUX_LABEL = "Flux density (\N{MICRO SIGN}Jy)"
-_CLASS_LABELS = {"ia": "Ia", "ii": "II", "ibc": "Ibc", "star": "Star"}
 
 
 def draw_classes(axes: Axes, result: FittedCurve) -> None:
     """A bar for each class's probability."""
-    chances = [getattr(result, f"p_{name}") for name in CLASSES]
-    bars = axes.bar([_CLASS_LABELS.get(name, name.upper()) for name in CLASSES], chances)
+    given = {entry.short_label: getattr(result, f"p_{entry.name}") for entry in CLASS_TABLE}
+    labels = [label for label, chance in given.items() if chance is not None]
+    chances = [given[label] for label in labels]
+    bars = axes.bar(labels, chances)
     for bar, chance in zip(bars, chances):
         bar.set_color("#0072b2" if chance == max(chances) else "0.7")
     axes.bar_label(bars, [f"{chance:.0%}" for chance in chances], fontsize=8)

@@ -12,7 +12,7 @@ from broker_module.fitting.solutions import Fits
 from broker_module.forecast.outputs import OUTLOOK_DAYS
 from broker_module.schema.arrow_types import FIELDS, TYPES
 from broker_module.schema.classes import TRANSIENTS
-from broker_module.schema.fields import FLAGS, STATUSES
+from broker_module.schema.fields import FLAGS, REDSHIFT_ORIGINS, STATUSES
 from broker_module.schema.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 
 _STATUSES, _FLAGS, _TRANSIENTS = strings(STATUSES), strings(FLAGS), strings(TRANSIENTS)
@@ -68,7 +68,7 @@ def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
 
 
 def _class_peaks(fits: Fits) -> pa.Array:
-    given = np.isfinite(fits.records["p_ia"])
+    given = fits.records["n_classes"] > 0
     dates = fits.outlooks.class_peaks[given].transpose(1, 0, 2).reshape(3, -1)
     names = _TRANSIENTS.take(numbers(np.tile(np.arange(len(TRANSIENTS)), given.sum())))
     return _lists(given * len(TRANSIENTS), _structs("class_peaks", names, dates), given)
@@ -89,6 +89,11 @@ def _known_classes(names: np.ndarray) -> pa.Array:
         return pa.nulls(len(names), pa.string())
     texts = strings([name.decode(errors="ignore") for name in names[given].tolist()])
     return texts.take(numbers(given.cumsum() - 1, given))
+
+
+def _redshift_origins(context: np.ndarray) -> pa.Array:
+    origins = numbers(context["redshift_origin"], np.isfinite(context["redshift"]))
+    return _names(REDSHIFT_ORIGINS).take(origins)
 
 
 def fit_columns(fits: Fits) -> dict[str, pa.Array]:
@@ -119,6 +124,7 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         parameters=_parameters(fits, bands),
         class_peaks=_class_peaks(fits),
         outlook=_outlook(fits, band_names),
+        redshift_origin=_redshift_origins(fits.context),
         known_class=_known_classes(fits.context["known_class"]),
         forecast_version=_repeated(fits.forecast_version, count),
         band_peaks=_lists(records["n_bands"], _structs("band_peaks", measured, peaks)),

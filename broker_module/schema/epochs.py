@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 
 MJD_ZERO = datetime(1858, 11, 17, tzinfo=timezone.utc)
 JD_OF_MJD_ZERO = 2_400_000.5
-MJD_OF_UNIX_EPOCH = 40_587.0
+MJD_OF_UNIX_EPOCH = 40_587
 SECONDS_A_DAY = 86_400
 
 TAI_MINUS_UTC = 37.0  # seconds, since the last leap second

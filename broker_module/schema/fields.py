@@ -6,9 +6,11 @@ record. Subscribers hold older copies of the schema: add only optional fields, a
 """
 
 # No postponed annotations: they are read when the package loads, on Python 3.9 too.
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import datetime
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
+
+from broker_module.schema.classes import CLASS_TABLE, TRANSIENTS
 
 # How an exposure was measured. Where it was in several ways, the last of these is preferred.
 KINDS = ("limit", "detection", "forced")
@@ -26,6 +28,8 @@ FLAGS = (
     "multiple_episodes",
     "peak_not_seen",
 )
+# The user's own; the Transient Name Server's; Legacy Surveys' at the source; a nearby galaxy's
+REDSHIFT_ORIGINS = ("user", "tns", "photometric", "mangrove")
 
 Number = Optional[float]
 Text = Optional[str]
@@ -54,7 +58,7 @@ class BandPeak:
 class ClassPeak:
     """The peak date if the source is of one class."""
 
-    name: Annotated[str, "The class: ia, ii, ibc, slsn or tde"]
+    name: Annotated[str, f"The class: one of {', '.join(TRANSIENTS)}"]
     mjd: Annotated[Number, "Forecast time of the maximum if the source is of this class, MJD"]
     mjd_lo: Annotated[Number, "Start of its 68% interval, MJD"]
     mjd_hi: Annotated[Number, "End of its 68% interval, MJD"]
@@ -86,8 +90,8 @@ class Photometry:
 
 
 @dataclass(repr=False, eq=False)
-class FitFields:
-    """What a fit says of one light curve, through every interface."""
+class _FitAndPeak:
+    """The first part of `FitFields`."""
 
     status: Annotated[str, f"One of {', '.join(STATUSES)}. Only ok has fitted values"]
     flags: Annotated[list[str], f"Any of {', '.join(FLAGS)}"]
@@ -151,13 +155,24 @@ class FitFields:
     ]
     peak_mag_lo: Annotated[Number, "Bright end of its 68% interval, AB mag"]
     peak_mag_hi: Annotated[Number, "Faint end of its 68% interval, AB mag"]
-    p_ia: Annotated[Number, "Probability of a type Ia supernova; the seven classes sum to 1"]
-    p_ii: Annotated[Number, "Probability of a type II supernova, IIb and IIn included"]
-    p_ibc: Annotated[Number, "Probability of a type Ib or Ic supernova"]
-    p_slsn: Annotated[Number, "Probability of a superluminous supernova"]
-    p_tde: Annotated[Number, "Probability of a tidal disruption event"]
-    p_agn: Annotated[Number, "Probability of an active galactic nucleus"]
-    p_star: Annotated[Number, "Probability of a star, cataclysmic variables and novae included"]
+
+
+# A `p_<name>` for each class. They sum to 1, but for any that the forecast was not trained for.
+_Probabilities: Any = make_dataclass(
+    "_Probabilities",
+    [
+        (f"p_{entry.name}", Annotated[Number, f"Probability of {entry.meaning}"])
+        for entry in CLASS_TABLE
+    ],
+    repr=False,
+    eq=False,
+)
+
+
+@dataclass(repr=False, eq=False)
+class FitFields(_Probabilities, _FitAndPeak):
+    """What a fit says of one light curve, through every interface: the fields above, then these."""
+
     class_peaks: Annotated[Optional[list[ClassPeak]], "The peak date for each class of transient"]
     outlook: Annotated[
         Optional[list[OutlookPoint]],
@@ -181,6 +196,8 @@ class FitFields:
     # What was known beforehand
     ebv: Annotated[Number, "Milky Way E(B-V) that the fit allowed for, mag; null if none"]
     redshift: Annotated[Number, "The redshift that the alert or the user gave, passed on"]
+    redshift_err: Annotated[Number, "Its 1-sigma error; null if it is exact or none was given"]
+    redshift_origin: Annotated[Text, f"Where it came from: one of {', '.join(REDSHIFT_ORIGINS)}"]
     known_class: Annotated[Text, "The class that the alert or the user gave, passed on"]
 
 

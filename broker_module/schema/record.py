@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from broker_module.schema.dtypes import Int16, Int32, dtype_of
+from broker_module.schema.dtypes import Int32, dtype_of
 from broker_module.schema.fields import FLAGS, STATUSES, FitFields, Number
 
 OK, TOO_FEW_POINTS, SOLAR_SYSTEM, NOT_TRANSIENT, FAILED = range(len(STATUSES))
@@ -28,7 +28,7 @@ OK, TOO_FEW_POINTS, SOLAR_SYSTEM, NOT_TRANSIENT, FAILED = range(len(STATUSES))
 
 # These fields are not on the record: they come from the solution, and from the context.
 PAPER_PARAMETERS = ("amplitude", "t0", "t_rise", "t_fall", "temp_min", "temp_delta", "k_sig")
-GIVEN = ("ebv", "redshift")
+GIVEN = ("ebv", "redshift", "redshift_err")
 
 _PUBLISHED = tuple(
     entry.name
@@ -53,9 +53,10 @@ class FitRecord:
     n_nights: Int32
     n_bands: Int32
     n_evaluations: Int32
+    n_classes: Int32  # how many have a probability
     flags: Int32
-    status: Int16
-    dereddened: Int16
+    status: Int32
+    dereddened: Int32
 
     if TYPE_CHECKING:
 

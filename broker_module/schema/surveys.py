@@ -21,7 +21,7 @@ class Band(NamedTuple):
     vega_offset: float | None = None  # AB minus Vega magnitude, if Vega magnitudes are published
     labels: tuple[str, ...] | None = None  # what tables of this survey call it, if not its letter
     other_names: tuple[str, ...] = ()  # names that need no survey beside them, such as "zg"
-    edges: tuple[float, float] | None = None  # Angstrom: a top hat, if passbands.npz has no curve
+    edges: tuple[float, float] | None = None  # Angstrom: a top hat, in place of a published curve
 
 
 class SurveyEntry(NamedTuple):
@@ -34,7 +34,7 @@ class SurveyEntry(NamedTuple):
     colour: tuple[str, str] | None = None  # the letters that stand for g and r, if it has such
     other_names: tuple[str, ...] = ()  # of the survey or its camera: lower case, no punctuation
     either_system: bool = False  # its magnitudes are published as AB and as Vega
-    marker: str = "^"  # matplotlib's, for its points
+    marker: str = "X"  # matplotlib's, for its points
     alert_number: int | None = None  # if we read its alerts: the next number that is free
     pages: Mapping[str, str] = MappingProxyType({})  # each broker's address for an object's id
 

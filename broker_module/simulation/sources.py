@@ -12,6 +12,7 @@ from typing import Callable
 import numpy as np
 from numpy.random import Generator
 
+from broker_module.model.cosmology import redshift_at
 from broker_module.model.passbands import HC_OVER_K, built_in
 from broker_module.photometry import BANDS, flux_of
 
@@ -51,8 +52,8 @@ def _falls(days: np.ndarray) -> np.ndarray:
 
 def _transient(rng: Generator, mjd: float, mag: float, absolute: float, shape: Shape) -> Source:
     """A shape, redshifted and scaled to have its maximum in rest-frame B at this date and mag."""
-    distance = 10 ** (0.2 * (mag - absolute - rng.normal(0, 0.2)) - 5) / 4283  # Hubble lengths
-    redshift = (np.sqrt(1 + 2.8 * distance) - 1) / 1.4
+    modulus = mag - absolute - rng.normal(0, 0.2)
+    redshift = float(redshift_at(10 ** (0.2 * modulus - 5)))
     blue = shape(_PHASES, np.array(_REST_B))
     scale, peak = flux_of(mag) / blue.max(), _PHASES[blue.argmax()]
     return Source(

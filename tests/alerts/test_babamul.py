@@ -1,7 +1,9 @@
 """Babamul's alerts give what the surveys' own give."""
 
+import io
 import sys
 
+import fastavro
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -95,12 +97,31 @@ def test_an_exposure_heard_twice_is_one_point():
     assert packet["n_points"] == 41 + 4
 
 
-def test_star_and_asteroid_marks():
+def test_its_asteroid_mark_is_read_and_its_point_source_mark_is_no_catalogued_star():
     new = ztf_alert()
     context = decode(babamul(new), babamul(new, star=True), babamul(new, rock=True)).context
-    assert context["known_star"].tolist() == [False, True, False]
     assert context["solar_system"].tolist() == [False, False, True]
-    assert decode(babamul(RUBIN, star=True)).context["known_star"].all()
+    assert not context["known_star"].any()
+    assert not decode(babamul(RUBIN, star=True)).context["known_star"].any()
+
+
+def test_a_real_message_with_a_rubin_match(data):
+    # `rainbow-broker data` puts it in the data's folder; the maintainers' copy has it beside that.
+    [path] = [*data.glob("babamul/*.avro")] or data.parent.glob("cases/babamul_captured.avro")
+    message = path.read_bytes()
+    [record] = fastavro.reader(io.BytesIO(message))
+    [packet] = Pipeline(None).process(decode(message)).to_pylist()
+    match = record["survey_matches"]["lsst"]
+    assert packet["matched_ids"] == [f"lsst:{match['objectId']}", "ztf:ZTF26aauybpk"]
+    assert packet["mag"] == pytest.approx(record["candidate"]["magpsf"], abs=0.3)
+    photometry = packet["photometry"]
+    rubin_fluxes = {
+        flux for band, flux in zip(photometry["band"], photometry["flux"]) if band[:4] == "lsst"
+    }
+    reported = {row["psfFlux"] for row in match["prv_candidates"] + match["fp_hists"]}
+    assert rubin_fluxes
+    assert rubin_fluxes <= reported
+    assert packet["n_bad_rows"] == 0
 
 
 def test_a_forced_row_without_a_flux_is_counted():

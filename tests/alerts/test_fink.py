@@ -10,6 +10,7 @@ from broker_module.alerts.batch import concatenate, take
 from broker_module.alerts.columns import from_arrow
 from broker_module.alerts.decoder import Decoder
 from broker_module.alerts.files import read_batches
+from broker_module.model.cosmology import luminosity_distance
 from broker_module.pipeline import Pipeline
 from tests.alerts.brokers import fink_messages
 from tests.alerts.samples import (
@@ -90,6 +91,8 @@ def test_known_class(added, known):
         *(({"cdsxmatch": kind}, True) for kind in ("RRLyrae", "CataclyV*", "Star", "EclBin")),
         *(({"cdsxmatch": kind}, False) for kind in ("Candidate_SN*", "Supernova", "Cluster*")),
         *(({"cdsxmatch": kind}, False) for kind in ("QSO", "Galaxy", "StarburstG", "Unknown")),
+        *(({"cdsxmatch": kind}, True) for kind in ("RR?", "CV?", "EB?", "RR*")),
+        *(({"cdsxmatch": kind}, False) for kind in ("As*", "St*", "Cl*", "SN?", "Q?", "AG?")),
         ({"vsx": "RRAB/BL"}, True),
         ({"gcvs": "M"}, True),
         *(({"vsx": kind}, False) for kind in ("BLLAC", "SN Ia", "VAR", "nan", "Fail 503")),
@@ -104,7 +107,7 @@ def test_known_star(added, star):
 
 def test_redshift_of_the_transient_or_else_its_host():
     host = {"HyperLEDA_name": "53559", "lum_dist": "170.02647119", "ang_dist": "157.727"}
-    assert of_ztf(mangrove=host)["redshift"] == pytest.approx(0.0383, abs=5e-4)
+    assert of_ztf(mangrove=host)["redshift"] == pytest.approx(0.0373, abs=1e-4)
     assert np.isnan(of_ztf(mangrove=dict.fromkeys(host, "None"))["redshift"])
     assert np.isnan(of_ztf(mangrove=host, vsx="EA")["redshift"])
     typed = of_rubin(tns_type="SN II", tns_redshift=0.05, mangrove_lum_dist=170.0)
@@ -112,6 +115,33 @@ def test_redshift_of_the_transient_or_else_its_host():
     galaxy = {"legacydr8_zphot": 0.088, "legacydr8_pstar": 0.002, "legacydr8_fqual": 1}
     assert of_rubin(**galaxy, legacydr8_e_zphot=0.01)["redshift"] == 0.088
     assert np.isnan(of_rubin(**galaxy, legacydr8_e_zphot=0.05)["redshift"])
+
+
+GALAXY = {"legacydr8_zphot": 0.3, "legacydr8_pstar": 0.002, "legacydr8_fqual": 1}
+
+
+@pytest.mark.parametrize(
+    ("xm", "redshift", "error", "origin"),
+    [
+        ({"tns_redshift": 0.05, **GALAXY, "legacydr8_e_zphot": 0.02}, 0.05, None, "tns"),
+        ({**GALAXY, "legacydr8_e_zphot": 0.02}, 0.3, 0.02, "photometric"),
+        ({**GALAXY, "legacydr8_e_zphot": 0.1}, None, None, None),  # too rough, but far behind
+        ({**GALAXY, "legacydr8_e_zphot": 0.2}, 0.00674, 0.00135, "mangrove"),
+        ({}, 0.00674, 0.00135, "mangrove"),
+    ],
+)
+def test_a_galaxy_nearby_never_overrides_what_is_known_at_the_source(xm, redshift, error, origin):
+    alert = {"diaSource": source(), "xm": {**xm, "mangrove_lum_dist": 30.0}}
+    [packet] = Pipeline(None).process(from_arrow(pa.Table.from_pylist([alert]))).to_pylist()
+    given = packet["redshift"], packet["redshift_err"]
+    assert given == pytest.approx((redshift, error), abs=2e-5)
+    assert packet["redshift_origin"] == origin
+
+
+@pytest.mark.parametrize("mpc", [0.8, 30.0, 170.0, 1500.0])
+def test_a_galaxys_redshift_gives_its_distance_back(mpc):
+    redshift = of_rubin(mangrove_lum_dist=mpc)["redshift"]
+    assert luminosity_distance(redshift) == pytest.approx(mpc, rel=1e-4)
 
 
 def test_asteroid_and_satellite_marks():

@@ -77,7 +77,7 @@ def test_a_redshift_changes_only_what_it_is_documented_to():
     for curve in (supernova(), supernova(stop=2)):
         plain, distant = rb.fit(**curve).to_dict(), rb.fit(**curve, redshift=0.6).to_dict()
         assert {name for name in plain if plain[name] != distant[name]} == {
-            *("redshift", "peak_blue_mjd", "peak_blue_mjd_err"),
+            *("redshift", "redshift_origin", "peak_blue_mjd", "peak_blue_mjd_err"),
             *("peak_abs_mag", "peak_luminosity", "peak_radius"),
         }
         assert plain["peak_abs_mag"] is None

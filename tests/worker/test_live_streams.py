@@ -105,15 +105,15 @@ def run_shipped(name, kafka, folder, source_servers):
     return list(rb.subscribe(kafka.servers, topic, follow=False))
 
 
-def test_the_settings_for_babamul_give_packets_of_both_surveys_but_not_of_stars(kafka, tmp_path):
+def test_the_settings_for_babamul_give_packets_of_both_surveys_and_every_topic(kafka, tmp_path):
     ztf, rubin = ztf_alert(detection(0)), {"diaSource": source(1)}
     star = ztf_alert(detection(2), name="ZTF25aaaaaab", ra=10.0)
     kafka.send(kafka.topic("babamul.ztf.no-lsst-match.hosted"), [babamul(ztf)])
     kafka.send(kafka.topic("babamul.lsst.ztf-match.unknown"), [babamul(rubin, match=ztf)])
     kafka.send(kafka.topic("babamul.ztf.no-lsst-match.stellar"), [babamul(star, star=True)])
     packets = run_shipped("babamul", kafka, tmp_path, kafka.scram_servers)
-    bands = {packet.survey: list(packet.photometry.band) for packet in packets}
-    assert (len(packets), bands) == (2, {"ztf": ["ztf_g"], "lsst": ["ztf_g", "lsst_r"]})
+    bands = sorted((packet.survey, *packet.photometry.band) for packet in packets)
+    assert bands == [("lsst", "ztf_g", "lsst_r"), ("ztf", "ztf_g"), ("ztf", "ztf_g")]
 
 
 def test_the_settings_for_fink_give_packets_of_both_surveys(data, kafka, tmp_path):

@@ -96,7 +96,7 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
         software_version=__version__,
     )
     values["rising"] = int(filters.rising(_Columns(values, flags=[flags]))[0])
-    if np.isfinite(values["p_ia"]):
+    if values["n_classes"]:
         values.update(zip(_CLASS_PEAKS, fits.outlooks.class_peaks[0].ravel().tolist()))
     values.update(_mags_ahead(fits, survey))
     return values

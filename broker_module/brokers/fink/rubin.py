@@ -6,6 +6,7 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame
 
 from broker_module.brokers.fink.science import class_filter, passes, rainbow_column
+from broker_module.schema.classes import TRANSIENTS
 
 # fink-filters wants these beside each filter. A class filter needs a description of its own.
 DESCRIPTION = "Selects transients whose peak, by a Rainbow fit, is due within ten days."
@@ -35,8 +36,6 @@ def rainbow_rising(rainbow: pd.DataFrame) -> pd.Series:
     return passes(rainbow, "rising")
 
 
-rainbow_ia = class_filter("ia")
-rainbow_ii = class_filter("ii")
-rainbow_ibc = class_filter("ibc")
-rainbow_slsn = class_filter("slsn")
-rainbow_tde = class_filter("tde")
+# A filter for each class of transient: rainbow_ia, rainbow_tde and so on.
+for _name in TRANSIENTS:
+    globals()[f"rainbow_{_name}"] = class_filter(_name)

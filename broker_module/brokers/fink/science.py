@@ -77,7 +77,10 @@ def _as_text(times: pa.ChunkedArray) -> pa.Array:
 
 def passes(rainbow: pd.DataFrame, name: str) -> pd.Series:
     """Which rows of the `rainbow` struct pass a built-in filter, such as "class:tde:0.8"."""
-    packets = pa.RecordBatch.from_pandas(rainbow, _READ_BY_FILTERS, preserve_index=False)
+    # What an earlier release stored lacks the fields that were added since.
+    absent = {name: None for name in _READ_BY_FILTERS.names if name not in rainbow}
+    whole = rainbow.assign(**absent) if absent else rainbow
+    packets = pa.RecordBatch.from_pandas(whole, _READ_BY_FILTERS, preserve_index=False)
     mask, _ = filters.load(name)(packets)
     return pd.Series(mask, rainbow.index)
 

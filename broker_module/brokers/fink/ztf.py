@@ -8,6 +8,7 @@ from pyspark.sql.functions import pandas_udf
 from pyspark.sql.types import BooleanType
 
 from broker_module.brokers.fink.science import class_filter, passes, rainbow_column
+from broker_module.schema.classes import TRANSIENTS
 
 
 def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
@@ -34,8 +35,6 @@ def rainbow_rising(rainbow: pd.DataFrame) -> pd.Series:
     return passes(rainbow, "rising")
 
 
-rainbow_ia = pandas_udf(class_filter("ia"), BooleanType())
-rainbow_ii = pandas_udf(class_filter("ii"), BooleanType())
-rainbow_ibc = pandas_udf(class_filter("ibc"), BooleanType())
-rainbow_slsn = pandas_udf(class_filter("slsn"), BooleanType())
-rainbow_tde = pandas_udf(class_filter("tde"), BooleanType())
+# A filter for each class of transient: rainbow_ia, rainbow_tde and so on.
+for _name in TRANSIENTS:
+    globals()[f"rainbow_{_name}"] = pandas_udf(class_filter(_name), BooleanType())
