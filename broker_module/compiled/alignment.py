@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from broker_module.schema.dtypes import dtype_of
+
 _LINE_BYTES = 64
 
 
@@ -16,10 +18,12 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.n
     return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
-def aligned_record(fields: list[tuple[Any, ...]]) -> np.dtype:
+def aligned_record(row: type) -> np.dtype:
     """A record in which each array or record starts on a cache line, if it does itself."""
-    packed: Any = np.dtype(fields)
-    kinds, offsets, end = [packed[name] for name in packed.names], [], 0
+    packed: Any = dtype_of(row)
+    kinds = [packed[name] for name in packed.names]
+    offsets = []
+    end = 0
     for kind in kinds:
         offsets.append(end + -end % (_LINE_BYTES if kind.shape or kind.names else kind.itemsize))
         end = offsets[-1] + kind.itemsize

@@ -41,7 +41,7 @@ def _sources_of(module: Path) -> set[Path]:
 
 @cache
 def _imported_by(module: Path) -> list[Path]:
-    imported = []
+    imported: list[Path] = []
     for dotted, names in _IMPORT.findall(_text(module)):
         path = _PACKAGE.joinpath(*dotted.decode().split("."))
         if path.is_dir():  # of a package, the names may be modules

@@ -28,6 +28,8 @@ _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _EXP_BOUND = 300.0
 FUSE = ("contract",)
 
+Vector = Any  # eight numbers in compiled code, and an array of them with the compiler off
+
 
 class _LanesType(types.Type):
     pass
@@ -113,7 +115,7 @@ def _typed_load(_: Any, array: Any, index: Any) -> Any:
 
 
 @lowered_by(_typed_load)
-def load(array: np.ndarray, index: Any) -> Any:
+def load(array: np.ndarray, index: int | tuple[int, ...]) -> Vector:
     """The eight float64 from `array[index]` on. The array must be padded to hold them."""
     return array[_lanes_at(index)]
 
@@ -128,7 +130,7 @@ def _typed_store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @lowered_by(_typed_store)
-def store(array: np.ndarray, index: Any, value: Any) -> Any:
+def store(array: np.ndarray, index: int | tuple[int, ...], value: Vector) -> None:
     """Write eight float64 from `array[index]` on."""
     array[_lanes_at(index)] = value
 
@@ -138,7 +140,7 @@ def _typed_filled(_: Any, number: Any) -> Any:
 
 
 @lowered_by(_typed_filled)
-def filled(number: float) -> Any:
+def filled(number: float) -> Vector:
     """One number in every lane."""
     return np.full(WIDTH, number, float)
 
@@ -152,7 +154,7 @@ def _typed_if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @lowered_by(_typed_if_above)
-def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def if_above(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
     """`then` in the lanes where `a > b`, else `otherwise`."""
     return np.where(a > b, then, otherwise)
 
@@ -162,7 +164,7 @@ def _typed_sqrt(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_sqrt)
-def sqrt(x: Any) -> Any:
+def sqrt(x: Vector) -> Vector:
     return np.sqrt(x)
 
 
@@ -192,7 +194,7 @@ def _typed_exp(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_exp)
-def exp(x: Any) -> Any:
+def exp(x: Vector) -> Vector:
     """exp(x) = 2^k exp(r) with |r| < 0.35, good to 1e-12. It saturates at e^300 and e^-300."""
     return np.exp(np.clip(x, -_EXP_BOUND, _EXP_BOUND))
 
@@ -214,7 +216,7 @@ def _typed_log(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_log)
-def log(x: Any) -> Any:
+def log(x: Vector) -> Vector:
     """ln(2^k m) = k ln 2 + 2 artanh((m - 1) / (m + 1)), good to 1e-13. Only for finite x > 0."""
     return np.log(x)
 
@@ -240,7 +242,7 @@ def _typed_total(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_total)
-def total(x: Any) -> Any:
+def total(x: Vector) -> float:
     """The sum of the lanes."""
     return x.sum()
 
@@ -250,7 +252,7 @@ def _typed_product(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_product)
-def product(x: Any) -> Any:
+def product(x: Vector) -> float:
     """The product of the lanes."""
     return x.prod()
 
@@ -260,6 +262,6 @@ def _typed_greatest(_: Any, x: Any) -> Any:
 
 
 @lowered_by(_typed_greatest)
-def greatest(x: Any) -> Any:
+def greatest(x: Vector) -> float:
     """The greatest of the lanes."""
     return x.max()

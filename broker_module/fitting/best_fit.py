@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.medians import MAD_TO_SIGMA, median
@@ -12,7 +10,7 @@ from broker_module.compiled import step
 from broker_module.fitting.covariance import residual
 from broker_module.fitting.levenberg_marquardt import descend, durations, set_start
 from broker_module.fitting.objective import measure, pose
-from broker_module.fitting.workspace import FLUX, MODEL, WEIGHT, Solver
+from broker_module.fitting.workspace import FLUX, MODEL, WEIGHT, Solver, State
 from broker_module.model.flux import AMPLITUDE
 from broker_module.photometry import LIMIT
 
@@ -65,7 +63,7 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
 
 
 @step(forceinline=True)
-def _copy(source: Any, target: Any, size: int) -> None:
+def _copy(source: State, target: State, size: int) -> None:
     target.cost = source.cost
     for j in range(size):
         target.x[j] = source.x[j]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH
 from broker_module.fitting.covariance import error_along
-from broker_module.fitting.workspace import MODEL, WEIGHT, Solver
+from broker_module.fitting.workspace import MODEL, WEIGHT, Solver, State
+from broker_module.model.cosmology import MEGAPARSEC, luminosity_distance
 from broker_module.model.flux import BOLOMETRIC_UNIT, T0, evaluate_in_time
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE
 from broker_module.photometry import LIMIT, mag_of
+from broker_module.schema.record import FitRecord
 
 # A night tells of the temperature if both it and the model stand this many errors above zero. Two
 # of them give a colour if their wavelengths differ by this ratio, and it holds for these days.
@@ -21,11 +21,7 @@ COLOUR_RATIO = 1.08
 COLOUR_DAYS = 7.0
 
 STEFAN_BOLTZMANN = 5.670374e-5  # erg / s / cm^2 / K^4
-TEN_PARSECS = 3.0856776e19  # cm
-# A flat universe, with the parameters of Planck Collaboration (2020).
-HUBBLE_DISTANCE = 299_792.458 / 67.66 * 1e5 * TEN_PARSECS
-MATTER_DENSITY = 0.3111
-_SIMPSON_STEPS = 16
+TEN_PARSECS = 1e-5 * MEGAPARSEC
 
 step(mag_of)
 
@@ -34,7 +30,7 @@ _COLOURED, _PEAK, _LATEST = range(3)  # the dates at which the model is evaluate
 
 @step
 def read_temperatures(
-    solver: Solver, nights: np.ndarray, state: Any, peak_days: float, record: Any
+    solver: Solver, nights: np.ndarray, state: State, peak_days: float, record: FitRecord
 ) -> float:
     """Set the record's temperatures, and return the bolometric flux per unit amplitude at the peak.
 
@@ -82,27 +78,16 @@ def _temperature_error(solver: Solver, i: int, covariance: np.ndarray) -> float:
 
 
 @step
-def read_distance(redshift: float, rest_b: float, bolometric: float, record: Any) -> None:
+def read_distance(redshift: float, rest_b: float, bolometric: float, record: FitRecord) -> None:
     """Set what needs a distance, from the peak's flux in rest-frame B and in all light.
 
     `rest_b` is in nJy, for the black body at its rest-frame temperature, so it needs no further
     K-correction. `bolometric` is in nJy times 1e15 Hz.
     """
-    distance = _luminosity_distance(redshift)
+    distance = luminosity_distance(redshift) * MEGAPARSEC
     record.peak_abs_mag = mag_of(rest_b * (distance / TEN_PARSECS) ** 2)
     kelvin = record.peak_temperature * (1 + redshift)
     if kelvin > 0:  # without a colour, how much light lies outside the band is unknown
         luminosity = 4 * np.pi * distance**2 * bolometric * BOLOMETRIC_UNIT
         record.peak_luminosity = luminosity
         record.peak_radius = np.sqrt(luminosity / (4 * np.pi * STEFAN_BOLTZMANN)) / kelvin**2
-
-
-@step
-def _luminosity_distance(redshift: float) -> float:
-    """In cm, by Simpson's rule in ln(1 + z)."""
-    width, total = np.log(1 + redshift) / _SIMPSON_STEPS, 0.0
-    for k in range(_SIMPSON_STEPS + 1):
-        weight = 1 if k % _SIMPSON_STEPS == 0 else 4 if k % 2 else 2
-        expansion = np.exp(k * width)
-        total += weight * expansion / np.sqrt(MATTER_DENSITY * (expansion**3 - 1) + 1)
-    return (1 + redshift) * HUBBLE_DISTANCE * total * width / 3

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
 from broker_module.compiled.vectors import WIDTH, load, sqrt, store
 from broker_module.fitting.levenberg_marquardt import eliminate
+from broker_module.fitting.recipe import Recipe
 from broker_module.fitting.workspace import FLUX, LOWEST, MODEL, SHARE, WEIGHT, Solver
 from broker_module.photometry import LIMIT
+from broker_module.schema.record import FitRecord
 
 
 @step(forceinline=True)
@@ -19,7 +19,7 @@ def residual(data: np.ndarray, column: int) -> float:
 
 
 @step
-def score(solver: Solver, nights: np.ndarray, record: Any) -> None:
+def score(solver: Solver, nights: np.ndarray, record: FitRecord) -> None:
     """Set the chi-squares, and in the SHARE row how much of each weighted residual is real error.
 
     The floor decides how much a point counts, but it is not an error that the point has: that is
@@ -48,7 +48,7 @@ def score(solver: Solver, nights: np.ndarray, record: Any) -> None:
 
 
 @step(fastmath=VECTOR_MATH)
-def sandwich(recipe: Any, size: int, curvature: np.ndarray, scatter: np.ndarray) -> None:
+def sandwich(recipe: Recipe, size: int, curvature: np.ndarray, scatter: np.ndarray) -> None:
     """Leave the covariance, inv(curvature) scatter inv(curvature), in `scatter`."""
     for j in range(size):
         for k in range(size):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.observed import R_BANDS
@@ -26,7 +24,7 @@ from broker_module.model.coordinates import to_parameter
 from broker_module.model.flux import AMPLITUDE, T0
 from broker_module.model.rainbow import MAX_BANDS
 from broker_module.photometry import LIMIT
-from broker_module.schema.record import AT_LIMIT, FAILED, OK, POOR_FIT
+from broker_module.schema.record import AT_LIMIT, FAILED, OK, POOR_FIT, FitRecord
 
 POOR_REDUCED_CHI2 = 4.0
 POOR_REJECTED_FRACTION = 0.3
@@ -56,7 +54,7 @@ def _solve(batch: Batch, arrays: SolverArrays) -> None:
 
 
 @step
-def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: Any) -> bool:
+def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> bool:
     """Leave the coordinates and their covariance in the `trial` state, unless the fit fails."""
     recipe, problem = solver.recipe, solver.problem
     best, answer = solver.states.best, solver.states.trial
@@ -100,7 +98,7 @@ def _store_solution(solver: Solver, solution: np.ndarray) -> None:
 
 
 @step
-def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: Any) -> None:
+def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: FitRecord) -> None:
     """Set the model's own peaks and temperatures, and leave each band's peak in the searches."""
     answer, blue = solver.states.trial, solver.searches[BLUE]
     t0, rest_b = answer.x[T0], np.nan
@@ -122,7 +120,7 @@ def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: Any
 
 
 @step
-def _store_bands(solver: Solver, record: Any, band_fits: np.ndarray) -> None:
+def _store_bands(solver: Solver, record: FitRecord, band_fits: np.ndarray) -> None:
     problem, answer = solver.problem, solver.states.trial
     for k in range(record.n_bands):
         fit, search, j = band_fits[k], solver.searches[FIRST_BAND + k], solver.layout.size + k

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.fitting.objective import measure
-from broker_module.fitting.workspace import Solver
-from broker_module.model.flux import AMPLITUDE, T0
+from broker_module.fitting.recipe import Recipe
+from broker_module.fitting.workspace import Problem, Solver, State
+from broker_module.model.flux import AMPLITUDE, T0, Layout
 
 TYPICAL_RISE_DAYS, TYPICAL_FALL_DAYS = 10.0, 25.0  # what the terms' typical values amount to
 
@@ -46,7 +45,7 @@ def durations(nights: np.ndarray, anchor: int) -> tuple[float, float]:
 
 @step
 def set_start(
-    layout: Any, recipe: Any, start: int, rise: float, fall: float, x: np.ndarray
+    layout: Layout, recipe: Recipe, start: int, rise: float, fall: float, x: np.ndarray
 ) -> None:
     rise, fall = recipe.stretch[start] * rise, recipe.stretch[start] * fall
     for j in range(len(x)):
@@ -97,7 +96,7 @@ def descend(solver: Solver) -> None:
 
 @step
 def _propose(
-    recipe: Any, problem: Any, here: Any, damping: float, system: np.ndarray, x: np.ndarray
+    recipe: Recipe, problem: Problem, here: State, damping: float, system: np.ndarray, x: np.ndarray
 ) -> float:
     """Put the damped step's end in `x`, and return the fall in cost that it promises."""
     size = problem.size
@@ -119,7 +118,7 @@ def _propose(
 
 
 @step(forceinline=True)
-def _bounds(recipe: Any, problem: Any, j: int) -> tuple[float, float]:
+def _bounds(recipe: Recipe, problem: Problem, j: int) -> tuple[float, float]:
     if j != AMPLITUDE:
         return recipe.low[j], recipe.high[j]
     if problem.anchored:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import step
@@ -13,6 +11,7 @@ from broker_module.fitting.workspace import Solver
 from broker_module.model.flux import (
     AMPLITUDE,
     T0,
+    Chunk,
     combine,
     evaluate_in_time,
     evaluate_spectrum,
@@ -139,12 +138,12 @@ def _spectrum(solver: Solver, n: int, start: int, stop: int, stretch: float) -> 
 
 
 @step(forceinline=True)
-def _level(work: Any, i: int, search: int) -> float:
+def _level(work: Chunk, i: int, search: int) -> float:
     return work.bolometric[VALUE, i] * (1.0 if search == BOLOMETRIC else work.spectrum[VALUE, i])
 
 
 @step(forceinline=True)
-def _slope(work: Any, i: int, search: int) -> float:
+def _slope(work: Chunk, i: int, search: int) -> float:
     cooling = work.spectrum[SLOPE, i] * work.temperature[SLOPE, i] / work.spectrum[VALUE, i]
     fading = work.bolometric[SLOPE, i] / work.bolometric[VALUE, i]
     return fading if search == BOLOMETRIC else fading + cooling

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.cleaning.nights import is_bright
@@ -20,6 +18,7 @@ from broker_module.compiled.vectors import (
     store,
     total,
 )
+from broker_module.fitting.recipe import Recipe
 from broker_module.fitting.workspace import (
     BAND,
     DAYS,
@@ -31,6 +30,7 @@ from broker_module.fitting.workspace import (
     SHARE,
     WEIGHT,
     Solver,
+    State,
 )
 from broker_module.model.flux import (
     AMPLITUDE,
@@ -98,7 +98,7 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
 
 
 @step(fastmath=VECTOR_MATH - {"reassoc"})
-def measure(solver: Solver, state: Any) -> None:
+def measure(solver: Solver, state: State) -> None:
     """Set the state's cost and normal equations at `state.x`, and the data's MODEL row."""
     layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
     tables, work = solver.tables, solver.work
@@ -154,7 +154,7 @@ def measure(solver: Solver, state: Any) -> None:
 
 
 @step(forceinline=True)
-def _prior(recipe: Any, size: int, x: np.ndarray, normal: np.ndarray) -> float:
+def _prior(recipe: Recipe, size: int, x: np.ndarray, normal: np.ndarray) -> float:
     """Begin the normal equations with the Gaussian prior's, and return its cost."""
     for k in range(0, size + 1, WIDTH):
         slopes = filled(0.0)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import numpy as np
 
 from broker_module.fitting.priors import stated_prior
 from broker_module.model.flux import AMPLITUDE, FIRST_TERM, MAX_PARAMETERS, MAX_SHAPE, T0
 from broker_module.model.rainbow import MAX_BANDS, Model
+from broker_module.schema.dtypes import dtype_of
 
 MAX_STARTS = 24
 
@@ -14,35 +17,38 @@ MAX_STARTS = 24
 # terms are smooth, but a user's may have several narrow bumps.
 COARSE_GRID, FINE_GRID = 24, 512
 
-# How to fit one model. Coordinates are those of `model.flux`, t0 counted from the anchor.
-RECIPE = np.dtype(
-    [
-        ("mean", "f8", MAX_PARAMETERS),  # of the Gaussian prior
-        ("precision", "f8", (MAX_PARAMETERS, MAX_PARAMETERS + 1)),  # rows of whole vectors
-        ("low", "f8", MAX_PARAMETERS),
-        ("high", "f8", MAX_PARAMETERS),
-        ("stiffness", "f8", MAX_PARAMETERS),  # 1 / (a large step)^2
-        ("starts", "f8", (MAX_STARTS, MAX_SHAPE)),
-        ("stretch", "f8", MAX_STARTS),  # how far each start follows the curve's own durations
-        ("follows_rise", "f8", MAX_SHAPE),  # 1 for the durations that do so
-        ("follows_fall", "f8", MAX_SHAPE),
-        ("extinction", "f8", MAX_BANDS),  # each band's optical depth per unit E(B-V)
-        ("wavelength", "f8", MAX_BANDS),  # effective, Angstrom
-        ("grid", "f8", FINE_GRID),  # days from t0
-        ("n_grid", "i8"),
-        ("floor", "f8"),  # added to each error in quadrature, as a fraction of the flux
-        ("peak_floor", "f8"),  # the same, as a fraction of the brightest flux
-        ("softness", "f8"),  # the loss is ln(1 + softness r^2) / softness; 0 for least squares
-        ("tolerance", "f8"),  # a step that promises a smaller fall in cost ends the descent
-        ("good_enough", "f8"),  # the cost for each point below which no further start is tried
-        ("n_starts", "i8"),
-        ("max_iterations", "i8"),
-        ("n_bands", "i8"),
-        ("clean", "?"),
-        ("baselines", "?"),
-    ],
-    align=True,
-)
+
+class Recipe:
+    """How to fit one model. Coordinates are those of `model.flux`, t0 counted from the anchor."""
+
+    mean: Annotated[np.ndarray, "f8", MAX_PARAMETERS]  # of the Gaussian prior
+    # Rows of whole vectors
+    precision: Annotated[np.ndarray, "f8", (MAX_PARAMETERS, MAX_PARAMETERS + 1)]
+    low: Annotated[np.ndarray, "f8", MAX_PARAMETERS]
+    high: Annotated[np.ndarray, "f8", MAX_PARAMETERS]
+    stiffness: Annotated[np.ndarray, "f8", MAX_PARAMETERS]  # 1 / (a large step)^2
+    starts: Annotated[np.ndarray, "f8", (MAX_STARTS, MAX_SHAPE)]
+    # How far each start follows the curve's own durations
+    stretch: Annotated[np.ndarray, "f8", MAX_STARTS]
+    follows_rise: Annotated[np.ndarray, "f8", MAX_SHAPE]  # 1 for the durations that do so
+    follows_fall: Annotated[np.ndarray, "f8", MAX_SHAPE]
+    extinction: Annotated[np.ndarray, "f8", MAX_BANDS]  # each band's optical depth per unit E(B-V)
+    wavelength: Annotated[np.ndarray, "f8", MAX_BANDS]  # effective, Angstrom
+    grid: Annotated[np.ndarray, "f8", FINE_GRID]  # days from t0
+    n_grid: int
+    floor: float  # added to each error in quadrature, as a fraction of the flux
+    peak_floor: float  # the same, as a fraction of the brightest flux
+    softness: float  # the loss is ln(1 + softness r^2) / softness; 0 for least squares
+    tolerance: float  # a step that promises a smaller fall in cost ends the descent
+    good_enough: float  # the cost for each point below which no further start is tried
+    n_starts: int
+    max_iterations: int
+    n_bands: int
+    clean: bool
+    baselines: bool
+
+
+RECIPE = dtype_of(Recipe)
 
 DEFAULT = {
     "floor": 0.04,

@@ -3,76 +3,98 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record, aligned_zeros
-from broker_module.model.flux import CHUNK_WORK, MAX_BASELINES, MAX_PARAMETERS, padded
+from broker_module.fitting.recipe import Recipe
+from broker_module.model.flux import (
+    CHUNK_WORK,
+    MAX_BASELINES,
+    MAX_PARAMETERS,
+    Chunk,
+    Layout,
+    padded,
+)
 from broker_module.model.rainbow import MAX_BANDS, Model
 from broker_module.model.terms import CHUNK
+from broker_module.schema.dtypes import dtype_of
 
-# One curve's problem. Times count from the anchor, its brightest detection, and fluxes are in
-# units of the anchor's.
-PROBLEM = aligned_record(
-    [
-        ("mjd", "f8"),  # of the anchor
-        ("flux", "f8"),
-        ("ebv", "f8"),
-        ("flux_norm", "f8"),
-        ("low_amplitude", "f8"),  # bounds on ln(amplitude)
-        ("high_amplitude", "f8"),
-        ("pull", "f8", MAX_PARAMETERS),  # d ln(model at the anchor) / d(coordinate), if anchored
-        ("bands", "i8", MAX_BANDS),  # those with a measured flux, ascending
-        ("is_measured", "u1", MAX_BANDS),  # all false, but while they are being listed
-        ("n_bands", "i8"),
-        ("anchor", "i8"),  # its place among the nights
-        ("n", "i8"),  # columns of the data, padded
-        ("size", "i8"),  # coordinates
-        ("n_evaluations", "i8"),
-        # While set, coordinate 0 is ln(model at the anchor) and not ln(amplitude). That is almost
-        # independent of the others, which straightens the valley that the solver walks along.
-        ("anchored", "i8"),
-    ]
-)
 
-# A place in the coordinates, and what the objective is there.
-STATE = aligned_record(
-    [
-        ("x", "f8", MAX_PARAMETERS + 1),
-        # J'J, with half the cost's gradient in column `size`; room for a unit matrix beside it
-        ("normal", "f8", (MAX_PARAMETERS + 1, 2 * (MAX_PARAMETERS + 1))),
-        ("cost", "f8"),
-        ("amplitude", "f8"),
-    ]
-)
+class Problem:
+    """One curve's problem.
 
-# The search for one of the model's maxima, which lies in a bracket of days from t0.
-PEAK_SEARCH = np.dtype(
-    [
-        ("left", "f8"),
-        ("right", "f8"),
-        ("left_slope", "f8"),  # d ln(flux) / dt at each end
-        ("right_slope", "f8"),
-        ("moved", "i8"),  # which end moved last: -1 the left, 1 the right, 0 neither
-        ("band", "i8"),
-        ("dt", "f8"),  # the answer, NaN if there is no maximum
-        ("level", "f8"),  # the flux then, per unit amplitude
-    ]
-)
+    Times count from the anchor, its brightest detection, and fluxes are in units of the anchor's.
+    """
 
-WORKSPACE = aligned_record(
-    [
-        ("work", CHUNK_WORK),
-        ("problem", PROBLEM),
-        ("current", STATE),  # where a descent starts and ends
-        ("trial", STATE),  # the step that it is trying
-        ("system", STATE),  # the damped equations for that step
-        ("best", STATE),  # the lowest of the descents
-        ("held", STATE),  # the best so far, while a fit without a suspect point is tried
-    ]
-)
+    mjd: float  # of the anchor
+    flux: float
+    ebv: float
+    flux_norm: float
+    low_amplitude: float  # bounds on ln(amplitude)
+    high_amplitude: float
+    # d ln(model at the anchor) / d(coordinate), if anchored
+    pull: Annotated[np.ndarray, "f8", MAX_PARAMETERS]
+    bands: Annotated[np.ndarray, "i8", MAX_BANDS]  # those with a measured flux, ascending
+    # All false, but while they are being listed
+    is_measured: Annotated[np.ndarray, "u1", MAX_BANDS]
+    n_bands: int
+    anchor: int  # its place among the nights
+    n: int  # columns of the data, padded
+    size: int  # coordinates
+    n_evaluations: int
+    # While set, coordinate 0 is ln(model at the anchor) and not ln(amplitude). That is almost
+    # independent of the others, which straightens the valley that the solver walks along.
+    anchored: int
+
+
+PROBLEM = aligned_record(Problem)
+
+
+class State:
+    """A place in the coordinates, and what the objective is there."""
+
+    x: Annotated[np.ndarray, "f8", MAX_PARAMETERS + 1]
+    # J'J, with half the cost's gradient in column `size`; room for a unit matrix beside it
+    normal: Annotated[np.ndarray, "f8", (MAX_PARAMETERS + 1, 2 * (MAX_PARAMETERS + 1))]
+    cost: float
+    amplitude: float
+
+
+STATE = aligned_record(State)
+
+
+class PeakSearch:
+    """The search for one of the model's maxima, which lies in a bracket of days from t0."""
+
+    left: float
+    right: float
+    left_slope: float  # d ln(flux) / dt at each end
+    right_slope: float
+    moved: int  # which end moved last: -1 the left, 1 the right, 0 neither
+    band: int
+    dt: float  # the answer, NaN if there is no maximum
+    level: float  # the flux then, per unit amplitude
+
+
+PEAK_SEARCH = dtype_of(PeakSearch)
+
+
+class Workspace:
+    """All that the solver keeps, but for what grows with the curve."""
+
+    work: Annotated[Chunk, CHUNK_WORK]
+    problem: Annotated[Problem, PROBLEM]
+    current: Annotated[State, STATE]  # where a descent starts and ends
+    trial: Annotated[State, STATE]  # the step that it is trying
+    system: Annotated[State, STATE]  # the damped equations for that step
+    best: Annotated[State, STATE]  # the lowest of the descents
+    held: Annotated[State, STATE]  # the best so far, while a fit without a suspect point is tried
+
+
+WORKSPACE = aligned_record(Workspace)
 
 # Rows of the data. Column 0 repeats the anchor with no weight, and night i is column i + 1.
 (
@@ -104,12 +126,12 @@ class SolverArrays(NamedTuple):
 class Solver(NamedTuple):
     """A model, how to fit it, and the memory in which one curve at a time is fitted."""
 
-    layout: Any  # model.flux.LAYOUT
-    recipe: Any  # recipe.RECIPE
+    layout: Layout
+    recipe: Recipe
     tables: np.ndarray  # what the spectrum knows of each band
-    work: Any  # model.flux.CHUNK_WORK
-    problem: Any  # PROBLEM
-    states: Any  # the STATEs of a WORKSPACE
+    work: Chunk
+    problem: Problem
+    states: Workspace
     searches: np.ndarray  # PEAK_SEARCH
     data: np.ndarray  # [row, column], as above
     scratch: np.ndarray  # a number for each night

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import threading
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from broker_module.compiled import kernel, step
 from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.fitting.solutions import Batch, Fits
-from broker_module.forecast.features import DESCRIPTION, Curve, describe
+from broker_module.forecast.features import DESCRIPTION, Curve, Description, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
-from broker_module.forecast.network import NO_NETWORK, SCRATCH, Packed, run_network
+from broker_module.forecast.network import ACTIVATIONS, NO_NETWORK, Activations, Packed, run_network
 from broker_module.forecast.outlook import (
     MAG_HI,
     N_RESIDUALS,
     OUTLOOK_WORK,
     RESIDUAL,
     Optics,
+    OutlookWork,
     describe_band,
     measure_residuals,
     write_outlook,
@@ -27,6 +28,7 @@ from broker_module.forecast.outlook import (
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTLOOK_DAYS, OUTPUTS
 from broker_module.forecast.peak import (
     PEAK_WORK,
+    PeakWork,
     flag_unseen_peak,
     forecast_peak,
     forecast_peak_mag,
@@ -35,39 +37,35 @@ from broker_module.forecast.weights import TrainedForecast, forecast_of
 from broker_module.model.rainbow import Model
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.record import OK
+from broker_module.schema.surveys import SURVEY_OF_BAND
 
-# A source's outlook has the main bands of each survey that observed it. Any other band stands for
-# itself.
-MAIN_BANDS = {
-    "ztf": "gr",
-    "atlas": "co",
-    "bessell": "bvr",
-    **dict.fromkeys(("lsst", "ps1", "sdss", "des", "megacam"), "griz"),
-}
 MOST_BANDS = 12  # in one outlook
 
-WORK = aligned_record(
-    [
-        ("network", SCRATCH),
-        ("description", DESCRIPTION),
-        ("peak", PEAK_WORK),
-        ("outlook", OUTLOOK_WORK),
-        ("wanted", "u1", 256),  # for each band, whether the outlook has it
-    ]
-)
+
+class ForecastWork:
+    """All the forecast's working memory."""
+
+    network: Annotated[Activations, ACTIVATIONS]
+    description: Annotated[Description, DESCRIPTION]
+    peak: Annotated[PeakWork, PEAK_WORK]
+    outlook: Annotated[OutlookWork, OUTLOOK_WORK]
+    wanted: Annotated[np.ndarray, "u1", 256]  # for each band, whether the outlook has it
+
+
+WORK = aligned_record(ForecastWork)
 
 
 class Outlooks(NamedTuple):
     """The part of a batch's forecasts that is not on the records."""
 
-    class_peaks: np.ndarray  # [curve, mjd or mjd_lo or mjd_hi, transient class]; where p_ia is set
+    class_peaks: np.ndarray  # [curve, mjd or mjd_lo or mjd_hi, transient class]
     n_bands: np.ndarray  # for each curve; its bands follow those of the curve before
     bands: np.ndarray  # their numbers
     values: np.ndarray  # [MJD or MAG or MAG_LO or MAG_HI, band, day]
 
 
 class Forecaster(NamedTuple):
-    """What the kernel needs of a model and its calibration."""
+    """What the kernel needs of a model and its forecast."""
 
     optics: Optics
     curve_network: Packed
@@ -75,7 +73,7 @@ class Forecaster(NamedTuple):
     shown: np.ndarray  # [band observed, place]: the bands that it brings to the outlook, then -1
 
 
-class Workspace(threading.local):
+class Memory(threading.local):
     """Each thread's working memory."""
 
     def __init__(self) -> None:
@@ -83,7 +81,7 @@ class Workspace(threading.local):
         self.residuals = np.zeros(N_RESIDUALS, RESIDUAL)
 
 
-_WORKSPACE = Workspace()
+_MEMORY = Memory()
 
 
 def forecast(fits: Fits) -> None:
@@ -109,29 +107,36 @@ def run_forecast(batch: Batch, forecaster: Forecaster) -> Outlooks:
         np.empty(count * MOST_BANDS, np.uint8),
         np.empty((MAG_HI + 1, count * MOST_BANDS, len(OUTLOOK_DAYS))),
     )
-    _forecast_curves(batch, forecaster, _WORKSPACE.work, _WORKSPACE.residuals, outlooks)
+    _forecast_curves(batch, forecaster, _MEMORY.work, _MEMORY.residuals, outlooks)
     return outlooks
 
 
 @lru_cache(maxsize=32)
 def _trained(model: Model) -> tuple[str | None, Forecaster]:
-    calibration = forecast_of(model)
-    return calibration.version() if calibration else None, _forecaster(model, calibration)
+    trained = forecast_of(model)
+    return trained.version() if trained else None, _forecaster(model, trained)
 
 
-def _forecaster(model: Model, calibration: TrainedForecast | None) -> Forecaster:
+def _forecaster(model: Model, trained: TrainedForecast | None) -> Forecaster:
     """Lay a model and its networks, if it has any, out for the kernel."""
     curve_network = band_network = NO_NETWORK
-    if calibration:
-        curve_network = calibration.curve_network.packed(FEATURES, OUTPUTS)
-    if calibration and calibration.band_network:
-        band_network = calibration.band_network.packed(BAND_FEATURES, BAND_OUTPUTS)
-    shown = np.full((len(model.bands), max(map(len, MAIN_BANDS.values()))), -1)
-    for number, name in enumerate(model.band_names):
-        survey = name.partition("_")[0]
-        main = [f"{survey}_{letter}" for letter in MAIN_BANDS.get(survey, "")] or [name]
-        shown[number, : len(main)] = model.band_numbers(main)
+    if trained:
+        curve_network = trained.curve_network.packed(FEATURES, OUTPUTS)
+    if trained and trained.band_network:
+        band_network = trained.band_network.packed(BAND_FEATURES, BAND_OUTPUTS)
+    brought = [model.band_numbers(_outlook_bands(name)) for name in model.band_names]
+    shown = np.full((len(brought), max(map(len, brought))), -1)
+    for number, bands in enumerate(brought):
+        shown[number, : len(bands)] = bands
     return Forecaster(optics_of(model), curve_network, band_network, shown)
+
+
+def _outlook_bands(observed: str) -> list[str]:
+    """The main bands of the survey that observed. Any other band stands for itself."""
+    survey = SURVEY_OF_BAND.get(observed)
+    if survey is None or not survey.main:
+        return [observed]
+    return [survey.band_name(letter) for letter in survey.main]
 
 
 def optics_of(model: Model) -> Optics:
@@ -143,45 +148,87 @@ def optics_of(model: Model) -> Optics:
 def _forecast_curves(
     batch: Batch, forecaster: Forecaster, works: np.ndarray, residuals: np.ndarray, out: Outlooks
 ) -> None:
-    work, optics, n_band_fits, n_rows = works[0], forecaster.optics, 0, 0
-    description, outlook, outputs = work.description, work.outlook, work.peak.outputs
+    n_band_fits = 0
+    n_rows = 0
     for c in range(len(batch.records)):
-        record, start = batch.records[c], batch.offsets[c]
-        if record.status != OK:
+        if batch.records[c].status != OK:
             continue
-        nights = batch.nights[start : start + record.n_nights]
-        band_fits = batch.band_fits[n_band_fits : n_band_fits + record.n_bands]
-        curve = Curve(nights, record, batch.solutions[c], band_fits, batch.context[c])
-        n_band_fits += record.n_bands
+        curve = curve_of(batch, c, n_band_fits)
+        n_band_fits += len(curve.band_fits)
         if len(forecaster.curve_network.layers):
-            describe(curve, optics.colors, description)
-            measure_residuals(curve, optics, outlook, residuals, description.features)
-            # As slices both networks' vectors have one type, and the network compiles once.
-            given, found = description.features.vector[:], outputs.vector[:]
-            run_network(forecaster.curve_network, given, work.network, found)
-            forecast_peak(curve, description, work.peak, out.class_peaks[c])
-
-            if len(forecaster.band_network.layers):
-                room = out.bands[n_rows : n_rows + MOST_BANDS]
-                out.n_bands[c] = _choose_bands(nights, forecaster.shown, work.wanted, room)
-            brightest = np.inf
-            for row in range(n_rows, n_rows + out.n_bands[c]):
-                band = np.int64(out.bands[row])
-                describe_band(curve, optics, band, description.brightest_mag, outlook, residuals)
-                for k in range(len(outputs.summary)):
-                    outlook.features.summary[k] = outputs.summary[k]
-                given, found = outlook.features.vector[:], outlook.outputs.vector[:]
-                run_network(forecaster.band_network, given, work.network, found)
-                brightest = min(
-                    brightest, write_outlook(outlook, record.latest_mjd, out.values, row)
-                )
+            _forecast_peak(curve, forecaster, works[0], residuals, out.class_peaks[c])
+            out.n_bands[c] = _forecast_mags(curve, forecaster, works[0], residuals, out, n_rows)
             n_rows += out.n_bands[c]
-            forecast_peak_mag(description, work.peak, brightest, record)
-        flag_unseen_peak(nights, record)
+        flag_unseen_peak(curve.nights, curve.record)
+
+
+# Inlined, as `solver_of` is and with the same catch: leave all writing to other steps.
+@step(inline="always")
+def curve_of(batch: Batch, c: int, n_band_fits: int) -> Curve:
+    """Curve `c` of a batch. The fitted curves before it have `n_band_fits` bands in all."""
+    record = batch.records[c]
+    start = batch.offsets[c]
+    return Curve(
+        nights=batch.nights[start : start + record.n_nights],
+        record=record,
+        solution=batch.solutions[c],
+        band_fits=batch.band_fits[n_band_fits : n_band_fits + record.n_bands],
+        context=batch.context[c],
+    )
 
 
 @step
-def _choose_bands(nights: np.ndarray, shown: np.ndarray, wanted: Any, room: np.ndarray) -> int:
+def _forecast_peak(
+    curve: Curve,
+    forecaster: Forecaster,
+    work: ForecastWork,
+    residuals: np.ndarray,
+    class_peaks: np.ndarray,
+) -> None:
+    """Run the curve network, for the classes and the peak's date."""
+    features = work.description.features
+    describe(curve, forecaster.optics.colors, work.description)
+    measure_residuals(curve, forecaster.optics, work.outlook, residuals, features)
+    # As slices both networks' vectors have one type, and the network compiles once.
+    found = work.peak.outputs.vector[:]
+    run_network(forecaster.curve_network, features.vector[:], work.network, found)
+    forecast_peak(curve, work.description, work.peak, class_peaks)
+
+
+@step
+def _forecast_mags(
+    curve: Curve,
+    forecaster: Forecaster,
+    work: ForecastWork,
+    residuals: np.ndarray,
+    out: Outlooks,
+    first_row: int,
+) -> int:
+    """Run the band network for each band of the outlook, and return how many there are."""
+    outlook = work.outlook
+    n_bands = 0
+    if len(forecaster.band_network.layers):
+        room = out.bands[first_row : first_row + MOST_BANDS]
+        n_bands = _choose_bands(curve.nights, forecaster.shown, work.wanted, room)
+    brightest_seen = work.description.brightest_mag
+    brightest_ahead = np.inf
+    for row in range(first_row, first_row + n_bands):
+        band = np.int64(out.bands[row])
+        describe_band(curve, forecaster.optics, band, brightest_seen, outlook, residuals)
+        for k in range(len(work.peak.outputs.summary)):
+            outlook.features.summary[k] = work.peak.outputs.summary[k]
+        found = outlook.outputs.vector[:]
+        run_network(forecaster.band_network, outlook.features.vector[:], work.network, found)
+        brightest = write_outlook(outlook, curve.record.latest_mjd, out.values, row)
+        brightest_ahead = min(brightest_ahead, brightest)
+    forecast_peak_mag(work.description, work.peak, brightest_ahead, curve.record)
+    return n_bands
+
+
+@step
+def _choose_bands(
+    nights: np.ndarray, shown: np.ndarray, wanted: np.ndarray, room: np.ndarray
+) -> int:
     """Put the outlook's bands in `room`, in the model's order, and return how many there are."""
     for night in nights:
         for k in range(shown.shape[1]):

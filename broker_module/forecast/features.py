@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -20,24 +20,28 @@ from broker_module.forecast.outputs import (
     MODEL_MEAN,
     VERTEX,
 )
-from broker_module.forecast.trends import TREND_WORK, describe_trends
+from broker_module.forecast.quantities import Quantities
+from broker_module.forecast.trends import TREND_WORK, Trends, describe_trends
 from broker_module.model.flux import FIRST_TERM, T0
-from broker_module.photometry import LIMIT, mag_of
-from broker_module.schema.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE
+from broker_module.photometry import LIMIT, Context, mag_of
+from broker_module.schema.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE, FitRecord
 
 REACH_DAYS = 60.0  # no anchor lies farther than this from the detections
 _N_PARAMETERS = len(PARAMETERS)
 _RECURRENT = MULTIPLE_EPISODES | PREVIOUSLY_ACTIVE
 
-DESCRIPTION = aligned_record(
-    [
-        ("features", FEATURES.dtype),
-        ("anchors", "f8", len(ANCHORS)),  # MJD
-        ("brightest_mag", "f8"),
-        ("contrast", "f8"),  # the feature of that name, which the network overwrites
-        ("trends", TREND_WORK),
-    ]
-)
+
+class Description:
+    """What the curve network is told of one curve, and the dates that its answers count from."""
+
+    features: Annotated[Quantities, FEATURES.dtype]
+    anchors: Annotated[np.ndarray, "f8", len(ANCHORS)]  # MJD
+    brightest_mag: float
+    contrast: float  # the feature of that name, which the network overwrites
+    trends: Annotated[Trends, TREND_WORK]
+
+
+DESCRIPTION = aligned_record(Description)
 
 magnitude = step(mag_of)
 
@@ -46,21 +50,21 @@ class Curve(NamedTuple):
     """One fitted curve's part of a `Fits`."""
 
     nights: np.ndarray
-    record: Any
+    record: FitRecord
     solution: np.ndarray
     band_fits: np.ndarray
-    context: Any
+    context: Context
 
 
 @step
-def describe(curve: Curve, colors: np.ndarray, description: Any) -> None:
+def describe(curve: Curve, colors: np.ndarray, description: Description) -> None:
     """Fill a DESCRIPTION, but for the features of residuals. `colors` has one for each band."""
     nights, features = curve.nights, description.features
     top = nights[brightest(nights)]
     description.brightest_mag = magnitude(top.flux)
     first, last = _detections(nights, top, colors, description)
     _non_detections(nights, first, last, features)
-    describe_trends(nights, top.flux, colors, description)
+    describe_trends(nights, top.flux, colors, description.trends, description.anchors, features)
     _model(curve, top, colors, description)
     _cleaning(curve, features)
     _surroundings(curve, description.brightest_mag, features)
@@ -68,7 +72,7 @@ def describe(curve: Curve, colors: np.ndarray, description: Any) -> None:
 
 @step
 def _detections(
-    nights: np.ndarray, top: Any, colors: np.ndarray, description: Any
+    nights: np.ndarray, top: Any, colors: np.ndarray, description: Description
 ) -> tuple[int, int]:
     """How the detections lie. Returns the places of the first and the last."""
     first = last = -1
@@ -115,7 +119,7 @@ def _detections(
 
 
 @step
-def _non_detections(nights: np.ndarray, first: int, last: int, out: Any) -> None:
+def _non_detections(nights: np.ndarray, first: int, last: int, out: Quantities) -> None:
     """What the nights before the first detection, and after the last, rule out."""
     opening = nights[first]
     out.seen_quiet = out.least_pace = out.glimmer = 0.0
@@ -139,7 +143,7 @@ def _non_detections(nights: np.ndarray, first: int, last: int, out: Any) -> None
 
 
 @step
-def _model(curve: Curve, top: Any, colors: np.ndarray, description: Any) -> None:
+def _model(curve: Curve, top: Any, colors: np.ndarray, description: Description) -> None:
     """The fitted model's peaks, which are also anchors, and its parameters."""
     anchors, out, record = description.anchors, description.features, curve.record
     peak_flux, total, mean, bluest = 0.0, 1e-9, 0.0, np.inf
@@ -174,7 +178,7 @@ def _model(curve: Curve, top: Any, colors: np.ndarray, description: Any) -> None
 
 
 @step
-def _cleaning(curve: Curve, out: Any) -> None:
+def _cleaning(curve: Curve, out: Quantities) -> None:
     record, used = curve.record, 0
     for night in curve.nights:
         used += night.count * is_bright(night)
@@ -184,7 +188,7 @@ def _cleaning(curve: Curve, out: Any) -> None:
 
 
 @step
-def _surroundings(curve: Curve, brightest_mag: float, out: Any) -> None:
+def _surroundings(curve: Curve, brightest_mag: float, out: Quantities) -> None:
     """What is not known stays NaN here, and becomes 0 in the network."""
     context, record = curve.context, curve.record
     out.has_latitude = np.isfinite(context.galactic_latitude)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,21 @@ from broker_module.compiled.alignment import aligned_zeros
 from broker_module.compiled.products import STRIP, add_rows
 from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
 from broker_module.forecast.quantities import Table
+from broker_module.schema.dtypes import dtype_of
 
 WIDEST = 1024  # the most numbers that a layer may take or give
 LAYER = np.dtype([("start", "i8"), ("n_in", "i8"), ("n_out", "i8")])
-SCRATCH = np.dtype([("values", "f4", WIDEST), ("sums", "f4", WIDEST), ("rows", "i4", WIDEST)])
+
+
+class Activations:
+    """What passes from one layer to the next."""
+
+    values: Annotated[np.ndarray, "f4", WIDEST]  # the last layer's, less those that are not active
+    sums: Annotated[np.ndarray, "f4", WIDEST]  # this layer's, so far
+    rows: Annotated[np.ndarray, "i4", WIDEST]  # of the matrix, that the values multiply
+
+
+ACTIVATIONS = dtype_of(Activations)
 
 
 class Packed(NamedTuple):
@@ -88,7 +99,9 @@ def _in_strips(matrix: np.ndarray) -> np.ndarray:
 
 
 @step
-def run_network(network: Packed, inputs: np.ndarray, scratch: Any, outputs: np.ndarray) -> None:
+def run_network(
+    network: Packed, inputs: np.ndarray, scratch: Activations, outputs: np.ndarray
+) -> None:
     """Fill the vector `outputs` from the vector `inputs`, which is left squashed."""
     values, sums, rows = scratch.values, scratch.sums, scratch.rows
     for i in range(0, len(inputs), WIDTH):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from broker_module.forecast.features import Curve, magnitude
 from broker_module.forecast.inputs import BAND_FEATURES
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTLOOK_DAYS, WIDTH_MAG
 from broker_module.forecast.peak import bounded_exp
+from broker_module.forecast.quantities import Quantities
 from broker_module.model.flux import (
     AMPLITUDE,
     CHUNK_WORK,
     T0,
+    Chunk,
     evaluate_in_time,
     evaluate_spectrum,
     padded,
@@ -30,25 +32,30 @@ N_RESIDUALS = 24  # the latest detections that are compared with the model
 RECENT_DAYS, SLOW_DAYS = 2.5, 10.0  # a residual this much older than the last has half the weight
 PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
 MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
-SILENCE_DAYS = 70.0  # after the last detection, the band network has half its say
+SILENCE_DAYS = 70.0  # after the last detection, the band network counts for half
 MJD, MAG, MAG_LO, MAG_HI = range(4)  # the rows of a band's outlook
 
 RESIDUAL = np.dtype(
     [(name, "f8") for name in ("age", "mag", "error", "recent_weight", "slow_weight")]
     + [("band", "i8")]
 )
-OUTLOOK_WORK = aligned_record(
-    [
-        ("chunk", CHUNK_WORK),
-        ("n_residuals", "i8"),
-        ("depth", "f8"),  # AB mag: five times the least error among them
-        ("level", "f8"),  # AB mag: the band's model now, moved by its recent residual
-        ("change", "f8", WIDTH),  # the feature of that name, which the network overwrites
-        ("say", "f8"),  # of the band network
-        ("features", BAND_FEATURES.dtype),
-        ("outputs", BAND_OUTPUTS.dtype),
-    ]
-)
+
+
+class OutlookWork:
+    """Working memory for one curve's outlook."""
+
+    chunk: Annotated[Chunk, CHUNK_WORK]
+    n_residuals: int
+    depth: float  # AB mag: five times the least error among them
+    level: float  # AB mag: the band's model now, moved by its recent residual
+    # The feature of that name, which the network overwrites
+    change: Annotated[np.ndarray, "f8", WIDTH]
+    weight: float  # of the band network's correction
+    features: Annotated[Quantities, BAND_FEATURES.dtype]
+    outputs: Annotated[Quantities, BAND_OUTPUTS.dtype]
+
+
+OUTLOOK_WORK = aligned_record(OutlookWork)
 
 
 class Optics(NamedTuple):
@@ -61,7 +68,7 @@ class Optics(NamedTuple):
 
 
 @step
-def networks_say(silence: Any) -> Any:
+def network_weight(silence: Any) -> Any:
     """How much of the band network's correction applies, `silence` days after the last detection.
 
     What is detected after months of silence is seldom the transient, and would teach the network
@@ -71,7 +78,7 @@ def networks_say(silence: Any) -> Any:
 
 
 @step
-def _model_mags(curve: Curve, optics: Optics, chunk: Any, n: int) -> None:
+def _model_mags(curve: Curve, optics: Optics, chunk: Chunk, n: int) -> None:
     """Replace the first `n` of `chunk.dt` by the model's magnitudes then, as observed."""
     layout, ebv = optics.layout[0], curve.context.ebv
     for i in range(n, padded(n)):
@@ -88,7 +95,7 @@ def _model_mags(curve: Curve, optics: Optics, chunk: Any, n: int) -> None:
 
 @step
 def measure_residuals(
-    curve: Curve, optics: Optics, work: Any, residuals: np.ndarray, features: Any
+    curve: Curve, optics: Optics, work: OutlookWork, residuals: np.ndarray, features: Quantities
 ) -> None:
     """Fill `residuals`, the latest first, and the curve network's features of them."""
     chunk, nights, n, least_error = work.chunk, curve.nights, 0, np.inf
@@ -122,7 +129,12 @@ def measure_residuals(
 
 @step
 def describe_band(
-    curve: Curve, optics: Optics, band: int, brightest_mag: float, work: Any, residuals: np.ndarray
+    curve: Curve,
+    optics: Optics,
+    band: int,
+    brightest_mag: float,
+    work: OutlookWork,
+    residuals: np.ndarray,
 ) -> None:
     """Fill the band network's features, but for the summary."""
     out, chunk, color = work.features, work.chunk, optics.colors[band]
@@ -161,15 +173,15 @@ def describe_band(
         out.change[k] = work.change[k] = mags[k] - mags[0]
     out.fading = mags[0] + out.recent_residual
     work.level = brightest_mag + out.fading
-    out.headroom, work.say = work.depth - work.level, networks_say(out.silence)
+    out.headroom, work.weight = work.depth - work.level, network_weight(out.silence)
 
 
 @step
-def write_outlook(work: Any, now: float, outlooks: np.ndarray, row: int) -> float:
+def write_outlook(work: OutlookWork, now: float, outlooks: np.ndarray, row: int) -> float:
     """Turn the band network's outputs into one band's outlook. Returns its brightest magnitude."""
     out, brightest = work.outputs, np.inf
     change = load(work.change, 0)
-    mags = work.level + change + work.say * (load(out.shift, 0) - load(out.doubt, 0) * change)
+    mags = work.level + change + work.weight * (load(out.shift, 0) - load(out.doubt, 0) * change)
     store(outlooks, (MAG, row, 0), mags)
     store(outlooks, (MAG_LO, row, 0), mags - WIDTH_MAG * bounded_exp(load(out.bright_width, 0)))
     store(outlooks, (MAG_HI, row, 0), mags + WIDTH_MAG * bounded_exp(load(out.faint_width, 0)))

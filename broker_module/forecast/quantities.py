@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,17 @@ class Quantity(NamedTuple):
     def names(self) -> list[str]:
         """One name for each number, such as `trend_slope.start`."""
         return [".".join((self.name, *labels)) for labels in itertools.product(*self.per)]
+
+
+class Quantities:
+    """One record of a `Table`: a number or an array under each quantity's name."""
+
+    vector: np.ndarray  # all of them, end to end
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, quantity: str) -> Any: ...
+        def __setattr__(self, quantity: str, value: Any) -> None: ...
 
 
 class Table:

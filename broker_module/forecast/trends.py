@@ -7,7 +7,7 @@ distant ones, and loose priors make it defined for any curve.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, load, log, store
 from broker_module.forecast.inputs import TRENDS
 from broker_module.forecast.outputs import FIRST, LAST, VERTEX
+from broker_module.forecast.quantities import Quantities
 from broker_module.photometry import LIMIT
+from broker_module.schema.dtypes import dtype_of
 
 LEVEL, SLOPE, BEND, COLOR, REDDENING, TERMS = range(6)
 _MEAN = np.array([0.0, 0.0, -0.2, 0.0, 0.0])
@@ -36,21 +38,30 @@ _PLACES = {
 _ANCHOR, _DELAY, _WANDER = map(np.array, zip(*(_PLACES[name] for name in TRENDS)))
 _TOP = TRENDS.index("top")
 
-# One trend a lane
-TREND_WORK = np.dtype(
-    [
-        ("centre", "f8", WIDTH),  # MJD
-        ("wander", "f8", WIDTH),
-        ("normal", "f8", (TERMS, TERMS + 1, WIDTH)),  # in the end the covariance, then the terms
-        ("terms", "f8", (TERMS + 1, WIDTH)),
-    ]
-)
+
+class Trends:
+    """The trends while they are fitted, one in each lane of a vector."""
+
+    centre: Annotated[np.ndarray, "f8", WIDTH]  # MJD
+    wander: Annotated[np.ndarray, "f8", WIDTH]
+    # In the end the covariance, then the terms
+    normal: Annotated[np.ndarray, "f8", (TERMS, TERMS + 1, WIDTH)]
+    terms: Annotated[np.ndarray, "f8", (TERMS + 1, WIDTH)]
+
+
+TREND_WORK = dtype_of(Trends)
 
 
 @step
-def describe_trends(nights: np.ndarray, unit: float, colors: np.ndarray, description: Any) -> None:
+def describe_trends(
+    nights: np.ndarray,
+    unit: float,
+    colors: np.ndarray,
+    trends: Trends,
+    anchors: np.ndarray,
+    out: Quantities,
+) -> None:
     """Fill the trends' features, and move the vertex to the top of its trend's parabola."""
-    trends, anchors, out = description.trends, description.anchors, description.features
     for k in range(WIDTH):
         trends.centre[k], trends.wander[k] = anchors[_ANCHOR[k]] + _DELAY[k], _WANDER[k]
     _fit(nights, unit, colors, out.mean_color, trends)
@@ -68,7 +79,7 @@ def describe_trends(nights: np.ndarray, unit: float, colors: np.ndarray, descrip
 
 
 @step
-def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Any) -> None:
+def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Trends) -> None:
     """Fit each lane's trend, with fluxes over `unit` and ln(wavelength) from `color`."""
     normal, terms = trends.normal, trends.terms
     for j in range(TERMS):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, exp, if_above, load, store
+from broker_module.compiled.vectors import WIDTH, Vector, exp, if_above, load, store
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 
 
@@ -30,25 +30,25 @@ def bazin(n: int, days: np.ndarray, values: Any, out: np.ndarray, band: Any, tab
 
 
 @step(forceinline=True)
-def paper_bazin(dt: Any, t_rise: float, t_fall: float) -> Any:
+def paper_bazin(dt: Vector, t_rise: float, t_fall: float) -> Vector:
     """Equation 3 in the paper's parameters, which also allow a curve with no peak."""
     return 1 / (exp(dt * (1 / t_fall - 1 / t_rise)) + exp(dt * (1 / t_fall)))
 
 
 @step(forceinline=True)
-def sigmoid(dt: Any, t_rise: float) -> Any:
+def sigmoid(dt: Vector, t_rise: float) -> Vector:
     return 1 / (1 + exp(dt * (-1 / t_rise)))
 
 
 @step(forceinline=True)
-def linexp(dt: Any, t_rise: float) -> Any:
+def linexp(dt: Vector, t_rise: float) -> Vector:
     """A linear rise from t0 times an exponential fall; it reaches 1, its peak, after t_rise."""
     x = dt * (1 / t_rise)
     return if_above(x, 0.0, x * exp(1 - x), 0.0)
 
 
 @step(forceinline=True)
-def doublexp(dt: Any, t_rise: float, t_fall: float, contrast: float) -> Any:
+def doublexp(dt: Vector, t_rise: float, t_fall: float, contrast: float) -> Vector:
     """The double exponential of Russeil et al. (2024). It peaks at t0 if `contrast` is 1."""
     return exp(dt * (-1 / t_fall) * (1 - contrast * exp(dt * (-1 / t_rise))))
 

@@ -7,17 +7,20 @@ also replaced by ones that keep the model sensible wherever the solver steps: se
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from broker_module.compiled import kernel, step
 
+if TYPE_CHECKING:
+    from broker_module.model.flux import Layout
+
 TINY = 1e-300
 
 
 @step
-def to_coordinates(layout: Any, parameters: np.ndarray, x: np.ndarray) -> None:
+def to_coordinates(layout: Layout, parameters: np.ndarray, x: np.ndarray) -> None:
     """Fill `x`. A parameter that no coordinate can stand for gets one far beyond any bound."""
     for j in range(len(parameters)):
         value = parameters[j]
@@ -35,7 +38,7 @@ def fill_coordinates(layouts: np.ndarray, parameters: np.ndarray, x: np.ndarray)
 
 
 @step(forceinline=True)
-def term_value(layout: Any, x: np.ndarray, j: int) -> tuple[float, float]:
+def term_value(layout: Layout, x: np.ndarray, j: int) -> tuple[float, float]:
     """The value that a term takes for coordinate `j`, and its derivative by that coordinate."""
     if layout.logarithmic[j]:
         value = np.exp(x[j])
@@ -44,7 +47,9 @@ def term_value(layout: Any, x: np.ndarray, j: int) -> tuple[float, float]:
 
 
 @step
-def to_parameter(layout: Any, x: np.ndarray, covariance: np.ndarray, j: int) -> tuple[float, float]:
+def to_parameter(
+    layout: Layout, x: np.ndarray, covariance: np.ndarray, j: int
+) -> tuple[float, float]:
     """Parameter `j` as results report it, and its error from the coordinates' covariance."""
     value, slope = term_value(layout, x, j)
     other, other_slope = j, 0.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from broker_module.model.terms import (
     TABLE_SHAPE,
     VALUE,
 )
+from broker_module.schema.dtypes import dtype_of
 
 # The solver's coordinates are ln(amplitude), t0, each term's parameters, then any baselines.
 AMPLITUDE, T0, FIRST_TERM = 0, 1, 2
@@ -28,35 +29,40 @@ MAX_PARAMETERS = MAX_SHAPE + MAX_BASELINES
 
 BOLOMETRIC_UNIT = 1e-32 * 1e15  # erg/s/cm^2 in the model's unit of amplitude, nJy times 1e15 Hz
 
-# A model as kernels see it.
-LAYOUT = np.dtype(
-    [
-        ("bolometric", "i8"),  # the addresses of the compiled terms
-        ("temperature", "i8"),
-        ("spectrum", "i8"),
-        ("first_temperature", "i8"),  # where each term's parameters start, and where all end
-        ("first_spectrum", "i8"),
-        ("size", "i8"),
-        ("logarithmic", "u1", MAX_PARAMETERS),  # these three are explained in coordinates.py
-        ("harmonic", "u1", MAX_PARAMETERS),
-        ("excess", "u1", MAX_PARAMETERS),
-    ],
-    align=True,
-)
 
-CHUNK_WORK = aligned_record(
-    [
-        ("dt", "f8", CHUNK),  # in: days from t0
-        ("band", "f8", CHUNK),  # in: the band's number
-        ("bolometric", "f8", TABLE_SHAPE),
-        ("temperature", "f8", TABLE_SHAPE),
-        ("spectrum", "f8", TABLE_SHAPE),
-        # out: flux per unit amplitude in row 0, and in row j its derivative by coordinate j
-        ("flux", "f8", (MAX_PARAMETERS + 1, CHUNK)),
-        ("values", "f8", MAX_PARAMETERS),  # the parameters as the terms take them
-        ("chain", "f8", MAX_PARAMETERS),  # d(value) / d(coordinate)
-    ]
-)
+class Layout:
+    """A model as kernels see it."""
+
+    bolometric: int  # the addresses of the compiled terms
+    temperature: int
+    spectrum: int
+    first_temperature: int  # where each term's parameters start, and where all end
+    first_spectrum: int
+    size: int
+    # These three are explained in coordinates.py
+    logarithmic: Annotated[np.ndarray, "u1", MAX_PARAMETERS]
+    harmonic: Annotated[np.ndarray, "u1", MAX_PARAMETERS]
+    excess: Annotated[np.ndarray, "u1", MAX_PARAMETERS]
+
+
+LAYOUT = dtype_of(Layout)
+
+
+class Chunk:
+    """Up to CHUNK dates and bands, and what the model's terms give there."""
+
+    dt: Annotated[np.ndarray, "f8", CHUNK]  # in: days from t0
+    band: Annotated[np.ndarray, "f8", CHUNK]  # in: the band's number
+    bolometric: Annotated[np.ndarray, "f8", TABLE_SHAPE]
+    temperature: Annotated[np.ndarray, "f8", TABLE_SHAPE]
+    spectrum: Annotated[np.ndarray, "f8", TABLE_SHAPE]
+    # out: flux per unit amplitude in row 0, and in row j its derivative by coordinate j
+    flux: Annotated[np.ndarray, "f8", (MAX_PARAMETERS + 1, CHUNK)]
+    values: Annotated[np.ndarray, "f8", MAX_PARAMETERS]  # the parameters as the terms take them
+    chain: Annotated[np.ndarray, "f8", MAX_PARAMETERS]  # d(value) / d(coordinate)
+
+
+CHUNK_WORK = aligned_record(Chunk)
 
 
 @step(forceinline=True)
@@ -66,13 +72,13 @@ def padded(n: int) -> int:
 
 
 @step
-def set_parameters(layout: Any, work: Any, x: np.ndarray) -> None:
+def set_parameters(layout: Layout, work: Chunk, x: np.ndarray) -> None:
     for j in range(FIRST_TERM, layout.size):
         work.values[j], work.chain[j] = term_value(layout, x, j)
 
 
 @step
-def evaluate_in_time(layout: Any, tables: np.ndarray, work: Any, n: int) -> None:
+def evaluate_in_time(layout: Layout, tables: np.ndarray, work: Chunk, n: int) -> None:
     """Fill the bolometric and temperature tables at `work.dt[:n]`."""
     dt, values, band = work.dt, work.values, work.band
     call_address(layout.bolometric, n, dt, values[FIRST_TERM:], work.bolometric, band, tables)
@@ -81,14 +87,16 @@ def evaluate_in_time(layout: Any, tables: np.ndarray, work: Any, n: int) -> None
 
 
 @step
-def evaluate_spectrum(layout: Any, tables: np.ndarray, work: Any, n: int, kelvin: Any) -> None:
+def evaluate_spectrum(
+    layout: Layout, tables: np.ndarray, work: Chunk, n: int, kelvin: np.ndarray
+) -> None:
     """Fill the spectrum's table for `work.band[:n]`."""
     values = work.values[layout.first_spectrum :]
     call_address(layout.spectrum, n, kelvin, values, work.spectrum, work.band, tables)
 
 
 @step
-def combine(layout: Any, work: Any, n: int) -> None:
+def combine(layout: Layout, work: Chunk, n: int) -> None:
     """Fill `work.flux` from the terms' tables, by the product and chain rules."""
     bolometric, temperature, spectrum = work.bolometric, work.temperature, work.spectrum
     flux, chain = work.flux, work.chain
@@ -110,7 +118,7 @@ def combine(layout: Any, work: Any, n: int) -> None:
 
 
 @step
-def evaluate(layout: Any, tables: np.ndarray, work: Any, n: int) -> None:
+def evaluate(layout: Layout, tables: np.ndarray, work: Chunk, n: int) -> None:
     """Fill `work.flux` at `work.dt[:n]` and `work.band[:n]`, `n` a multiple of WIDTH."""
     evaluate_in_time(layout, tables, work, n)
     evaluate_spectrum(layout, tables, work, n, work.temperature)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.photometry import BANDS
+from broker_module.schema.surveys import BAND_NAMED
 
 SHORTEST_ANGSTROM, LONGEST_ANGSTROM = 1000.0, 60_000.0
 HC_OVER_K = 1.438776877e8  # Angstrom K
@@ -87,4 +87,11 @@ class Passband:
 def built_in() -> dict[str, Passband]:
     """The bands that need no file, in the order of `BANDS`."""
     with np.load(Path(__file__).with_name("passbands.npz")) as curves:
-        return {name: Passband(*curves[name]) for name in BANDS}
+        return {
+            name: _top_hat(*band.edges) if band.edges else Passband(*curves[name])
+            for name, band in BAND_NAMED.items()
+        }
+
+
+def _top_hat(bluest: float, reddest: float) -> Passband:
+    return Passband(np.array([bluest, reddest]), np.ones(2))

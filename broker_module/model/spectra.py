@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
-from broker_module.compiled.vectors import WIDTH, exp, if_above, load, store
+from broker_module.compiled.vectors import WIDTH, Vector, exp, if_above, load, store
 from broker_module.model.passbands import HC_OVER_K, Passband
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 
@@ -65,7 +65,7 @@ def planck(
 
 
 @step(forceinline=True)
-def planck_uv(kelvin: Any, wavelength: Any, uv_cutoff: float) -> Any:
+def planck_uv(kelvin: Vector, wavelength: Vector, uv_cutoff: float) -> Vector:
     """A black body under line blanketing of optical depth (uv_cutoff / wavelength)^6."""
     coldness, wavenumber = 1 / kelvin, 1 / wavelength
     x, cube = HC_OVER_K * coldness * wavenumber, wavenumber * wavenumber * wavenumber

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
-from broker_module.compiled.vectors import WIDTH, exp, load, store
+from broker_module.compiled.vectors import WIDTH, Vector, exp, load, store
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 
 
@@ -29,18 +29,18 @@ def logistic(
 
 
 @step(forceinline=True)
-def paper_logistic(dt: Any, temp_min: float, temp_delta: float, k_sig: float) -> Any:
+def paper_logistic(dt: Vector, temp_min: float, temp_delta: float, k_sig: float) -> Vector:
     """Equation 4 as printed."""
     return temp_min + temp_delta / (1 + exp(dt * (1 / k_sig)))
 
 
 @step(forceinline=True)
-def constant(dt: Any, temperature: float) -> float:
+def constant(dt: Vector, temperature: float) -> float:
     return temperature
 
 
 @step(forceinline=True)
-def delayed_logistic(dt: Any, late: float, early: float, k_sig: float, t_delay: float) -> Any:
+def delayed_logistic(dt: Vector, late: float, early: float, k_sig: float, t_delay: float) -> Vector:
     """Equation 4, half done `t_delay` days after t0."""
     return paper_logistic(dt - t_delay, late, early - late, k_sig)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from broker_module.compiled import kernel
 from broker_module.fitting.solutions import Batch, Fits
-from broker_module.forecast.batch import Workspace, optics_of
+from broker_module.forecast.batch import Memory, optics_of
 from broker_module.forecast.features import Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outlook import Optics, describe_band, measure_residuals
@@ -85,7 +85,7 @@ def examples_of(
     bands = np.column_stack([later["band"][:, 0], later["band"][np.arange(len(later)), second]])
     slot = (later["band"] != bands[:, :1]).astype(int)
 
-    rows, space = np.zeros(len(truths), _DESCRIBED), Workspace()
+    rows, space = np.zeros(len(truths), _DESCRIBED), Memory()
     _describe_curves(batch, optics, space.work, space.residuals, bands.astype(np.int64), rows)
 
     flux, error = later["flux"], later["flux_err"]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from broker_module.forecast.inputs import BAND_FEATURES
-from broker_module.forecast.outlook import networks_say
+from broker_module.forecast.outlook import network_weight
 from broker_module.forecast.outputs import (
     BAND_OUTPUTS,
     HIGH,
@@ -109,7 +109,7 @@ def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) 
     band = BAND_OUTPUTS.split(_run(layers.band, both).reshape(n_rows, n_bands, -1))
     unsummarised = jnp.pad(batch.band_features, ((0, 0), (0, 0), (len(SUMMARY), 0)))
     change, silence = (BAND_FEATURES.split(unsummarised)[name] for name in ("change", "silence"))
-    mags = change + networks_say(silence)[..., None] * (band["shift"] - band["doubt"] * change)
+    mags = change + network_weight(silence)[..., None] * (band["shift"] - band["doubt"] * change)
     bright, faint = (WIDTH_MAG * _exp(band[f"{end}_width"]) for end in ("bright", "faint"))
     grid = jnp.stack([mags, mags - bright, mags + faint], -1).reshape(n_rows, -1, 3)
     # Each later point lies between two days of one band's grid.
