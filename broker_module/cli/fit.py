@@ -14,6 +14,7 @@ import click
 from broker_module.cli import table_options as shared
 from broker_module.cli.report import counted, printable, progress
 from broker_module.output import replacing
+from broker_module.schema.classes import CLASSES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +31,6 @@ _SHOWN = {
     "t_fall": ".1f",
     "temperature": ".0f",
 }
-_CLASSES = ("ia", "ii", "ibc", "slsn", "tde", "agn", "star")
 MOST_SHOWN = 40
 
 
@@ -53,7 +53,7 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
     For a history's file or URL, give --object or --position.
     """
     from broker_module.desk.engines import fit_objects
-    from broker_module.packets.results import format_of, write_results
+    from broker_module.packets.files import RESULT_FORMATS, format_of, write_results
     from broker_module.tables.spool import CHUNK_OBJECTS, Spool
 
     sources = shared.sources_of(tables, options)
@@ -76,7 +76,7 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
 
     with ExitStack() as stack:
         if output:
-            format_of(output)
+            format_of(output, RESULT_FORMATS)
             partial = stack.enter_context(replacing(output, shared.input_files(sources, options)))
         spool = Spool(shared.blocks(reader, sources), stack.enter_context(tempfile.TemporaryFile()))
         if output:
@@ -110,7 +110,7 @@ def _show(rows: list[dict[str, Any]]) -> None:
     lines = [[*_SHOWN, "flags"]]
     for row in rows:
         row["object_id"] = printable(row["object_id"])
-        odds = {name: row[f"p_{name}"] for name in _CLASSES if row[f"p_{name}"] is not None}
+        odds = {name: row[f"p_{name}"] for name in CLASSES if row[f"p_{name}"] is not None}
         likeliest = max(odds, key=odds.__getitem__, default=None)
         row["class"] = likeliest and f"{likeliest}:{odds[likeliest]:.2f}"
         cells = ["-" if row[name] is None else format(row[name], f) for name, f in _SHOWN.items()]

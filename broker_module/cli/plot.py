@@ -42,7 +42,7 @@ def plot(
     FILE is a table of photometry or a history, read as `fit` reads them, or a file of packets from
     `enrich` or `tail`, of which the object's latest (within --mjd-range) is drawn.
     """
-    from broker_module.desk.packets import has_packets
+    from broker_module.packets.files import has_packets
     from broker_module.plotting.light_curve import plot_result
 
     if output and output.suffix.lower() not in FORMATS:
@@ -80,7 +80,8 @@ def _from_tables(
 def _from_packets(
     files: Sequence[Path], wanted: str | None, options: dict[str, Any]
 ) -> tuple[str, Result]:
-    from broker_module.desk.packets import latest_packet, result_of
+    from broker_module.desk.packets import result_of
+    from broker_module.packets.search import latest_packet
 
     if given := [name for name in _given_options() if name in options and name not in FOR_PACKETS]:
         raise InputError(f"--{given[0].replace('_', '-')} is for tables, and these are packets")

@@ -52,7 +52,8 @@ def tail(
     """
     from broker_module.kafka.signals import stop_signals
     from broker_module.kafka.subscription import subscribe
-    from broker_module.packets.files import json_lines, packet_writer
+    from broker_module.packets.files import packet_writer
+    from broker_module.packets.formats.json_lines import json_lines
     from broker_module.settings.sections import reveal
 
     if output and as_json:

@@ -24,7 +24,7 @@ from broker_module.tables.formats.memory import rows_of
 from broker_module.tables.packing import pack
 from broker_module.tables.plain_tables import NotPlain, PlainTable
 from broker_module.tables.reader import TableReader, point_columns
-from broker_module.tables.reading.sheet import Sheet
+from broker_module.tables.sheet import Sheet
 
 SLICE_POINTS = 400_000  # enough to hide the Python around a slice, and it stays in the cache
 RESULT_POINTS = 60  # an object's results take the memory of this many points

@@ -22,16 +22,14 @@ from broker_module.avro.schema import WriterSchema, writer_schema
 from broker_module.avro.unframing import Unframer
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
-from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, PHOTOMETRY
+from broker_module.packets.conforming import with_every_field
+from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, NOT_A_PACKET
 from broker_module.schema.arrow_types import TIME
 
 Packet = dict[str, Any]
 DICT_ROWS = 100  # packets held as Python objects at once
-NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
 _COLUMN_BYTES = 4 << 20  # of Avro, turned into columns at once
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_NULLS = dict.fromkeys(ARROW_SCHEMA.names)
-_NULL_PHOTOMETRY = dict.fromkeys(column.name for column in PHOTOMETRY)
 
 
 class PacketReader:
@@ -110,8 +108,7 @@ def _read_block(block: Block) -> Iterator[Packet]:
     for _ in range(block.size):
         record: Any = fastavro.schemaless_reader(stream, schema, None)
         packet = {**record.pop(FULL_FIELD), "alert": record} if FULL_FIELD in record else record
-        # The fields that its publisher's release lacked are null.
-        yield _NULLS | packet | {"photometry": _NULL_PHOTOMETRY | packet["photometry"]}
+        yield with_every_field(packet)
     if stream.tell() != block.stop:
         raise BadMessageError("the packet is corrupt: bytes are left over")
 

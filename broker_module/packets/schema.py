@@ -12,6 +12,7 @@ from broker_module.schema.arrow_types import FIELDS, TIME, arrow_fields, field
 from broker_module.schema.fields import PacketFields
 
 NAMESPACE = "rainbow_broker"
+NOT_A_PACKET = "this is not a packet; `enrich` and `run` make packets from alerts"
 ARROW_SCHEMA = pa.schema(arrow_fields(PacketFields))
 PHOTOMETRY = ARROW_SCHEMA.field("photometry").type
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from broker_module.compiled.arrow import as_numpy, strings
+from broker_module.tables.columns import unit_in
+from broker_module.tables.rows import Rows
 
 _MARKS = ":;hdms°'\"\N{PRIME}\N{DOUBLE PRIME}"  # what may follow the hours, degrees, minutes...
 _BETWEEN = rf"(?:deg|[\s\pZ{_MARKS}])"
@@ -20,9 +22,9 @@ _ANGLE = (
 )
 _DEGREES_PER_HOUR = 15
 _DECIMALS = 12  # erfa works in radians, from which 10:01:00 comes back as 150.24999999999997
-
-# Matches the cells that are more than a plain number, such as 10:01:00 and 150.25°.
-MARKED_ANGLE = rf"\d\.?{_BETWEEN}"
+_MARKED = rf"\d\.?{_BETWEEN}"  # more than a plain number, as 10:01:00 and 150.25° are
+_UNITS = dict.fromkeys(("hourangle", "h", "hr", "hour", "hours"), float(_DEGREES_PER_HOUR))
+_UNITS["rad"] = 180 / np.pi
 
 
 def right_ascensions(cells: Iterable[str] | pa.Array) -> np.ndarray:
@@ -36,6 +38,21 @@ def right_ascensions(cells: Iterable[str] | pa.Array) -> np.ndarray:
 def declinations(cells: Iterable[str] | pa.Array) -> np.ndarray:
     """Degrees, from `-0.5`, `-00:30:00`, `-0 30` or `-00°30'00"`; else NaN."""
     return _degrees(cells, in_hours=False)
+
+
+def degrees_in(rows: Rows, name: str, role: str, advice: str = "") -> np.ndarray:
+    """A column of `ra` or `dec`, whose plain numbers are in its unit; NaN where it is empty."""
+    per_unit = _UNITS.get((rows.units.get(name) or unit_in(name)).lower(), 1)
+    if (plain := rows.plain_numbers(name)) is not None:
+        return plain * per_unit
+    marked = rows.like(name, _MARKED)
+    spelled = marked | rows.like(name, ",")  # in an angle, a comma never marks thousands
+    degrees = np.full(len(rows), np.nan)
+    degrees[~spelled] = rows.keep(~spelled).numbers(name)
+    degrees[spelled] = _degrees(rows.keep(spelled).text(name), in_hours=role == "ra")
+    rows.refuse(name, spelled & np.isnan(degrees), f"is no angle{advice}")
+    degrees[~marked] *= per_unit
+    return degrees
 
 
 def on_the_sky(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:

@@ -105,6 +105,7 @@ _KEYS = {
 }
 HEADER_KEYS = {role: keys.split() for role, keys in _KEYS.items()}
 SNANA_MASKS = ("photflagdetect", "photflagsaturate", "photflagmskrej")
+NO_CLASS = ("", "-", "nan", "na", "n/a", "null", "none", "unknown")  # in a column of classes
 HEADER = "header "  # a key's column has this before its name
 
 _EVERY_NAME = {name for groups in USUAL_NAMES.values() for group in groups for name in group}

@@ -11,7 +11,7 @@ from broker_module.errors import InputError
 from broker_module.photometry import DETECTION_SNR
 from broker_module.tables.bands import SURVEYS, survey_named
 from broker_module.tables.columns import ROLES
-from broker_module.tables.reading.units import scale_of
+from broker_module.tables.quantities.units import scale_of
 
 
 @dataclass(frozen=True)

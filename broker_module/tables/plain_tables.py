@@ -18,10 +18,10 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
 from broker_module.tables.columns import HEADER, count_known, plain
 from broker_module.tables.context import RANGES
+from broker_module.tables.layouts import FAILURES, PLAIN
 from broker_module.tables.packing import KIND_NUMBERS, group_rows, pack
-from broker_module.tables.reading.layouts import FAILURES, PLAIN
-from broker_module.tables.reading.sheet import Sheet
 from broker_module.tables.rows import ODD_ID, Rows, floats, whole
+from broker_module.tables.sheet import Sheet
 from broker_module.tables.texts import distinct, is_text, run_starts, translated
 
 

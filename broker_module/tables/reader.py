@@ -16,14 +16,14 @@ from broker_module.photometry import BANDS, POINT
 from broker_module.tables.columns import HEADER, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats import read_rows
-from broker_module.tables.formats.astro import without_other_halves
-from broker_module.tables.reading import identity, quality
-from broker_module.tables.reading.brightness import Brightness, has_only_limits
-from broker_module.tables.reading.labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
-from broker_module.tables.reading.objects import FACTS, Objects
-from broker_module.tables.reading.sheet import Sheet
-from broker_module.tables.reading.times import read_times
+from broker_module.tables.formats.fits import without_other_halves
+from broker_module.tables.quantities import identity, quality
+from broker_module.tables.quantities.band_labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
+from broker_module.tables.quantities.brightness import Brightness, has_only_limits
+from broker_module.tables.quantities.objects import FACTS, Objects
+from broker_module.tables.quantities.times import read_times
 from broker_module.tables.rows import Rows
+from broker_module.tables.sheet import Sheet
 
 Facts = dict[str, np.ndarray]
 
@@ -212,7 +212,7 @@ class TableReader:
         given, objects = self.given, self.objects
         if given.metadata and objects.ids:
             with blamed_on(Path(given.metadata)):
-                blocks = read_rows(Path(given.metadata), given.columns_named)
+                blocks = read_rows(Path(given.metadata), given.columns_named, of_objects=True)
                 share, readings = objects.learn_from(map(self._sheet, blocks))
             place = f"in {Path(given.metadata).name}, which has {share:,} of the objects"
             self._note(*(f"{reading} {place}" for reading in readings))

@@ -16,6 +16,8 @@ from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER
 
+BLOCK_ROWS = 100_000  # read from a file at once
+
 _MISSING: tuple[str, ...] = (
     "",
     "-",
@@ -149,7 +151,7 @@ class Rows:
 
         A cell that is no number is refused, or taken as missing if not `strict`.
         """
-        if (values := self._plain_numbers(name)) is not None:
+        if (values := self.plain_numbers(name)) is not None:
             return values
         text = pc.utf8_lower(pc.replace_substring(self.text(name), "\N{MINUS SIGN}", "-"))
         text = pc.utf8_ltrim(text, prefixes + "+ ")
@@ -164,11 +166,11 @@ class Rows:
 
     def bounds(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Cells as floats, and which of them are written as limits, as in `>20.3`."""
-        if (values := self._plain_numbers(name)) is not None:
+        if (values := self.plain_numbers(name)) is not None:
             return values, np.zeros(len(self), bool)
         return self.numbers(name, "<>="), self.like(name, "^[<>]")
 
-    def _plain_numbers(self, name: str) -> np.ndarray | None:
+    def plain_numbers(self, name: str) -> np.ndarray | None:
         try:
             self.table[name][:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
             return floats(self.table[name])

@@ -10,7 +10,7 @@ import broker_module as rb
 from broker_module.desk.packets import result_of
 from broker_module.model.dust import coarse_ebv
 from broker_module.model.passbands import built_in
-from broker_module.packets.results import FORMATS, has_results, read_results
+from broker_module.packets.files import RESULT_FORMATS, has_results, read_results
 from broker_module.tables import spool
 from broker_module.tables.formats import text as text_format
 from tests.desk.photometry import TRUTH, run, supernova, write_supernovae
@@ -65,7 +65,7 @@ def test_csv_has_a_column_for_every_number_and_no_formula(tmp_path):
     assert json.loads((tmp_path / "out.jsonl").read_text()) == expected
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", RESULT_FORMATS)
 def test_every_format_keeps_what_choosing_targets_needs(tmp_path, suffix):
     mjd, flux, error, band = supernova()
     rows = [f"=sn,{m},{f},{e},{b},150.5,-2.5,-Ia" for m, f, e, b in zip(mjd[:8], flux, error, band)]

@@ -20,7 +20,7 @@ import broker_module as rb
 from broker_module.alerts.rubin import QUALITY
 from broker_module.photometry import FLUX_PER_MAG, flux_of, mag_of
 from broker_module.tables.columns import plain
-from broker_module.tables.reading.layouts import LAYOUTS
+from broker_module.tables.layouts import LAYOUTS
 from tests.desk.photometry import run, supernova
 
 RA, DEC, RUBIN_ID = 150.125, 2.25, 170000000000000001

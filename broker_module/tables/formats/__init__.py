@@ -16,7 +16,15 @@ from typing import Any
 import pyarrow as pa
 
 from broker_module.errors import InputError
-from broker_module.tables.formats import astro, documents, memory, nested, text
+from broker_module.tables.formats import (
+    astropy_tables,
+    documents,
+    fits,
+    memory,
+    nested,
+    parquet,
+    text,
+)
 from broker_module.tables.rows import Rows
 
 _PART = re.compile(
@@ -26,10 +34,16 @@ _PART = re.compile(
 _UNREADABLE = (pa.ArrowException, csv.Error, OSError, EOFError, zlib.error, zipfile.BadZipFile)
 
 
-def read_rows(source: Any, chosen: Sequence[str]) -> Iterator[Rows]:
-    """The rows of a `Path` or a table; `chosen` are the column names that the user gave."""
+def read_rows(
+    source: Any, chosen: Sequence[str], of_objects: bool = False, errors: str = "strict"
+) -> Iterator[Rows]:
+    """The rows of a `Path` or a table; `chosen` are column names to know beside the usual ones.
+
+    A list `of_objects` has a row for each, which may hold no number and may end early. `errors`
+    says what to do with bytes that are not UTF-8, as for `open`.
+    """
     try:
-        for rows in _blocks(source, chosen):
+        for rows in _blocks(source, chosen, of_objects, errors):
             yield from nested.unnest(rows, chosen)
     except UnicodeDecodeError:
         raise InputError(
@@ -39,38 +53,40 @@ def read_rows(source: Any, chosen: Sequence[str]) -> Iterator[Rows]:
         raise InputError(f"cannot be read as a table: {error}") from error
 
 
-def _blocks(source: Any, chosen: Sequence[str]) -> Iterator[Rows]:
+def _blocks(source: Any, chosen: Sequence[str], of_objects: bool, errors: str) -> Iterator[Rows]:
     if not isinstance(source, Path):
         yield memory.rows_of(source, chosen)
         return
     name = source.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in (".parquet", ".parq", ".pq"):
-        yield from astro.parquet_rows(source, chosen)
+        yield from parquet.parquet_rows(source, chosen)
     elif suffix in (".fits", ".fit", ".fts"):
-        yield from astro.fits_rows(source, chosen)
+        yield from fits.fits_rows(source, chosen)
     elif suffix in (".vot", ".votable", ".xml"):
-        yield from astro.table_rows(source, "votable", chosen)
+        yield from astropy_tables.astropy_rows(source, "votable", chosen)
     elif suffix == ".zip":
-        yield from _members(source, chosen)
+        yield from _members(source, chosen, of_objects, errors)
     else:
         opener: Any = gzip.open if name.endswith(".gz") else open
-        with opener(source, "rt", encoding="utf-8-sig") as file:
+        with opener(source, "rt", encoding="utf-8-sig", errors=errors) as file:
             if suffix in (".json", ".jsonl", ".ndjson"):
                 yield from documents.json_rows(file, suffix != ".json", chosen)
             else:
-                yield from text.text_rows(file, chosen)
+                yield from text.text_rows(file, chosen, of_objects)
 
 
-def _members(path: Path, chosen: Sequence[str]) -> Iterator[Rows]:
-    """ALeRCE's download: detections, non-detections and forced photometry, each a CSV file."""
+def _members(path: Path, chosen: Sequence[str], of_objects: bool, errors: str) -> Iterator[Rows]:
+    """One zipped list, as TNS's; or ALeRCE's detections, non-detections and forced photometry."""
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/")]
-        if any(object_stem(Path(name)) or "/" in name for name in names):
+        if of_objects and len(names) != 1:
+            raise InputError("the archive must hold one file")
+        if not of_objects and any(object_stem(Path(name)) or "/" in name for name in names):
             raise InputError("it is not one object's detections and limits: unpack it first")
         for name in names:
-            with io.TextIOWrapper(archive.open(name), encoding="utf-8-sig") as file:
-                for rows in text.text_rows(file, chosen):
+            with io.TextIOWrapper(archive.open(name), encoding="utf-8-sig", errors=errors) as file:
+                for rows in text.text_rows(file, chosen, of_objects):
                     yield replace(rows, part=Path(name).stem, place_name=f"{name}, line")
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from broker_module.errors import InputError
 from broker_module.tables.columns import is_key, listing
-from broker_module.tables.reading.times import TAI_MJD, tai_mjd
+from broker_module.tables.quantities.times import TAI_MJD, tai_mjd
 from broker_module.tables.rows import Rows
 from broker_module.tables.texts import from_fixed_width
 

@@ -18,6 +18,7 @@ _SEPARATORS = ",;\t|"
 # Comments, blank lines, rules, rows of bare separators and code fences.
 NO_DATA = r'^[ \t]*(#|%|```)|^[ \t,;|:="+\xa0-]*$'
 _NUMERIC = re.compile(r"[+-]?\.?\d[\d.,:eE +-]*")
+_UNIT = re.compile(r"[(\[].*[)\]]|deg(rees?)?|mag|[hd]+:?m+:?s+(\.s+)?", re.IGNORECASE)
 _KEY = re.compile(r"[#%\s]*(?:@(\w+)\s|([A-Za-z][\w .()-]{0,40}?)\s*[:=])[\s,;]*([^#]*)")
 _NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor data
 _ANGLE = r"[+-]?\d+([:hd] ?\d+([:m] ?[\d.]*s?)?| \d+ [\d.]+)"
@@ -73,11 +74,14 @@ def read_line(file: TextIO) -> str:
     return line
 
 
-def find_header(line: str, file: TextIO, chosen: Sequence[str]) -> tuple[list[str], Header, str]:
+def find_header(
+    line: str, file: TextIO, chosen: Sequence[str], of_objects: bool = False
+) -> tuple[list[str], Header, str]:
     """The lines above the data, the header among them, and the first line of data.
 
     The header is the line that names most known columns, commented out or not. The data start at
-    the first line that has a number and as many cells, so titles and notes may come before.
+    the first line that has a number and as many cells, so titles and notes may come before. In a
+    list `of_objects` that line needs no number.
     """
     above: list[str] = []
     best, score = None, 0
@@ -92,6 +96,9 @@ def find_header(line: str, file: TextIO, chosen: Sequence[str]) -> tuple[list[st
         header = split_names(line.lstrip("#% ") if commented else line)
         known = 0 if _NOTE.match(line) else count_known(header.names, chosen)
         is_data = any(map(_NUMERIC.fullmatch, header.names)) or line.count('"') % 2
+        if of_objects and best and known < 2 and not is_data:
+            cells = split_names(line, best.separator).names
+            is_data = len(cells) > len(best.names) / 2 and not any(map(_UNIT.fullmatch, cells))
         if best and score > 1 and not commented and is_data and not _NOTE.match(line):
             spaced = header.separator == " " or len(header.names) < len(best.names) / 2
             if spaced and len(line.split()) > max(2, line.count(best.separator) + 1):
@@ -110,6 +117,8 @@ def find_header(line: str, file: TextIO, chosen: Sequence[str]) -> tuple[list[st
     first = next((line.strip() for line in above if not re.match(NO_DATA, line)), None)
     if first is None:
         raise InputError("the file is empty")
+    if of_objects:
+        raise InputError(f"no line names the columns; the first is {first[:80]!r}")
     raise InputError(
         f"no line names the columns, as in 'mjd,band,mag,mag_err'; the first is {first[:80]!r}. "
         "Add such a line, or give your names with --column, as in --column time=NAME. "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -12,7 +14,7 @@ import pyarrow.csv
 
 from broker_module.compiled.arrow import as_numpy, lists, strings
 from broker_module.errors import InputError
-from broker_module.tables.formats import astro
+from broker_module.tables.formats.astropy_tables import astropy_rows, describe
 from broker_module.tables.formats.preamble import (
     MOST_LINES_ABOVE,
     NO_DATA,
@@ -28,33 +30,51 @@ from broker_module.tables.formats.preamble import (
 from broker_module.tables.rows import Rows, scalar
 
 BLOCK_CHARACTERS = 2_000_000
+_MOST_QUOTED_LINES = 100  # that one cell may go on for
 
 
-def text_rows(file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
-    """The rows of a table; `chosen` has the column names that the user gave, to find its header."""
+def text_rows(file: TextIO, chosen: Sequence[str], of_objects: bool = False) -> Iterator[Rows]:
+    """The rows of a table; the other arguments are those of `read_rows`."""
     above = [read_line(file)]
     if above[0].startswith("# %ECSV"):
         while above[-1].startswith("#") and len(above) < MOST_LINES_ABOVE:
             above.append(read_line(file))
-        described = astro.describe([line[2:].rstrip("\n") for line in above[2:-1]], chosen)
+        described = describe([line[2:].rstrip("\n") for line in above[2:-1]], chosen)
         if described.needs_astropy:
-            yield from astro.table_rows("".join(above) + file.read(), "ascii.ecsv", chosen)
+            yield from _ecsv_rows("".join(above), file, chosen)
             return
-        header, text = split_names(above[-1], described.separator), ""
-        units, keys = described.units, described.header
+        header = split_names(above[-1], described.separator)
+        first_row = ""
+        units = described.units
+        keys = described.header
     else:
-        above, header, text = find_header(above[0], file, chosen)
-        units, keys = units_row(above, header), header_keys(above, header, chosen)
+        above, header, first_row = find_header(above[0], file, chosen, of_objects)
+        units = units_row(above, header)
+        keys = header_keys(above, header, chosen)
     line = len(above) + 1
-    while text := text + file.read(BLOCK_CHARACTERS):
-        text += read_line(file)
-        for _ in range(100 if '"' in text else 0):  # a quoted cell may go on for some lines
-            if text.count('"') % 2 == 0:
-                break
-            text += read_line(file)
-        table, kept, line = _parse(text.removesuffix("\n"), header, line)
+    for text in _blocks_of_lines(first_row, file):
+        table, kept, line = _parse(text.removesuffix("\n"), header, line, of_objects)
         if len(table):
             yield Rows(table, units, kept, "line").with_header(keys)
+
+
+def _ecsv_rows(heading: str, file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
+    done = 0
+    for text in _blocks_of_lines("", file):
+        for rows in astropy_rows(heading + text, "ascii.ecsv", chosen, done):
+            done += len(rows)
+            yield rows
+
+
+def _blocks_of_lines(text: str, file: TextIO) -> Iterator[str]:
+    """`text` and the rest of the file, cut between rows."""
+    while text := text + file.read(BLOCK_CHARACTERS):
+        text += read_line(file)
+        for _ in range(_MOST_QUOTED_LINES):
+            if '"' not in text or text.count('"') % 2 == 0:
+                break
+            text += read_line(file)
+        yield text
         text = ""
 
 
@@ -89,10 +109,13 @@ def _data_lines(text: str, header: Header) -> tuple[bytes, np.ndarray]:
     return body.to_pybytes() + b"\n", ~as_numpy(skipped)
 
 
-def _parse(text: str, header: Header, first_line: int) -> tuple[pa.Table, np.ndarray, int]:
+def _parse(
+    text: str, header: Header, first_line: int, of_objects: bool
+) -> tuple[pa.Table, np.ndarray, int]:
     """These lines' cells as text, null where empty; each row's line; and the line that follows."""
     body, has_data = _data_lines(text, header)
-    numbers, next_line = np.flatnonzero(has_data) + first_line, first_line + len(has_data)
+    numbers = np.flatnonzero(has_data) + first_line
+    next_line = first_line + len(has_data)
     if not len(numbers):
         return pa.table({}), numbers, next_line
 
@@ -119,6 +142,8 @@ def _parse(text: str, header: Header, first_line: int) -> tuple[pa.Table, np.nda
             ),
         )
     except pa.ArrowInvalid as error:
+        if faults and of_objects and header.separator != " ":
+            return _parse(_evened(text, header), header, first_line, of_objects=False)
         raise InputError(faults[0] if faults else str(error)) from None
     if len(table) < len(numbers):  # some cells hold line breaks
         open_quote = np.cumsum([line.count(b'"') for line in body.split(b"\n")[:-1]]) % 2 == 1
@@ -126,3 +151,18 @@ def _parse(text: str, header: Header, first_line: int) -> tuple[pa.Table, np.nda
         if open_quote[-1] or len(numbers) != len(table):
             raise InputError(f"line {numbers[-1]}, or one above, opens a quote that never closes")
     return table.rename_columns(header.names), numbers, next_line
+
+
+def _evened(text: str, header: Header) -> str:
+    """The same lines, with as many empty cells at the end of each as the header needs."""
+    evened = io.StringIO()
+    writer = csv.writer(evened, delimiter=header.separator, lineterminator="\n")
+    width = len(header.names)
+    lines = io.StringIO(text + "\n")
+    for cells in csv.reader(lines, delimiter=header.separator, skipinitialspace=True):
+        if cells and cells[0].startswith(("#", "%")):
+            cells = []
+        if not "".join(cells[width:]).strip():
+            cells = cells[:width] + [""] * (width - len(cells))
+        writer.writerow(cells)
+    return evened.getvalue().removesuffix("\n")

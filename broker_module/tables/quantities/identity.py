@@ -11,7 +11,7 @@ from typing import Any
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER
 from broker_module.tables.formats import object_stem
-from broker_module.tables.reading.sheet import Sheet
+from broker_module.tables.sheet import Sheet
 
 UNNAMED = "object"  # of a table in memory
 _DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")

@@ -18,9 +18,9 @@ from broker_module.tables.bands import (
 )
 from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.conventions import Conventions
-from broker_module.tables.reading.layouts import Layout
-from broker_module.tables.reading.sheet import Sheet
-from broker_module.tables.reading.units import VEGA
+from broker_module.tables.layouts import Layout
+from broker_module.tables.quantities.units import VEGA
+from broker_module.tables.sheet import Sheet
 
 UNKNOWN, UNWANTED, ABSENT = -1, -2, -3  # in place of a band's number
 

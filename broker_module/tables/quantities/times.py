@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from broker_module.errors import InputError
 from broker_module.schema.epochs import JD_OF_MJD_ZERO, MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
 from broker_module.tables.columns import plain, unit_in
-from broker_module.tables.reading.sheet import Sheet
 from broker_module.tables.rows import Rows
+from broker_module.tables.sheet import Sheet
 
 EARLIEST_MJD, LATEST_MJD = 9_000, 100_000  # the years 1883 to 2132
 SHORTENED_JD = 15_000  # below this, JD - 2450000 is likelier than the nineteenth century

@@ -8,8 +8,8 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.tables.conventions import Conventions
-from broker_module.tables.reading.sheet import Sheet
-from broker_module.tables.reading.units import AB, Scale, scale_of
+from broker_module.tables.quantities.units import AB, Scale, scale_of
+from broker_module.tables.sheet import Sheet
 
 
 def zero_point_of(

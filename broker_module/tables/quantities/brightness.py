@@ -21,9 +21,9 @@ from broker_module.schema.fields import KINDS
 from broker_module.tables.columns import HEADER, plain, unit_in
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.packing import NO_FLUX
-from broker_module.tables.reading.sheet import Sheet
-from broker_module.tables.reading.units import AB, SYSTEMS, Scale, scale_of
-from broker_module.tables.reading.zero_points import zero_point_of
+from broker_module.tables.quantities.units import AB, SYSTEMS, Scale, scale_of
+from broker_module.tables.quantities.zero_points import zero_point_of
+from broker_module.tables.sheet import Sheet
 
 FAINTEST_MAG = 40
 _KINDS = {key: number for number, name in enumerate(KINDS) for key in (name, str(number))}

@@ -9,7 +9,7 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER, HEADER_KEYS, USUAL_NAMES, listing, plain
-from broker_module.tables.reading.layouts import Layout, recognise
+from broker_module.tables.layouts import Layout, recognise
 from broker_module.tables.rows import Rows
 
 _Index = dict[str, list[str]]  # from a plain name to the columns that have it

@@ -1,15 +1,17 @@
-"""Packets that release 0.1.0 wrote open whole, with null for every field added since."""
+"""What earlier releases wrote opens whole, with null for every field added since."""
 
 import pickle
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from broker_module.packets.files import holds_only_packets, read_packets
+from broker_module.packets.files import has_results, holds_only_packets, read_packets, read_results
 from broker_module.packets.packet import Packet
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
 from tests import releases
+from tests.desk.photometry import write_supernovae
 
 pytestmark = pytest.mark.slow
 
@@ -36,13 +38,13 @@ with open("old.pickle", "wb") as file:
 """
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
+@pytest.fixture(scope="module", params=releases.RELEASES)
+def old(request, tmp_path_factory):
     """The folder of that release's files, its packets as we should read them, and its messages."""
     folder = tmp_path_factory.mktemp("release")
-    releases.python("0.1.0", "-c", WRITE, cwd=folder)
+    releases.python(request.param, "-c", WRITE, cwd=folder)
     packets, messages = pickle.loads((folder / "old.pickle").read_bytes())
-    assert "outlook" not in packets[0]
+    assert ("outlook" in packets[0]) == (request.param != "0.1.0")
     assert "ok" in {packet["status"] for packet in packets}
     for packet in packets:
         packet["photometry"] = {column.name: None for column in PHOTOMETRY} | packet["photometry"]
@@ -66,3 +68,18 @@ def test_messages(old, framing, full):
     assert [packet.pop("alert", None) is not None for packet in packets] == [full] * 300
     assert packets == to_batch(packets).to_pylist() == expected
     assert Packet.from_dict(packets[-1]).to_dict() == expected[-1] | {"alert": None}
+
+
+@pytest.mark.parametrize("release", releases.RELEASES)
+def test_results(tmp_path, release):
+    write_supernovae(tmp_path / "sne.csv", ["one", "two"])
+    paths = [tmp_path / f"old.{suffix}" for suffix in ("parquet", "jsonl", "csv")]
+    for path in paths:
+        releases.python(release, *releases.COMMAND, "fit", "sne.csv", "-o", path, cwd=tmp_path)
+        assert has_results(path)
+    written = pq.read_table(paths[0]).to_pylist()
+    parquet, lines, csv = (next(read_results(path)).to_pylist() for path in paths)
+    assert parquet == lines == [dict.fromkeys(parquet[0]) | row for row in written]
+    for row, exact in zip(csv, parquet):
+        assert len(row.pop("outlook") or ()) == len(exact.pop("outlook") or ())  # it is rounded
+    assert csv == parquet

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from broker_module.tables.columns import HEADER, listing, plain
-from broker_module.tables.reading.layouts import FAILURES
-from broker_module.tables.reading.sheet import Sheet
+from broker_module.tables.layouts import FAILURES
+from broker_module.tables.sheet import Sheet
 
 SAME_EXPOSURE_DAYS = 2e-5  # the rounding of a JD to five decimals
 _FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")

@@ -11,10 +11,10 @@ from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
 from broker_module.tables import angles
-from broker_module.tables.columns import HEADER, unit_in
+from broker_module.tables.columns import HEADER, NO_CLASS
 from broker_module.tables.context import RANGES, context_of
-from broker_module.tables.reading.sheet import Sheet
 from broker_module.tables.rows import Rows
+from broker_module.tables.sheet import Sheet
 
 # These change from alert to alert, and the latest counts. A value outside these stands for none.
 SURROUNDINGS = {
@@ -30,8 +30,6 @@ FACTS = (*RANGES, "known_class", *SURROUNDINGS)
 CLASS_TYPE = CONTEXT["known_class"]
 
 _STAND_INS = (-1, -9, -99, -999, -9999, -99999, 99, 999)
-_NO_CLASS = ("", "-", "nan", "none", "null", "unknown", "na")
-_DEGREES = {"rad": 180 / np.pi, "hourangle": 15, "h": 15, "hr": 15, "hour": 15, "hours": 15}
 
 
 class Objects:
@@ -80,7 +78,7 @@ class Objects:
             yield from [f"{role}: {own!r}"] * bool(own)
         if "known_class" in self.roles and (names := sheet.columns("known_class")):
             labels, index = sheet.rows.labels(names[0])
-            classes = [label.encode() * (label.lower() not in _NO_CLASS) for label in labels]
+            classes = [label.encode() * (label.lower() not in NO_CLASS) for label in labels]
             named = np.array(classes, CLASS_TYPE)[index]
             self["known_class"][owners[named != b""]] = named[named != b""]
             yield f"known_class: {names[0]!r}"
@@ -88,7 +86,10 @@ class Objects:
             self["dereddened"][owners[sheet.rows.truth(name) == 1]] = 1
 
     def _learn_number(self, rows: Rows, name: str, role: str, owners: np.ndarray) -> None:
-        values = _degrees(rows, name, role) if role in ("ra", "dec") else rows.numbers(name)
+        if role in ("ra", "dec"):
+            values = angles.degrees_in(rows, name, role, f"; give --column {role}=")
+        else:
+            values = rows.numbers(name)
         low, high = RANGES[role]
         could_be = (values >= (0 if role == "ra" else low)) & (values <= high)
         values[~could_be & np.isin(values, _STAND_INS)] = np.nan
@@ -171,16 +172,3 @@ class Objects:
         if "dereddened" in self._values and (corrected := self["dereddened"] == 1).any():
             self["ebv"][corrected] = 0
             yield "ebv: none where the table says that it is corrected already"
-
-
-def _degrees(rows: Rows, name: str, role: str) -> np.ndarray:
-    """An angle in its unit, or as 12:34:56.7, which for right ascension is in hours."""
-    unit = (rows.units.get(name) or unit_in(name)).lower()
-    marked = rows.like(name, angles.MARKED_ANGLE)
-    degrees = np.full(len(rows), np.nan)
-    degrees[~marked] = rows.keep(~marked).numbers(name) * _DEGREES.get(unit, 1)
-    if marked.any():
-        read = angles.right_ascensions if role == "ra" else angles.declinations
-        degrees[marked] = read(rows.keep(marked).text(name))
-        rows.refuse(name, marked & np.isnan(degrees), f"is no angle; give --column {role}=")
-    return degrees

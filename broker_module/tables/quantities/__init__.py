@@ -1,0 +1,1 @@
+"""What the cells of a table of photometry mean: a module for each quantity."""
