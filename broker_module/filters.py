@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 
 RISING_DAYS = 10.0
 YOUNG_DAYS = 3.0
-LIKELY, TDE_LIKE = 0.5, 0.3  # probabilities
-TIDES_MAG, TIDES_DAYS = 22.5, 5.0  # the faintest target, and the oldest last detection
+LIKELY = 0.5  # a probability
+TDE_LIKE = 0.3  # of p_tde
+TIDES_MAG = 22.5  # the faintest target
+TIDES_DAYS = 5.0  # the oldest last detection
 _GRIZ = {letter: place for place, letter in enumerate("griz")}
 _NOT_A_TRANSIENT = ("stellar", "mixed_sign", "likely_bogus")
 
@@ -34,7 +36,8 @@ class Filter:
     """Called with a batch of packets, it gives a mask and the number of packets it failed on."""
 
     def __init__(self, name: str, select: Callable[[pa.RecordBatch], np.ndarray]) -> None:
-        self.name, self._select = name, select
+        self.name = name
+        self._select = select
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
         return self._select(packets), 0
@@ -105,10 +108,13 @@ def tides(packets: pa.RecordBatch) -> np.ndarray:
 
     band = as_numpy(coded.indices)
     counted = detected & (flux > 0) & (places[band] >= 0)
-    owner, mjd, band = owner[counted], mjd[counted], band[counted]
+    owner = owner[counted]
+    mjd = mjd[counted]
+    band = band[counted]
     seen = np.zeros((2, len(packets), len(_GRIZ)), bool)  # by other surveys, and by ZTF
     seen[from_ztf[band].astype(int), owner, places[band]] = True
-    first, last = np.full(len(packets), np.inf), np.full(len(packets), -np.inf)
+    first = np.full(len(packets), np.inf)
+    last = np.full(len(packets), -np.inf)
     np.minimum.at(first, owner, mjd)
     np.maximum.at(last, owner, mjd)
     return (
@@ -172,11 +178,13 @@ class _UserFilter(Filter):
     """A function of one packet, as a dict. Where it raises, the packet does not pass."""
 
     def __init__(self, name: str, function: Callable[[dict[str, Any]], object]) -> None:
-        self.name, self._function = name, function
+        self.name = name
+        self._function = function
         self._failures = 0
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
-        mask, before = np.zeros(len(packets), bool), self._failures
+        mask = np.zeros(len(packets), bool)
+        before = self._failures
         for row, packet in enumerate(to_dicts(packets)):
             alert = packet["survey"], packet["alert_id"]
             try:

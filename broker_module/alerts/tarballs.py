@@ -80,9 +80,11 @@ class _ReadAhead:
 
     def __init__(self, stream: Any, thread: ThreadPoolExecutor) -> None:
         self.allowance = 0.0
-        self._stream, self._thread = stream, thread
+        self._stream = stream
+        self._thread = thread
         self._coming: deque[Future[bytes]] = deque()
-        self._chunk, self._chunk_size = b"", _CHUNK_BYTES
+        self._chunk = b""
+        self._chunk_size = _CHUNK_BYTES
         self._chunk_start = self._position = 0
 
     def read(self, size: int) -> bytes:
@@ -94,13 +96,15 @@ class _ReadAhead:
             start = self._position - self._chunk_start
             if part := self._chunk[start : start + size]:
                 parts.append(part)
-                self._position, size = self._position + len(part), size - len(part)
+                self._position = self._position + len(part)
+                size = size - len(part)
             elif not self._take_chunk():
                 break
         return b"".join(parts)
 
     def _take_chunk(self) -> bool:
-        self._chunk_start, self._chunk = self._chunk_start + len(self._chunk), b""
+        self._chunk_start = self._chunk_start + len(self._chunk)
+        self._chunk = b""
         while len(self._coming) < _CHUNKS_AHEAD:
             self._coming.append(self._thread.submit(self._stream.read, self._chunk_size))
         try:
@@ -118,7 +122,8 @@ class _ReadAhead:
         self._coming.clear()
         self._stream.seek(0)
         self._stream.seek(position)
-        self._chunk_start, self._chunk = position, b""
+        self._chunk_start = position
+        self._chunk = b""
 
     def seek(self, position: int) -> None:
         if position < self._chunk_start:

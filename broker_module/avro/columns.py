@@ -24,7 +24,8 @@ class ColumnReader:
     """
 
     def __init__(self, written: WriterSchema, wanted: pa.Schema, prefix: str = "") -> None:
-        self._wanted, self._prefix = wanted, prefix
+        self._wanted = wanted
+        self._prefix = prefix
         self._targets: dict[str, Target] = {}
         self._tables: dict[str, int] = {}
         self._widths = [0]  # the cells in use, of the head and then of each table's rows
@@ -52,7 +53,8 @@ class ColumnReader:
         data = np.frombuffer(b"".join(each.data[each.start : each.stop] for each in blocks), "u1")
         if (count := sum(block.size for block in blocks)) > len(data):
             raise BadMessageError("a block claims more records than it has bytes")
-        heads, row_offsets = np.full((count + 1, self._widths[0]), _NULL), [1]
+        heads = np.full((count + 1, self._widths[0]), _NULL)
+        row_offsets = [1]
         at = stop = 0
         for block in blocks:
             stop += block.stop - block.start
@@ -112,7 +114,10 @@ class _Cells:
     def __init__(
         self, data: np.ndarray, heads: np.ndarray, rows: np.ndarray, row_offsets: np.ndarray
     ) -> None:
-        self.data, self.heads, self.rows, self.row_offsets = data, heads, rows, row_offsets
+        self.data = data
+        self.heads = heads
+        self.rows = rows
+        self.row_offsets = row_offsets
         self.tables = rows[:, 0].copy()
 
     def texts(self, cells: np.ndarray, valid: np.ndarray) -> pa.Array:

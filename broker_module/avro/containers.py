@@ -49,7 +49,8 @@ class Header(NamedTuple):
 
 def encode_long(value: int) -> bytes:
     """A count or length as Avro writes it."""
-    bits, out = value << 1, bytearray()
+    bits = value << 1
+    out = bytearray()
     while bits > 0x7F:
         out.append(bits & 0x7F | 0x80)
         bits >>= 7
@@ -108,7 +109,8 @@ def read_blocks(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
 def lone_record(message: bytes, header: Header) -> Block | None:
     """The record of an intact, uncompressed container of one: the usual message, found uncopied."""
     sync = len(header.raw)
-    at, stop = sync + SYNC_SIZE, len(message) - SYNC_SIZE
+    at = sync + SYNC_SIZE
+    stop = len(message) - SYNC_SIZE
     if header.codec != "null" or stop - at < 5 or message[at] != 2:
         return None
     bits = 0
@@ -126,7 +128,8 @@ def container_records(message: bytes, header: Header) -> Block:
     """All the records of a container that is one message."""
     stream = io.BytesIO(message)
     stream.seek(len(header.raw))
-    records, total = bytearray(), 0
+    records = bytearray()
+    total = 0
     limit = min(MAX_DECOMPRESSED_BYTES, MAX_EXPANSION * len(message))
     for blocks, (count, data) in enumerate(read_blocks(stream)):
         records += decompress(data, header.codec, limit - len(records))
@@ -175,7 +178,8 @@ def decompress(data: bytes, codec: str, limit: int = MAX_DECOMPRESSED_BYTES) -> 
 def _read_unsigned(stream: IO[bytes], first: bytes = b"") -> int:
     bits = 0
     for shift in range(0, 64, 7):
-        byte, first = first or stream.read(1), b""
+        byte = first or stream.read(1)
+        first = b""
         if not byte:
             raise BadMessageError(CUT_SHORT)
         bits |= (byte[0] & 0x7F) << shift

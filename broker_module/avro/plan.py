@@ -72,7 +72,9 @@ class _Compiler:
         self, targets: Mapping[str, Target], tables: Mapping[str, int], refused: Mapping[str, int]
     ) -> None:
         self.steps: list[_Step] = []
-        self._targets, self._tables, self._refused = targets, tables, refused
+        self._targets = targets
+        self._tables = tables
+        self._refused = refused
         self._sealed = 0  # steps before this one may be jumped past, so none may grow
 
     def walk(self, node: Node, path: str, depth: int) -> None:
@@ -137,13 +139,16 @@ class _Compiler:
             self._land(step)
 
     def _leaf(self, node: Node, path: str, null: int) -> None:
-        kind, target = node.kind, self._targets.get(path)
+        kind = node.kind
+        target = self._targets.get(path)
         if path in self._refused and kind != "null":
             self._add(_Step(v.REFUSE, self._refused[path], null))
         elif target and can_read(kind, target.form):
-            op, size = _READERS[kind][0], len(node.names)
+            op = _READERS[kind][0]
+            size = len(node.names)
             if op == v.STRING and target.cells > 1:
-                op, size = v.NAME, target.cells
+                op = v.NAME
+                size = target.cells
             self._add(_Step(op, size, null, target.place, target.cell, target.form))
             for symbol in node.names:
                 text = symbol.encode()

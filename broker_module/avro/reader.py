@@ -26,13 +26,18 @@ from broker_module.avro.values import (
 from broker_module.compiled import kernel, step
 
 # What `project` returns in place of a position, besides TRUNCATED and CORRUPT.
-TOO_MANY_ROWS, NO_ROOM, REFUSED = -3, -4, -5
+TOO_MANY_ROWS = -3
+NO_ROOM = -4
+REFUSED = -5
 
 # Room for the shapes of one array. Rows that do not fit are read by the plan.
-_SHAPES, _SHAPE_BYTES, _SHAPE_READS = 16, 1024, 32
+_SHAPES = 16
+_SHAPE_BYTES = 1024
+_SHAPE_READS = 32
 _SHAPE = np.dtype([("example", "i8"), ("length", "i8"), ("n_reads", "i8")])
 _READ = np.dtype([("instruction", "i8"), ("offset", "i8")])
-_WHOLE_BYTE, _MORE_FOLLOWS = 0xFF, 0x80  # the latter is the bit that makes a varint longer
+_WHOLE_BYTE = 0xFF
+_MORE_FOLLOWS = 0x80  # the bit that makes a varint longer
 
 
 def doubled(table: np.ndarray) -> np.ndarray:
@@ -59,7 +64,8 @@ def _shape_at(
 ) -> int:
     """Which of the first `count` shapes the row here has, or -1."""
     for index in range(count):
-        shape, differences = shapes[index], np.uint8(0)
+        shape = shapes[index]
+        differences = np.uint8(0)
         if at + shape.length <= end:
             for i in range(shape.length):  # unsigned indices cannot wrap, so the loop vectorises
                 changed = data[np.uint64(at + i)] ^ data[np.uint64(shape.example + i)]
@@ -92,13 +98,16 @@ def project(
     _clear(rows, first_row)
     items_left = np.empty(MAX_SCHEMA_DEPTH + 1, np.int64)
     # Shape number `known` is the one being learned. The last is never kept.
-    shapes, reads = np.empty(_SHAPES, _SHAPE), np.empty((_SHAPES, _SHAPE_READS), _READ)
+    shapes = np.empty(_SHAPES, _SHAPE)
+    reads = np.empty((_SHAPES, _SHAPE_READS), _READ)
     marks = np.empty((_SHAPES, _SHAPE_BYTES), np.uint8)
-    row, row_start = first_row, at
+    row = first_row
+    row_start = at
     counter = table = known = n_reads = 0
     while counter < len(plan):
         this = plan[np.uint64(counter)]
-        op, size = this.op, this.size
+        op = this.op
+        size = this.size
         counter += 1
 
         if op == v.SKIP_OPTIONALS:
@@ -155,12 +164,14 @@ def project(
             else:
                 rows[row, this.cell] = value
                 read = reads[known, n_reads % _SHAPE_READS]
-                read.instruction, read.offset = counter - 1 - size, start - row_start
+                read.instruction = counter - 1 - size
+                read.offset = start - row_start
                 n_reads += 1
         elif op <= v.BLOCK:
             value, at = read_long(data, at, end)
             if op == v.BLOCK and value < 0:  # then the block's length in bytes follows
-                value, at = -value, read_long(data, at, end)[1]
+                value = -value
+                at = read_long(data, at, end)[1]
             if at < 0:
                 return at, 0
             for i in range(start, at):
@@ -183,10 +194,12 @@ def project(
             _clear(rows, row)
             rows[row, 0] = size
             if counter != table:
-                table, known = counter, 0
+                table = counter
+                known = 0
             found = _shape_at(data, at, end, shapes, marks, known)
             if found < 0:
-                row_start, n_reads = at, 0
+                row_start = at
+                n_reads = 0
                 for i in range(_SHAPE_BYTES):
                     _mark(marks, known, i, 0)
                 continue
@@ -196,10 +209,13 @@ def project(
                 if after < 0:
                     return after, 0
                 rows[row, plan[read.instruction].cell] = value
-            at, counter = at + shapes[found].length, this.jump
+            at += shapes[found].length
+            counter = this.jump
         elif op == v.END_ROW:
             shape = shapes[known]
-            shape.example, shape.length, shape.n_reads = row_start, at - row_start, n_reads
+            shape.example = row_start
+            shape.length = at - row_start
+            shape.n_reads = n_reads
             if at <= end and shape.length <= _SHAPE_BYTES and n_reads <= _SHAPE_READS:
                 known += known < _SHAPES - 1
         elif op == v.NEXT:

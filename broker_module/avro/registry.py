@@ -120,7 +120,7 @@ class Registry:
                 self._awaited.pop(schema_id, None)
                 return schema.encode(errors="replace")
             if status != _SCHEMA_NOT_FOUND:
-                hint = "; check the path in its URL" * (status == 404)
+                hint = "; check the path in its URL" if status == 404 else ""
                 raise RegistryUnavailable(f"{self._name} answered HTTP {status}{hint}")
             if self._may_yet_appear(schema_id):
                 raise RegistryUnavailable(f"{self._name} has no schema id {schema_id} yet")

@@ -80,7 +80,9 @@ class _Parser:
         if depth > MAX_SCHEMA_DEPTH:
             raise BadMessageError(_TOO_DEEP)
         kind, schema, namespace = self._resolve(schema, namespace)
-        parts, names, size = [], [], 0
+        parts = []
+        names = []
+        size = 0
         if kind == "record":
             parts = [field["type"] for field in schema["fields"]]
             names = [field["name"] for field in schema["fields"]]

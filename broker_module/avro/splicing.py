@@ -18,7 +18,8 @@ def without_field(
     """A record that is known to be sound, less its top-level field `name` if it has one."""
     if not (plans := _plans_around(schema, name)):
         return record
-    data, unused = np.frombuffer(record, np.uint8), np.zeros((2, 1), np.int64)
+    data = np.frombuffer(record, np.uint8)
+    unused = np.zeros((2, 1), np.int64)
     start, stop = (project(data, 0, len(data), plan, unused, 1, unused, 1, 1)[0] for plan in plans)
     return b"".join((record[:start], record[stop:]))
 

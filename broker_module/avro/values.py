@@ -56,10 +56,12 @@ NOWHERE, IN_HEAD, IN_FIRST_ROW, IN_ROW = range(4)
 SPAN_BASE = 1 << 31
 
 # What is returned in place of a position.
-TRUNCATED, CORRUPT = -1, -2
+TRUNCATED = -1
+CORRUPT = -2
 
 _LABELS = 8191  # the most that Avro writes in two bytes; also a prime
-_ZERO, _UNKNOWN = ord("0"), ord("?")
+_ZERO = ord("0")
+_UNKNOWN = ord("?")
 
 
 def word(text: str) -> int:
@@ -117,7 +119,8 @@ def little_endian(data: np.ndarray, at: int, size: int) -> int:
 def read_value(data: np.ndarray, at: int, end: int, plan: np.ndarray, index: int) -> tuple:
     """The cell that instruction `index` reads, and the position after the value or a fault."""
     this = plan[np.uint64(index)]
-    op, form = this.op, this.form
+    op = this.op
+    form = this.form
     if op <= FLOAT:
         after = at + (8 if op == DOUBLE else 4)
         if after > end:
@@ -132,7 +135,8 @@ def read_value(data: np.ndarray, at: int, end: int, plan: np.ndarray, index: int
     elif op == BOOLEAN:
         if at >= end:
             return 0, TRUNCATED
-        value, after = 1 if byte_at(data, at) else 0, at + 1
+        value = 1 if byte_at(data, at) else 0
+        after = at + 1
     else:
         value, after = read_long(data, at, end)
         if after < 0:

@@ -13,7 +13,8 @@ from broker_module.compiled import kernel, step
 DOUBLE, LONG, INT, BOOLEAN, STRING, RECORD, ARRAY, END_OF_ITEM = range(8)
 _LEAVES = {"double": DOUBLE, "int64": LONG, "int32": INT, "bool": BOOLEAN, "string": STRING}
 _MOST_BYTES = 12  # of one value but for a string's text: its union branch, a varint, an array's end
-NOT_OPTIONAL, NEVER_NULL = -2, -1
+NOT_OPTIONAL = -2
+NEVER_NULL = -1
 
 # One type of the schema, in the order of writing. Buffers are given by their place in one heap.
 NODE = np.dtype(
@@ -60,7 +61,8 @@ class _Plan:
         self.size = self.n_values = 0
 
     def add(self, values: pa.Array, optional: bool) -> None:
-        kind, buffers = values.type, values.buffers()
+        kind = values.type
+        buffers = values.buffers()
         node = [RECORD, values.offset, NEVER_NULL if optional else NOT_OPTIONAL, 0, 0, 0]
         self.nodes.append(node)
         self.n_values += len(values)
@@ -70,7 +72,9 @@ class _Plan:
             for position, column in enumerate(kind):
                 self.add(values.field(position), column.nullable)
         elif isinstance(kind, pa.ListType):
-            node[0], node[3], item = ARRAY, self._place(buffers[1]), len(self.nodes)
+            node[0] = ARRAY
+            node[3] = self._place(buffers[1])
+            item = len(self.nodes)
             self.add(values.values, optional=False)
             self.nodes.append([END_OF_ITEM, 0, NOT_OPTIONAL, 0, 0, item])
         else:
@@ -102,32 +106,43 @@ def _encode(
     """`ints` and `longs` are the heap too. The stack keeps our place in each enclosing array."""
     at = 0
     for row in range(len(offsets) - 1):
-        index, stop, depth, position = row, row + 1, 0, 0
+        index = row
+        stop = row + 1
+        depth = 0
+        position = 0
         while position < len(plan):
             node = plan[position]
             position += 1
             item = node.first + index
             if node.validity != NOT_OPTIONAL:
                 present = node.validity == NEVER_NULL or _bit(heap, node.validity, item) == 1
-                out[at], at = 2 * present, at + 1
+                out[at] = 2 * present
+                at += 1
                 if not present:
                     position = node.jump
                     continue
             if node.op == ARRAY:
-                begin, end = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
+                begin = ints[node.values // 4 + item]
+                end = ints[node.values // 4 + item + 1]
                 at = write_long(out, at, np.int64(end - begin))
                 if begin == end:
                     position = node.jump
                     continue
-                stack[depth, 0], stack[depth, 1] = index, stop
-                index, stop, depth = begin, end, depth + 1
+                stack[depth, 0] = index
+                stack[depth, 1] = stop
+                index = begin
+                stop = end
+                depth += 1
             elif node.op == END_OF_ITEM:
                 index += 1
                 if index < stop:
                     position = node.jump
                 else:
-                    out[at], at, depth = 0, at + 1, depth - 1
-                    index, stop = stack[depth, 0], stack[depth, 1]
+                    out[at] = 0
+                    at += 1
+                    depth = depth - 1
+                    index = stack[depth, 0]
+                    stop = stack[depth, 1]
             elif node.op != RECORD:
                 # The plain items of an array go out in one run.
                 count = stop - index if position > 1 and plan[position - 2].op == ARRAY else 1
@@ -151,7 +166,8 @@ def _write_values(
         return _copy(heap, node.values + 8 * begin, 8 * (end - begin), out, at)
     for item in range(begin, end):
         if node.op == BOOLEAN:
-            out[at], at = _bit(heap, node.values, item), at + 1
+            out[at] = _bit(heap, node.values, item)
+            at += 1
         elif node.op == STRING:
             start, stop = ints[node.values // 4 + item], ints[node.values // 4 + item + 1]
             size = np.int64(stop - start)

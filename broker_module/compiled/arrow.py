@@ -43,9 +43,11 @@ def as_numpy(column: pa.Array) -> np.ndarray:
     start, stop = column.offset, column.offset + len(column)
     validity, data = column.buffers()
     if pa.types.is_boolean(column.type):
-        values, blank = _flags(data, start, stop), 0.0
+        values = _flags(data, start, stop)
+        blank = 0.0
     else:
-        values, blank = np.frombuffer(data or b"", _DTYPES[column.type], stop)[start:], np.nan
+        values = np.frombuffer(data or b"", _DTYPES[column.type], stop)[start:]
+        blank = np.nan
     if column.null_count:
         return np.where(_flags(validity, start, stop), values, blank).astype(values.dtype)
     return values

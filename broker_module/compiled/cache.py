@@ -59,7 +59,8 @@ class KernelCache:
         try:
             context.refresh()
             stored = self._file(signature, context.codegen()).read_bytes()
-            checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            checksum = stored[:_CHECKSUM_BYTES]
+            code = stored[_CHECKSUM_BYTES:]
             if checksum != _checksum(code):
                 raise ValueError("the file is damaged")
             compiled = numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(code))

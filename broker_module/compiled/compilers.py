@@ -61,7 +61,8 @@ class _Part(codegen.JITCodeLibrary):
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:
-        module, callees = self._final_module.clone(), list(dict.fromkeys(self._linking_libraries))
+        module = self._final_module.clone()
+        callees = list(dict.fromkeys(self._linking_libraries))
         for callee in callees:  # which grows, so that each comes after one that needs it
             if isinstance(callee, _Part):
                 module.link_in(callee._final_module, preserve=True)
@@ -105,7 +106,8 @@ def _few_collections() -> Iterator[None]:
 @contextmanager
 def _remembering_calls(typing: Any) -> Iterator[None]:
     """numba works out the type of `float + float` anew each time, from dozens of candidates."""
-    resolve, known = typing.resolve_function_type, {}
+    resolve = typing.resolve_function_type
+    known = {}
 
     def remember(function: Any, arguments: Any, keywords: Any) -> Any:
         if keywords or not isinstance(function, types.Function):

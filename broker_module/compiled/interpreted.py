@@ -38,7 +38,8 @@ class _Record:
     def __setattr__(self, name: str, value: Any) -> None:
         self._fields[name] = value
 
-    __getitem__, __setitem__ = __getattr__, __setattr__
+    __getitem__ = __getattr__
+    __setitem__ = __setattr__
 
     def __repr__(self) -> str:
         return repr(self._fields)

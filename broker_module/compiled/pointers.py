@@ -17,6 +17,8 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from broker_module.compiled import INTERPRETED, IS_TESTED, lowered_by
 from broker_module.compiled.cache import KernelCache
 
+Pointer = Any  # to float64, which a function indexes as it would an array
+
 _ARGUMENTS = (types.intp, *[types.CPointer(types.float64)] * 5)
 _UNCOMPILED: list[Callable[..., None]] = []  # without the compiler, an address is a place here
 

@@ -37,10 +37,8 @@ def _typed_dots(_: Any, table: Any, row: Any, first: Any, n: Any) -> Any:
                 builder.store(builder.fadd(builder.load(place), term, flags=FUSE), place)
 
         # Adding neighbouring lanes halves the number of vectors, until one holds all the totals.
-        vectors, mask = (
-            [builder.load(place) for place in sums],
-            ir.VectorType(ir.IntType(32), WIDTH),
-        )
+        vectors = [builder.load(place) for place in sums]
+        mask = ir.VectorType(ir.IntType(32), WIDTH)
         even, odd = (mask(list(range(start, 2 * WIDTH, 2))) for start in (0, 1))
         while len(vectors) > 1:
             vectors = [

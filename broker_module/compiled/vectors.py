@@ -201,7 +201,8 @@ def exp(x: Vector) -> Vector:
 
 def _typed_log(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
-        bits, mantissa = builder.bitcast(x, _INTEGERS), _constant(52, _INTEGERS)
+        bits = builder.bitcast(x, _INTEGERS)
+        mantissa = _constant(52, _INTEGERS)
         k = builder.ashr(
             builder.sub(bits, builder.bitcast(_constant(0.5**0.5), _INTEGERS)), mantissa
         )

@@ -26,9 +26,13 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
 
     A recipe with no starts takes that state's x as it stands: another engine has found it.
     """
-    recipe, problem = solver.recipe, solver.problem
-    best, held = solver.states.best, solver.states.held
-    afresh, judging, suspect = True, recipe.clean and recipe.n_starts > 0, -1
+    recipe = solver.recipe
+    problem = solver.problem
+    best = solver.states.best
+    held = solver.states.held
+    afresh = True
+    judging = recipe.clean and recipe.n_starts > 0
+    suspect = -1
     may_suspect = judging
     while True:
         anchor = brightest(nights)
@@ -44,13 +48,15 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
 
         # The fit bends to a wild point where nothing else holds it, so try without the suspect.
         if suspect >= 0 and not best.cost < held.cost - WILD_COST - 0.3 * best.cost:
-            nights[suspect].rejected, suspect = False, -1
+            nights[suspect].rejected = False
+            suspect = -1
             problem.anchor = brightest(nights)
             _copy(held, best, problem.size)
             continue
         suspect = -1
         if may_suspect and best.cost > WILD_COST + 0.5 * len(nights):
-            suspect, may_suspect = _most_out_of_line(nights), False
+            suspect = _most_out_of_line(nights)
+            may_suspect = False
             if suspect >= 0:
                 _copy(best, held, problem.size)
                 nights[suspect].rejected = afresh = True
@@ -72,8 +78,11 @@ def _copy(source: State, target: State, size: int) -> None:
 @step
 def _search(solver: Solver, nights: np.ndarray, afresh: bool) -> None:
     """Descend from the recipe's starts if `afresh`, or else from the `best` state."""
-    layout, recipe, problem = solver.layout, solver.recipe, solver.problem
-    current, best = solver.states.current, solver.states.best
+    layout = solver.layout
+    recipe = solver.recipe
+    problem = solver.problem
+    current = solver.states.current
+    best = solver.states.best
     rise, fall = durations(nights, problem.anchor)
     _copy(best, current, problem.size)
     best.cost = np.inf
@@ -97,32 +106,43 @@ def _search(solver: Solver, nights: np.ndarray, afresh: bool) -> None:
 @step
 def _most_out_of_line(nights: np.ndarray) -> int:
     """The detection that stands furthest above or below its neighbours, or -1 if none does."""
-    suspect, most, n = -1, 1.5, 0
+    suspect = -1
+    most = 1.5
+    n = 0
     for i in range(len(nights)):
         night = nights[i]
         if not is_bright(night):
             continue
-        n, above, below, sides = n + 1, 0.0, np.inf, 0
+        n += 1
+        above = 0.0
+        below = np.inf
+        sides = 0
         for direction in (-1, 1):
             k = neighbour(nights, i, direction)
             if k >= 0 and is_bright(nights[k]):
                 above = max(above, nights[k].flux + nights[k].flux_err)
-                below, sides = min(below, nights[k].flux - nights[k].flux_err), sides + 1
+                below = min(below, nights[k].flux - nights[k].flux_err)
+                sides += 1
         if sides and 0.8 * below > most * (night.flux + night.flux_err):  # else it is no dip
             company = in_other_bands(nights, i)
             if company > 0:
-                below, sides = min(below, 0.7 * company), sides + 1
+                below = min(below, 0.7 * company)
+                sides += 1
         high = (night.flux - night.flux_err) / above if above > 0 else 0.0
         low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
         if max(high, low) > most:
-            suspect, most = i, max(high, low)
+            suspect = i
+            most = max(high, low)
     return suspect if n >= FEWEST_TO_JUDGE else -1
 
 
 @step
 def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
     """Set aside the nights that lie far off an otherwise good fit; say whether there were any."""
-    data, misses, n, worst = solver.data, solver.scratch, 0, 0.0
+    data = solver.data
+    misses = solver.scratch
+    n = 0
+    worst = 0.0
     for i in range(len(nights)):
         size = abs(residual(data, i + 1)) * data[WEIGHT, i + 1]
         worst = max(worst, size)
@@ -131,9 +151,11 @@ def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
             n += 1
     if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
         return False
-    bar, found = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(misses, n)), False
+    bar = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(misses, n))
+    found = False
     for i in range(len(nights)):
-        miss, level = abs(residual(data, i + 1)), max(data[MODEL, i + 1], data[FLUX, i + 1])
+        miss = abs(residual(data, i + 1))
+        level = max(data[MODEL, i + 1], data[FLUX, i + 1])
         far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
         if far and (nights[i].kind == LIMIT or _stands_alone(nights, data, i)):
             nights[i].rejected = found = True

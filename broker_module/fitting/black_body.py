@@ -36,14 +36,20 @@ def read_temperatures(
 
     `state` holds the coordinates and their covariance, and the peak is `peak_days` from t0.
     """
-    work, t0, coloured = solver.work, state.x[T0], _last_colour(solver, nights)
-    work.dt[_COLOURED], work.dt[_PEAK] = coloured - t0, peak_days
+    work = solver.work
+    t0 = state.x[T0]
+    coloured = _last_colour(solver, nights)
+    work.dt[_COLOURED] = coloured - t0
+    work.dt[_PEAK] = peak_days
     work.dt[_LATEST] = record.latest_mjd - t0
     evaluate_in_time(solver.layout, solver.tables, work, WIDTH)
-    kelvin, slope = work.temperature[VALUE], work.temperature[SLOPE]
-    record.latest_temperature, record.latest_cooling_rate = kelvin[_LATEST], 0.0 - slope[_LATEST]
+    kelvin = work.temperature[VALUE]
+    slope = work.temperature[SLOPE]
+    record.latest_temperature = kelvin[_LATEST]
+    record.latest_cooling_rate = 0.0 - slope[_LATEST]
     if not np.isnan(coloured):
-        record.temperature_mjd, record.cooling_rate = coloured, 0.0 - slope[_COLOURED]
+        record.temperature_mjd = coloured
+        record.cooling_rate = 0.0 - slope[_COLOURED]
         record.temperature = kelvin[_COLOURED]
         record.temperature_err = _temperature_error(solver, _COLOURED, state.normal)
         if not np.isnan(peak_days):
@@ -55,7 +61,9 @@ def read_temperatures(
 @step
 def _last_colour(solver: Solver, nights: np.ndarray) -> float:
     """The last date on which the nights give a colour; NaN if they never do."""
-    wavelength, data, last = solver.recipe.wavelength, solver.data, -1
+    wavelength = solver.recipe.wavelength
+    data = solver.data
+    last = -1
     for i in range(len(nights) - 1, -1, -1):
         night = nights[i]
         measured = night.kind != LIMIT and night.flux > TELLING_SIGMA * night.flux_err
@@ -69,7 +77,9 @@ def _last_colour(solver: Solver, nights: np.ndarray) -> float:
 
 @step
 def _temperature_error(solver: Solver, i: int, covariance: np.ndarray) -> float:
-    layout, work, gradient = solver.layout, solver.work, solver.scratch
+    layout = solver.layout
+    work = solver.work
+    gradient = solver.scratch
     for j in range(layout.first_spectrum):
         row = BY_PARAMETER + j - layout.first_temperature
         gradient[j] = work.temperature[row, i] * work.chain[j] if row >= BY_PARAMETER else 0.0

@@ -25,12 +25,16 @@ def score(solver: Solver, nights: np.ndarray, record: FitRecord) -> None:
     The floor decides how much a point counts, but it is not an error that the point has: that is
     its stated one, and as much more as the curve's misfit shows.
     """
-    recipe, problem, data = solver.recipe, solver.problem, solver.data
+    recipe = solver.recipe
+    problem = solver.problem
+    data = solver.data
     chi2 = misfit = expected = noise = 0.0
     n = 0
     for i in range(len(nights)):
-        night, weight = nights[i], data[WEIGHT, i + 1]
-        miss, error = residual(data, i + 1), night.flux_err / problem.flux
+        night = nights[i]
+        weight = data[WEIGHT, i + 1]
+        miss = residual(data, i + 1)
+        error = night.flux_err / problem.flux
         if night.rejected or night.kind == LIMIT:
             chi2 += (miss * weight) ** 2
             continue
@@ -39,9 +43,12 @@ def score(solver: Solver, nights: np.ndarray, record: FitRecord) -> None:
         if night.detected or data[MODEL, i + 1] > 2 * error or not recipe.clean:
             square = (miss * weight) ** 2
             misfit += min(square, 25.0) if recipe.softness > 0 else square
-            n, expected, noise = n + 1, expected + share, noise + 2 * share**2
+            n += 1
+            expected += share
+            noise += 2 * share**2
     freedom = max(n - problem.size, n / 2) if recipe.clean else max(n - problem.size, 1)
-    record.chi2, record.reduced_chi2 = chi2, misfit / max(freedom, 0.5)
+    record.chi2 = chi2
+    record.reduced_chi2 = misfit / max(freedom, 0.5)
     excess = (misfit - np.sqrt(noise)) / freedom - expected / n if recipe.clean and n else 0.0
     for i in range(0, problem.n, WIDTH):
         store(data, (SHARE, i), sqrt(load(data, (SHARE, i)) + max(excess, 0.0)))
@@ -55,7 +62,8 @@ def sandwich(recipe: Recipe, size: int, curvature: np.ndarray, scatter: np.ndarr
             curvature[j, size + k] = j == k
         # A direction that the data leave free gets a huge error and not a division by zero.
         ridge = 1e-12 * curvature[j, j] + 1e-8 * recipe.stiffness[j]
-        curvature[j, j], scatter[j, j] = curvature[j, j] + ridge, scatter[j, j] + ridge
+        curvature[j, j] = curvature[j, j] + ridge
+        scatter[j, j] = scatter[j, j] + ridge
     eliminate(curvature, size, 2 * size)
     for j in range(size):
         for k in range(size):

@@ -42,9 +42,12 @@ def solve_curves(fits: Fits, recipes: np.ndarray, memory: Memory = _MEMORY) -> N
 
 @kernel(allocates=False)
 def _solve(batch: Batch, arrays: SolverArrays) -> None:
-    solver, n_band_fits = solver_of(arrays), 0
+    solver = solver_of(arrays)
+    n_band_fits = 0
     for c in range(len(batch.records)):
-        record, context, start = batch.records[c], batch.context[c], batch.offsets[c]
+        record = batch.records[c]
+        context = batch.context[c]
+        start = batch.offsets[c]
         nights = batch.nights[start : start + record.n_nights]
         if record.status == OK and _fit(solver, nights, context.ebv, record):
             _store_solution(solver, batch.solutions[c])
@@ -56,9 +59,13 @@ def _solve(batch: Batch, arrays: SolverArrays) -> None:
 @step
 def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> bool:
     """Leave the coordinates and their covariance in the `trial` state, unless the fit fails."""
-    recipe, problem = solver.recipe, solver.problem
-    best, answer = solver.states.best, solver.states.trial
-    problem.ebv, problem.flux_norm, problem.n_evaluations = ebv, _flux_norm(nights), 0
+    recipe = solver.recipe
+    problem = solver.problem
+    best = solver.states.best
+    answer = solver.states.trial
+    problem.ebv = ebv
+    problem.flux_norm = _flux_norm(nights)
+    problem.n_evaluations = 0
     minimise(solver, nights)
     n_rejected = 0
     for night in nights:
@@ -69,16 +76,19 @@ def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> b
         record.status = FAILED
         return False
 
-    record.flux_norm, record.dereddened = _flux_norm(nights), ebv >= 0
+    record.flux_norm = _flux_norm(nights)
+    record.dereddened = ebv >= 0
     score(solver, nights, record)
     for j in range(problem.size):
         answer.x[j] = best.x[j]
     measure(solver, answer)  # again, now that `score` has said how much of each residual is error
     sandwich(recipe, problem.size, best.normal, answer.normal)
     poor = n_rejected > POOR_REJECTED_FRACTION * record.n_detections
-    record.flags |= POOR_FIT * (poor or record.reduced_chi2 > POOR_REDUCED_CHI2)
+    if poor or record.reduced_chi2 > POOR_REDUCED_CHI2:
+        record.flags |= POOR_FIT
     for j in range(T0, solver.layout.size):
-        record.flags |= AT_LIMIT * (not recipe.low[j] < answer.x[j] < recipe.high[j])
+        if not recipe.low[j] < answer.x[j] < recipe.high[j]:
+            record.flags |= AT_LIMIT
 
     # From here on, the amplitude is in nJy or relative to flux_norm, and t0 is an MJD.
     answer.amplitude = best.amplitude * problem.flux
@@ -89,7 +99,9 @@ def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> b
 
 @step
 def _store_solution(solver: Solver, solution: np.ndarray) -> None:
-    layout, x, covariance = solver.layout, solver.states.trial.x, solver.states.trial.normal
+    layout = solver.layout
+    x = solver.states.trial.x
+    covariance = solver.states.trial.normal
     for j in range(layout.size):
         solution[VALUES, j], solution[ERRORS, j] = to_parameter(layout, x, covariance, j)
         solution[COORDINATES, j] = x[j]
@@ -100,11 +112,14 @@ def _store_solution(solver: Solver, solution: np.ndarray) -> None:
 @step
 def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: FitRecord) -> None:
     """Set the model's own peaks and temperatures, and leave each band's peak in the searches."""
-    answer, blue = solver.states.trial, solver.searches[BLUE]
-    t0, rest_b = answer.x[T0], np.nan
+    answer = solver.states.trial
+    blue = solver.searches[BLUE]
+    t0 = answer.x[T0]
+    rest_b = np.nan
     if redshift >= 0:  # a search of its own, so that a redshift changes nothing else
         find_peaks(solver, np.int64(0), redshift)
-        record.peak_blue_mjd, rest_b = t0 + blue.dt, answer.amplitude * blue.level
+        record.peak_blue_mjd = t0 + blue.dt
+        rest_b = answer.amplitude * blue.level
         record.peak_blue_mjd_err = blue_peak_error(solver, redshift, answer.normal)
 
     record.n_bands = min(solver.problem.n_bands, MAX_PEAKS)
@@ -112,7 +127,8 @@ def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: Fit
     record.peak_bolometric_mjd = t0 + solver.searches[BOLOMETRIC].dt
     record.peak_g_mjd_err = blue_peak_error(solver, np.nan, answer.normal)
     if not redshift >= 0:
-        record.peak_blue_mjd, record.peak_blue_mjd_err = t0 + blue.dt, record.peak_g_mjd_err
+        record.peak_blue_mjd = t0 + blue.dt
+        record.peak_blue_mjd_err = record.peak_g_mjd_err
 
     bolometric = answer.amplitude * read_temperatures(solver, nights, answer, blue.dt, record)
     if redshift > 0:
@@ -121,11 +137,15 @@ def _read_model(solver: Solver, nights: np.ndarray, redshift: float, record: Fit
 
 @step
 def _store_bands(solver: Solver, record: FitRecord, band_fits: np.ndarray) -> None:
-    problem, answer = solver.problem, solver.states.trial
+    problem = solver.problem
+    answer = solver.states.trial
     for k in range(record.n_bands):
-        fit, search, j = band_fits[k], solver.searches[FIRST_BAND + k], solver.layout.size + k
+        fit = band_fits[k]
+        search = solver.searches[FIRST_BAND + k]
+        j = solver.layout.size + k
         depth = problem.ebv * solver.recipe.extinction[search.band] if problem.ebv > 0 else 0.0
-        fit.band, fit.mjd = search.band, answer.x[T0] + search.dt
+        fit.band = search.band
+        fit.mjd = answer.x[T0] + search.dt
         fit.flux = answer.amplitude * np.exp(-depth) * search.level
         fit.baseline = fit.baseline_err = np.nan
         if j < problem.size:

@@ -12,7 +12,9 @@ from broker_module.fitting.recipe import Recipe
 from broker_module.fitting.workspace import Problem, Solver, State
 from broker_module.model.flux import AMPLITUDE, T0, Layout
 
-TYPICAL_RISE_DAYS, TYPICAL_FALL_DAYS = 10.0, 25.0  # what the terms' typical values amount to
+# What the terms' typical values amount to
+TYPICAL_RISE_DAYS = 10.0
+TYPICAL_FALL_DAYS = 25.0
 
 
 @step
@@ -35,11 +37,13 @@ def durations(nights: np.ndarray, anchor: int) -> tuple[float, float]:
     rise = fall = 0.0
     for night in nights:
         if is_bright(night):
-            days, level = night.mjd - peak.mjd, min(night.flux / peak.flux, 0.6)
+            days = night.mjd - peak.mjd
+            level = min(night.flux / peak.flux, 0.6)
             rise = max(rise, -days * level / 0.4)
             fall = max(fall, days * level / 0.4)
     # A short stretch may be only the part seen so far, so it counts for less.
-    rise, fall = rise / TYPICAL_RISE_DAYS, fall / TYPICAL_FALL_DAYS
+    rise = rise / TYPICAL_RISE_DAYS
+    fall = fall / TYPICAL_FALL_DAYS
     return np.log(max(rise, 0.6 + 0.4 * rise)), np.log(max(fall, 0.7 + 0.3 * fall))
 
 
@@ -47,7 +51,8 @@ def durations(nights: np.ndarray, anchor: int) -> tuple[float, float]:
 def set_start(
     layout: Layout, recipe: Recipe, start: int, rise: float, fall: float, x: np.ndarray
 ) -> None:
-    rise, fall = recipe.stretch[start] * rise, recipe.stretch[start] * fall
+    rise = recipe.stretch[start] * rise
+    fall = recipe.stretch[start] * fall
     for j in range(len(x)):
         x[j] = 0.0
     for j in range(layout.size):
@@ -62,15 +67,22 @@ def set_start(
 @step
 def descend(solver: Solver) -> None:
     """Walk downhill from the `current` state's x, and leave there the place, cost and amplitude."""
-    recipe, problem, states = solver.recipe, solver.problem, solver.states
-    size, system = problem.size, states.system.normal
-    here, there = states.trial, states.current
-    here.cost, damping, predicted = np.inf, -1.0, 0.0
+    recipe = solver.recipe
+    problem = solver.problem
+    states = solver.states
+    size = problem.size
+    system = states.system.normal
+    here = states.trial
+    there = states.current
+    here.cost = np.inf
+    damping = -1.0
+    predicted = 0.0
     for _ in range(recipe.max_iterations):
         measure(solver, there)
         gained = here.cost - there.cost
         if damping < 0:  # the first place measured
-            here, there, damping = there, here, 0.3 * there.cost + 1e-3
+            here, there = there, here
+            damping = 0.3 * here.cost + 1e-3
         elif gained > 0:
             here, there = there, here
             damping *= 0.2 if gained > 0.6 * predicted else 1.0 if gained > 0.2 * predicted else 2.0
@@ -89,7 +101,8 @@ def descend(solver: Solver) -> None:
             break
 
     result = states.current
-    result.cost, result.amplitude = here.cost, here.amplitude
+    result.cost = here.cost
+    result.amplitude = here.amplitude
     for j in range(size):
         result.x[j] = here.x[j]
 

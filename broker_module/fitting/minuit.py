@@ -25,7 +25,9 @@ WALL = 1e4  # how steeply the cost climbs beyond a bound that Minuit's own limit
 def _cost(values: np.ndarray, nights: np.ndarray, arrays: SolverArrays) -> float:
     """The objective at parameters as results report them, leaving them in the `best` state."""
     solver = solver_of(arrays)
-    recipe, problem, state = solver.recipe, solver.problem, solver.states.best
+    recipe = solver.recipe
+    problem = solver.problem
+    state = solver.states.best
     if problem.n == 0:
         problem.anchor = brightest(nights)
         pose(solver, nights)
@@ -50,13 +52,18 @@ class Objective:
 
     def __init__(self, fits: Fits, recipes: np.ndarray) -> None:
         record = fits.records[0]
-        self.fits, self.nights = fits, fits.nights[: record["n_nights"]]
-        self.model, self.recipe, self._memory = fits.model, recipes, Memory()
+        self.fits = fits
+        self.nights = fits.nights[: record["n_nights"]]
+        self.model = fits.model
+        self.recipe = recipes
+        self._memory = Memory()
         self._arrays = self._memory.arrays(self.model, recipes, len(fits.nights))
         problem = self._memory.spaces[0]["problem"]
-        problem["ebv"], problem["flux_norm"] = fits.context[0]["ebv"], record["flux_norm"]
+        problem["ebv"] = fits.context[0]["ebv"]
+        problem["flux_norm"] = record["flux_norm"]
         self(np.empty(0))  # the first call poses the problem
-        self.origin_mjd, self.unit = float(problem["mjd"]), float(problem["flux"])
+        self.origin_mjd = float(problem["mjd"])
+        self.unit = float(problem["flux"])
 
         self._size = len(self.model.parameter_names)
         bands = self.fits.band_fits[: problem["size"] - self._size]
@@ -88,7 +95,8 @@ class Objective:
 
     def migrad(self, start: Mapping[str, float] | None = None) -> Minuit:
         """One Migrad call, from the solver's answer or from `start`, whose t0 is an MJD."""
-        values, limits = self.solved, self.limits
+        values = self.solved
+        limits = self.limits
         if start is not None:
             values = np.array([start.get(name, 0.0) for name in self.names])
             values[T0] -= self.origin_mjd
@@ -100,7 +108,8 @@ class Objective:
 
     def fits_at(self, values: np.ndarray) -> Fits:
         """The errors and peaks that follow from these parameters."""
-        old, recipe = self.fits, self.recipe.copy()
+        old = self.fits
+        recipe = self.recipe.copy()
         written = ("records", "solutions", "band_fits")
         new = dataclasses.replace(old, **{name: getattr(old, name).copy() for name in written})
         new.records["flags"] &= ~AT_LIMIT

@@ -20,9 +20,10 @@ from broker_module.model.flux import (
 from broker_module.model.terms import CHUNK, SLOPE, VALUE
 from broker_module.photometry import BANDS
 
-BOLOMETRIC, BLUE, FIRST_BAND = 0, 1, 2  # the searches, which run side by side
+BOLOMETRIC, BLUE, FIRST_BAND = range(3)  # the searches, which run side by side
 MAX_PEAKS = CHUNK - FIRST_BAND
-_B, _G = BANDS.index("bessell_b"), BANDS.index("ztf_g")
+_B = BANDS.index("bessell_b")
+_G = BANDS.index("ztf_g")
 _PRECISION_DAYS = 0.003
 _MOST_STEPS = 20
 _SLOPE_DAYS = 0.1  # to each side of a peak, where the slopes that fix it are taken
@@ -45,14 +46,19 @@ def find_peaks(solver: Solver, n_bands: int, redshift: float) -> None:
 @step
 def blue_peak_error(solver: Solver, redshift: float, covariance: np.ndarray) -> float:
     """The peak is where d ln F / dt = 0, so it moves by how much a coordinate tilts that slope."""
-    layout, work, blue = solver.layout, solver.work, solver.searches[BLUE]
-    before, after = 0, 1
-    work.dt[before], work.dt[after] = blue.dt - _SLOPE_DAYS, blue.dt + _SLOPE_DAYS
+    layout = solver.layout
+    work = solver.work
+    blue = solver.searches[BLUE]
+    before = 0
+    after = 1
+    work.dt[before] = blue.dt - _SLOPE_DAYS
+    work.dt[after] = blue.dt + _SLOPE_DAYS
     work.band[before] = work.band[after] = blue.band
     evaluate_in_time(layout, solver.tables, work, WIDTH)
     _spectrum(solver, WIDTH, before, after + 1, _stretch(redshift))
     combine(layout, work, WIDTH)
-    flux, tilt = work.flux, solver.scratch
+    flux = work.flux
+    tilt = solver.scratch
     for j in range(layout.size):
         tilt[j] = (
             flux[j, after] / flux[AMPLITUDE, after] - flux[j, before] / flux[AMPLITUDE, before]
@@ -68,9 +74,12 @@ def _stretch(redshift: float) -> float:
 @step
 def _bracket(solver: Solver, searches: np.ndarray, stretch: float) -> None:
     """Put each search's bracket around the highest point of the recipe's grid."""
-    work, grid = solver.work, solver.recipe.grid[: solver.recipe.n_grid]
+    work = solver.work
+    grid = solver.recipe.grid[: solver.recipe.n_grid]
     for search in searches:
-        search.level, search.dt, search.moved = -np.inf, np.nan, 0
+        search.level = -np.inf
+        search.dt = np.nan
+        search.moved = 0
     # Chunks overlap by two points, so that the highest has both its neighbours in one of them.
     for start in range(0, len(grid) - 2, CHUNK - 2):
         n = min(CHUNK, len(grid) - start)
@@ -79,18 +88,22 @@ def _bracket(solver: Solver, searches: np.ndarray, stretch: float) -> None:
         evaluate_in_time(solver.layout, solver.tables, work, padded(n))
         # The blue search alters the temperatures, so the bands go first.
         for s in range(len(searches) - 1, -1, -1):
-            search, best = searches[s], -1
+            search = searches[s]
+            best = -1
             if s != BOLOMETRIC:
                 for i in range(padded(n)):
                     work.band[i] = search.band
                 _spectrum(solver, padded(n), 0, n if s == BLUE else 0, stretch)
             for i in range(1 if start else 0, n - 1):
                 if _level(work, i, s) > search.level:
-                    best, search.level = i, _level(work, i, s)
+                    best = i
+                    search.level = _level(work, i, s)
             if best >= 0:
                 left = best if best == 0 or _slope(work, best, s) > 0 else best - 1
-                search.left, search.left_slope = work.dt[left], _slope(work, left, s)
-                search.right, search.right_slope = work.dt[left + 1], _slope(work, left + 1, s)
+                search.left = work.dt[left]
+                search.left_slope = _slope(work, left, s)
+                search.right = work.dt[left + 1]
+                search.right_slope = _slope(work, left + 1, s)
                 search.dt = np.inf if best > 0 else np.nan
             # A curve that levels off, as the sigmoid does, has no peak either.
             if start + n == len(grid) and not _level(work, n - 1, s) < 0.999 * search.level:
@@ -100,7 +113,8 @@ def _bracket(solver: Solver, searches: np.ndarray, stretch: float) -> None:
 @step
 def _close_in(solver: Solver, searches: np.ndarray, stretch: float) -> None:
     """Find where each slope is zero by false position, in its Illinois variant."""
-    work, n = solver.work, padded(len(searches))
+    work = solver.work
+    n = padded(len(searches))
     for _ in range(_MOST_STEPS):
         moving = False
         for s in range(len(searches)):
@@ -108,21 +122,28 @@ def _close_in(solver: Solver, searches: np.ndarray, stretch: float) -> None:
             part = search.left_slope / (search.left_slope - search.right_slope)
             dt = search.left + (search.right - search.left) * (part if 0 <= part <= 1 else 0.5)
             if abs(dt - search.dt) > _PRECISION_DAYS:
-                search.dt, moving = dt, True
-            work.dt[s], work.band[s] = search.dt, search.band
+                search.dt = dt
+                moving = True
+            work.dt[s] = search.dt
+            work.band[s] = search.band
         if not moving:
             break
         evaluate_in_time(solver.layout, solver.tables, work, n)
         _spectrum(solver, n, BLUE, BLUE + 1, stretch)
         for s in range(len(searches)):
-            search, slope = searches[s], _slope(work, s, s)
+            search = searches[s]
+            slope = _slope(work, s, s)
             search.level = _level(work, s, s)
             if slope < 0:
                 search.left_slope /= 2 if search.moved > 0 else 1
-                search.right, search.right_slope, search.moved = search.dt, slope, 1
+                search.right = search.dt
+                search.right_slope = slope
+                search.moved = 1
             else:
                 search.right_slope /= 2 if search.moved < 0 else 1
-                search.left, search.left_slope, search.moved = search.dt, slope, -1
+                search.left = search.dt
+                search.left_slope = slope
+                search.moved = -1
     for search in searches:
         search.level = np.nan if np.isnan(search.dt) else search.level
 

@@ -45,18 +45,25 @@ from broker_module.photometry import LIMIT
 
 # A limit L is the one-sided residual max(0, model - 0.6 L) / 0.3 L, which follows -2 ln P(the
 # source measures below L) to within 0.5 up to a model of 1.2 L.
-LIMIT_LEVEL, LIMIT_ERROR = 0.6, 0.3
+LIMIT_LEVEL = 0.6
+LIMIT_ERROR = 0.3
 
 
 @step
 def pose(solver: Solver, nights: np.ndarray) -> None:
     """Fill the data and the problem from the nights, given its `anchor`, `ebv` and `flux_norm`."""
-    layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
-    anchor, ebv = nights[problem.anchor], problem.ebv
+    layout = solver.layout
+    recipe = solver.recipe
+    problem = solver.problem
+    data = solver.data
+    anchor = nights[problem.anchor]
+    ebv = problem.ebv
     shift = np.log(problem.flux_norm / anchor.flux)
     problem.low_amplitude = recipe.low[AMPLITUDE] + shift
     problem.high_amplitude = recipe.high[AMPLITUDE] + shift
-    problem.mjd, problem.flux, problem.n = anchor.mjd, anchor.flux, padded(len(nights) + 1)
+    problem.mjd = anchor.mjd
+    problem.flux = anchor.flux
+    problem.n = padded(len(nights) + 1)
     for i in range(0, problem.n, WIDTH):  # the columns that no night fills have no weight
         store(data, (DAYS, i), 0.0)
         store(data, (BAND, i), anchor.band)
@@ -65,19 +72,25 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
         store(data, (LOWEST, i), -np.inf)
         store(data, (GAIN, i), 0.0)
         store(data, (SHARE, i), 1.0)
-    unit, next_detection = 1 / anchor.flux, 0.0
+    unit = 1 / anchor.flux
+    next_detection = 0.0
     for i in range(len(nights), 0, -1):
-        night, at = nights[np.uint64(i - 1)], np.uint64(i)
-        flux, error = night.flux * unit, night.flux_err * unit
+        night = nights[np.uint64(i - 1)]
+        at = np.uint64(i)
+        flux = night.flux * unit
+        error = night.flux_err * unit
         next_detection = flux if is_bright(night) else next_detection
         floor = recipe.floor * flux
         if night.kind == LIMIT:
-            flux, error = LIMIT_LEVEL * flux, LIMIT_ERROR * flux
+            error = LIMIT_ERROR * flux
+            flux *= LIMIT_LEVEL
             floor = recipe.floor * next_detection
             data[LOWEST, at] = 0.0
         else:
             problem.is_measured[night.band] = True
-        data[DAYS, at], data[BAND, at], data[FLUX, at] = night.mjd - anchor.mjd, night.band, flux
+        data[DAYS, at] = night.mjd - anchor.mjd
+        data[BAND, at] = night.band
+        data[FLUX, at] = flux
         if not night.rejected:
             data[WEIGHT, at] = error**2 + floor**2 + recipe.peak_floor**2
         if ebv > 0:
@@ -89,7 +102,8 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
     problem.n_bands = 0
     for band in range(recipe.n_bands):
         if problem.is_measured[band]:
-            problem.bands[problem.n_bands], problem.is_measured[band] = band, False
+            problem.bands[problem.n_bands] = band
+            problem.is_measured[band] = False
             problem.n_bands += 1
     problem.size = layout.size + (min(problem.n_bands, MAX_BASELINES) if recipe.baselines else 0)
     for k in range(problem.size - layout.size):
@@ -100,10 +114,19 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
 @step(fastmath=VECTOR_MATH - {"reassoc"})
 def measure(solver: Solver, state: State) -> None:
     """Set the state's cost and normal equations at `state.x`, and the data's MODEL row."""
-    layout, recipe, problem, data = solver.layout, solver.recipe, solver.problem, solver.data
-    tables, work = solver.tables, solver.work
-    x, normal, rows, pull = state.x, state.normal, work.flux, problem.pull
-    shape, size, scale = layout.size, problem.size, np.exp(x[AMPLITUDE])
+    layout = solver.layout
+    recipe = solver.recipe
+    problem = solver.problem
+    data = solver.data
+    tables = solver.tables
+    work = solver.work
+    x = state.x
+    normal = state.normal
+    rows = work.flux
+    pull = problem.pull
+    shape = layout.size
+    size = problem.size
+    scale = np.exp(x[AMPLITUDE])
     problem.n_evaluations += 1
     set_parameters(layout, work, x)
     cost = _prior(recipe, size, x, normal)
@@ -121,20 +144,24 @@ def measure(solver: Solver, state: State) -> None:
             scale *= per_anchor if problem.anchored else 1.0
 
         # Turn the model's derivatives into weighted rows of the Jacobian, then the residuals.
-        squares, losses = filled(0.0), filled(1.0)
+        squares = filled(0.0)
+        losses = filled(1.0)
         for i in range(0, n, WIDTH):
             at = start + i
-            unit, gain = load(rows, (AMPLITUDE, i)), scale * load(data, (GAIN, at))
+            unit = load(rows, (AMPLITUDE, i))
+            gain = scale * load(data, (GAIN, at))
             model = gain * unit
             for j in range(shape, size):
                 model += x[j] * load(data, (IN_BASELINE + j - shape, at))
             store(data, (MODEL, at), model)
-            weight, lowest = load(data, (WEIGHT, at)), load(data, (LOWEST, at))
+            weight = load(data, (WEIGHT, at))
+            lowest = load(data, (LOWEST, at))
             residual = (model - load(data, (FLUX, at))) * weight
             weight = if_above(lowest, residual, 0.0, weight)
             residual = if_above(lowest, residual, 0.0, residual)
             loss = 1 + recipe.softness * residual * residual
-            squares, losses = squares + residual * residual, losses * loss
+            squares += residual * residual
+            losses = losses * loss
             trust = load(data, (SHARE, at)) / sqrt(loss)
             weight *= trust
             for j in range(shape):
@@ -150,7 +177,8 @@ def measure(solver: Solver, state: State) -> None:
         for j in range(size):
             for k in range(0, size + 1, WIDTH):
                 store(normal, (j, k), load(normal, (j, k)) + dots(rows, j, k, n))
-    state.cost, state.amplitude = cost if cost < np.inf else np.inf, scale
+    state.cost = cost if cost < np.inf else np.inf
+    state.amplitude = scale
 
 
 @step(forceinline=True)

@@ -14,17 +14,22 @@ from broker_module.errors import InputError
 
 PARAMETERS = ("amplitude", "t0", "t_rise", "t_fall")
 BOUNDS = ((0.1, 1000), (-1000, 1000), (0.5, 100), (0.5, 500))
-FIRST_RISE, FIRST_FALL = 5.0, 30.0
+FIRST_RISE = 5.0
+FIRST_FALL = 30.0
 
 
 @kernel
 def _bazin(days: np.ndarray, parameters: np.ndarray) -> np.ndarray:
     """Equation 3, with t_rise positive, arranged so that it cannot give infinity over infinity."""
-    amplitude, t0, t_rise, t_fall = parameters[0], parameters[1], parameters[2], parameters[3]
+    amplitude = parameters[0]
+    t0 = parameters[1]
+    t_rise = parameters[2]
+    t_fall = parameters[3]
     flux = np.empty(len(days))
     for i in range(len(days)):
         dt = days[i] - t0
-        rising, falling = np.exp(dt / t_fall - dt / t_rise), np.exp(dt / t_fall)
+        rising = np.exp(dt / t_fall - dt / t_rise)
+        falling = np.exp(dt / t_fall)
         flux[i] = amplitude / max(rising + falling, 1e-100)
     return flux
 
@@ -93,13 +98,15 @@ def fit_per_band(
     if not positive.any():
         return PerBandFit(chosen, parameters, chi2, np.nan, np.nan)
     brightest = np.where(in_r if in_r.any() else positive, fluxes, 0).argmax()
-    norm, reference = float(fluxes[brightest]), float(times[brightest])
+    norm = float(fluxes[brightest])
+    reference = float(times[brightest])
 
     for row, name in enumerate(chosen):
         own = usable & (names == name)
         if own.sum() >= len(PARAMETERS):
             minuit = _migrad(times[own] - reference, fluxes[own] / norm, errors[own] / norm)
-            parameters[row], chi2[row] = minuit.values, minuit.fval
+            parameters[row] = minuit.values
+            chi2[row] = minuit.fval
     return PerBandFit(chosen, parameters, chi2, norm, reference)
 
 

@@ -15,7 +15,8 @@ MAX_STARTS = 24
 
 # The model's maxima are first sought on a grid from 200 days before t0 to 1000 after. The built-in
 # terms are smooth, but a user's may have several narrow bumps.
-COARSE_GRID, FINE_GRID = 24, 512
+COARSE_GRID = 24
+FINE_GRID = 512
 
 
 class Recipe:
@@ -69,27 +70,33 @@ BASELINE_SPREAD = 0.3  # of the brightest flux: the width of its prior, about ze
 def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The recipe for a prior on t0 and the terms' parameters."""
     recipes = np.zeros(1, RECIPE)
-    recipe, parameters, paper = recipes[0], model.parameters, model.preset == "paper"
+    recipe = recipes[0]
+    parameters = model.parameters
+    paper = model.preset == "paper"
     size = FIRST_TERM + len(parameters)
     free = slice(T0, size)
     for name, value in (PAPER if paper else DEFAULT).items():
         recipe[name] = value
-    recipe["baselines"], recipe["n_bands"] = model.baselines, len(model.bands)
+    recipe["baselines"] = model.baselines
+    recipe["n_bands"] = len(model.bands)
     recipe["extinction"][: len(model.bands)] = model.extinction
     recipe["wavelength"][: len(model.bands)] = [
         b.effective_wavelength for b in model.bands.values()
     ]
     n_grid = FINE_GRID if any(term.form == "scalar" for term in model.terms) else COARSE_GRID
-    recipe["n_grid"], recipe["grid"][:n_grid] = n_grid, 4 * np.sinh(np.linspace(-4.6, 6.2, n_grid))
+    recipe["n_grid"] = n_grid
+    recipe["grid"][:n_grid] = 4 * np.sinh(np.linspace(-4.6, 6.2, n_grid))
     recipe["mean"][free] = mean
     if not paper:
         recipe["precision"][free, free] = np.linalg.inv(covariance)
         np.fill_diagonal(recipe["precision"][size:, size:], BASELINE_SPREAD**-2)
 
-    recipe["low"], recipe["high"] = -np.inf, np.inf
+    recipe["low"] = -np.inf
+    recipe["high"] = np.inf
     if paper:
         recipe["low"][AMPLITUDE], recipe["high"][AMPLITUDE] = np.log(PAPER_AMPLITUDE)
-    recipe["low"][T0], recipe["high"][T0] = -T0_REACH_DAYS, T0_REACH_DAYS
+    recipe["low"][T0] = -T0_REACH_DAYS
+    recipe["high"][T0] = T0_REACH_DAYS
     for j, parameter in enumerate(parameters, FIRST_TERM):
         recipe["low"][j], recipe["high"][j] = parameter.limits
         if parameter.follows and parameter.factor:
@@ -105,6 +112,7 @@ def make_recipe(model: Model, mean: np.ndarray, covariance: np.ndarray) -> np.nd
     spread = np.outer(np.arange(MAX_STARTS), np.sqrt(np.arange(size - T0) + 2.2)) % 1 - 0.5
     spread[:2] = 0
     recipe["starts"][:, free] = mean + 4 * widths * spread
-    recipe["starts"][1, T0] += widths[0] * (model.terms[0].lead < 10)
+    if model.terms[0].lead < 10:
+        recipe["starts"][1, T0] += widths[0]
     recipe["stretch"] = 1 - np.arange(MAX_STARTS) % 2
     return recipes

@@ -159,7 +159,8 @@ class Memory(threading.local):
     """Working memory for each thread that uses it, grown to its longest curve."""
 
     def __init__(self) -> None:
-        self.spaces, self._searches = aligned_zeros(1, WORKSPACE), np.zeros(CHUNK, PEAK_SEARCH)
+        self.spaces = aligned_zeros(1, WORKSPACE)
+        self._searches = np.zeros(CHUNK, PEAK_SEARCH)
         self._longest = -1
 
     def arrays(self, model: Model, recipes: np.ndarray, n_nights: int) -> SolverArrays:

@@ -236,6 +236,7 @@ def _choose_bands(
     n = 0
     for band in range(len(shown)):
         if wanted[band] and n < len(room):
-            room[n], n = band, n + 1
+            room[n] = band
+            n += 1
         wanted[band] = False
     return n

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, is_bright
+from broker_module.cleaning.nights import NIGHT_DAYS, Night, brightest, ceiling, is_bright
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE
@@ -59,7 +59,8 @@ class Curve(NamedTuple):
 @step
 def describe(curve: Curve, colors: np.ndarray, description: Description) -> None:
     """Fill a DESCRIPTION, but for the features of residuals. `colors` has one for each band."""
-    nights, features = curve.nights, description.features
+    nights = curve.nights
+    features = description.features
     top = nights[brightest(nights)]
     description.brightest_mag = magnitude(top.flux)
     first, last = _detections(nights, top, colors, description)
@@ -72,13 +73,16 @@ def describe(curve: Curve, colors: np.ndarray, description: Description) -> None
 
 @step
 def _detections(
-    nights: np.ndarray, top: Any, colors: np.ndarray, description: Description
+    nights: np.ndarray, top: Night, colors: np.ndarray, description: Description
 ) -> tuple[int, int]:
     """How the detections lie. Returns the places of the first and the last."""
     first = last = -1
     count = visits = 0
     total = color = crest = centroid = widest = before = after = 0.0
-    bluest, reddest, unit, faintest = np.inf, -np.inf, 1 / top.flux, top.flux
+    bluest = np.inf
+    reddest = -np.inf
+    unit = 1 / top.flux
+    faintest = top.flux
     for i in range(len(nights)):
         night = nights[i]
         if night.band == top.band and not night.rejected:
@@ -86,34 +90,48 @@ def _detections(
         if not is_bright(night):
             continue
         gap = night.mjd - nights[last].mjd if last >= 0 else 0.0
-        first, last = first if first >= 0 else i, i
-        count, visits, widest = count + 1, visits + (gap > NIGHT_DAYS), max(widest, gap)
+        first = first if first >= 0 else i
+        last = i
+        count += 1
+        visits += gap > NIGHT_DAYS
+        widest = max(widest, gap)
         if gap > NIGHT_DAYS and night.mjd < top.mjd + NIGHT_DAYS:
             before = gap
         elif gap > NIGHT_DAYS and after == 0:
             after = gap
         weight = night.flux**2 / (night.flux_err**2 + (0.1 * night.flux) ** 2)
-        total, color = total + weight, color + weight * colors[night.band]
-        bluest, reddest = min(bluest, colors[night.band]), max(reddest, colors[night.band])
+        total += weight
+        color += weight * colors[night.band]
+        bluest = min(bluest, colors[night.band])
+        reddest = max(reddest, colors[night.band])
         weight = min(night.flux * unit, 1.0) ** 8
-        crest, centroid = crest + weight, centroid + weight * (night.mjd - top.mjd)
+        crest += weight
+        centroid += weight * (night.mjd - top.mjd)
     color /= total
-    start, end, anchors, out = (
-        nights[first],
-        nights[last],
-        description.anchors,
-        description.features,
-    )
-    anchors[FIRST], anchors[LAST] = start.mjd, end.mjd
-    anchors[BRIGHTEST], anchors[VERTEX] = top.mjd, top.mjd + centroid / crest
+    start = nights[first]
+    end = nights[last]
+    anchors = description.anchors
+    out = description.features
+    anchors[FIRST] = start.mjd
+    anchors[LAST] = end.mjd
+    anchors[BRIGHTEST] = top.mjd
+    anchors[VERTEX] = top.mjd + centroid / crest
 
-    out.duration, out.sampling = end.mjd - start.mjd, np.sqrt(count * (visits + 1.0))
-    out.until_brightest, out.since_brightest = top.mjd - start.mjd, end.mjd - top.mjd
-    out.widest_gap, out.gap_before_brightest, out.gap_after_brightest = widest, before, after
-    out.brightness, out.brightest_error = np.log(top.flux / 2e4), top.flux_err * unit
-    out.growth, out.decline = top.flux / start.flux - 1, top.flux / end.flux - 1
-    out.mean_color, out.brightest_color = color, colors[top.band] - color
-    out.blue_reach, out.red_reach = color - bluest, reddest - color
+    out.duration = end.mjd - start.mjd
+    out.sampling = np.sqrt(count * (visits + 1.0))
+    out.until_brightest = top.mjd - start.mjd
+    out.since_brightest = end.mjd - top.mjd
+    out.widest_gap = widest
+    out.gap_before_brightest = before
+    out.gap_after_brightest = after
+    out.brightness = np.log(top.flux / 2e4)
+    out.brightest_error = top.flux_err * unit
+    out.growth = top.flux / start.flux - 1
+    out.decline = top.flux / end.flux - 1
+    out.mean_color = color
+    out.brightest_color = colors[top.band] - color
+    out.blue_reach = color - bluest
+    out.red_reach = reddest - color
     out.contrast = description.contrast = faintest * unit
     return first, last
 
@@ -124,15 +142,19 @@ def _non_detections(nights: np.ndarray, first: int, last: int, out: Quantities) 
     opening = nights[first]
     out.seen_quiet = out.least_pace = out.glimmer = 0.0
     out.quiet_lag = out.dark_lag = 60.0
-    out.quiet_depth, out.drop = 1.0, 1.5
+    out.quiet_depth = 1.0
+    out.drop = 1.5
     for night in nights[:first]:
-        days, ratio = opening.mjd - night.mjd, ceiling(night) / opening.flux
+        days = opening.mjd - night.mjd
+        ratio = ceiling(night) / opening.flux
         if night.rejected:
             continue
         if night.kind != LIMIT and night.flux > 2.5 * night.flux_err and days < 25:
             out.glimmer = max(out.glimmer, days)
         if ratio < 1.5:
-            out.seen_quiet, out.quiet_lag, out.quiet_depth = 1.0, days, ratio
+            out.seen_quiet = 1.0
+            out.quiet_lag = days
+            out.quiet_depth = ratio
         if ratio < 0.5:
             out.dark_lag = days
         out.least_pace = max(out.least_pace, (1 - np.sqrt(ratio)) / (days + 0.5))
@@ -143,43 +165,56 @@ def _non_detections(nights: np.ndarray, first: int, last: int, out: Quantities) 
 
 
 @step
-def _model(curve: Curve, top: Any, colors: np.ndarray, description: Description) -> None:
+def _model(curve: Curve, top: Night, colors: np.ndarray, description: Description) -> None:
     """The fitted model's peaks, which are also anchors, and its parameters."""
-    anchors, out, record = description.anchors, description.features, curve.record
-    peak_flux, total, mean, bluest = 0.0, 1e-9, 0.0, np.inf
+    anchors = description.anchors
+    out = description.features
+    record = curve.record
+    peak_flux = 0.0
+    total = 1e-9
+    mean = 0.0
+    bluest = np.inf
     anchors[MODEL_BLUE] = top.mjd
     for band in curve.band_fits:
         if band.flux > 0:
             distance = abs(colors[band.band] - out.mean_color)
             weight = min(band.flux / top.flux, 1e3) / (0.3**2 + distance**2)
-            total, mean = total + weight, mean + weight * (band.mjd - top.mjd)
+            total += weight
+            mean += weight * (band.mjd - top.mjd)
             peak_flux = max(peak_flux, band.flux) if distance < 0.45 else peak_flux
             if colors[band.band] < bluest:
-                bluest, anchors[MODEL_BLUE] = colors[band.band], band.mjd
+                bluest = colors[band.band]
+                anchors[MODEL_BLUE] = band.mjd
     anchors[MODEL_MEAN] = top.mjd + mean / total
     for k in range(VERTEX, MODEL_MEAN + 1):
         anchors[k] = min(max(anchors[k], anchors[FIRST] - REACH_DAYS), anchors[LAST] + REACH_DAYS)
 
-    peak, solution = anchors[MODEL_MEAN], curve.solution
-    out.peak_after_last, out.peak_after_first = peak - anchors[LAST], peak - anchors[FIRST]
-    out.peak_after_brightest, out.peak_after_vertex = peak - top.mjd, peak - anchors[VERTEX]
+    peak = anchors[MODEL_MEAN]
+    solution = curve.solution
+    out.peak_after_last = peak - anchors[LAST]
+    out.peak_after_first = peak - anchors[FIRST]
+    out.peak_after_brightest = peak - top.mjd
+    out.peak_after_vertex = peak - anchors[VERTEX]
     out.peak_after_blue = peak - anchors[MODEL_BLUE]
     out.peak_after_bolometric = peak - record.peak_bolometric_mjd
     out.peak_excess = max(peak_flux / top.flux, 0.5) - 1
-    out.peak_error, out.reduced_chi2 = record.peak_g_mjd_err, record.reduced_chi2
+    out.peak_error = record.peak_g_mjd_err
+    out.reduced_chi2 = record.reduced_chi2
     out.temperature = record.latest_temperature
     out.cooling = record.latest_cooling_rate / record.latest_temperature
     out.t0_after_peak = solution[COORDINATES, T0] - peak
     out.t0_variance = solution[COVARIANCE + T0, T0]
     for k in range(_N_PARAMETERS):
-        j, exists = FIRST_TERM + k, FIRST_TERM + k < solution.shape[1]
+        j = FIRST_TERM + k
+        exists = FIRST_TERM + k < solution.shape[1]
         out.parameter[k] = solution[COORDINATES, j] if exists else 0.0
         out.parameter_variance[k] = solution[COVARIANCE + j, j] if exists else 0.0
 
 
 @step
 def _cleaning(curve: Curve, out: Quantities) -> None:
-    record, used = curve.record, 0
+    record = curve.record
+    used = 0
     for night in curve.nights:
         used += night.count * is_bright(night)
     out.mixed_sign = record.flags & MIXED_SIGN > 0
@@ -190,7 +225,8 @@ def _cleaning(curve: Curve, out: Quantities) -> None:
 @step
 def _surroundings(curve: Curve, brightest_mag: float, out: Quantities) -> None:
     """What is not known stays NaN here, and becomes 0 in the network."""
-    context, record = curve.context, curve.record
+    context = curve.context
+    record = curve.record
     out.has_latitude = np.isfinite(context.galactic_latitude)
     out.near_plane = 1 / (1 + (context.galactic_latitude / 10) ** 2)
     out.ebv = context.ebv

@@ -73,7 +73,8 @@ class Network(NamedTuple):
         """Laid out for the tables: other inputs get no weight, and other outputs are NaN."""
         rows = [inputs.names.index(name) for name in self.inputs]
         low, high = np.zeros((2, inputs.width))
-        low[rows], high[rows] = self.low, self.high
+        low[rows] = self.low
+        high[rows] = self.high
         first = np.zeros((inputs.width + 1, self.layers[0].shape[1]))
         first[[*rows, -1]] = self.layers[0]
         last = np.zeros((len(self.layers[-1]), outputs.width))
@@ -103,25 +104,32 @@ def run_network(
     network: Packed, inputs: np.ndarray, scratch: Activations, outputs: np.ndarray
 ) -> None:
     """Fill the vector `outputs` from the vector `inputs`, which is left squashed."""
-    values, sums, rows = scratch.values, scratch.sums, scratch.rows
+    values = scratch.values
+    sums = scratch.sums
+    rows = scratch.rows
     for i in range(0, len(inputs), WIDTH):
         x = load(inputs, i) * load(network.scales, i)
         size = if_above(x, 0.0, x, -x)
         size = if_above(1e30, size, 8 * (sqrt(sqrt(sqrt(1 + size))) - 1), 0.0)  # NaN becomes 0
-        x, low, high = if_above(x, 0.0, size, -size), load(network.low, i), load(network.high, i)
+        x = if_above(x, 0.0, size, -size)
+        low = load(network.low, i)
+        high = load(network.high, i)
         store(inputs, i, if_above(x, high, high, if_above(low, x, low, x)))
     for i in range(len(inputs)):
         sums[i] = inputs[i]
 
     is_first = True  # inputs may be negative; after that, what is not positive is left out
     for layer in network.layers:
-        n_rows, start = 0, layer.start
+        n_rows = 0
+        start = layer.start
         for i in range(layer.n_in):
             value = sums[i]
-            values[np.uint64(n_rows)], rows[np.uint64(n_rows)] = value, i
+            values[np.uint64(n_rows)] = value
+            rows[np.uint64(n_rows)] = i
             n_rows += is_first | (value > np.float32(0))
         for column in range(0, layer.n_out, STRIP):
-            strip, out = network.weights[start:], sums[column:]
+            strip = network.weights[start:]
+            out = sums[column:]
             for k in range(STRIP):
                 out[k] = strip[layer.n_in, k]
             add_rows(out, strip, rows, values, n_rows)

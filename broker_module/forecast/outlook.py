@@ -29,7 +29,9 @@ from broker_module.model.terms import VALUE
 from broker_module.photometry import DETECTION_SNR, FLUX_PER_MAG, LIMIT
 
 N_RESIDUALS = 24  # the latest detections that are compared with the model
-RECENT_DAYS, SLOW_DAYS = 2.5, 10.0  # a residual this much older than the last has half the weight
+# In each of two means, a residual this much older than the last has half the weight.
+RECENT_DAYS = 2.5
+SLOW_DAYS = 10.0
 PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
 MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
 SILENCE_DAYS = 70.0  # after the last detection, the band network counts for half
@@ -80,9 +82,11 @@ def network_weight(silence: Any) -> Any:
 @step
 def _model_mags(curve: Curve, optics: Optics, chunk: Chunk, n: int) -> None:
     """Replace the first `n` of `chunk.dt` by the model's magnitudes then, as observed."""
-    layout, ebv = optics.layout[0], curve.context.ebv
+    layout = optics.layout[0]
+    ebv = curve.context.ebv
     for i in range(n, padded(n)):
-        chunk.dt[i], chunk.band[i] = chunk.dt[0], chunk.band[0]
+        chunk.dt[i] = chunk.dt[0]
+        chunk.band[i] = chunk.band[0]
     evaluate_in_time(layout, optics.tables, chunk, padded(n))
     evaluate_spectrum(layout, optics.tables, chunk, padded(n), chunk.temperature)
     zero = magnitude(curve.record.flux_norm) - curve.solution[COORDINATES, AMPLITUDE] / FLUX_PER_MAG
@@ -98,7 +102,10 @@ def measure_residuals(
     curve: Curve, optics: Optics, work: OutlookWork, residuals: np.ndarray, features: Quantities
 ) -> None:
     """Fill `residuals`, the latest first, and the curve network's features of them."""
-    chunk, nights, n, least_error = work.chunk, curve.nights, 0, np.inf
+    chunk = work.chunk
+    nights = curve.nights
+    n = 0
+    least_error = np.inf
     set_parameters(optics.layout[0], chunk, curve.solution[COORDINATES])
     for i in range(len(nights) - 1, -1, -1):
         night = nights[i]
@@ -106,25 +113,34 @@ def measure_residuals(
             0 if night.detected else 3 * night.flux_err
         )
         if measured and not night.rejected and n < N_RESIDUALS:
-            chunk.dt[n], chunk.band[n] = night.mjd - curve.solution[COORDINATES, T0], night.band
+            chunk.dt[n] = night.mjd - curve.solution[COORDINATES, T0]
+            chunk.band[n] = night.band
             residual = residuals[n]
-            residual.age, residual.band = curve.record.latest_mjd - night.mjd, night.band
+            residual.age = curve.record.latest_mjd - night.mjd
+            residual.band = night.band
             residual.mag = magnitude(night.flux)
             residual.error = night.flux_err / (night.flux * FLUX_PER_MAG)
-            n, least_error = n + 1, min(least_error, night.flux_err)
+            n += 1
+            least_error = min(least_error, night.flux_err)
     _model_mags(curve, optics, chunk, n)
-    work.n_residuals, work.depth = n, magnitude(DETECTION_SNR * least_error)
+    work.n_residuals = n
+    work.depth = magnitude(DETECTION_SNR * least_error)
 
-    weight, mean, roughness = PRIOR_WEIGHT, 0.0, 0.0
+    weight = PRIOR_WEIGHT
+    mean = 0.0
+    roughness = 0.0
     for i in range(n):
         residual = residuals[i]
         residual.mag = min(max(residual.mag - chunk.dt[i], -1.5), 1.5)
-        variance, lag = residual.error**2 + 0.03**2, residual.age - residuals[0].age
+        variance = residual.error**2 + 0.03**2
+        lag = residual.age - residuals[0].age
         residual.recent_weight = 1 / (variance * (1 + (lag / RECENT_DAYS) ** 2))
         residual.slow_weight = 1 / (variance * (1 + (lag / SLOW_DAYS) ** 2))
-        weight, mean = weight + residual.recent_weight, mean + residual.recent_weight * residual.mag
+        weight += residual.recent_weight
+        mean += residual.recent_weight * residual.mag
         roughness += abs(residual.mag - residuals[max(i - 1, 0)].mag)
-    features.recent_residual, features.roughness = mean / weight, roughness / n
+    features.recent_residual = mean / weight
+    features.roughness = roughness / n
 
 
 @step
@@ -137,9 +153,14 @@ def describe_band(
     residuals: np.ndarray,
 ) -> None:
     """Fill the band network's features, but for the summary."""
-    out, chunk, color = work.features, work.chunk, optics.colors[band]
+    out = work.features
+    chunk = work.chunk
+    color = optics.colors[band]
     out.count = out.last_residual = out.last_error = out.previous_residual = 0.0
-    out.color, out.color_gap, out.age, out.silence = color, np.inf, 60.0, residuals[0].age
+    out.color = color
+    out.color_gap = np.inf
+    out.age = 60.0
+    out.silence = residuals[0].age
     recent = slow = others = recent_weight = slow_weight = others_weight = 0.0
     for residual in residuals[: work.n_residuals]:
         gap = color - optics.colors[residual.band]
@@ -147,7 +168,8 @@ def describe_band(
         # Another survey's band of nearly the same colour counts as this one.
         if abs(gap) < 0.05:
             if out.count == 0:
-                out.age, out.last_residual = residual.age, residual.mag
+                out.age = residual.age
+                out.last_residual = residual.mag
                 out.last_error = residual.error
             elif out.count == 1:
                 out.previous_residual = residual.mag
@@ -158,14 +180,19 @@ def describe_band(
             slow_weight += residual.slow_weight
         else:
             weight = residual.recent_weight / (1 + (gap / 0.3) ** 2)
-            others, others_weight = others + weight * residual.mag, others_weight + weight
-    out.recent_residual, out.recent_weight = recent / (recent_weight + PRIOR_WEIGHT), recent_weight
-    out.slow_residual, out.slow_weight = slow / (slow_weight + PRIOR_WEIGHT), slow_weight
-    out.others_residual, out.others_weight = others / (others_weight + PRIOR_WEIGHT), others_weight
+            others += weight * residual.mag
+            others_weight += weight
+    out.recent_residual = recent / (recent_weight + PRIOR_WEIGHT)
+    out.recent_weight = recent_weight
+    out.slow_residual = slow / (slow_weight + PRIOR_WEIGHT)
+    out.slow_weight = slow_weight
+    out.others_residual = others / (others_weight + PRIOR_WEIGHT)
+    out.others_weight = others_weight
 
     now = curve.record.latest_mjd - curve.solution[COORDINATES, T0]
     for k in range(WIDTH):
-        chunk.dt[k], chunk.band[k] = now + OUTLOOK_DAYS[k], band
+        chunk.dt[k] = now + OUTLOOK_DAYS[k]
+        chunk.band[k] = band
     _model_mags(curve, optics, chunk, WIDTH)
     mags = chunk.dt
     for k in range(WIDTH):
@@ -173,13 +200,15 @@ def describe_band(
         out.change[k] = work.change[k] = mags[k] - mags[0]
     out.fading = mags[0] + out.recent_residual
     work.level = brightest_mag + out.fading
-    out.headroom, work.weight = work.depth - work.level, network_weight(out.silence)
+    out.headroom = work.depth - work.level
+    work.weight = network_weight(out.silence)
 
 
 @step
 def write_outlook(work: OutlookWork, now: float, outlooks: np.ndarray, row: int) -> float:
     """Turn the band network's outputs into one band's outlook. Returns its brightest magnitude."""
-    out, brightest = work.outputs, np.inf
+    out = work.outputs
+    brightest = np.inf
     change = load(work.change, 0)
     mags = work.level + change + work.weight * (load(out.shift, 0) - load(out.doubt, 0) * change)
     store(outlooks, (MAG, row, 0), mags)

@@ -21,7 +21,9 @@ LAST, FIRST, BRIGHTEST, VERTEX, MODEL_BLUE, MODEL_MEAN = range(len(ANCHORS))
 
 # The quantiles of a peak date. They lie positive gaps apart, and so cannot cross.
 LEVELS = np.array([0.04, 0.16, 0.33, 0.5, 0.67, 0.84, 0.96])
-LOW, MEDIAN, HIGH = 1, 3, 5
+LOW = 1
+MEDIAN = 3
+HIGH = 5
 GAPS = tuple(f"{100 * a:.0f}_to_{100 * b:.0f}" for a, b in zip(LEVELS, LEVELS[1:]))
 
 OUTLOOK_DAYS = np.array([0.0, 2, 4, 7, 10, 14, 21, 30])  # after the last exposure; one vector

@@ -75,7 +75,9 @@ def forecast_peak(
     curve: Curve, description: Description, work: PeakWork, class_peaks: np.ndarray
 ) -> None:
     """Fill the record's classes and peak date, and each class's date and interval."""
-    record, last, quantiles = curve.record, description.anchors[LAST], work.quantiles
+    record = curve.record
+    last = description.anchors[LAST]
+    quantiles = work.quantiles
     for k in range(0, len(work.outputs.vector), WIDTH):
         store(work.raised.vector, k, bounded_exp(load(work.outputs.vector, k)))
     _classify(work, record)
@@ -89,16 +91,19 @@ def forecast_peak(
         for k in range(0, _TRANSIENT_LANES, WIDTH):
             gap = load(quantiles, (j + 1, k)) - load(quantiles, (j, k))
             store(work.slopes, (j, k), (_LOG_ODDS[j + 1] - _LOG_ODDS[j]) / gap)
-    early, late = work.early, work.late
+    early = work.early
+    late = work.late
     for j in range(len(_REPORTED)):
         early[j] = late[j] = quantiles[_REPORTED[j], 0]
         for days in quantiles[_REPORTED[j]]:
-            early[j], late[j] = min(early[j], days), max(late[j], days)
+            early[j] = min(early[j], days)
+            late[j] = max(late[j], days)
     for _ in range(_BISECTIONS):  # side by side, so that the processor can overlap them
         for j in range(len(_REPORTED)):
             middle = (early[j] + late[j]) / 2
             passed = _chance_peaked(work, middle) > LEVELS[_REPORTED[j]]
-            early[j], late[j] = early[j] if passed else middle, middle if passed else late[j]
+            early[j] = early[j] if passed else middle
+            late[j] = middle if passed else late[j]
     record.peak_mjd = last + early[0]
     record.peak_mjd_lo = last + early[1]
     record.peak_mjd_hi = last + late[2]
@@ -169,7 +174,9 @@ def _normalise(weights: np.ndarray) -> None:
 
 @step
 def _class_quantiles(curve: Curve, description: Description, work: PeakWork) -> None:
-    anchors, raised, quantiles = description.anchors, work.raised, work.quantiles
+    anchors = description.anchors
+    raised = work.raised
+    quantiles = work.quantiles
     latest = _latest_possible(curve.nights)
     for k in range(_N_TRANSIENTS):
         weight = mixed = 0.0
@@ -181,7 +188,8 @@ def _class_quantiles(curve: Curve, description: Description, work: PeakWork) -> 
         if peak > anchors[BRIGHTEST] and anchors[MODEL_BLUE] < latest < peak:
             peak = max(anchors[MODEL_BLUE], anchors[FIRST])
 
-        gaps, floor = raised.peak_gap[k], _least_width(peak, description, curve)
+        gaps = raised.peak_gap[k]
+        floor = _least_width(peak, description, curve)
         early = max(floor / (gaps[LOW] + gaps[LOW + 1]), 1.0)
         late = max(floor / (gaps[MEDIAN] + gaps[MEDIAN + 1]), 1.0)
         quantiles[MEDIAN, k] = peak - anchors[LAST]
@@ -225,14 +233,16 @@ def forecast_peak_mag(
 def flag_unseen_peak(nights: np.ndarray, record: FitRecord) -> None:
     """Judge by the forecast's date, or by the model's own where there is no forecast."""
     peak = record.peak_blue_mjd if np.isnan(record.peak_mjd) else record.peak_mjd
-    before, after = -np.inf, record.latest_mjd
+    before = -np.inf
+    after = record.latest_mjd
     for night in nights:
         if is_bright(night) and night.mjd <= peak:
             before = max(before, night.mjd)
         elif is_bright(night):
             after = min(after, night.mjd)
-    unseen = peak < after and after - before > HIDING_GAP_DAYS
-    record.flags = record.flags & ~PEAK_NOT_SEEN | PEAK_NOT_SEEN * unseen
+    record.flags &= ~PEAK_NOT_SEEN
+    if peak < after and after - before > HIDING_GAP_DAYS:
+        record.flags |= PEAK_NOT_SEEN
 
 
 @step
@@ -242,7 +252,8 @@ def _latest_possible(nights: np.ndarray) -> float:
     Few transients are as quick as a dwarf nova, and the network might still wait for its peak.
     """
     index = brightest(nights)
-    top, faded = nights[index], np.inf
+    top = nights[index]
+    faded = np.inf
     for night in nights[index + 1 :]:
         if night.band == top.band and is_bright(night):
             fainter = ceiling(night) < 0.75 * (top.flux - top.flux_err)
@@ -258,7 +269,8 @@ def _least_width(peak: float, description: Description, curve: Curve) -> float:
     not seen sources that are flat, or fit badly, either.
     """
     anchors = description.anchors
-    nearest, span = np.inf, min(anchors[LAST] - anchors[FIRST], 150.0)
+    nearest = np.inf
+    span = min(anchors[LAST] - anchors[FIRST], 150.0)
     for night in curve.nights:
         nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
     if peak > anchors[LAST]:

@@ -63,7 +63,8 @@ def describe_trends(
 ) -> None:
     """Fill the trends' features, and move the vertex to the top of its trend's parabola."""
     for k in range(WIDTH):
-        trends.centre[k], trends.wander[k] = anchors[_ANCHOR[k]] + _DELAY[k], _WANDER[k]
+        trends.centre[k] = anchors[_ANCHOR[k]] + _DELAY[k]
+        trends.wander[k] = _WANDER[k]
     _fit(nights, unit, colors, out.mean_color, trends)
     found = trends.normal
     store(out.trend_level, 0, load(found, (LEVEL, TERMS, 0)))
@@ -81,7 +82,8 @@ def describe_trends(
 @step
 def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, trends: Trends) -> None:
     """Fit each lane's trend, with fluxes over `unit` and ln(wavelength) from `color`."""
-    normal, terms = trends.normal, trends.terms
+    normal = trends.normal
+    terms = trends.terms
     for j in range(TERMS):
         for k in range(TERMS):
             store(normal, (j, k, 0), (j == k) * _PRECISION[j])
@@ -91,7 +93,8 @@ def _fit(nights: np.ndarray, unit: float, colors: np.ndarray, color: float, tren
         marginal = night.kind != LIMIT and night.flux > 2 * night.flux_err and not night.rejected
         if not (marginal or is_bright(night)):
             continue
-        u, c = (night.mjd - load(trends.centre, 0)) * 0.1, (colors[night.band] - color) * (1 / 0.3)
+        u = (night.mjd - load(trends.centre, 0)) * 0.1
+        c = (colors[night.band] - color) * (1 / 0.3)
         miss = load(trends.wander, 0) * u * u * u
         noise = (night.flux_err / night.flux) ** 2 + 0.04**2 + (0.08 * c * c) ** 2
         weight = 1 / (noise + miss * miss)

@@ -74,7 +74,9 @@ def _read_network(file: Mapping[str, np.ndarray], role: str) -> Network:
 
 
 def _read(file: Mapping[str, np.ndarray]) -> TrainedForecast:
-    model, mean, covariance = str(file["model"]), file["prior_mean"], file["prior_covariance"]
+    model = str(file["model"])
+    mean = file["prior_mean"]
+    covariance = file["prior_covariance"]
     if file["format"] == 1:
         parts = [file[name].ravel() for name in ("low", "high", *(f"arr_{k}" for k in range(4)))]
         version = f"1.{_digest(mean, covariance, np.concatenate(parts).astype(np.float32))}"
@@ -95,7 +97,8 @@ def read_forecast(path: str | Path) -> TrainedForecast:
             found = _read(file)
         for role, network in found._networks().items():
             network.check(*_TABLES[role])
-        mean, covariance = found.prior_mean, found.prior_covariance
+        mean = found.prior_mean
+        covariance = found.prior_covariance
         if (mean.shape, covariance.shape) != ((mean.size,), (mean.size,) * 2):
             raise ValueError("its arrays have the wrong shapes")
         if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):

@@ -7,22 +7,28 @@ from typing import Any
 import numpy as np
 
 from broker_module.compiled import step
+from broker_module.compiled.pointers import Pointer
 from broker_module.compiled.vectors import WIDTH, Vector, exp, if_above, load, store
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 
 
 @step
-def bazin(n: int, days: np.ndarray, values: Any, out: np.ndarray, band: Any, tables: Any) -> None:
+def bazin(
+    n: int, days: np.ndarray, values: Pointer, out: np.ndarray, band: Pointer, tables: Pointer
+) -> None:
     """Equation 3 as 1 / (exp(-dt/a) + exp(dt/t_fall)), with 1/a = 1/t_rise - 1/t_fall.
 
     It is the paper's curve wherever that has a peak, and has one for every positive a.
     """
-    rise_rate, fall_rate = 1 / values[0], 1 / values[1]
+    rise_rate = 1 / values[0]
+    fall_rate = 1 / values[1]
     for i in range(0, n, WIDTH):
         dt = load(days, i)
-        rising, falling = exp(-dt * rise_rate), exp(dt * fall_rate)
+        rising = exp(-dt * rise_rate)
+        falling = exp(dt * fall_rate)
         flux = 1 / (rising + falling)
-        gain, loss = flux * rising * flux * rise_rate, flux * falling * flux * fall_rate
+        gain = flux * rising * flux * rise_rate
+        loss = flux * falling * flux * fall_rate
         store(out, (VALUE, i), flux)
         store(out, (SLOPE, i), gain - loss)
         store(out, (BY_PARAMETER, i), -gain * dt * rise_rate)

@@ -52,15 +52,18 @@ def to_parameter(
 ) -> tuple[float, float]:
     """Parameter `j` as results report it, and its error from the coordinates' covariance."""
     value, slope = term_value(layout, x, j)
-    other, other_slope = j, 0.0
+    other = j
+    other_slope = 0.0
     if layout.harmonic[j] or layout.excess[j]:
         other = j + 1 if layout.harmonic[j] else j - 1
         other_value, other_slope = term_value(layout, x, other)
         if layout.harmonic[j]:
-            own, value = value, 1 / (1 / value + 1 / other_value)
+            own = value
+            value = 1 / (1 / value + 1 / other_value)
             slope *= (value / own) ** 2
             other_slope *= (value / other_value) ** 2
         else:
-            value, other_slope = value - other_value, -other_slope
+            value = value - other_value
+            other_slope = -other_slope
     variance = slope**2 * covariance[j, j] + other_slope**2 * covariance[other, other]
     return value, np.sqrt(abs(variance + 2 * slope * other_slope * covariance[j, other]))

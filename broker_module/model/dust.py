@@ -27,7 +27,8 @@ PLANE_DEGREES = 5.0
 GREATEST_EBV = 1.0
 
 # The north Galactic pole in ICRS, and the Galactic longitude of the celestial pole.
-_POLE_RA, _POLE_DEC = math.radians(192.85948), math.radians(27.12825)
+_POLE_RA = math.radians(192.85948)
+_POLE_DEC = math.radians(27.12825)
 _POLE_LONGITUDE = 122.93192
 
 PLACE = np.dtype([("longitude", "f8"), ("latitude", "f8"), ("ebv", "f8")])
@@ -71,15 +72,19 @@ def _look_up(positions: np.ndarray, sfd: np.ndarray, places: np.ndarray) -> None
         ra, dec = math.radians(positions[0, i]) - _POLE_RA, math.radians(positions[1, i])
         if not (abs(ra) < 20 and abs(dec) <= math.pi / 2):
             continue
-        across, along = math.cos(dec) * math.sin(ra), math.cos(dec) * math.cos(ra)
+        across = math.cos(dec) * math.sin(ra)
+        along = math.cos(dec) * math.cos(ra)
         up = math.sin(dec) * math.sin(_POLE_DEC) + along * math.cos(_POLE_DEC)
         north = math.sin(dec) * math.cos(_POLE_DEC) - along * math.sin(_POLE_DEC)
         place.latitude = math.degrees(math.atan2(up, math.hypot(across, north)))
         place.longitude = (_POLE_LONGITUDE - math.degrees(math.atan2(across, north))) % 360
 
-        y, x = (place.latitude + 90) / STEP_DEGREES, place.longitude / STEP_DEGREES
-        row, column = min(int(y), sfd.shape[0] - 2), min(int(x), sfd.shape[1] - 2)
-        y, x = y - row, x - column
+        y = (place.latitude + 90) / STEP_DEGREES
+        x = place.longitude / STEP_DEGREES
+        row = min(int(y), sfd.shape[0] - 2)
+        column = min(int(x), sfd.shape[1] - 2)
+        y = y - row
+        x = x - column
         below = (1 - x) * sfd[row, column] + x * sfd[row, column + 1]
         above = (1 - x) * sfd[row + 1, column] + x * sfd[row + 1, column + 1]
         ebv = RECALIBRATION * MAP_UNIT * ((1 - y) * below + y * above)

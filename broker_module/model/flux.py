@@ -22,7 +22,9 @@ from broker_module.model.terms import (
 from broker_module.schema.dtypes import dtype_of
 
 # The solver's coordinates are ln(amplitude), t0, each term's parameters, then any baselines.
-AMPLITUDE, T0, FIRST_TERM = 0, 1, 2
+AMPLITUDE = 0
+T0 = 1
+FIRST_TERM = 2
 MAX_BASELINES = 19
 MAX_SHAPE = FIRST_TERM + 3 * MAX_TERM_PARAMETERS
 MAX_PARAMETERS = MAX_SHAPE + MAX_BASELINES
@@ -80,7 +82,9 @@ def set_parameters(layout: Layout, work: Chunk, x: np.ndarray) -> None:
 @step
 def evaluate_in_time(layout: Layout, tables: np.ndarray, work: Chunk, n: int) -> None:
     """Fill the bolometric and temperature tables at `work.dt[:n]`."""
-    dt, values, band = work.dt, work.values, work.band
+    dt = work.dt
+    values = work.values
+    band = work.band
     call_address(layout.bolometric, n, dt, values[FIRST_TERM:], work.bolometric, band, tables)
     values = values[layout.first_temperature :]
     call_address(layout.temperature, n, dt, values, work.temperature, band, tables)
@@ -98,10 +102,14 @@ def evaluate_spectrum(
 @step
 def combine(layout: Layout, work: Chunk, n: int) -> None:
     """Fill `work.flux` from the terms' tables, by the product and chain rules."""
-    bolometric, temperature, spectrum = work.bolometric, work.temperature, work.spectrum
-    flux, chain = work.flux, work.chain
+    bolometric = work.bolometric
+    temperature = work.temperature
+    spectrum = work.spectrum
+    flux = work.flux
+    chain = work.chain
     for i in range(0, n, WIDTH):
-        power, share = load(bolometric, (VALUE, i)), load(spectrum, (VALUE, i))
+        power = load(bolometric, (VALUE, i))
+        share = load(spectrum, (VALUE, i))
         by_kelvin = power * load(spectrum, (SLOPE, i))
         slope = share * load(bolometric, (SLOPE, i)) + by_kelvin * load(temperature, (SLOPE, i))
         store(flux, (AMPLITUDE, i), power * share)
@@ -136,12 +144,15 @@ def evaluate_all(
     out: np.ndarray,
 ) -> None:
     """Fill rows of flux, its derivatives by coordinates 1 on, bolometric flux and temperature."""
-    layout, work, amplitude = layouts[0], works[0], np.exp(x[AMPLITUDE])
+    layout = layouts[0]
+    work = works[0]
+    amplitude = np.exp(x[AMPLITUDE])
     set_parameters(layout, work, x)
     for start in range(0, len(days), CHUNK):
         n = min(CHUNK, len(days) - start)
         for i in range(n):
-            work.dt[i], work.band[i] = days[start + i] - x[T0], bands[start + i]
+            work.dt[i] = days[start + i] - x[T0]
+            work.band[i] = bands[start + i]
         evaluate(layout, tables, work, padded(n))
         for i in range(n):
             for j in range(layout.size):

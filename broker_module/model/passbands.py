@@ -11,7 +11,8 @@ import numpy as np
 from broker_module.errors import InputError
 from broker_module.schema.surveys import BAND_NAMED
 
-SHORTEST_ANGSTROM, LONGEST_ANGSTROM = 1000.0, 60_000.0
+SHORTEST_ANGSTROM = 1000.0
+LONGEST_ANGSTROM = 60_000.0
 HC_OVER_K = 1.438776877e8  # Angstrom K
 
 
@@ -68,17 +69,21 @@ class Passband:
         if len(wavelength) <= order:
             return np.resize(wavelength, order), np.pad(weight, (0, order - len(weight)))
         # Golub and Welsch: the nodes are the eigenvalues of x in the orthonormal polynomials.
-        centre, reach = (wavelength[-1] + wavelength[0]) / 2, (wavelength[-1] - wavelength[0]) / 2
+        centre = (wavelength[-1] + wavelength[0]) / 2
+        reach = (wavelength[-1] - wavelength[0]) / 2
         x = (wavelength - centre) / reach
         # The polynomials come by recurrence, with plain sums: a matrix product's last bits depend
         # on the number of threads, and the hosts must give the worker's numbers exactly.
-        jacobi, previous, current = np.zeros((order, order)), np.zeros_like(x), np.sqrt(weight)
+        jacobi = np.zeros((order, order))
+        previous = np.zeros_like(x)
+        current = np.sqrt(weight)
         for k in range(order):
             jacobi[k, k] = (x * current**2).sum()
             following = (x - jacobi[k, k]) * current - jacobi[k, k - 1] * previous
             if k + 1 < order:
                 jacobi[k + 1, k] = np.sqrt((following**2).sum())
-                previous, current = current, following / jacobi[k + 1, k]
+                previous = current
+                current = following / jacobi[k + 1, k]
         nodes, vectors = np.linalg.eigh(jacobi)
         return centre + reach * nodes, vectors[0] ** 2
 

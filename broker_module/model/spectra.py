@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from broker_module.compiled import VECTOR_MATH, step
+from broker_module.compiled.pointers import Pointer
 from broker_module.compiled.vectors import WIDTH, Vector, exp, if_above, load, store
 from broker_module.model.passbands import HC_OVER_K, Passband
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
@@ -41,7 +41,7 @@ def _tabulate(bands: Sequence[Passband]) -> np.ndarray:
 
 @step(fastmath=VECTOR_MATH)
 def planck(
-    n: int, kelvin: np.ndarray, values: Any, out: np.ndarray, band: Any, cubics: Any
+    n: int, kelvin: np.ndarray, values: Pointer, out: np.ndarray, band: Pointer, cubics: Pointer
 ) -> None:
     """Equations 1 and 2 for a black body, from the band's table."""
     where = out[BY_PARAMETER]
@@ -51,15 +51,20 @@ def planck(
         store(where, i, if_above(position, 0.0, position, 0.0))
     for i in range(n):
         piece = int(where[i])
-        u, at = where[i] - piece, 4 * (int(band[i]) * PIECES + piece)
-        a, b, c, d = cubics[at], cubics[at + 1], cubics[at + 2], cubics[at + 3]
+        u = where[i] - piece
+        at = 4 * (int(band[i]) * PIECES + piece)
+        a = cubics[at]
+        b = cubics[at + 1]
+        c = cubics[at + 2]
+        d = cubics[at + 3]
         out[VALUE, i] = a + u * (b + u * (c + u * d))
         out[SLOPE, i] = b + u * (2 * c + u * 3 * d)
     for i in range(0, n, WIDTH):
         position = load(where, i)
         coldness = position * (1 / (PIECES * COLDEST))
         cube = coldness * coldness * coldness
-        value, slope = load(out, (VALUE, i)), load(out, (SLOPE, i))
+        value = load(out, (VALUE, i))
+        slope = load(out, (SLOPE, i))
         store(out, (VALUE, i), cube * value)
         store(out, (SLOPE, i), -cube * coldness * (3 * value + position * slope))
 
@@ -67,8 +72,10 @@ def planck(
 @step(forceinline=True)
 def planck_uv(kelvin: Vector, wavelength: Vector, uv_cutoff: float) -> Vector:
     """A black body under line blanketing of optical depth (uv_cutoff / wavelength)^6."""
-    coldness, wavenumber = 1 / kelvin, 1 / wavelength
-    x, cube = HC_OVER_K * coldness * wavenumber, wavenumber * wavenumber * wavenumber
+    coldness = 1 / kelvin
+    wavenumber = 1 / wavelength
+    x = HC_OVER_K * coldness * wavenumber
+    cube = wavenumber * wavenumber * wavenumber
     depth = uv_cutoff**6 * cube * cube
     return _NORM * coldness * x * x * x * exp(-depth) / (exp(x) - 1)
 

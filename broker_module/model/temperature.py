@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import step
+from broker_module.compiled.pointers import Pointer
 from broker_module.compiled.vectors import WIDTH, Vector, exp, load, store
 from broker_module.model.terms import BY_PARAMETER, SLOPE, VALUE, Parameter, Term
 
 
 @step
 def logistic(
-    n: int, days: np.ndarray, values: Any, out: np.ndarray, band: Any, tables: Any
+    n: int, days: np.ndarray, values: Pointer, out: np.ndarray, band: Pointer, tables: Pointer
 ) -> None:
     """Equation 4, in the late and the early temperature: both stay positive if the source warms."""
-    late, early, rate = values[0], values[1], 1 / values[2]
+    late = values[0]
+    early = values[1]
+    rate = 1 / values[2]
     for i in range(0, n, WIDTH):
         dt = load(days, i)
         before = 1 / (1 + exp(dt * rate))

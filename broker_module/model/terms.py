@@ -19,14 +19,14 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from broker_module.compiled import step
-from broker_module.compiled.pointers import addressable, as_array, as_tuple
-from broker_module.compiled.vectors import WIDTH, load, store
+from broker_module.compiled.pointers import Pointer, addressable, as_array, as_tuple
+from broker_module.compiled.vectors import WIDTH, Vector, load, store
 from broker_module.errors import InputError
 from broker_module.model.passbands import Passband
 
 CHUNK = 64  # points evaluated at a time: their tables stay in the first-level cache
 MAX_TERM_PARAMETERS = 6
-VALUE, SLOPE, BY_PARAMETER = 0, 1, 2  # rows of a term's table
+VALUE, SLOPE, BY_PARAMETER = range(3)  # rows of a term's table
 TABLE_SHAPE = (BY_PARAMETER + MAX_TERM_PARAMETERS, CHUNK)
 GAUSS_ORDER = 6  # wavelengths a band, for a spectrum given as a function
 _DIFFERENCE = 1e-6
@@ -152,17 +152,25 @@ class Term:
 
 def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[..., None]:
     """The C entry point of a term. numba resolves branches on these arguments as it compiles."""
-    fills_table, has_parameters = form == "table", count > 0
+    fills_table = form == "table"
+    has_parameters = count > 0
     width, read, write = (1, _read, _write) if form == "scalar" else (WIDTH, _load, _store)
 
-    def whole_table(n: int, x: Any, values: Any, out: Any, band: Any, tables: Any) -> None:
+    def whole_table(
+        n: int, x: Pointer, values: Pointer, out: Pointer, band: Pointer, tables: Pointer
+    ) -> None:
         function(n, as_array(x, CHUNK), values, as_array(out, TABLE_SHAPE), band, tables)
 
-    def by_differences(n: int, x: Any, values: Any, out: Any, band: Any, tables: Any) -> None:
-        inputs, table = as_array(x, (1, CHUNK)), as_array(out, TABLE_SHAPE)
+    def by_differences(
+        n: int, x: Pointer, values: Pointer, out: Pointer, band: Pointer, tables: Pointer
+    ) -> None:
+        inputs = as_array(x, (1, CHUNK))
+        table = as_array(out, TABLE_SHAPE)
         scratch = TABLE_SHAPE[0] - 1
         for row in range(BY_PARAMETER + count):
-            j, nudge, held = row - BY_PARAMETER, _DIFFERENCE, 0.0
+            j = row - BY_PARAMETER
+            nudge = _DIFFERENCE
+            held = 0.0
             if j >= 0:
                 held = values[j]
                 nudge *= abs(held) + 1e-3
@@ -194,7 +202,9 @@ def _entry(function: Any, count: int, form: str, is_spectrum: bool) -> Callable[
 
 
 @step(forceinline=True)
-def _gather(band: Any, tables: Any, column: int, start: int, width: int, out: np.ndarray) -> None:
+def _gather(
+    band: Pointer, tables: Pointer, column: int, start: int, width: int, out: np.ndarray
+) -> None:
     for i in range(start, start + width):
         out[i] = tables[int(band[i]) * 2 * GAUSS_ORDER + column]
 
@@ -210,10 +220,10 @@ def _write(table: np.ndarray, row: int, i: int, value: float) -> None:
 
 
 @step(forceinline=True)
-def _load(table: np.ndarray, row: int, i: int) -> Any:
+def _load(table: np.ndarray, row: int, i: int) -> Vector:
     return load(table, (row, i))
 
 
 @step(forceinline=True)
-def _store(table: np.ndarray, row: int, i: int, value: Any) -> None:
+def _store(table: np.ndarray, row: int, i: int, value: Vector) -> None:
     store(table, (row, i), value)

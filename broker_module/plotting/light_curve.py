@@ -139,17 +139,21 @@ def _draw_curves(axes: Axes, result: FittedCurve, days: np.ndarray, magnitudes: 
     def scaled(flux: Any) -> Any:
         return mag_of(np.maximum(flux, 1e-9)) if magnitudes else flux * MICRO
 
-    model, points, used = result.fits.model, _without_offsets(result), result.used
+    model = result.fits.model
+    points = _without_offsets(result)
+    used = result.used
     shown = (points["mjd"] >= days[0]) & (points["mjd"] <= days[-1])
     shown &= np.isfinite(points["flux"]) & (points["flux_err"] > 0)
     if magnitudes:  # a flux that is not significant has no magnitude worth drawing
         shown &= (points["kind"] == LIMIT) | (points["flux"] > 2 * points["flux_err"])
-    points, used = points[shown], used[shown]
+    points = points[shown]
+    used = used[shown]
     names = {number: model.band_names[number] for number in np.unique(points["band"])}
     handles: list[Any] = []
     levels = [points["flux"][used & (points["detected"] | (result.status != "ok"))]]
     for number in sorted(names, key=lambda n: model.bands[names[n]].effective_wavelength):
-        own, style = points["band"] == number, _style(names[number], number)
+        own = points["band"] == number
+        style = _style(names[number], number)
         _draw_points(axes, points[own & used], scaled, style, style["color"])
         _draw_points(axes, points[own & ~used], scaled, style, "none")
         if result.status == "ok" and (points["kind"][own] != LIMIT).any():
@@ -185,7 +189,8 @@ def _draw_curves(axes: Axes, result: FittedCurve, days: np.ndarray, magnitudes: 
 
 def _without_offsets(result: FittedCurve) -> np.ndarray:
     """The points, less the template offsets that cleaning took off their nights."""
-    points, nights = result.points.copy(), np.sort(result.nights, order="mjd")
+    points = result.points.copy()
+    nights = np.sort(result.nights, order="mjd")
     nights = nights[nights["kind"] != LIMIT]
     for band in np.unique(nights["band"]):
         own = nights[nights["band"] == band]
@@ -197,7 +202,8 @@ def _without_offsets(result: FittedCurve) -> np.ndarray:
 def _draw_points(
     axes: Axes, points: np.ndarray, scaled: Scale, style: dict[str, Any], face: str
 ) -> None:
-    rows, limits = points[points["kind"] != LIMIT], points[points["kind"] == LIMIT]
+    rows = points[points["kind"] != LIMIT]
+    limits = points[points["kind"] == LIMIT]
     middle = scaled(rows["flux"])
     ends = np.sort([scaled(rows["flux"] + side * rows["flux_err"]) for side in (-1, 1)], axis=0)
     axes.errorbar(rows["mjd"], middle, abs(ends - middle), ls="", ms=4.5, lw=0.8, mfc=face, **style)
@@ -210,7 +216,8 @@ def _draw_band(
     axes: Axes, result: FittedCurve, days: np.ndarray, band: str, scaled: Scale, color: str
 ) -> np.ndarray:
     """The model until the last exposure, then the forecast. Returns the fluxes to keep in view."""
-    flux, error = result.flux(days, band), model_flux(result.fits, days, band)[1]
+    flux = result.flux(days, band)
+    error = model_flux(result.fits, days, band)[1]
     fitted = days <= (_now(result) if result.outlook else np.inf)
     shading: dict[str, Any] = {"color": color, "alpha": 0.12, "lw": 0}
     axes.plot(days, scaled(flux), color=color, lw=0.6, ls=":")

@@ -35,7 +35,8 @@ def draw_classes(axes: Axes, result: FittedCurve) -> None:
 
 def draw_temperature(axes: Axes, result: FittedCurve, days: np.ndarray) -> None:
     """Solid where there are detections, and dotted where the model is on its own."""
-    kelvin, nights = result.temperature_at(days), result.nights
+    kelvin = result.temperature_at(days)
+    nights = result.nights
     seen = nights["mjd"][nights["detected"] & ~nights["rejected"]]
     covered = (days >= seen.min(initial=np.inf)) & (days <= seen.max(initial=-np.inf))
     axes.plot(days, kelvin, color="0.2", lw=1, ls=":")
@@ -46,7 +47,8 @@ def draw_temperature(axes: Axes, result: FittedCurve, days: np.ndarray) -> None:
 
 def draw_surface(axes: Axes, result: FittedCurve, days: np.ndarray) -> None:
     """The model at every wavelength, before Milky Way extinction, with a dot for each night."""
-    model, nights = result.fits.model, result.nights[~result.nights["rejected"]]
+    model = result.fits.model
+    nights = result.nights[~result.nights["rejected"]]
     sampled = np.array([band.effective_wavelength for band in model.bands.values()])[nights["band"]]
     reach = min(3500, 0.9 * sampled.min()), max(9000, 1.05 * sampled.max())
     wavelengths = np.linspace(max(reach[0], 1000), min(reach[1], 60_000), 80)

@@ -15,7 +15,9 @@ from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.fields import FLAGS, REDSHIFT_ORIGINS, STATUSES
 from broker_module.schema.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 
-_STATUSES, _FLAGS, _TRANSIENTS = strings(STATUSES), strings(FLAGS), strings(TRANSIENTS)
+_STATUSES = strings(STATUSES)
+_FLAGS = strings(FLAGS)
+_TRANSIENTS = strings(TRANSIENTS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))
 _FLOAT = pa.float64()
 _NO_PARAMETERS = pa.nulls(0, TYPES["parameters"].value_type)
@@ -49,12 +51,14 @@ def _repeated(text: str | None, count: int) -> pa.Array:
 
 
 def _parameters(fits: Fits, bands: np.ndarray) -> pa.Array:
-    model, records = fits.model, fits.records
+    model = fits.model
+    records = fits.records
     if model.is_default:  # its parameters have fields of their own
         return lists(np.zeros(len(records) + 1), _NO_PARAMETERS)
     listed = np.flatnonzero(records["status"] == OK)
     size = len(model.parameter_names)
-    owner, name = listed.repeat(size), np.tile(np.arange(size), len(listed))
+    owner = listed.repeat(size)
+    name = np.tile(np.arange(size), len(listed))
     pairs = fits.solutions[listed, :2].transpose(1, 0, 2).reshape(2, -1)
     names = list(model.parameter_names)
     if model.baselines:
@@ -75,7 +79,8 @@ def _class_peaks(fits: Fits) -> pa.Array:
 
 
 def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
-    outlooks, n_days = fits.outlooks, len(OUTLOOK_DAYS)
+    outlooks = fits.outlooks
+    n_days = len(OUTLOOK_DAYS)
     n_rows = outlooks.n_bands.sum()
     names = band_names.take(numbers(outlooks.bands[:n_rows].repeat(n_days)))
     values = outlooks.values[:, :n_rows].reshape(len(outlooks.values), -1).copy()  # frees the rest
@@ -98,7 +103,9 @@ def _redshift_origins(context: np.ndarray) -> pa.Array:
 
 def fit_columns(fits: Fits) -> dict[str, pa.Array]:
     """The fields of `FitFields`, in order."""
-    model, records, count = fits.model, fits.records, len(fits.records)
+    model = fits.model
+    records = fits.records
+    count = len(fits.records)
     floats = records.view(np.float64).reshape(count, records.itemsize // 8)[:, : len(NUMBERS)]
     made = dict(zip(NUMBERS, _floats(floats.T)))
     for row, suffix in enumerate(("", "_err")):

@@ -31,7 +31,8 @@ class FittedCurve(FitFields):
     """
 
     def __init__(self, fits: Fits, points: np.ndarray) -> None:
-        self.fits, self.points = fits, points
+        self.fits = fits
+        self.points = points
         self.status = STATUSES[fits.records[0]["status"]]
 
     def __getattr__(self, name: str) -> Any:
@@ -81,10 +82,12 @@ class FittedCurve(FitFields):
     @property
     def used(self) -> np.ndarray:
         """For each of `points`, whether the fit used its night; all True if there is no fit."""
-        points, nights = self.points, self.nights[~self.nights["rejected"]]
+        points = self.points
+        nights = self.nights[~self.nights["rejected"]]
         used = np.full(len(points), self.status != "ok")
         for band in np.unique(nights["band"]):
-            own, dates = points["band"] == band, np.sort(nights["mjd"][nights["band"] == band])
+            own = points["band"] == band
+            dates = np.sort(nights["mjd"][nights["band"] == band])
             following = np.append(dates, np.inf)[
                 dates.searchsorted(points["mjd"][own] - NIGHT_DAYS)
             ]
@@ -160,7 +163,8 @@ class FittedCurve(FitFields):
             Flux density, nJy.
         """
         dates, masks = self._by_band(mjd, band)
-        fitted, flux = self.fits.band_fits[: self.n_bands], np.empty(dates.shape)
+        fitted = self.fits.band_fits[: self.n_bands]
+        flux = np.empty(dates.shape)
         for name, mask in masks.items():
             own = fitted["band"] == self.fits.model.band_names.index(name)
             baseline = np.nansum(fitted["baseline"][own])

@@ -26,7 +26,9 @@ class Prediction(NamedTuple):
 
 def model_flux(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, np.ndarray]:
     """The first curve's model as observed, without any baseline, and its 1-sigma error, nJy."""
-    model, solution, ebv = fits.model, fits.solutions[0], fits.context[0]["ebv"]
+    model = fits.model
+    solution = fits.solutions[0]
+    ebv = fits.context[0]["ebv"]
     found = model.evaluate(solution[COORDINATES], mjd, band)
     variance = np.einsum("jt,jk,kt->t", found.jacobian, solution[COVARIANCE:], found.jacobian)
     unit = fits.records[0]["flux_norm"]
@@ -71,13 +73,17 @@ def _fitted(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, bool]:
     nights = nights[usable & (nights["flux"] > 3 * nights["flux_err"])]
     flux, error = model_flux(fits, np.append(mjd, nights["mjd"]), band)
     least = record["flux_norm"] * np.exp(-FAINTEST * FLUX_PER_MAG)
-    flux, error = np.fmax(flux, least), np.fmax(error, least)
-    mags, errors = mag_of(flux), np.hypot(np.log1p(error / flux) / FLUX_PER_MAG, MODEL_FLOOR)
+    flux = np.fmax(flux, least)
+    error = np.fmax(error, least)
+    mags = mag_of(flux)
+    errors = np.hypot(np.log1p(error / flux) / FLUX_PER_MAG, MODEL_FLOOR)
 
     residuals = mag_of(nights["flux"]) - mags[len(mjd) :]
     variances = (nights["flux_err"] / nights["flux"] / FLUX_PER_MAG) ** 2 + MODEL_FLOOR**2
-    weight, shift = np.full(len(mjd), 0.1**-2), np.zeros(len(mjd))
+    weight = np.full(len(mjd), 0.1**-2)
+    shift = np.zeros(len(mjd))
     for date, residual, variance in zip(nights["mjd"], residuals, variances):
         near = np.exp(-0.5 * ((mjd - date) / SMOOTHING_DAYS) ** 2) / variance
-        weight, shift = weight + near, shift + near * residual
+        weight = weight + near
+        shift = shift + near * residual
     return np.array([mags[: len(mjd)] + shift / weight, errors[: len(mjd)]]), len(nights) > 0

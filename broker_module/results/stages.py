@@ -31,10 +31,12 @@ def solve(
 ) -> Fits:
     """Clean and fit, with no forecast. Training passes a `recipe` to try a prior of its own."""
     points, offsets = curves
-    count, size = len(offsets) - 1, len(model.parameter_names)
+    count = len(offsets) - 1
+    size = len(model.parameter_names)
     context = unknown_context(count) if context is None else context
     recipe = recipe_of(model) if recipe is None else recipe
-    records, nights = BLANK.repeat(count), np.empty(len(points), NIGHT)
+    records = BLANK.repeat(count)
+    nights = np.empty(len(points), NIGHT)
     solutions = np.empty((count, COVARIANCE + size, size))
     solutions.fill(np.nan)
     band_fits = np.empty(min(len(points), count * len(model.bands)), BAND_FIT)

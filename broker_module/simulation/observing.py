@@ -73,8 +73,12 @@ def observe(rng: Generator, survey: str, source: Source, first: int, last: int) 
     flux = rng.normal(truth, error)
 
     rows = np.zeros(len(mjd), EXPOSURE)
-    rows["mjd"], rows["band"], rows["sky"] = mjd, band, sky
-    rows["flux"], rows["flux_err"], rows["forced_err"] = flux, error, error
+    rows["mjd"] = mjd
+    rows["band"] = band
+    rows["sky"] = sky
+    rows["flux"] = flux
+    rows["flux_err"] = error
+    rows["forced_err"] = error
     rows["forced_flux"] = rng.normal(flux, 0.1 * error) if rng.random() < cadence.forced else np.nan
     rows["detected"] = abs(flux) >= DETECTION_SNR * sky
     rows["real_bogus"] = rng.uniform(*source.real_bogus, len(mjd))
@@ -91,7 +95,9 @@ def spoil(rng: Generator, survey: str, rows: np.ndarray) -> Counter[str]:
         length = int(rng.integers(3, 7))
         start = rng.integers(2, len(detections) - length - 1)
         run = detections[start : start + length]
-        rows["detected"][run], rows["forced_flux"][run], forced[run] = False, np.nan, False
+        rows["detected"][run] = False
+        rows["forced_flux"][run] = np.nan
+        forced[run] = False
         faults["n_spurious_limits"] = length
 
     if rng.random() < 0.3:

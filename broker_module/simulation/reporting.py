@@ -74,7 +74,8 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     seen = exposures.take(which)
     detected = seen["detected"]
     lag = (ztf.USUAL_EXPTIME / 2 + TAI_MINUS_UTC) / SECONDS_A_DAY
-    rows["jd"], rows["exptime"] = seen["mjd"] + (JD_OF_MJD_ZERO - lag), ztf.USUAL_EXPTIME
+    rows["jd"] = seen["mjd"] + (JD_OF_MJD_ZERO - lag)
+    rows["exptime"] = ztf.USUAL_EXPTIME
     rows["fid"] = seen["band"] - BANDS.index("ztf_g") + 1
     rows["candid"] = np.where(detected, first_id + which, 0)
     rows["isdiffpos"] = np.where(seen["flux"] > 0, word("t"), word("f")) * detected
@@ -84,11 +85,13 @@ def as_ztf(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     rows["diffmaglim"] = mag_of(DETECTION_SNR * seen["sky"])
     rows["forcediffimflux"] = seen["forced_flux"] / flux_of(_ZERO_POINT)
     rows["forcediffimfluxunc"] = seen["forced_err"] / flux_of(_ZERO_POINT)
-    rows["magzpsci"], rows["procstatus"] = _ZERO_POINT, word("0")
+    rows["magzpsci"] = _ZERO_POINT
+    rows["procstatus"] = word("0")
 
     heads["objectId"] = [object_id("ztf", number) for number in alerts["object"].tolist()]
     heads["candid"] = first_id + alerts["last"]
-    heads["candidate.ra"], heads["candidate.dec"] = alerts["ra"], alerts["dec"]
+    heads["candidate.ra"] = alerts["ra"]
+    heads["candidate.dec"] = alerts["dec"]
     heads["candidate.rb"] = heads["candidate.drb"] = exposures["real_bogus"][alerts["last"]]
     heads["candidate.sgscore1"] = alerts["star_score"]
     heads["candidate.distpsnr1"] = heads["candidate.distnr"] = alerts["reference_arcsec"]
@@ -109,14 +112,17 @@ def as_rubin(alerts: np.ndarray, exposures: np.ndarray, first_id: int) -> Raw:
     seen = exposures.take(which)
     is_forced = rows["table"] == rubin.FORCED_HISTORY
     rows["diaSourceId"] = first_id + which
-    rows["midpointMjdTai"], rows["band"] = seen["mjd"], _LETTERS[seen["band"]]
+    rows["midpointMjdTai"] = seen["mjd"]
+    rows["band"] = _LETTERS[seen["band"]]
     rows["psfFlux"] = np.where(is_forced, seen["forced_flux"], seen["flux"])
     rows["psfFluxErr"] = np.where(is_forced, seen["forced_err"], seen["flux_err"])
 
-    moving, fixed = alerts["object"] * alerts["moving"], alerts["object"] * ~alerts["moving"]
+    moving = alerts["object"] * alerts["moving"]
+    fixed = alerts["object"] * ~alerts["moving"]
     heads["diaSource.diaObjectId"] = heads["diaObject.diaObjectId"] = fixed
     heads["diaSource.ssObjectId"] = heads["ssSource.ssObjectId"] = moving
-    heads["diaSource.ra"], heads["diaSource.dec"] = alerts["ra"], alerts["dec"]
+    heads["diaSource.ra"] = alerts["ra"]
+    heads["diaSource.dec"] = alerts["dec"]
     heads["diaSource.reliability"] = seen["real_bogus"][rows["table"] == TRIGGER]
     under = flux_of(alerts["reference_mag"]) * np.exp(-2 * alerts["reference_arcsec"] ** 2)
     heads["diaSource.templateFlux"] = np.nan_to_num(under)

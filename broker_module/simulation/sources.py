@@ -55,7 +55,8 @@ def _transient(rng: Generator, mjd: float, mag: float, absolute: float, shape: S
     modulus = mag - absolute - rng.normal(0, 0.2)
     redshift = float(redshift_at(10 ** (0.2 * modulus - 5)))
     blue = shape(_PHASES, np.array(_REST_B))
-    scale, peak = flux_of(mag) / blue.max(), _PHASES[blue.argmax()]
+    scale = flux_of(mag) / blue.max()
+    peak = _PHASES[blue.argmax()]
     return Source(
         lambda t, band: (
             scale * shape((t - mjd) / (1 + redshift) + peak, _WAVELENGTHS[band] / (1 + redshift))
@@ -86,7 +87,9 @@ def sn_ia(rng: Generator, mjd: float, mag: float) -> Source:
 
 def sn_ii(rng: Generator, mjd: float, mag: float) -> Source:
     """A fast hot rise, then a cooling plateau that ends after about a hundred days."""
-    rise, fade, plateau = rng.uniform(2, 5), rng.uniform(25, 50), rng.uniform(80, 120)
+    rise = rng.uniform(2, 5)
+    fade = rng.uniform(25, 50)
+    plateau = rng.uniform(80, 120)
 
     def shape(days: np.ndarray, wavelength: np.ndarray) -> np.ndarray:
         age = np.maximum(days + 10, 0)
@@ -99,7 +102,9 @@ def sn_ii(rng: Generator, mjd: float, mag: float) -> Source:
 
 def tde(rng: Generator, mjd: float, mag: float) -> Source:
     """A Gaussian rise and a power-law decline at one high temperature, on a galaxy's nucleus."""
-    rise, fall, temperature = rng.uniform(8, 20), rng.uniform(40, 90), rng.uniform(18e3, 35e3)
+    rise = rng.uniform(8, 20)
+    fall = rng.uniform(40, 90)
+    temperature = rng.uniform(18e3, 35e3)
 
     def shape(days: np.ndarray, wavelength: np.ndarray) -> np.ndarray:
         light = np.exp(-0.5 * (np.minimum(days, 0) / rise) ** 2)
@@ -108,13 +113,15 @@ def tde(rng: Generator, mjd: float, mag: float) -> Source:
         )
 
     source = _transient(rng, mjd, mag, -19.5, shape)
-    source.reference_arcsec, source.reference_mag = rng.uniform(0, 0.3), mag - rng.uniform(0, 1.5)
+    source.reference_arcsec = rng.uniform(0, 0.3)
+    source.reference_mag = mag - rng.uniform(0, 1.5)
     return source
 
 
 def variable_star(rng: Generator, mjd: float, mag: float) -> Source:
     """Pulsations about a reference that caught the star at some other phase."""
-    period, level = 10 ** rng.uniform(-0.6, 2.3), rng.uniform(-0.6, 0.6)
+    period = 10 ** rng.uniform(-0.6, 2.3)
+    level = rng.uniform(-0.6, 0.6)
     temperature = rng.uniform(3500, 7500)
 
     def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:

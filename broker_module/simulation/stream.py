@@ -104,7 +104,8 @@ def simulate(
     sky = _Sky(np.random.default_rng(seed), sorted(set(surveys)), start_mjd, nights, dirty)
     while sky.n_alerts < alerts:
         sky.add_object(alerts - sky.n_alerts)
-    found, exposures = join(sky.alerts, ALERT), join(sky.exposures, EXPOSURE)
+    found = join(sky.alerts, ALERT)
+    exposures = join(sky.exposures, EXPOSURE)
     found = found.take(np.argsort(exposures["mjd"][found["last"]], kind="stable"))
     return Simulation(pa.Table.from_pylist(sky.truth, TRUTH), found, exposures, sky.first_id)
 
@@ -113,10 +114,14 @@ class _Sky:
     def __init__(
         self, rng: Generator, surveys: list[str], start: int, nights: int, dirty: bool
     ) -> None:
-        self._rng, self._surveys, self._dirty = rng, surveys, dirty
-        self._start, self._stop = start, start + nights
+        self._rng = rng
+        self._surveys = surveys
+        self._dirty = dirty
+        self._start = start
+        self._stop = start + nights
         kinds = {**TRANSIENTS, **(CONTAMINANTS if dirty else {})}
-        self._kinds, self._shares = list(kinds), np.cumsum(list(kinds.values()))
+        self._kinds = list(kinds)
+        self._shares = np.cumsum(list(kinds.values()))
         # Ids are as long as real ones, and streams of different seeds share none.
         self.first_id = int(rng.integers(10**17, 10**18))
         self.alerts: list[np.ndarray] = []
@@ -139,7 +144,8 @@ class _Sky:
         source = behind_dust(source, ebv)
 
         truth = {"kind": kind.__name__, "ra": ra, "dec": dec, "ebv": ebv}
-        before, faults = self.n_alerts, Counter[str]()
+        before = self.n_alerts
+        faults = Counter[str]()
         for survey in surveys:
             rows = observe(rng, survey, source, self._start - _LEAD_IN, self._stop)
             spoiled = spoil(rng, survey, rows) if self._dirty and kind is not asteroid else {}
@@ -163,12 +169,14 @@ class _Sky:
 
     def _alerts_of(self, survey: str, source: Source, rows: np.ndarray) -> np.ndarray:
         """One for each detection since the stream's start."""
-        mjd, detections = rows["mjd"], np.flatnonzero(rows["detected"])
+        mjd = rows["mjd"]
+        detections = np.flatnonzero(rows["detected"])
         last = detections[mjd[detections] >= self._start]
         alerts = np.zeros(len(last), ALERT)
         if len(last):
             first = np.searchsorted(mjd, mjd[last] - HISTORY_DAYS[survey])
-            alerts["first"], alerts["last"] = self._n_exposures + first, self._n_exposures + last
+            alerts["first"] = self._n_exposures + first
+            alerts["last"] = self._n_exposures + last
             alerts["object"] = self.first_id + len(self.truth)
             alerts["survey"] = ALERT_SURVEYS.index(survey)
             alerts["earliest_mjd"] = mjd[detections[0]] - 365.25 * source.years_known

@@ -52,7 +52,8 @@ class Rainbow(BaseFilter):
         except Exception:  # it would leave the last run's properties standing
             log.exception("could not fit the locus %s", locus.id)
             values = {"status": "failed", "rising": 0}
-        earlier, set_property = locus.properties, locus.set_property
+        earlier = locus.properties
+        set_property = locus.set_property
         for name, key in _KEYS.items():
             value = values.get(name)
             if value is not None and (isinstance(value, str) or abs(value) <= ES_FLOAT_MAX_VALUE):

@@ -21,7 +21,11 @@ from broker_module.alerts.conversion import Survey
 from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
 
-ZTF_DETECTION, ZTF_LIMIT, RUBIN_DETECTION = 1, 2, 4  # values of `ant_survey`
+# Values of `ant_survey`
+ZTF_DETECTION = 1
+ZTF_LIMIT = 2
+RUBIN_DETECTION = 4
+
 _PUBLIC = (None, 1, 0)  # values of `ztf_programid`
 
 Properties = dict[str, Any]
@@ -55,7 +59,8 @@ _LAYOUTS = (
 def read_locus(locus: DevKitLocus) -> Alerts | None:
     """None if neither survey has publicly detected anything here."""
     reports: dict[str, list[Properties]] = {"ztf": [], "lsst": []}
-    newest, newest_mjd = None, -math.inf
+    newest = None
+    newest_mjd = -math.inf
     for entry in locus.alerts:
         report = entry.properties
         code = report.get("ant_survey")
@@ -68,7 +73,8 @@ def read_locus(locus: DevKitLocus) -> Alerts | None:
             continue
         # Not the incoming alert: one that arrives late must not set the locus back in time.
         if code != ZTF_LIMIT and entry.mjd >= newest_mjd:
-            newest, newest_mjd = report, entry.mjd
+            newest = report
+            newest_mjd = entry.mjd
     if newest is None:
         return None
     incoming = locus.alert
@@ -82,7 +88,8 @@ def read_locus(locus: DevKitLocus) -> Alerts | None:
         if reports[name]:
             forced = passing.get(f"{name}_fp_hists") or []
             parts[own] = _convert(layout, locus, newest if own else {}, earlier, forced)
-    alert, other = parts[True], parts.get(False)
+    alert = parts[True]
+    other = parts.get(False)
     if other is None:
         return alert
     alert.heads["n_bad_rows"] += other.heads["n_bad_rows"] - 1  # less its blank trigger

@@ -77,12 +77,14 @@ PROPERTIES = {
 
 def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
     """The PROPERTIES of one alert's fit, and a few more. Those it lacks are NaN, None or absent."""
-    model, survey = fits.model, ALERT_SURVEYS[head["survey"]]
+    model = fits.model
+    survey = ALERT_SURVEYS[head["survey"]]
     values = dict(zip(RECORD.names or (), fits.records.item(0)))
     solution = fits.solutions[0, : ERRORS + 1].tolist()
     for name, value, error in zip(model.parameter_names, solution[VALUES], solution[ERRORS]):
         if name in PAPER_PARAMETERS:
-            values[name], values[f"{name}_err"] = value, error
+            values[name] = value
+            values[f"{name}_err"] = error
     flags = flag_names(values["flags"])
     values.update(
         alert_id=str(head["alert_id"]),  # a search index would round the number

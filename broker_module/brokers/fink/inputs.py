@@ -26,7 +26,8 @@ def select(alerts: DataFrame, survey: Survey) -> Column:
     for path, kind in survey.paths.items():
         if path not in types:
             continue
-        column, whole = sql.col(path), kind in ("long", "boolean")
+        column = sql.col(path)
+        whole = kind in ("long", "boolean")
         if isinstance(types[path], ArrayType):
             history = path.partition(".")[0]
             columns[history] = sql.greatest(sql.size(history), sql.lit(0))
