@@ -16,10 +16,11 @@ from broker_module.alerts.batch import HEAD, ROW, Alerts, exposure_at, offsets_o
 from broker_module.packets.files import packet_writer
 from broker_module.photometry import unknown_context
 from broker_module.pipeline import Pipeline
+from broker_module.schema.classes import CLASS_TABLE
 from broker_module.training.datasets import load
 from broker_module.training.peaks import true_peaks
 
-CLASSES = ("Ia", "II", "Ibc", "SLSN", "TDE")
+LABELS = [entry.short_label for entry in CLASS_TABLE if entry.is_transient]
 GALACTIC_POLE = {"ra": 192.86, "dec": 27.13}
 TRAINING_PHASES = (-5, 0, 15, np.inf)  # days after the peak
 
@@ -51,7 +52,7 @@ def alerts_at(sample, dates):
 @click.option("--set", "name", default="bts", help="Another set of labelled ZTF curves.")
 def main(data, folder, name):
     sample = load(data, name)
-    sample = sample.select(np.isin(sample.objects["group"], CLASSES))
+    sample = sample.select(np.isin(sample.objects["group"], LABELS))
     held_out = sample.objects["split"] == "test"
     # Where the points are too sparse to date the maximum, the catalogue's brightest point does.
     peaks = true_peaks(sample)["mjd"]

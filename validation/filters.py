@@ -21,12 +21,16 @@ from broker_module.history.store import open_store
 from broker_module.pipeline import Pipeline
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
+from broker_module.schema.classes import CLASSES, VARIABLES
+from broker_module.scoring.score import Score
+from broker_module.scoring.selections import selection_scores
 from broker_module.training.datasets import load
 from broker_module.training.datasets.sample import Sample, join
+from broker_module.training.groups import class_of, is_variable
 from broker_module.training.peaks import true_peaks
-from broker_module.training.teachers import GROUPS
-from validation.forecast import ZTF_SETS, each_source_once
-from validation.forecast_tables import table
+from validation.forecast import ZTF_SETS, each_source_once, load_split
+from validation.forecast_tables import label
+from validation.markdown import table
 
 EARLY_DAYS = 7  # before the true peak: what `young` should find
 
@@ -40,7 +44,8 @@ MAY_BE_TRANSIENT = re.compile(
 def replay(sample: Sample) -> tuple[pa.RecordBatch, pd.DataFrame]:
     """A fit at every detection, on the points up to it, and the truth about each."""
     peaks = true_peaks(sample)["mjd"]
-    owners, cuts = [], []
+    owners = []
+    cuts = []
     for index in range(len(sample.objects)):
         points = sample.curve(index)
         for last in np.flatnonzero(points["detected"] & (points["flux"] > 0)):
@@ -49,27 +54,24 @@ def replay(sample: Sample) -> tuple[pa.RecordBatch, pd.DataFrame]:
     mjd = np.array([cut["mjd"][-1] for cut in cuts])
     columns = {"mjd": numbers(mjd), **fit_columns(fit_curves(join(cuts)))}
     known = sample.objects[owners]
-    truth = {"name": known["name"], "group": known["group"], "to_peak": peaks[owners] - mjd}
+    truth = {
+        "name": known["name"],
+        "class": list(map(class_of, known["group"])),
+        "to_peak": peaks[owners] - mjd,
+    }
     return pa.RecordBatch.from_pydict(columns), pd.DataFrame(truth)
 
 
-def share(part: int, whole: int) -> str:
-    return f"{part / whole:.0%} of {whole:,}" if whole else "-"
+def shown(share: Score) -> str:
+    return f"{share.value:.0%} of {share.count:,}" if share.count else "-"
 
 
-def scores(truth: pd.DataFrame, passed: np.ndarray, wanted: pd.Series) -> list[str]:
-    """Purity and completeness by alert; then the objects found at least once while wanted."""
-    hits = truth[passed & wanted]
-    return [
-        share(len(hits), passed.sum()),
-        share(len(hits), wanted.sum()),
-        share(hits["name"].nunique(), truth[wanted]["name"].nunique()),
-    ]
+def sources_by_class(truth: pd.DataFrame) -> list[int]:
+    return [truth["name"][truth["class"] == name].nunique() for name in CLASSES]
 
 
 def on_light_curves(data: Path, split: str) -> None:
-    samples = (load(data, name) for name in ZTF_SETS)
-    samples = each_source_once(s.select(s.objects["split"] == split) for s in samples)
+    samples = each_source_once(load_split(data, name, split) for name in ZTF_SETS)
     batches, truths = zip(*map(replay, samples))
     truth = pd.concat(truths, ignore_index=True)
 
@@ -77,21 +79,22 @@ def on_light_curves(data: Path, split: str) -> None:
         return np.concatenate([filters.load(spec)(batch)[0] for batch in batches])
 
     dated = truth["to_peak"].notna().to_numpy()
-    to_peak = truth["to_peak"][dated]
+    to_peak = truth["to_peak"].to_numpy()[dated]
+    sources = truth["name"].to_numpy(str)[dated]
     goals = {
         "rising": (to_peak > 0) & (to_peak <= filters.RISING_DAYS),
         "young": to_peak >= EARLY_DAYS,
     }
-    rows = [[f"`{k}`", *scores(truth[dated], passing(k)[dated], v)] for k, v in goals.items()]
+    rows = [
+        [f"`{spec}`", *map(shown, selection_scores(passing(spec)[dated], wanted, sources))]
+        for spec, wanted in goals.items()
+    ]
     print(table(["Filter", "Purity", "Completeness", "Sources caught"], rows), end="\n\n")
 
-    rows = [["No filter", *(truth["name"][truth["group"] == g].nunique() for g in GROUPS)]]
+    rows = [["No filter", *sources_by_class(truth)]]
     for spec in ("tde-like", "class:tde", "class:slsn"):
-        passed = truth[passing(spec)]
-        rows.append(
-            [f"`{spec}`", *(passed["name"][passed["group"] == g].nunique() for g in GROUPS)]
-        )
-    print(table(["Sources with a passing alert", *GROUPS], rows), end="\n\n")
+        rows.append([f"`{spec}`", *sources_by_class(truth[passing(spec)])])
+    print(table(["Sources with a passing alert", *map(label, CLASSES)], rows), end="\n\n")
 
 
 def on_alerts(data: Path, split: str) -> None:
@@ -101,31 +104,32 @@ def on_alerts(data: Path, split: str) -> None:
         path = data / "ztf_alerts" / "fink_parquet" / f"{name}.parquet"
         labels = pq.read_table(path, columns=["objectId", "cdsxmatch"]).to_pydict()
         classes.update(zip(labels["objectId"], labels["cdsxmatch"]))
-    variables = {name for name, label in classes.items() if not MAY_BE_TRANSIENT.match(label)}
+    variables = {name for name, kind in classes.items() if not MAY_BE_TRANSIENT.match(kind)}
     for name in ZTF_SETS:
         known = load(data, name).objects
-        variables |= set(known["object_id"][np.isin(known["group"], ("AGN", "star"))])
+        variables |= set(known["object_id"][list(map(is_variable, known["group"]))])
         variables -= set(known["object_id"][known["split"] != split])
 
     with open_store() as store:
         batches = read_batches([data / "ztf_alerts", data / "rubin_alerts"])
         packets = [Pipeline(store).process(decoded.alerts) for decoded in batches]
-    columns = ["survey", "object_id", "mjd", "p_star", "p_agn"]
+    p_variable = [f"p_{name}" for name in VARIABLES]
+    columns = ["survey", "object_id", "mjd", *p_variable]
     frame = pa.Table.from_batches(packets).select(columns).to_pandas()
 
     def counts(chosen: pd.DataFrame) -> list[int]:
         objects = chosen.drop_duplicates("object_id")
-        by_survey = [(objects["survey"] == survey).sum() for survey in ("ztf", "lsst")]
-        return [by_survey[0], objects["object_id"].isin(variables).sum(), by_survey[1]]
+        ztf, rubin = ((objects["survey"] == survey).sum() for survey in ("ztf", "lsst"))
+        return [ztf, objects["object_id"].isin(variables).sum(), rubin]
 
     rows = [["No filter", *counts(frame)]]
     for spec, select in filters.BUILT_IN.items():
         rows.append([f"`{spec}`", *counts(frame[np.concatenate(list(map(select, packets)))])])
     print(table(["Sources with a passing alert", "ZTF", "… known stars and AGN", "Rubin"], rows))
     last = frame[frame["object_id"].isin(variables)].sort_values("mjd").groupby("object_id").tail(1)
-    steady = last["p_star"] + last["p_agn"]
+    steady = last[p_variable].sum(axis=1, min_count=1)
     print(f"\nOf those stars and AGN, {steady.isna().sum()} get no fit at their last alert,")
-    print(f"and {(steady > filters.LIKELY).sum()} have p_star + p_agn over a half.")
+    print(f"and {(steady > filters.LIKELY).sum()} have {' + '.join(p_variable)} over a half.")
 
 
 @click.command(help=__doc__)

@@ -10,26 +10,37 @@ import numpy as np
 
 from broker_module.forecast.weights import forecast_of
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
-from broker_module.photometry import BANDS, DETECTION, flux_of
+from broker_module.photometry import DETECTION, flux_of
+from broker_module.schema.classes import CLASSES
+from broker_module.scoring.classes import NATURAL_MIX, called_right
+from broker_module.scoring.outcomes import joined, of_classes
+from broker_module.training.augmentation.views import TO_RUBIN
 from broker_module.training.datasets import load
 from broker_module.training.datasets.sample import join, records
+from broker_module.training.groups import class_of
+from broker_module.training.hindcasts import hindcast
 from broker_module.training.peaks import PEAK, true_peaks
-from broker_module.training.scores import forecast_alerts, joined
-from broker_module.training.teachers import GROUPS
 from validation import forecast_tables as tables
 from validation.forecast_figure import draw
+from validation.markdown import DOCS, publish, table
 
 ZTF_SETS = ("ztf_supernovae", "tde_forced", "tde_alerts", "ztf_agn", "ztf_non_ia", "ztf_windows")
-OTHER_SETS = ("yse", "deep_snia", "plasticc")
+
+
+def load_split(data, name, split):
+    sample = load(data, name)
+    return sample.select(sample.objects["split"] == split)
 
 
 def each_source_once(samples):
     """The samples without the sources that an earlier one has. ZTF's supernovae are of one set."""
-    seen, kept = set(), []
+    seen = set()
+    kept = []
+    not_supernovae = [name for name in CLASSES if name not in NATURAL_MIX]
     for sample in samples:
         wanted = [name not in seen for name in sample.objects["name"]]
         if sample.name != "ztf_supernovae":
-            wanted &= np.isin(sample.objects["group"], ("TDE", "AGN", "star"))
+            wanted &= np.isin(list(map(class_of, sample.objects["group"])), not_supernovae)
         kept.append(sample.select(np.array(wanted)))
         seen.update(kept[-1].objects["name"])
     return kept
@@ -43,7 +54,7 @@ def _only_detections(points):
 
 def _at_rubins_depth(points):
     points = points.copy()
-    points["band"] += BANDS.index("lsst_g") - BANDS.index("ztf_g")
+    points["band"] = TO_RUBIN[1.0][points["band"]]
     for column in ("flux", "flux_err"):
         points[column] *= flux_of(4) / flux_of(0)
     return points
@@ -64,7 +75,7 @@ def observed_otherwise(samples, split="test", model=DEFAULT_MODEL):
             curves = join([change(sample.curve(i)) for i in range(len(sample.objects))])
             no_peaks = records(PEAK, fitted=np.zeros(len(sample.objects)))
             changed = sample._replace(curves=curves)
-            parts.append(forecast_alerts(changed, no_peaks, split, model, located, only_last=True))
+            parts.append(hindcast(changed, no_peaks, split, model, located, only_last=True))
         found[title] = joined(parts).alerts
     return found
 
@@ -72,10 +83,10 @@ def observed_otherwise(samples, split="test", model=DEFAULT_MODEL):
 def observing(samples, split, model):
     rows = []
     for title, last in observed_otherwise(samples, split, model).items():
-        shares = (tables.right_share(last[last["group"] == group]) for group in GROUPS)
+        shares = [called_right(of_classes(last, name)) for name in CLASSES]
         rows.append([title, *(tables.shown(share, ".0%") for share in shares)])
-    header = [f"{group} ({np.sum(last['group'] == group):,})" for group in GROUPS]
-    return tables.table(["Called right (sources)", *header], rows)
+    header = [f"{tables.label(name)} ({share.count:,})" for name, share in zip(CLASSES, shares)]
+    return table(["Called right (sources)", *header], rows)
 
 
 @click.command(help=__doc__)
@@ -83,13 +94,13 @@ def observing(samples, split, model):
 @click.option("--forecast", type=Path, help="Score this file instead, and only print.")
 @click.option("--tune", is_flag=True, help="Score the tuning objects instead, and only print.")
 def main(data, forecast, tune):
-    split, model = "tune" if tune else "test", Model(calibration=forecast)
-    samples = [load(data, name) for name in (*ZTF_SETS, *OTHER_SETS)]
-    samples = [sample.select(sample.objects["split"] == split) for sample in samples]
-    ztf = each_source_once(samples[: len(ZTF_SETS)])
+    split = "tune" if tune else "test"
+    model = Model(calibration=forecast)
+    ztf = each_source_once(load_split(data, name, split) for name in ZTF_SETS)
+    others = [load_split(data, name, split) for name in tables.OTHER_SURVEYS.values()]
     scored = {
-        sample.name: forecast_alerts(sample, true_peaks(sample), split, model)
-        for sample in (*ztf, *samples[len(ZTF_SETS) :])
+        sample.name: hindcast(sample, true_peaks(sample), split, model)
+        for sample in (*ztf, *others)
     }
     scored["ztf"] = joined([scored[name] for name in ZTF_SETS])
 
@@ -99,8 +110,8 @@ def main(data, forecast, tune):
     texts["version"] = f"These figures are of forecast `{forecast_of(model).version()}`."
     click.echo("\n\n".join(texts.values()))
     if not (tune or forecast):
-        tables.publish(texts)
-        draw(scored, tables.PAGE.parent / "images" / "forecast.png")
+        publish(tables.PAGE, texts)
+        draw(scored, DOCS / "images" / "forecast.png")
 
 
 if __name__ == "__main__":

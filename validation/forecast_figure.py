@@ -3,8 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from broker_module.training.scores import NATURAL_MIX, f1_scores, latest, median_error
-from validation.forecast_tables import date_error
+from broker_module.scoring.classes import NATURAL_MIX, f1
+from broker_module.scoring.magnitudes import mag_error
+from broker_module.scoring.outcomes import at_age, of_classes
+from broker_module.scoring.peaks import date_error
+from validation.forecast_tables import label
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 METHODS = {"Forecast": "mag", "The fitted model": "model_mag", "Last seen": "last_seen_mag"}
@@ -17,17 +20,17 @@ def draw(scored, path):
     mags, classes, dates = figure.subplots(1, 3)
     days = np.arange(1, 30, 2)
     parts = [later[abs(later["days"] - day - 0.5) <= 1] for day in days]
-    for (label, column), colour in zip(METHODS.items(), COLOURS):
-        errors = [median_error(part[column], part["true_mag"]) for part in parts]
-        mags.plot(days + 0.5, errors, ".-", color=colour, label=label)
+    for (method, answer), colour in zip(METHODS.items(), COLOURS):
+        errors = [mag_error(part, answer).value for part in parts]
+        mags.plot(days + 0.5, errors, ".-", color=colour, label=method)
     mags.set(xlabel="Days ahead", ylabel="Median error (mag)", ylim=(0, 0.6), title="Magnitude")
 
-    aged = [latest(alerts[alerts["age"] <= age]) for age in AGES]
-    scores = np.transpose([f1_scores(chosen, NATURAL_MIX) for chosen in aged])
-    for group, score, colour in zip(NATURAL_MIX, scores, COLOURS):
-        classes.semilogx(AGES, score, ".-", color=colour, label=group)
-        errors = [date_error(chosen[chosen["group"] == group]) for chosen in aged]
-        dates.loglog(AGES, errors, ".-", color=colour, label=group)
+    aged = [at_age(alerts, age) for age in AGES]
+    for name, colour in zip(NATURAL_MIX, COLOURS):
+        scores = [f1(chosen, NATURAL_MIX, name).value for chosen in aged]
+        classes.semilogx(AGES, scores, ".-", color=colour, label=label(name))
+        errors = [date_error(of_classes(chosen, name)).value for chosen in aged]
+        dates.loglog(AGES, errors, ".-", color=colour, label=label(name))
     classes.set(ylabel="F1", ylim=(0, 1), title="Class")
     dates.set(ylabel="Median error (days)", title="Peak date")
     dates.set_yticks(ticks := [0.3, 1, 3, 10, 30], map(str, ticks))

@@ -1,178 +1,126 @@
-"""The tables of docs/accuracy.md, each from the held-out objects' alerts."""
-
-import re
-from pathlib import Path
+"""The tables of docs/accuracy.md. `scored` holds the Outcomes of each set's held-out objects."""
 
 import numpy as np
 
 from broker_module.forecast.outputs import CLASS_MIX
-from broker_module.training.scores import (
-    NATURAL_MIX,
-    called,
-    coverage,
-    f1_scores,
-    latest,
+from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
+from broker_module.scoring.calibration import N_BINS, class_calibration, rising_calibration
+from broker_module.scoring.classes import NATURAL_MIX, accuracy, f1, macro_f1
+from broker_module.scoring.magnitudes import (
+    HORIZONS,
+    by_horizon,
     mag_coverage,
-    median_error,
-    mix_weights,
+    mag_error,
+    within_horizons,
 )
-from broker_module.training.teachers import GROUPS
+from broker_module.scoring.outcomes import (
+    at_age,
+    count_sources,
+    latest,
+    of_classes,
+    phases,
+    rising,
+    when_complete,
+)
+from broker_module.scoring.peaks import date_coverage, date_error, peak_mag_coverage, peak_mag_error
+from validation.markdown import DOCS, table
 
-PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
-HORIZONS = {"1-2": (0.5, 2.5), "3-5": (2.5, 5.5), "6-9": (5.5, 9.5), "10-14": (9.5, 14.5)}
-SURVEYS = {
-    "ZTF": "ztf_supernovae",
+PAGE = DOCS / "accuracy.md"
+OTHER_SURVEYS = {
     "PS1 with ZTF (YSE)": "yse",
     "PS1, SNLS, SDSS (SNe Ia)": "deep_snia",
     "Rubin (PLAsTiCC, simulated)": "plasticc",
 }
+FEWEST_IN_A_BIN = 5  # sources
+GUESSED_RISE_DAYS = 12  # a baseline for the peak: so long after the first detection
+PEAK_MAG_PHASE = -5  # `peak_mag` is scored until then
 
 
-def table(header, rows):
-    top, *body = (f"| {' | '.join(map(str, line))} |" for line in (header, *rows))
-    return "\n".join([top, "|---" * len(header) + "|", *body])
+def label(class_name):
+    return CLASS_NAMED[class_name].short_label
 
 
-def publish(texts):
-    """Put each text between its marks on the page."""
-    marked = re.compile(r"(<!-- (\w+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
-    page = marked.sub(
-        lambda m: f"{m[1]}{texts[m[2]]}\n{m[4]}" if m[2] in texts else m[0], PAGE.read_text("utf-8")
-    )
-    PAGE.write_text(page, "utf-8")
-
-
-def shown(value, form=".2f"):
-    return format(value, form) if np.isfinite(value) else "-"
-
-
-def count(alerts):
-    return len(np.unique(alerts[["set", "object"]]))
-
-
-def date_error(alerts):
-    return median_error(alerts["peak_mjd"], alerts["true_mjd"])
-
-
-def mag_errors(later, column="mag"):
-    parts = (later[(later["days"] > a) & (later["days"] <= b)] for a, b in HORIZONS.values())
-    return [median_error(part[column], part["true_mag"]) for part in parts]
+def shown(score, form=".2f"):
+    return format(score.value, form) if np.isfinite(score.value) else "-"
 
 
 def epochs(alerts):
-    """Each object's last alert until 100 days past its peak, before its peak, and by day 10."""
-    phase = np.where(np.isnan(alerts["phase"]), alerts["age"] - 15, alerts["phase"])
+    """Each source's last alert at three stages of its life."""
     return {
-        "Complete": latest(alerts[phase < 100]),
-        "Last alert before the peak": latest(alerts[alerts["phase"] < 0]),
-        "Day 10": latest(alerts[alerts["age"] <= 10]),
+        "Complete": when_complete(alerts),
+        "Last alert before the peak": latest(rising(alerts)),
+        "Day 10": at_age(alerts, 10),
     }
 
 
-def right_share(alerts):
-    """The share called right. A star or an AGN may be called either, or get no fit."""
-    calls, steady = called(alerts), np.isin(alerts["group"], ("AGN", "star"))
-    right = np.where(steady, np.isin(calls, ("AGN", "star", "")), calls == alerts["group"])
-    return right.mean() if len(right) else np.nan
+def _mag_errors(later, answer="mag"):
+    return [shown(mag_error(part, answer)) for part in by_horizon(later).values()]
 
 
 def magnitudes(scored):
     alerts, later = scored["ztf_supernovae"]
-    of = alerts[later["alert"]]
+    their_alerts = alerts[later["alert"]]
     parts = {
         "**ZTF's supernovae**": later,
-        "… before the peak": later[of["phase"] < 0],
-        **{f"… {group}": later[of["group"] == group] for group in NATURAL_MIX},
+        "… before the peak": later[phases(their_alerts) < 0],
+        **{f"… {label(name)}": later[their_alerts["true_class"] == name] for name in NATURAL_MIX},
         "ZTF's TDEs": scored["tde_forced"].later,
-        **{title: scored[name].later for title, name in list(SURVEYS.items())[1:]},
+        **{title: scored[name].later for title, name in OTHER_SURVEYS.items()},
     }
     rows = [
-        [
-            title,
-            *map(shown, mag_errors(part)),
-            shown(mag_coverage(part[part["days"] < 14.5]), ".0%"),
-        ]
+        [title, *_mag_errors(part), shown(mag_coverage(within_horizons(part)), ".0%")]
         for title, part in parts.items()
     ]
-    for title, column in (("the fitted model", "model_mag"), ("last seen", "last_seen_mag")):
-        rows.append([f"*Baseline on ZTF: {title}*", *map(shown, mag_errors(later, column)), ""])
+    for title, answer in (("the fitted model", "model_mag"), ("last seen", "last_seen_mag")):
+        rows.append([f"*Baseline on ZTF: {title}*", *_mag_errors(later, answer), ""])
     return table(["Days ahead", *HORIZONS, "Inside the interval"], rows)
 
 
 def classes(scored):
     cases = epochs(scored["ztf_supernovae"].alerts)
-    cases["Complete, PLAsTiCC"] = epochs(scored["plasticc"].alerts)["Complete"]
+    cases["Complete, PLAsTiCC"] = when_complete(scored["plasticc"].alerts)
     rows = []
     for title, alerts in cases.items():
-        scores, weights = f1_scores(alerts, NATURAL_MIX), mix_weights(alerts, NATURAL_MIX)
-        accuracy = np.average(called(alerts) == alerts["group"], weights=weights)
-        figures = [*map(shown, scores), f"**{scores.mean():.2f}**", f"{accuracy:.0%}"]
-        rows.append([title, f"{np.count_nonzero(weights):,}", *figures])
-    return table(["F1", "Sources", *NATURAL_MIX, "Macro", "Accuracy"], rows)
-
-
-def reliability(alerts, mix=None):
-    """Each class's fifths, with the sources weighted to a mix: by default, the forecast's own.
-
-    Alerts are chosen by age alone, since a choice by the true peak would tell of the class.
-    """
-    sources = latest(alerts)
-    weights = mix_weights(sources, mix or dict(zip(GROUPS, CLASS_MIX.values())))
-    of_group = dict(zip(sources["group"], weights))
-    alerts = alerts[np.isfinite(alerts["p_rising"])]
-    alerts = np.concatenate([latest(alerts[alerts["age"] <= age]) for age in (5, 10, 20, 100)])
-    weights = np.array([of_group[group] for group in alerts["group"]])
-    return {
-        group: _fifths(chances, alerts["group"] == group, weights, alerts)
-        for group, chances in zip(GROUPS, alerts["chances"].T)
-    }
-
-
-def _fifths(said, happened, weights, alerts):
-    """In each fifth: the mean probability, how often it came true, and the sources behind that."""
-    found = np.full((5, 3), np.nan)
-    for fifth in range(5):
-        own = (np.minimum(said * 5 // 1, 4) == fifth) & (weights > 0)
-        if own.any():
-            means = (np.average(x[own], weights=weights[own]) for x in (said, happened))
-            # Unequal weights leave fewer sources' worth than there are.
-            evenness = weights[own].mean() ** 2 / np.mean(weights[own] ** 2)
-            found[fifth] = (*means, count(alerts[own]) * evenness)
-    return found
+        by_class = [shown(f1(alerts, NATURAL_MIX, name)) for name in NATURAL_MIX]
+        macro = macro_f1(alerts, NATURAL_MIX)
+        right = shown(accuracy(alerts, NATURAL_MIX), ".0%")
+        rows.append([title, f"{macro.n_sources:,}", *by_class, f"**{shown(macro)}**", right])
+    return table(["F1", "Sources", *map(label, NATURAL_MIX), "Macro", "Accuracy"], rows)
 
 
 def calibration(scored):
-    fifths = reliability(scored["ztf"].alerts)
-    alerts = scored["ztf_supernovae"].alerts
-    natural = reliability(alerts, NATURAL_MIX)
-    fifths.update({f"{group}, natural mix": natural[group] for group in ("Ia", "Ibc")})
-    alerts = alerts[np.isfinite(alerts["phase"] + alerts["p_rising"])]
-    fifths["`p_rising`"] = _fifths(
-        alerts["p_rising"], alerts["phase"] < 0, np.ones(len(alerts)), alerts
-    )
-    header = ["Said / happened (sources)", *(f"{k / 5:g} to {(k + 1) / 5:g}" for k in range(5))]
-    rows = [
-        [title, *(f"{a:.2f} / {b:.2f} ({n:,.0f})" if n >= 5 else "-" for a, b, n in cells)]
-        for title, cells in fifths.items()
-    ]
-    return table(header, rows)
+    supernovae = scored["ztf_supernovae"].alerts
+    stated = class_calibration(scored["ztf"].alerts, CLASS_MIX)
+    natural = class_calibration(supernovae, NATURAL_MIX)
+    cases = {
+        **{label(name): bins for name, bins in stated.items()},
+        **{f"{label(name)}, natural mix": natural[name] for name in ("ia", "ibc")},
+        "`p_rising`": rising_calibration(supernovae),
+    }
+    ranges = [f"{k / N_BINS:g} to {(k + 1) / N_BINS:g}" for k in range(N_BINS)]
+    rows = [[title, *map(_bin_text, bins)] for title, bins in cases.items()]
+    return table(["Said / happened (sources)", *ranges], rows)
+
+
+def _bin_text(found):
+    if found.effective_sources >= FEWEST_IN_A_BIN:
+        return f"{found.said:.2f} / {shown(found.happened)} ({found.effective_sources:,.0f})"
+    return "-"
 
 
 def peaks(scored):
-    ztf = scored["ztf"].alerts
-    parts = {f"ZTF, {group}": ztf[ztf["group"] == group] for group in GROUPS[:5]}
-    parts.update({title: scored[name].alerts for title, name in list(SURVEYS.items())[1:]})
+    parts = {f"ZTF, {label(name)}": of_classes(scored["ztf"].alerts, name) for name in TRANSIENTS}
+    parts.update({title: scored[name].alerts for title, name in OTHER_SURVEYS.items()})
     rows = []
-    for title, alerts in parts.items():
-        rising = alerts[(alerts["phase"] < 0) & np.isin(alerts["group"], GROUPS)]
-        early = rising[(rising["phase"] <= -5) & np.isfinite(rising["true_mag"])]
-        inside = (early["peak_mag_lo"] <= early["true_mag"]) & (
-            early["true_mag"] <= early["peak_mag_hi"]
-        )
-        guesses = rising["peak_blue_mjd"], rising["mjd"] - rising["age"] + 12
-        errors = date_error(rising), *(median_error(x, rising["true_mjd"]) for x in guesses)
-        mag = f"{median_error(early['peak_mag'], early['true_mag']):.2f} ({inside.mean():.0%})"
-        own = f"{coverage(rising, own_class=True):.0%}"
-        rows.append([title, count(rising), *(shown(x, ".1f") for x in errors), own, mag])
-    header = ["While rising", "Sources", "`peak_mjd`", "The model's peak", "First + 12 d"]
-    return table([*header, "Inside its class's interval", "`peak_mag` (inside)"], rows)
+    for title, every in parts.items():
+        alerts = rising(of_classes(every, *CLASSES))
+        guess = alerts["mjd"] - alerts["age"] + GUESSED_RISE_DAYS
+        dates = (alerts["peak_mjd"], alerts["peak_blue_mjd"], guess)
+        errors = [shown(date_error(alerts, answers), ".1f") for answers in dates]
+        inside = shown(date_coverage(alerts, own_class=True), ".0%")
+        early = alerts[phases(alerts) <= PEAK_MAG_PHASE]
+        mag = f"{shown(peak_mag_error(early))} ({shown(peak_mag_coverage(early), '.0%')})"
+        rows.append([title, count_sources(alerts), *errors, inside, mag])
+    answers = ["`peak_mjd`", "The model's peak", f"First + {GUESSED_RISE_DAYS} d"]
+    intervals = ["Inside its class's interval", "`peak_mag` (inside)"]
+    return table(["While rising", "Sources", *answers, *intervals], rows)

@@ -5,6 +5,7 @@ This rewrites one table of docs/accuracy.md. It needs sncosmo, which nothing els
 """
 
 import warnings
+from functools import cache
 from pathlib import Path
 
 import click
@@ -13,16 +14,20 @@ import sncosmo
 
 from broker_module.model.passbands import built_in
 from broker_module.photometry import AB_ZERO_POINT, BANDS
+from broker_module.scoring.outcomes import count_sources, phases
+from broker_module.scoring.peaks import date_coverage, date_error
 from broker_module.training.datasets import load
+from broker_module.training.hindcasts import hindcast
 from broker_module.training.peaks import true_peaks
-from broker_module.training.scores import coverage, forecast_alerts
-from validation.forecast_tables import count, date_error, publish, table
+from validation.forecast_tables import PAGE, shown
+from validation.markdown import publish, table
 
 PHASES = (-15, 40)  # rest-frame days that the template describes well
 ERROR_FLOOR = 0.03
 WORST_REDUCED_CHI2 = 4.0
 
 
+@cache
 def _bandpass(name):
     band = built_in()[name]
     inside = np.flatnonzero(band.transmission > 0.01 * band.transmission.max())
@@ -30,7 +35,7 @@ def _bandpass(name):
     return sncosmo.Bandpass(band.wavelength[span], band.transmission[span], name=name)
 
 
-def salt_date(source, bandpasses, curve, redshift, guess):
+def salt_date(source, curve, redshift, guess):
     """The B maximum that SALT3 fits within 8 days of `guess`, or NaN if it fits badly."""
     phase = (curve["mjd"] - guess) / (1 + redshift)
     curve = curve[curve["detected"] & (phase > PHASES[0]) & (phase < PHASES[1])]
@@ -38,7 +43,7 @@ def salt_date(source, bandpasses, curve, redshift, guess):
         return np.nan
     points = {
         "time": curve["mjd"],
-        "band": bandpasses[curve["band"]],
+        "band": [_bandpass(BANDS[band]) for band in curve["band"]],
         "flux": curve["flux"],
         "fluxerr": np.hypot(curve["flux_err"], ERROR_FLOOR * curve["flux"]),
         "zp": np.full(len(curve), AB_ZERO_POINT),
@@ -60,7 +65,6 @@ def salt_date(source, bandpasses, curve, redshift, guess):
 def main(data, salt3):
     warnings.simplefilter("ignore")
     source = sncosmo.SALT3Source(modeldir=str(salt3)) if salt3 else sncosmo.get_source("salt3")
-    bandpasses = np.array([_bandpass(name) for name in BANDS if name.startswith("ztf")])
     sample = load(data, "ztf_supernovae")
     known = sample.objects
     sample = sample.select(
@@ -68,11 +72,9 @@ def main(data, salt3):
     )
     peaks = true_peaks(sample)
     guesses = zip(sample.objects["redshift"], peaks["mjd"])
-    peaks["mjd"] = [
-        salt_date(source, bandpasses, sample.curve(i), *g) for i, g in enumerate(guesses)
-    ]
-    alerts = forecast_alerts(sample, peaks).alerts
-    phase = alerts["phase"]
+    peaks["mjd"] = [salt_date(source, sample.curve(i), *g) for i, g in enumerate(guesses)]
+    alerts = hindcast(sample, peaks).alerts
+    phase = phases(alerts)
     cases = {
         "Over 10 days before": phase < -10,
         "While rising": phase < 0,
@@ -81,15 +83,15 @@ def main(data, salt3):
     rows = [
         [
             title,
-            count(alerts[own]),
-            f"{date_error(alerts[own]):.2f}",
-            f"{coverage(alerts[own], True):.0%}",
+            count_sources(alerts[own]),
+            shown(date_error(alerts[own])),
+            shown(date_coverage(alerts[own], own_class=True), ".0%"),
         ]
         for title, own in cases.items()
     ]
     header = ["ZTF's SNe Ia against SALT3", "Sources", "`peak_mjd` (d)", "Inside the Ia interval"]
     click.echo(text := table(header, rows))
-    publish({"salt": text})
+    publish(PAGE, {"salt": text})
 
 
 if __name__ == "__main__":

@@ -11,11 +11,14 @@ import click
 
 from broker_module.cli.report import printable, progress
 from broker_module.output import replacing
+from broker_module.schema.classes import CLASSES
 
 if TYPE_CHECKING:
-    from broker_module.training.scores import Scored
+    from broker_module.forecast.weights import TrainedForecast
+    from broker_module.scoring.outcomes import Outcomes
+    from broker_module.scoring.score import Score
 
-_ROW = "{:16}{:>8}{:>14}{:>9}{:>11}{:>13}"
+_ROW = "{:16}{:>7}{:>15}{:>12}{:>15}{:>13}"
 
 
 @click.command()
@@ -58,8 +61,8 @@ def train(
     from broker_module.model.rainbow import Model
     from broker_module.tables.conventions import Conventions
     from broker_module.training.datasets.surveys import load_folders
+    from broker_module.training.hindcasts import hindcast
     from broker_module.training.peaks import true_peaks
-    from broker_module.training.scores import forecast_alerts
     from broker_module.training.trainer import train_forecast
 
     if output.suffix != ".npz":
@@ -69,33 +72,47 @@ def train(
         sets = [
             (sample, true_peaks(sample)) for sample in load_folders(folders, Conventions(**given))
         ]
-        calibration = train_forecast(sets, model, seed, views, progress)
-        calibration.save(partial)
+        forecast = train_forecast(sets, model, seed, views, progress)
+        forecast.save(partial)
 
     trained = dataclasses.replace(model, calibration=output)
     click.echo(
         _ROW.format("test objects", "alerts", "date, rising", "covered", "mag ahead", "class right")
     )
     for sample, peaks in sets:
-        scored = forecast_alerts(sample, peaks, "test", trained)
-        click.echo(_ROW.format(printable(sample.name), *_figures(scored)))
-    option = f"{name}+" * (name != "default") + f"forecast={output}"
-    click.echo(f"Wrote forecast {calibration.version()}. Use it with --model {option}", err=True)
+        outcomes = hindcast(sample, peaks, "test", trained)
+        click.echo(_ROW.format(printable(sample.name), *_figures(outcomes)))
+    if unlearned := _unlearned_classes(forecast):
+        click.echo(f"Not learned, and so null: {', '.join(unlearned)}", err=True)
+    option = f"forecast={output}" if name == "default" else f"{name}+forecast={output}"
+    click.echo(f"Wrote forecast {forecast.version()}. Use it with --model {option}", err=True)
 
 
-def _figures(scored: Scored) -> list[str]:
+def _unlearned_classes(forecast: TrainedForecast) -> list[str]:
+    outputs = forecast.curve_network.outputs
+    return [f"p_{name}" for name in CLASSES if f"class_odds.{name}" not in outputs]
+
+
+def _figures(outcomes: Outcomes) -> list[str]:
     """The number of alerts; median errors of date and magnitude; and shares that are right."""
-    from broker_module.training.scores import called, coverage, latest, median_error
-    from broker_module.training.teachers import GROUPS
+    from broker_module.scoring import classes, magnitudes, peaks
+    from broker_module.scoring.outcomes import latest, rising
 
-    alerts, later = scored
-    rising, last = alerts[alerts["phase"] < 0], latest(alerts)
-    right = [call == group for call, group in zip(called(last), last["group"]) if group in GROUPS]
-    figures = (
-        ("{:,}", len(alerts)),
-        ("{:.1f} d", median_error(rising["peak_mjd"], rising["true_mjd"])),
-        ("{:.0%}", coverage(alerts)),
-        ("{:.2f}", median_error(later["mag"], later["true_mag"])),
-        ("{:.0%}", sum(right) / len(right) if right and any(called(last)) else math.nan),
-    )
-    return [form.format(value) if math.isfinite(value) else "-" for form, value in figures]
+    alerts, later = outcomes
+    last = latest(alerts)
+    has_classes = (classes.called(last) != classes.NO_CALL).any()
+    return [
+        f"{len(alerts):,}",
+        _shown(peaks.date_error(rising(alerts)), ".1f", " d"),
+        _shown(peaks.date_coverage(alerts), ".0%"),
+        _shown(magnitudes.mag_error(later), ".3f"),
+        _shown(classes.accuracy(last), ".0%") if has_classes else "-",
+    ]
+
+
+def _shown(score: Score, form: str, unit: str = "") -> str:
+    """The value, and its error if it has one."""
+    if not math.isfinite(score.value):
+        return "-"
+    error = "" if math.isnan(score.error) else f" ± {score.error:{form}}"
+    return f"{score.value:{form}}{error}{unit}"

@@ -1,1 +1,4 @@
-"""Public light-curve sets, their true peaks, and the training of the peak forecast."""
+"""Training the forecast: `datasets` are read, varied by `augmentation`, and given to `learning`.
+
+`trainer` runs those steps, and `hindcasts` runs the result on past light curves, for the scorer.
+"""

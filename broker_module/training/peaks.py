@@ -11,17 +11,21 @@ import numpy as np
 
 from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, LIMIT, mag_of
+from broker_module.schema.dtypes import dtype_of
 from broker_module.training.datasets.sample import Sample
+from broker_module.training.groups import class_of, is_variable
 
-# NaN where the curve does not show its maximum.
-PEAK = np.dtype(
-    [
-        ("mjd", "f8"),
-        ("mjd_err", "f8"),
-        ("mag", "f8"),  # AB, at maximum in the band that gets brightest
-        ("fitted", "?"),  # the date is a published one
-    ]
-)
+
+class Peak:
+    """An object's true peak; NaN where the curve does not show its maximum."""
+
+    mjd: float
+    mjd_err: float
+    mag: float  # AB, at maximum in the band that gets brightest
+    fitted: bool  # the date is a published one
+
+
+PEAK = dtype_of(Peak)
 
 B_WAVELENGTH = 4400.0  # Å
 LOG_WAVELENGTH = np.log([band.effective_wavelength for band in built_in().values()])
@@ -45,8 +49,9 @@ def true_peaks(sample: Sample) -> np.ndarray:
     peaks = np.zeros(len(sample.objects), PEAK)
     for index, known in enumerate(sample.objects):
         found = (np.nan, np.nan, np.nan)
-        if known["group"] not in ("AGN", "star"):
-            found = smoothed_peak(sample.curve(index), known["redshift"], known["group"] == "Ia")
+        if not is_variable(known["group"]):
+            is_ia = class_of(known["group"]) == "ia"
+            found = smoothed_peak(sample.curve(index), known["redshift"], is_ia)
         peaks[index] = (*found, False)
     fitted = np.isfinite(sample.objects["fitted_peak_mjd"])
     peaks["mjd"][fitted] = sample.objects["fitted_peak_mjd"][fitted]
@@ -68,16 +73,16 @@ def _nightly(points: np.ndarray) -> tuple[np.ndarray, ...]:
     """Time, band, flux, error and whether detected, of the weighted mean of each night and band."""
     points = points[points["kind"] != LIMIT]
     night = np.cumsum(np.diff(points["mjd"], prepend=-np.inf) > 0.4)
-    keys = (
-        night * 1e6 + np.floor(points["mjd"] - points["mjd"][np.searchsorted(night, night)]) * 100
-    )
-    keys, group = np.unique(keys + points["band"], return_inverse=True)
+    # A run of points with no gap to end its night is split into days.
+    day = np.floor(points["mjd"] - points["mjd"][np.searchsorted(night, night)]).astype(int)
+    epoch = night * (day.max() + 1) + day
+    keys, group = np.unique(epoch * len(BANDS) + points["band"], return_inverse=True)
     weight = points["flux_err"] ** -2.0
     total = np.bincount(group, weight)
     time, flux = (np.bincount(group, weight * points[name]) / total for name in ("mjd", "flux"))
     detected = (np.bincount(group, points["detected"]) > 0) & (flux > 0)
     order = np.argsort(time)
-    return tuple(x[order] for x in (time, (keys % 100).astype(int), flux, total**-0.5, detected))
+    return tuple(x[order] for x in (time, keys % len(BANDS), flux, total**-0.5, detected))
 
 
 def _episode(time: np.ndarray, strength: np.ndarray) -> tuple[float, float]:

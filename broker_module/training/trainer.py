@@ -14,21 +14,31 @@ from broker_module.errors import InputError
 from broker_module.fitting.recipe import make_recipe
 from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
-from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.classes import CLASSES, TRANSIENTS
+from broker_module.training.augmentation.surroundings import ENVIRONMENTS
+from broker_module.training.cut_curves import observed_cuts, varied_cuts
 from broker_module.training.datasets.sample import Sample, join
-from broker_module.training.examples import make_examples
-from broker_module.training.lessons import observed_lessons, varied_lessons
+from broker_module.training.groups import class_of
+from broker_module.training.learning.examples import Examples, make_examples
+from broker_module.training.objects import (
+    TrainingObject,
+    draw_chances,
+    group_shares,
+    training_objects,
+)
 from broker_module.training.population import learn_prior
-from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares, teachers
 
 try:
-    from broker_module.training.learning import BATCH, NOISY, QUIET, Learner
-    from broker_module.training.tuning import tune
+    from broker_module.training.learning.learner import BATCH, NOISY, QUIET, Learner, Regime
+    from broker_module.training.learning.tuning import tune
 except ModuleNotFoundError as error:
     raise InputError("training needs JAX and optax: install the `train` extra") from error
 
-VIEWS_PER_OBJECT, FEWEST_VIEWS, MOST_VIEWS = 25, 20_000, 400_000
-NOISY_EPOCHS, QUIET_EPOCHS = 8, 3
+VIEWS_PER_OBJECT = 25
+FEWEST_VIEWS = 20_000
+MOST_VIEWS = 400_000
+NOISY_EPOCHS = 8
+QUIET_EPOCHS = 3
 FEWEST_ROWS = 32_000  # a small set is gone through more often, as if it had this many more
 FEWEST_OBJECTS = {"train": 30, "tune": 5}  # with a known peak
 FEWEST_OF_A_CLASS = 10  # classes are learned if two kinds of transient have this many objects
@@ -50,49 +60,68 @@ def train_forecast(
     """Learn from samples and their true peaks. Test objects are never looked at."""
     if model.preset == "paper":
         raise InputError("the paper preset has no prior and no cleaning, and takes no forecast")
-    train, held = (_enough(sets, split) for split in FEWEST_OBJECTS)
-    n_views = n_views or min(max(VIEWS_PER_OBJECT * len(train), FEWEST_VIEWS), MOST_VIEWS)
-    rng, shares = np.random.default_rng(seed), group_shares(train)
-    sizes = Counter(teacher.group for teacher in train)
-    classes = sum(sizes[group] >= FEWEST_OF_A_CLASS for group in GROUPS[: len(TRANSIENTS)]) > 1
-
-    prior = population_prior(train, shares, model)
+    objects = _usable_objects(sets, "train")
+    tuning_objects = _usable_objects(sets, "tune")
+    n_views = n_views or min(max(VIEWS_PER_OBJECT * len(objects), FEWEST_VIEWS), MOST_VIEWS)
+    rng = np.random.default_rng(seed)
+    shares = group_shares(objects)
+    prior = population_prior(objects, shares, model)
     recipe = make_recipe(model, *prior)
-    learner = None
-    for regime, count, epochs in (
-        (NOISY, n_views, NOISY_EPOCHS),
-        (QUIET, n_views // 4, QUIET_EPOCHS),
-    ):
+
+    def fitted_views(count: int) -> Examples:
         with progress("Fitting alerts", count) as advance:
-            lessons = varied_lessons(train, shares, count, rng)
-            examples = make_examples(lessons, model, recipe, advance)
-        if len(examples.kind) < 100:
+            cuts = varied_cuts(objects, shares, count, rng)
+            examples = make_examples(cuts, model, recipe, advance)
+        if len(examples.class_index) < 100:
             raise InputError("too few alerts could be fitted to learn from")
-        learner = learner or Learner(examples, classes, rng)
-        steps = epochs * (len(examples.kind) + FEWEST_ROWS) // BATCH
+        return examples
+
+    def learn(examples: Examples, regime: Regime, epochs: int) -> None:
+        steps = epochs * (len(examples.class_index) + FEWEST_ROWS) // BATCH
         with progress("Learning", steps) as advance:
             learner.learn(examples, regime, steps, advance)
-    assert learner
+
+    examples = fitted_views(n_views)
+    learner = Learner(examples, learned_classes(objects), rng)
+    learn(examples, NOISY, NOISY_EPOCHS)
+    del examples  # they take most of the memory
+    learn(fitted_views(n_views // 4), QUIET, QUIET_EPOCHS)
+
     checks = chain(
-        observed_lessons(held, shares, 3 * len(held), rng),
-        varied_lessons(held, shares, 2 * len(held), rng),
+        observed_cuts(tuning_objects, shares, 3 * len(tuning_objects), rng),
+        varied_cuts(tuning_objects, shares, 2 * len(tuning_objects), rng),
     )
-    tune(learner, make_examples(checks, model, recipe, lambda count: None), shares)
+    class_shares = {class_of(group): share for group, share in shares.items() if class_of(group)}
+    tune(learner, make_examples(checks, model, recipe, lambda count: None), class_shares)
     return TrainedForecast(model.name, *prior, *learner.networks())
 
 
+def learned_classes(objects: Sequence[TrainingObject]) -> tuple[str, ...]:
+    """The classes that have objects, or none unless two kinds of transient have enough."""
+    sizes = Counter(source.class_name for source in objects)
+    if sum(sizes[name] >= FEWEST_OF_A_CLASS for name in TRANSIENTS) < 2:
+        return ()
+    return tuple(name for name in CLASSES if sizes[name])
+
+
 def population_prior(
-    objects: Sequence[Teacher], shares: dict[str, float], model: Model
+    objects: Sequence[TrainingObject], shares: dict[str, float], model: Model
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fit's prior, from the curves that show their peak."""
-    whole = [teacher for teacher in objects if np.isfinite(teacher.view.peak_mag)]
-    weights = 2 * chances(whole, shares, deep=False) + chances(whole, shares, deep=True)
-    return learn_prior(join([teacher.view.around_peak() for teacher in whole]), weights, model)
+    whole = [source for source in objects if np.isfinite(source.view.peak_mag)]
+    weights = 2 * draw_chances(whole, shares, deep=False) + draw_chances(whole, shares, deep=True)
+    return learn_prior(join([source.view.around_peak() for source in whole]), weights, model)
 
 
-def _enough(sets: Sequence[tuple[Sample, np.ndarray]], split: str) -> list[Teacher]:
-    found = [teacher for sample, peaks in sets for teacher in teachers(sample, peaks, split)]
-    count = sum(teacher.has_peak for teacher in found)
+def _usable_objects(sets: Sequence[tuple[Sample, np.ndarray]], split: str) -> list[TrainingObject]:
+    """A split's objects, but for those of a class whose surroundings cannot be drawn."""
+    found = [
+        source
+        for sample, peaks in sets
+        for source in training_objects(sample, peaks, split)
+        if not source.class_name or source.class_name in ENVIRONMENTS
+    ]
+    count = sum(source.has_peak for source in found)
     if count < FEWEST_OBJECTS[split]:
         raise InputError(
             f"only {count} objects with a known peak fall in the {split} split, and it needs "

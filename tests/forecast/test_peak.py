@@ -17,9 +17,10 @@ from broker_module.pipeline import Pipeline
 from broker_module.results.stages import fit_curves
 from broker_module.schema.record import OK
 from broker_module.training.datasets.sample import join
-from broker_module.training.scores import FORECAST_FIELDS
 from tests.forecast.curves import CUTS, fit, flat, forecasts, width
 from tests.training.supernovae import PEAK_MJD, supernova
+
+FORECAST_FIELDS = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", "peak_mag")
 
 
 def test_the_forecast_closes_in_on_the_peak():

@@ -9,8 +9,8 @@ from broker_module.photometry import AB_ZERO_POINT
 from broker_module.tables.conventions import Conventions
 from broker_module.training.datasets import SETS, group_of, load
 from broker_module.training.datasets.surveys import load_folders
+from broker_module.training.objects import training_objects
 from broker_module.training.peaks import true_peaks
-from broker_module.training.teachers import teachers
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,8 @@ def test_training_is_offered_no_test_object(public):
     sample = public("slsn")
     sample = sample.select(sample.objects["split"] == "test")
     peaks = true_peaks(sample)
-    assert teachers(sample, peaks, "test")
-    assert not teachers(sample, peaks, "train") + teachers(sample, peaks, "tune")
+    assert training_objects(sample, peaks, "test")
+    assert not training_objects(sample, peaks, "train") + training_objects(sample, peaks, "tune")
 
 
 @pytest.mark.all_data

@@ -9,10 +9,10 @@ from broker_module.forecast.weights import TrainedForecast, built_in
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.results.stages import solve
 from broker_module.schema.classes import CLASSES
+from broker_module.training.cut_curves import TRUTH
 from broker_module.training.datasets.sample import join, records
-from broker_module.training.examples import examples_of
-from broker_module.training.learning import Learner
-from broker_module.training.lessons import TRUTH
+from broker_module.training.learning.examples import examples_of
+from broker_module.training.learning.learner import Learner
 from tests.forecast.curves import CUTS, fit
 from tests.training.supernovae import PEAK_MJD, supernova
 
@@ -26,7 +26,7 @@ def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path):
     first, end = (whole["mjd"].searchsorted(now + days) for days in (0.1, 30))
     truths = records(TRUTH, first_later=first, end_later=end, peak_mjd=PEAK_MJD)
     examples = examples_of(fits, truths, whole, rng)
-    learner = Learner(examples, True, rng)
+    learner = Learner(examples, CLASSES, rng)
     for layers in learner.layers:
         layers[-1] *= 5  # far from the neutral answers that it starts with
     TrainedForecast(DEFAULT_MODEL.name, *prior, *learner.networks()).save(tmp_path / "random.npz")

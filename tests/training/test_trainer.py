@@ -91,7 +91,7 @@ def test_classes_are_learned_from_a_users_labels(tmp_path):
         "train", tmp_path, "-o", tmp_path / "own.npz", "--views", 2000, "--flux-unit", "nJy"
     )
     assert result.exit_code == 0, result.output
-    assert result.stdout.splitlines()[-1].endswith("100%")
+    assert result.stdout.splitlines()[-1].endswith("100% ± 0%")
     model = Model(calibration=tmp_path / "own.npz")
     assert fit(slow(1001, last=0), model=model).p_tde > 0.9
     assert fit(quick(1002, last=3), model=model).p_ibc > 0.9

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from broker_module.photometry import BANDS, LIMIT, mag_of
-from broker_module.training.reports import reported
-from broker_module.training.surroundings import draw_surroundings
-from broker_module.training.teachers import GROUPS, Teacher, chances, group_shares
-from broker_module.training.views import RUBIN_SKY, ZTF_SKY, View, twin
+from broker_module.training.augmentation.reporting import reported
+from broker_module.training.augmentation.surroundings import ENVIRONMENTS, draw_surroundings
+from broker_module.training.augmentation.views import RUBIN_SKY, ZTF_SKY, View, reobserved
+from broker_module.training.objects import TrainingObject, draw_chances, group_shares
 from tests.training.supernovae import PEAK_MJD, supernova
 
 ORIGINAL = View(supernova(np.arange(-12, 50, 2.0)), PEAK_MJD, 17.71, ZTF_SKY, 1.05)
@@ -13,8 +13,8 @@ ORIGINAL = View(supernova(np.arange(-12, 50, 2.0)), PEAK_MJD, 17.71, ZTF_SKY, 1.
 
 def test_views_keep_the_peak_true_under_every_kind_of_observing():
     kept, rng = ORIGINAL.points.copy(), np.random.default_rng(0)
-    views = [twin(ORIGINAL, True, k % 4 == 0, rng.uniform(0, 0.2), rng) for k in range(300)]
-    curves = [reported(view, "Ia", rng) for view in views]
+    views = [reobserved(ORIGINAL, True, k % 4 == 0, rng.uniform(0, 0.2), rng) for k in range(300)]
+    curves = [reported(view, "ia", rng) for view in views]
     assert (ORIGINAL.points == kept).all()
     assert all((np.diff(points["mjd"]) >= 0).all() for points in curves)
     surveys = {frozenset(BANDS[band][:3] for band in points["band"]) for points in curves}
@@ -28,11 +28,11 @@ def test_views_keep_the_peak_true_under_every_kind_of_observing():
     assert np.percentile(np.abs(misses), 90) < 0.2
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_whether_limits_or_surroundings_are_given_says_nothing_of_the_class(group):
+@pytest.mark.parametrize("class_name", ENVIRONMENTS)
+def test_whether_limits_or_surroundings_are_given_says_nothing_of_the_class(class_name):
     rng = np.random.default_rng(1)
-    limits = [(reported(ORIGINAL, group, rng)["kind"] == LIMIT).any() for _ in range(300)]
-    scores = [draw_surroundings(group, False, rng)[0]["star_score"] for _ in range(600)]
+    limits = [(reported(ORIGINAL, class_name, rng)["kind"] == LIMIT).any() for _ in range(300)]
+    scores = [draw_surroundings(class_name, False, rng)[0]["star_score"] for _ in range(600)]
     assert np.mean(limits) == pytest.approx(0.52, abs=0.1)
     assert np.isfinite(scores).mean() == pytest.approx(0.33, abs=0.07)
 
@@ -40,6 +40,10 @@ def test_whether_limits_or_surroundings_are_given_says_nothing_of_the_class(grou
 def test_the_classes_have_the_same_shares_at_either_depth():
     deep = ORIGINAL._replace(sky=RUBIN_SKY)
     kinds = [(ORIGINAL, "Ia")] * 9 + [(deep, "Ia")] * 7 + [(ORIGINAL, "TDE")] * 4
-    objects = [Teacher(view, True, 0, 0, g, str(i), "own") for i, (view, g) in enumerate(kinds)]
+    objects = [
+        TrainingObject(view, True, 0, 0, g, str(i), "own") for i, (view, g) in enumerate(kinds)
+    ]
     for at_depth in (False, True):
-        assert chances(objects, group_shares(objects), at_depth)[-4:].sum() == pytest.approx(1 / 3)
+        assert draw_chances(objects, group_shares(objects), at_depth)[-4:].sum() == pytest.approx(
+            1 / 3
+        )

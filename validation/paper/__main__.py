@@ -11,8 +11,9 @@ import click
 
 from broker_module.errors import RainbowError
 from broker_module.output import replacing
+from validation.markdown import DOCS, table
 from validation.paper import classification, engines, held_out, peak_times, temperatures, yse
-from validation.paper.page import Section, prose, table
+from validation.paper.page import Section, prose
 from validation.paper.peers import Cache
 from validation.paper.setting import Setting
 
@@ -20,7 +21,7 @@ EXPERIMENTS = {
     module.__name__.rpartition(".")[2]: module.run
     for module in (held_out, peak_times, classification, yse, temperatures, engines)
 }
-PAGE = Path(__file__).parents[2] / "docs" / "validation.md"
+PAGE = DOCS / "validation.md"
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -64,12 +65,15 @@ def _page(sections: list[Section], setting: Setting) -> str:
         if setting.tuning
         else "Nothing was tuned on the objects scored."
     )
+    warning = []
+    if setting.quick:
+        warning.append("**This is a quick run on a few objects: its numbers mean nothing.**")
     blocks = [
         "# The paper, reproduced",
         prose("""`python -m validation.paper DATA` reruns the experiments of Russeil et al. (2024,
         arXiv:2310.02916) and writes this page. It needs PLAsTiCC, YSE DR1, ZTF's Bright Transient
         Survey and the superluminous supernovae of [data.md](data.md)."""),
-        *(["**This is a quick run on a few objects: its numbers mean nothing.**"] * setting.quick),
+        *warning,
         prose(f"""Four methods get the same points: Rainbow with default settings; its `paper`
         preset, which is plain least squares; the paper's baseline of one Bazin fit per band; and
         light-curve {version("light-curve")}'s Rainbow (Bazin, sigmoid temperature,

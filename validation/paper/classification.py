@@ -10,9 +10,10 @@ from scipy.stats import chi2
 from sklearn.ensemble import RandomForestClassifier
 
 from broker_module.training.datasets.sample import Sample
+from validation.markdown import table
 from validation.paper import page, samples
 from validation.paper.methods import BASELINE, DEFAULT, FEATURES, METHODS, PAPER, PEER, fit_with
-from validation.paper.page import Claim, Estimate, Section, prose, table
+from validation.paper.page import Claim, Estimate, Section, prose
 from validation.paper.samples import CLASSES
 from validation.paper.setting import Setting
 
@@ -92,8 +93,11 @@ class Exercise:
         """[true, predicted], in per cent of the true class."""
         counts = np.array(
             [
-                [(self.predictions[method][:, self.classes == k] == j).sum() for j in range(5)]
-                for k in range(5)
+                [
+                    (self.predictions[method][:, self.classes == k] == j).sum()
+                    for j in range(len(CLASSES))
+                ]
+                for k in range(len(CLASSES))
             ]
         )
         return 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
@@ -111,7 +115,9 @@ def run(setting: Setting) -> Section:
         "rising": Exercise(setting.usable(samples.rising(complete)), setting),
     }
     full, early = exercises.values()
-    scored = [", ".join(map(str, np.bincount(e.classes, minlength=5))) for e in (full, early)]
+    scored = [
+        ", ".join(map(str, np.bincount(e.classes, minlength=len(CLASSES)))) for e in (full, early)
+    ]
     rows = [
         [
             m,
@@ -176,7 +182,12 @@ def _confusions(exercises: dict[str, Exercise]) -> Any:
             for (row, column), share in np.ndenumerate(matrix):
                 colour = "white" if share > 55 else "black"
                 axes.text(column, row, f"{share:.0f}", ha="center", va="center", color=colour)
-            axes.set(xticks=range(5), yticks=range(5), xticklabels=names, yticklabels=names)
+            axes.set(
+                xticks=range(len(CLASSES)),
+                yticks=range(len(CLASSES)),
+                xticklabels=names,
+                yticklabels=names,
+            )
             axes.set_title(f"{page.label(method)}, {curves}", fontsize=10)
     figure.supxlabel("Predicted class, % of the true one", fontsize=10)
     figure.supylabel("True class", fontsize=10)

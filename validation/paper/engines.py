@@ -7,8 +7,9 @@ import numpy as np
 import broker_module as rb
 from broker_module.fitting.minuit import Objective
 from broker_module.results.stages import recipe_of
+from validation.markdown import table
 from validation.paper import samples
-from validation.paper.page import Section, prose, table
+from validation.paper.page import Section, prose
 from validation.paper.peers import BAND_NAMES
 from validation.paper.setting import Setting
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from broker_module.scoring.score import percentile
+from validation.markdown import table
 from validation.paper import samples
 from validation.paper.methods import BASELINE, METHODS, PAPER, fit_with
-from validation.paper.page import Claim, Estimate, Section, estimate, percentile, prose, table
+from validation.paper.page import Claim, Estimate, Section, estimate, prose
 from validation.paper.setting import Setting
 
 DRAWS = 3

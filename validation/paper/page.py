@@ -1,15 +1,15 @@
-"""The parts of the page: tables, intervals and figures."""
+"""The parts of the page: prose, intervals and figures."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from broker_module.scoring.score import Statistic, percentile, resampled
 from validation.paper.methods import METHODS
 
 RESAMPLES = 1000
@@ -41,31 +41,12 @@ class Estimate(NamedTuple):
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def estimate(
-    statistic: Callable[[np.ndarray], float], owners: np.ndarray, resamples: int = RESAMPLES
-) -> Estimate:
+def estimate(statistic: Statistic, owners: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
     """`statistic` of all rows, and its spread when the objects that own them are resampled."""
-    groups = [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
-    if not groups:
+    if not len(owners):
         return Estimate(np.nan, np.nan, np.nan)
-    random = np.random.default_rng(0)
-    draws = [
-        statistic(np.concatenate([groups[i] for i in random.integers(0, len(groups), len(groups))]))
-        for _ in range(resamples)
-    ]
-    return Estimate(statistic(np.arange(len(owners))), *percentile(np.array(draws), [2.5, 97.5]))
-
-
-def percentile(values: np.ndarray, which: float | Sequence[float]) -> np.ndarray:
-    """With failures, which are NaN, counted as the worst of all."""
-    ranked = np.nan_to_num(values, nan=1e30, posinf=1e30)
-    found = np.percentile(ranked, which) if len(values) else np.full(np.shape(which), np.nan)
-    return np.where(found > 1e20, np.inf, found)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    top, *body = (f"| {' | '.join(map(str, line))} |" for line in (header, *rows))
-    return "\n".join([top, "|---" * len(header) + "|", *body])
+    low, high = percentile(resampled(statistic, owners, resamples), [2.5, 97.5])
+    return Estimate(statistic(np.arange(len(owners))), low, high)
 
 
 def prose(text: str) -> str:

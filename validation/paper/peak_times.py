@@ -9,10 +9,12 @@ import numpy as np
 from scipy.optimize import OptimizeWarning, curve_fit
 from sklearn.linear_model import LinearRegression
 
+from broker_module.scoring.score import percentile
 from broker_module.training.datasets.sample import Sample
+from validation.markdown import table
 from validation.paper import page, samples
 from validation.paper.methods import BASELINE, DEFAULT, METHODS, PAPER, SPECTRAL, fit_with
-from validation.paper.page import Claim, Estimate, Section, prose, table
+from validation.paper.page import Claim, Estimate, Section, prose
 from validation.paper.peers import brightest_red
 from validation.paper.setting import Setting
 
@@ -84,7 +86,7 @@ def _table(errors: dict[str, dict[str, np.ndarray]], printed: list[list[str]]) -
     rows = []
     for method, ia in errors[IA].items():
         tried = [own[method][~np.isnan(own[method])] for own in errors.values()]
-        spread, typical = width(ia), page.percentile(abs(tried[0]), 50)
+        spread, typical = width(ia), percentile(abs(tried[0]), 50)
         cells = ["{:+.1f} ± {:.1f}".format(*gaussian(each)) for each in tried]
         rows.append([method, *cells, f"{spread.low:.1f} to {spread.high:.1f}", f"{typical:.1f}"])
     kinds = [f"{own[DEFAULT].shape[1]} {kind}" for kind, own in errors.items()]

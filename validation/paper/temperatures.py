@@ -10,10 +10,12 @@ from scipy.optimize import least_squares
 
 from broker_module.model.rainbow import DEFAULT_MODEL
 from broker_module.photometry import LIMIT
+from broker_module.scoring.score import percentile
 from broker_module.training.datasets.tables import columns_of
+from validation.markdown import table
 from validation.paper import page
 from validation.paper.methods import DEFAULT, SPECTRAL, fit_with
-from validation.paper.page import Section, prose, table
+from validation.paper.page import Section, prose
 from validation.paper.setting import Setting
 
 TABLE = "expected/slsn_extrabol_blackbody.parquet"
@@ -78,9 +80,7 @@ def run(setting: Setting) -> Section:
         offsets = 100 * np.array([np.median(ratio) for ratio in ratios])
         misses = 100 * np.array([np.median(abs(ratio)) for ratio in ratios])
         offset, miss = (
-            page.estimate(
-                lambda i, v=values: float(page.percentile(v[i], 50)), np.arange(len(found))
-            )
+            page.estimate(lambda i, v=values: float(percentile(v[i], 50)), np.arange(len(found)))
             for values in (offsets, misses)
         )
         rows.append([method, f"{offset:+.1f}", f"{miss:.1f}", f"{np.mean(misses < 20):.0%}"])

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from broker_module.scoring.score import percentile
+from validation.markdown import table
 from validation.paper import page, samples
 from validation.paper.held_out import errors_of
 from validation.paper.methods import BASELINE, DEFAULT, METHODS, PAPER
-from validation.paper.page import Claim, Section, prose, table
+from validation.paper.page import Claim, Section, prose
 from validation.paper.setting import Setting
 
 PERCENTS = tuple(range(30, 101, 10))
@@ -32,9 +34,7 @@ def run(setting: Setting) -> Section:
         counts[row, seed] = len(splits)
         for name, values in medians.items():
             method, given = (DEFAULT, splits) if name == WITH_I else (name, shared)
-            values[row, seed] = page.percentile(
-                errors_of(method, given, samples.YSE_GR, setting), 50
-            )
+            values[row, seed] = percentile(errors_of(method, given, samples.YSE_GR, setting), 50)
 
     rows = [
         [f"{percent}%", f"{counts[row].mean():.0f}"]

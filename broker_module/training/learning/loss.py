@@ -24,7 +24,7 @@ from broker_module.forecast.outputs import (
     WIDTH_MAG,
 )
 from broker_module.schema.classes import CLASSES, TRANSIENTS
-from broker_module.training.examples import Examples
+from broker_module.training.learning.examples import Examples
 
 Array = Any  # of JAX or numpy
 
@@ -37,12 +37,14 @@ WEIGHTS = {
     "redshift": 0.3,
     "excess": 0.01,
 }
-STEADINESS = 0.4  # how hard the dates of an alert and its spoiled twin are pulled together
+STEADINESS = 0.4  # how hard the dates of an alert and its spoiled copy are pulled together
 SLACK_DAYS = 0.3  # they may differ by this much for nothing
 # Each class's date is also taught by other transients long past their peak, and by stars and AGN
 # that look the part, at these weights. That keeps it sensible for a source unlike the class.
-STRANGER_WEIGHT, STEADY_WEIGHT = 0.005, 0.5
-STRANGER_DAYS = 15.0
+FADED_WEIGHT = 0.005
+VARIABLE_WEIGHT = 0.5
+FADED_DAYS = 15.0
+RULED_OUT = -1e4  # the log odds of a class that is not learned
 
 _INTERVAL = LEVELS[[MEDIAN, LOW, HIGH]]
 # [gap, quantile]: -1 or 1 if the gap lies between the median and that quantile, by its side
@@ -92,8 +94,13 @@ def _exp(x: Array) -> Array:
     return jnp.exp(x.clip(-LOG_BOUND, LOG_BOUND))
 
 
-def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) -> Forecasts:
-    """Run both networks. `masks` drop some of the curve network's hidden values."""
+def forecasts(
+    layers: Layers, inputs: Inputs, batch: Examples, classes: tuple[str, ...], masks: Any = ()
+) -> Forecasts:
+    """Run both networks. `masks` drop some of the curve network's hidden values.
+
+    If any `classes` are learned, the others get no chance.
+    """
     raw = _run(layers.curve, inputs.curve, masks)
     out = OUTPUTS.split(raw)
     weights = _exp(out["anchor_weight"])
@@ -118,7 +125,8 @@ def forecasts(layers: Layers, inputs: Inputs, batch: Examples, masks: Any = ()) 
     shares = jax.nn.relu(1 - abs(place[..., None] - np.arange(grid.shape[1])))
     later = (shares[..., None] * grid[:, None]).sum(2)
     excess = (jax.nn.relu(abs(raw) - 0.9 * LOG_BOUND) ** 2).sum(-1)
-    log_chances = jax.nn.log_softmax(out["class_odds"])
+    is_possible = np.isin(CLASSES, classes or CLASSES)
+    log_chances = jax.nn.log_softmax(jnp.where(is_possible, out["class_odds"], RULED_OUT))
     return Forecasts(log_chances, dates, brightening, later, raw[:, -1], excess)
 
 
@@ -142,31 +150,39 @@ def _per_width(width: Array, least: float) -> Array:
     return jax.lax.stop_gradient((width / least + 1) ** -0.8 / least)
 
 
-def _teaching(found: Forecasts, kind: Array, days_to_peak: Array) -> Array:
+def _date_weights(found: Forecasts, class_index: Array, days_to_peak: Array) -> Array:
     """How much each row teaches each transient class's date: [row, class]."""
-    found, n = jax.lax.stop_gradient(found), len(TRANSIENTS)
+    found = jax.lax.stop_gradient(found)
+    n = len(TRANSIENTS)
     # An object of unknown class teaches the classes that explain it.
     width = found.dates[..., HIGH] - found.dates[..., LOW]
     misfit = 2.5 * abs(found.dates[..., MEDIAN] - days_to_peak) / width + jnp.log(width)
     guess = jax.nn.softmax(found.log_chances[:, :n] - misfit)
-    transient = jnp.where(kind < 0, guess, kind == np.arange(n))
-    transient += STRANGER_WEIGHT * (days_to_peak < -STRANGER_DAYS)
-    looks_steady = jnp.exp(found.log_chances[:, n:]).sum(-1, keepdims=True)
-    return jnp.where(kind < n, transient, STEADY_WEIGHT * jax.nn.sigmoid(15 * (looks_steady - 0.5)))
+    transient = jnp.where(class_index < 0, guess, class_index == np.arange(n))
+    transient += FADED_WEIGHT * (days_to_peak < -FADED_DAYS)
+    looks_variable = jnp.exp(found.log_chances[:, n:]).sum(-1, keepdims=True)
+    variable = VARIABLE_WEIGHT * jax.nn.sigmoid(15 * (looks_variable - 0.5))
+    return jnp.where(class_index < n, transient, variable)
 
 
-def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]:
+def losses(found: Forecasts, batch: Examples, classes: tuple[str, ...]) -> dict[str, Array]:
     """Each part of the loss, for each row. Without `classes`, all transients share one date."""
-    is_class = jax.nn.one_hot(batch.kind.astype(int), len(CLASSES))
-    parts = {"class": -(is_class * found.log_chances).sum(-1) * classes}
+    parts = {}
+    if classes:
+        is_class = jax.nn.one_hot(batch.class_index.astype(int), len(CLASSES))
+        parts["class"] = -(is_class * found.log_chances).sum(-1)
 
-    known, truth = jnp.isfinite(batch.days_to_peak), jnp.nan_to_num(batch.days_to_peak)[:, None]
+    known = jnp.isfinite(batch.days_to_peak)
+    truth = jnp.nan_to_num(batch.days_to_peak)[:, None]
     width = found.dates[..., HIGH] - found.dates[..., LOW]
     by_class = _pinball(found.dates, truth, LEVELS).mean(-1) * _per_width(width, 1.0) * 3
-    teaches = _teaching(found, batch.kind[:, None], truth) if classes else 1 / len(TRANSIENTS)
-    parts["date"] = known * (teaches * by_class).sum(-1)
+    weight: Array = 1 / len(TRANSIENTS)
+    if classes:
+        weight = _date_weights(found, batch.class_index[:, None], truth)
+    parts["date"] = known * (weight * by_class).sum(-1)
 
-    known, truth = jnp.isfinite(batch.brightening), jnp.nan_to_num(batch.brightening)
+    known = jnp.isfinite(batch.brightening)
+    truth = jnp.nan_to_num(batch.brightening)
     weight = known * _per_width(found.brightening[:, 2] - found.brightening[:, 1], 0.1)
     parts["peak_mag"] = weight * _pinball(found.brightening, truth, _INTERVAL).sum(-1)
 
@@ -184,10 +200,10 @@ def losses(found: Forecasts, batch: Examples, classes: bool) -> dict[str, Array]
 
 
 def unsteadiness(found: Forecasts, batch: Examples, n_pairs: int) -> Array:
-    """How far the dates of the first `n_pairs` rows, spoiled twins, lie from those that follow."""
+    """How far the dates of the first `n_pairs` rows, spoiled copies, lie from those that follow."""
     shares = jax.nn.softmax(jax.lax.stop_gradient(found.log_chances[:, : len(TRANSIENTS)]))
     dates = (shares[..., None] * found.dates).sum(1)
     misses = dates[:, MEDIAN] - jnp.nan_to_num(batch.days_to_peak)  # the last detections may differ
     apart = jax.nn.relu(abs(misses[:n_pairs] - misses[n_pairs : 2 * n_pairs]) - SLACK_DAYS)
     weight = _per_width(dates[:, HIGH] - dates[:, LOW], 1.0) * jnp.isfinite(batch.days_to_peak)
-    return apart * weight[n_pairs : 2 * n_pairs] * batch.is_twin[:n_pairs]
+    return apart * weight[n_pairs : 2 * n_pairs] * batch.is_spoiled[:n_pairs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -18,24 +18,30 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import CONTEXT, FLUX_PER_MAG, LIMIT, mag_of
 from broker_module.results.stages import solve
 from broker_module.schema.classes import TRANSIENTS
+from broker_module.schema.dtypes import dtype_of
 from broker_module.schema.record import OK
+from broker_module.training.cut_curves import TRUTH, CutCurves
 from broker_module.training.datasets.sample import join
-from broker_module.training.lessons import TRUTH, Lessons
 
-N_BANDS, N_LATER = 2, 12  # bands of an alert that are forecast, and later points drawn for them
+N_BANDS = 2  # of an alert that are forecast
+N_LATER = 12  # later points that are drawn for them
 # A later non-detection counts little, as many are failed subtractions, unless the source had
 # already been quiet for some days.
-CENSORED_WEIGHT, QUIET_DAYS = 0.1, 10.0
+CENSORED_WEIGHT = 0.1
+QUIET_DAYS = 10.0
 
-_DESCRIBED = np.dtype(
-    [
-        ("features", "f4", FEATURES.width),
-        ("anchors", "f8", len(ANCHORS)),
-        ("brightest_mag", "f8"),
-        ("band_features", "f4", (N_BANDS, BAND_FEATURES.width)),
-        ("levels", "f8", N_BANDS),
-    ]
-)
+
+class DescribedCurve:
+    """What the forecast's kernel works out of a curve before it runs the networks."""
+
+    features: Annotated[np.ndarray, "f4", FEATURES.width]
+    anchors: Annotated[np.ndarray, "f8", len(ANCHORS)]
+    brightest_mag: float
+    band_features: Annotated[np.ndarray, "f4", (N_BANDS, BAND_FEATURES.width)]
+    levels: Annotated[np.ndarray, "f8", N_BANDS]  # each band's magnitude now
+
+
+_DESCRIBED = dtype_of(DescribedCurve)
 
 
 class Examples(NamedTuple):
@@ -43,11 +49,11 @@ class Examples(NamedTuple):
 
     features: np.ndarray
     anchors: np.ndarray
-    kind: np.ndarray  # the class's place in CLASSES; -1 if unknown
+    class_index: np.ndarray  # its place in CLASSES; -1 if unknown
     days_to_peak: np.ndarray  # NaN if unknown
     brightening: np.ndarray  # mag, from the brightest detection so far; NaN if unknown
-    log_redshift: np.ndarray  # a side lesson, whose answer is not kept; NaN if unknown
-    is_twin: np.ndarray  # 1 where the row is the one before it, with some points spoiled
+    log_redshift: np.ndarray  # a side task, whose answer is not kept; NaN if unknown
+    is_spoiled: np.ndarray  # 1 where the row is the one before it, with some points spoiled
     band_features: np.ndarray  # [row, band, feature], without the summary
     later_band: np.ndarray  # [row, later point]: which of the row's bands it is in
     later_days: np.ndarray  # after the last exposure
@@ -57,16 +63,17 @@ class Examples(NamedTuple):
 
 
 def make_examples(
-    batches: Iterable[Lessons], model: Model, recipe: np.ndarray, advance: Callable[[int], None]
+    batches: Iterable[CutCurves], model: Model, recipe: np.ndarray, advance: Callable[[int], None]
 ) -> Examples:
     """Fit each cut curve, calling `advance` with the number of views done."""
     parts = []
-    for lessons in batches:
-        if lessons.curves:
-            fits = solve(join(lessons.curves), np.array(lessons.contexts, CONTEXT), model, recipe)
-            truths, wholes = np.array(lessons.truths, TRUTH), join(lessons.wholes).points
-            parts.append(examples_of(fits, truths, wholes, lessons.rng))
-        advance(lessons.n_views)
+    for cuts in batches:
+        if cuts.curves:
+            fits = solve(join(cuts.curves), np.array(cuts.contexts, CONTEXT), model, recipe)
+            truths = np.array(cuts.truths, TRUTH)
+            wholes = join(cuts.wholes).points
+            parts.append(examples_of(fits, truths, wholes, cuts.rng))
+        advance(cuts.n_views)
     return Examples(*(np.concatenate(column) for column in zip(*parts)))
 
 
@@ -74,7 +81,8 @@ def examples_of(
     fits: Fits, truths: np.ndarray, wholes: np.ndarray, rng: np.random.Generator
 ) -> Examples:
     """A row for each cut that could be fitted."""
-    batch, optics = Batch.of(fits), optics_of(fits.model)
+    batch = Batch.of(fits)
+    optics = optics_of(fits.model)
     fitted = batch.records["status"] == OK
 
     # Later points, the nearer the likelier. The first two bands among them are forecast.
@@ -85,8 +93,9 @@ def examples_of(
     bands = np.column_stack([later["band"][:, 0], later["band"][np.arange(len(later)), second]])
     slot = (later["band"] != bands[:, :1]).astype(int)
 
-    rows, space = np.zeros(len(truths), _DESCRIBED), Memory()
-    _describe_curves(batch, optics, space.work, space.residuals, bands.astype(np.int64), rows)
+    rows = np.zeros(len(truths), _DESCRIBED)
+    memory = Memory()
+    _describe_curves(batch, optics, memory.work, memory.residuals, bands.astype(np.int64), rows)
 
     flux, error = later["flux"], later["flux_err"]
     measured = (later["kind"] != LIMIT) & (flux > 3 * error)
@@ -94,15 +103,15 @@ def examples_of(
     last = rows["anchors"][:, LAST]
     doubted = ~measured & (batch.records["latest_mjd"] - last < QUIET_DAYS)[:, None]
     weight = np.where(doubted, CENSORED_WEIGHT, 1) * np.minimum(n_later / 6, 1)[:, None]
-    is_steady = truths["kind"] >= len(TRANSIENTS)
+    is_variable = truths["class_index"] >= len(TRANSIENTS)
     examples = Examples(
         features=rows["features"],
         anchors=rows["anchors"] - last[:, None],
-        kind=truths["kind"],
-        days_to_peak=np.where(is_steady, _steady_dates(rows, rng), truths["peak_mjd"]) - last,
+        class_index=truths["class_index"],
+        days_to_peak=np.where(is_variable, _variables_dates(rows, rng), truths["peak_mjd"]) - last,
         brightening=rows["brightest_mag"] - truths["peak_mag"],
         log_redshift=np.log(np.where(truths["stretch"] > 1, truths["stretch"] - 1, np.nan)),
-        is_twin=truths["is_twin"] & np.roll(fitted, 1),
+        is_spoiled=truths["is_spoiled"] & np.roll(fitted, 1),
         band_features=rows["band_features"][..., len(SUMMARY) :],
         later_band=slot,
         later_days=later["mjd"] - batch.records["latest_mjd"][:, None],
@@ -113,7 +122,7 @@ def examples_of(
     return Examples(*(column[fitted].astype(np.float32) for column in examples))
 
 
-def _steady_dates(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _variables_dates(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Stars and AGN are not rising to any peak, so they teach a date in the past.
 
     It is that of the brightest point, and the flatter the source, the more it is any date.
@@ -143,7 +152,7 @@ def _describe_curves(
         band_fits = batch.band_fits[n_band_fits : n_band_fits + record.n_bands]
         curve = Curve(nights, record, batch.solutions[c], band_fits, batch.context[c])
         n_band_fits += record.n_bands
-        row = rows[c]
+        row: DescribedCurve = rows[c]
         describe(curve, optics.colors, description)
         measure_residuals(curve, optics, outlook, residuals, description.features)
         row.brightest_mag = description.brightest_mag

@@ -1,41 +1,46 @@
-"""What a broker might have seen of an object: its light curve under other observing conditions.
-
-Each set was observed in one way. Only supernovae have limits in bulk, only TDEs years of forced
-flux, and only simulations Rubin's depth. Left so, those accidents would give away the class. So
-each object is shown many times over, and how it is shown is drawn alike for every class: fainter,
-reddened, at the other survey's depth, with limits, forced fluxes or neither, thinned, found late,
-or with a gap over its peak.
-"""
+"""An object observed anew: stretched, reddened, fainter, or at the other survey's depth."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FLUX_PER_MAG, LIMIT
-from broker_module.training.datasets.sample import join
+from broker_module.photometry import BANDS, DETECTION_SNR, FLUX_PER_MAG, LIMIT
+from broker_module.schema.surveys import SURVEY_NAMED, SurveyEntry
 from broker_module.training.peaks import LOG_WAVELENGTH
 
 ZTF_SKY = 5000.0  # nJy: the noise of a typical exposure, 5 sigma at 20.4 mag
 RUBIN_SKY = 200.0
+DEEP_SKY = ZTF_SKY / 5  # a curve with less noise than this is of a deep survey
 UNKNOWN_BAND = len(BANDS)
 SAME_BANDS = np.arange(len(BANDS))
 
 
-def nearest_bands(survey: str, letters: str, stretch: float = 1.0) -> np.ndarray:
-    """For each band, redshifted by `stretch`, the nearest of a survey's, if any is near."""
-    numbers = np.array([BANDS.index(f"{survey}_{letter}") for letter in letters])
+def nearest_bands(
+    survey: SurveyEntry, stretch: float = 1.0, letters: Sequence[str] = ()
+) -> np.ndarray:
+    """For each band, redshifted by `stretch`, the nearest of a survey's, if any is near.
+
+    `letters` narrows the choice to some of the survey's bands.
+    """
+    letters = letters or [band.letter for band in survey.bands]
+    numbers = np.array([BANDS.index(survey.band_name(letter)) for letter in letters])
     distance = np.abs(LOG_WAVELENGTH[:, None] + np.log(stretch) - LOG_WAVELENGTH[numbers])
     return np.where(distance.min(axis=1) < 0.12, numbers[distance.argmin(axis=1)], UNKNOWN_BAND)
 
 
-TO_RUBIN = {stretch: nearest_bands("lsst", "ugrizy", stretch) for stretch in (1.0, 1.25, 1.45)}
-_TO_ZTF = [nearest_bands("ztf", letters) for letters in ("gr", "gri")]
+_ZTF = SURVEY_NAMED["ztf"]
+_TO_ZTF = nearest_bands(_ZTF)
+_TO_ZTF_MAIN = nearest_bands(_ZTF, letters=_ZTF.main)
+TO_RUBIN = {stretch: nearest_bands(SURVEY_NAMED["lsst"], stretch) for stretch in (1.0, 1.25, 1.45)}
 
 
 class View(NamedTuple):
+    """A complete light curve, as it was or might have been observed."""
+
     points: np.ndarray  # POINT
     peak_mjd: float  # where the peak is not known, the date of the brightest detection
     peak_mag: float  # NaN if unknown
@@ -48,19 +53,22 @@ class View(NamedTuple):
 
     @property
     def is_deep(self) -> bool:
-        return self.sky < ZTF_SKY / 5
+        return self.sky < DEEP_SKY
 
 
-def twin(original: View, is_ia: bool, deep: bool, ebv: float, rng: np.random.Generator) -> View:
+def reobserved(
+    original: View, is_ia: bool, deep: bool, ebv: float, rng: np.random.Generator
+) -> View:
     """A similar object, at ZTF's depth or at Rubin's, behind a further `ebv` of dust."""
     view = original._replace(points=original.around_peak())
     view = _varied(view, rng.lognormal(0, 0.03 if is_ia else 0.1), 0.5 if is_ia else 1.0, rng)
     if original.is_deep and not deep:
         gain = rng.uniform(0.7, 1.5) * ZTF_SKY / view.sky
-        view = _moved(view, _TO_ZTF[rng.random() < 0.3], gain)._replace(stretch=np.nan)
+        bands = _TO_ZTF if rng.random() < 0.3 else _TO_ZTF_MAIN
+        view = _moved(view, bands, gain)._replace(stretch=np.nan)
     elif not original.is_deep:
         if rng.random() < 0.75:
-            view = _moved(view, _TO_ZTF[rng.random() < 0.1], 1.0)
+            view = _moved(view, _TO_ZTF if rng.random() < 0.1 else _TO_ZTF_MAIN, 1.0)
         if rng.random() < 0.2 and view.peak_mag < 19.5:
             view = _dimmed(view, rng.uniform(0, min(20 - view.peak_mag, 2.5)), rng)
         if deep:
@@ -121,7 +129,8 @@ def _dimmed(view: View, magnitudes: float, rng: np.random.Generator) -> View:
     """Farther away under the same sky, so that the faint points are no longer detections."""
     farther = 1 + (view.stretch - 1) * 10 ** (0.2 * magnitudes)
     slowing = min(farther / view.stretch, 1.1) if view.stretch > 1 and not view.is_deep else 1.0
-    points, gain = _slowed(view, slowing).points, np.exp(-FLUX_PER_MAG * magnitudes)
+    points = _slowed(view, slowing).points
+    gain = np.exp(-FLUX_PER_MAG * magnitudes)
     sky = np.minimum(points["flux_err"], view.sky * rng.lognormal(0, 0.3, len(points)))
     noise = sky * np.sqrt(1 - gain**2)
     measured = points["kind"] != LIMIT
@@ -132,50 +141,3 @@ def _dimmed(view: View, magnitudes: float, rng: np.random.Generator) -> View:
     return view._replace(
         points=points, peak_mag=view.peak_mag + magnitudes, stretch=view.stretch * slowing
     )
-
-
-def steady(view: View, variable: bool, rng: np.random.Generator) -> View:
-    """No transient, on the nights of one: a constant source, or a damped random walk."""
-    points = view.points.copy()
-    if not len(points):
-        return view
-    sky = np.minimum(points["flux_err"], view.sky * rng.lognormal(0, 0.3, len(points)))
-    level = view.sky * np.exp(rng.uniform(np.log(4), np.log(60 if variable else 600)))
-    if not variable and rng.random() < 0.1:
-        level *= rng.uniform(1, 20)
-    days = points["mjd"] - points["mjd"][0]
-    wander = np.zeros(len(points))
-    if variable:
-        periods = np.exp(rng.uniform(np.log(8), np.log(1500), 12))
-        waves = np.sin(2 * np.pi * (days[:, None] / periods + rng.random(12)))
-        wander = waves @ np.sqrt(periods / periods.sum()) * rng.lognormal(np.log(0.45), 0.5)
-    tilt = rng.normal(-0.2, 0.6) if variable else rng.normal(0.5, 1.3)
-    flux = level * (1 + wander) * np.exp(tilt * (LOG_WAVELENGTH[points["band"]] - np.log(6000)))
-    points["flux_err"] = np.hypot(sky, rng.uniform(0.003, 0.05) * flux)
-    scatter = np.hypot(rng.uniform(0.8, 1.4) * points["flux_err"], rng.exponential(0.02) * flux)
-    points["flux"], points["kind"] = rng.normal(flux, scatter), DETECTION
-    points["detected"] = np.abs(points["flux"]) > DETECTION_SNR * points["flux_err"]
-    return View(points, points["mjd"][points["flux"].argmax()], np.nan, view.sky, np.nan)
-
-
-def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The curve with a few wild points, added or in place of good ones, or with false limits."""
-    found = np.flatnonzero(points["detected"])
-    if not len(found):
-        return points
-    luck = rng.random()
-    places = rng.choice(found, 3 if luck < 0.2 else 1 + len(found) // 20)
-    bad, faintest = points[places], np.abs(points["flux"][found]).min()
-    if luck < 0.2:
-        bad["mjd"], bad["kind"], bad["detected"] = bad["mjd"][0] + np.arange(3) + 0.5, LIMIT, False
-        bad["flux"] = faintest * rng.uniform(0.3, 1)
-        bad["flux_err"] = bad["flux"] / DETECTION_SNR
-    elif luck < 0.3:  # bad subtractions of the host, long before
-        bad["mjd"] = points["mjd"][0] - rng.uniform(40, 700, len(bad))
-        bad["flux"], bad["flux_err"] = faintest * rng.choice([-1, 1], len(bad)), faintest / 6
-    else:
-        bad["flux"] *= np.exp(rng.uniform(0.5, 2.3, len(bad)) * rng.choice([-1, 1], len(bad)))
-        bad["mjd"] += rng.uniform(-2, 2, len(bad)) * (luck < 0.7)
-    kept = points if luck < 0.7 else np.delete(points, places)
-    both = join([kept, bad[bad["mjd"] <= points["mjd"][-1]]]).points
-    return both[np.argsort(both["mjd"], kind="stable")]

@@ -13,8 +13,9 @@ import optax
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import Network
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS, SUMMARY
-from broker_module.training.examples import Examples
-from broker_module.training.loss import (
+from broker_module.schema.classes import CLASSES
+from broker_module.training.learning.examples import Examples
+from broker_module.training.learning.loss import (
     STEADINESS,
     WEIGHTS,
     Forecasts,
@@ -26,9 +27,10 @@ from broker_module.training.loss import (
     unsteadiness,
 )
 
-CURVE_WIDTHS, BAND_WIDTHS = (160, 128, 128), (64,)  # of the hidden layers
+CURVE_WIDTHS = (160, 128, 128)  # of the hidden layers
+BAND_WIDTHS = (64,)
 BATCH = 512
-PAIRS = 32  # of a batch's rows are spoiled twins, and as many their originals
+PAIRS = 32  # of a batch's rows are spoiled copies, and as many their originals
 DECAY = 0.25
 STEPS_A_CALL = 100
 _NOISE_ROWS = 16 * BATCH  # noise is drawn once and reused: drawing it costs as much as a step
@@ -42,7 +44,8 @@ class Regime(NamedTuple):
 
 # Noise keeps the networks from learning the few objects of a rare class by heart. But they come to
 # rely on it, and without it their dates are early, so they finish with a little quiet learning.
-NOISY, QUIET = Regime(3e-3, 0.06, 0.14), Regime(8e-4, 0.0, 0.0)
+NOISY = Regime(rate=3e-3, jitter=0.06, dropout=0.14)
+QUIET = Regime(rate=8e-4, jitter=0.0, dropout=0.0)
 
 
 class Scaling(NamedTuple):
@@ -73,10 +76,16 @@ class Scaling(NamedTuple):
 
 
 class Learner:
-    """Both networks, as they are while they learn."""
+    """Both networks, as they are while they learn.
 
-    def __init__(self, examples: Examples, classes: bool, rng: np.random.Generator) -> None:
-        self.classes, self.rng = classes, rng
+    It learns to tell `classes` apart. With none, it learns only dates and magnitudes.
+    """
+
+    def __init__(
+        self, examples: Examples, classes: tuple[str, ...], rng: np.random.Generator
+    ) -> None:
+        self.classes = classes
+        self.rng = rng
         self.curve_scaling = Scaling.of(examples.features, FEATURES.scales)
         self.band_scaling = Scaling.of(examples.band_features, BAND_FEATURES.scales[len(SUMMARY) :])
         self.layers = Layers(
@@ -91,13 +100,15 @@ class Learner:
 
     def forecasts(self, examples: Examples) -> Forecasts:
         """What the networks now say of the examples, as numpy arrays."""
-        return jax.device_get(jax.jit(forecasts)(self.layers, self._inputs(examples), examples))
+        run = jax.jit(forecasts, static_argnames="classes")
+        return jax.device_get(run(self.layers, self._inputs(examples), examples, self.classes))
 
     def learn(
         self, examples: Examples, regime: Regime, steps: int, advance: Callable[[int], None]
     ) -> None:
         """Take `steps` batches, at a rate that rises briefly and then falls to nothing."""
-        rng, n_calls = self.rng, -(-steps // STEPS_A_CALL)
+        rng = self.rng
+        n_calls = -(-steps // STEPS_A_CALL)
         steps = n_calls * STEPS_A_CALL
         rate = optax.warmup_cosine_decay_schedule(0, regime.rate, steps // 30, steps)
         adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY)
@@ -108,12 +119,14 @@ class Learner:
             for n in CURVE_WIDTHS[:-1]
         ]
         noise = jax.device_put([jitter, *(mask.astype("f4") for mask in masks)])
-        data = jax.device_put((self._inputs(examples), examples._replace(features=examples.kind)))
+        # The inputs stand for the raw features, which are many: a single column keeps their place.
+        truths = examples._replace(features=examples.class_index)
+        data = jax.device_put((self._inputs(examples), truths))
 
         def loss(layers: Layers, inputs: Inputs, batch: Examples, noise: list[Any]) -> Any:
-            found = forecasts(
-                layers, inputs._replace(curve=inputs.curve + noise[0]), batch, noise[1:]
-            )
+            jitter, *masks = noise
+            jittered = inputs._replace(curve=inputs.curve + jitter)
+            found = forecasts(layers, jittered, batch, self.classes, masks)
             parts = losses(found, batch, self.classes)
             total = sum(WEIGHTS[name] * part.mean() for name, part in parts.items())
             return total + STEADINESS * unsteadiness(found, batch, PAIRS).mean()
@@ -121,7 +134,8 @@ class Learner:
         @jax.jit
         def take_steps(state: Any, data: Any, noise: Any, draws: Any) -> Any:
             def take_step(state: Any, draw: Any) -> tuple[Any, None]:
-                (layers, moments), (rows, noise_rows) = state, draw
+                layers, moments = state
+                rows, noise_rows = draw
                 inputs, batch = jax.tree.map(lambda column: column[rows], data)
                 slopes = jax.grad(loss)(layers, inputs, batch, [n[noise_rows] for n in noise])
                 updates, moments = optimiser.update(slopes, moments, layers)
@@ -130,21 +144,31 @@ class Learner:
             return jax.lax.scan(take_step, state, draws)[0]
 
         layers = jax.tree.map(jnp.asarray, self.layers)
-        state, twins = (layers, optimiser.init(layers)), np.flatnonzero(examples.is_twin)
+        state = (layers, optimiser.init(layers))
+        spoiled = np.flatnonzero(examples.is_spoiled)
         for _ in range(n_calls):
-            rows = rng.integers(len(examples.kind), size=(STEPS_A_CALL, BATCH))
+            rows = rng.integers(len(examples.class_index), size=(STEPS_A_CALL, BATCH))
             noise_rows = rng.integers(_NOISE_ROWS, size=rows.shape)
-            if len(twins):  # a twin follows its original, and shares its noise
-                rows[:, :PAIRS] = rng.choice(twins, (STEPS_A_CALL, PAIRS))
+            if len(spoiled):  # a spoiled copy follows its original, and shares its noise
+                rows[:, :PAIRS] = rng.choice(spoiled, (STEPS_A_CALL, PAIRS))
                 rows[:, PAIRS : 2 * PAIRS] = rows[:, :PAIRS] - 1
                 noise_rows[:, PAIRS : 2 * PAIRS] = noise_rows[:, :PAIRS]
             state = jax.block_until_ready(take_steps(state, data, noise, (rows, noise_rows)))
             advance(STEPS_A_CALL)
         self.layers = jax.tree.map(np.array, state[0])
 
+    def _has_learned(self, output: str) -> bool:
+        quantity, *labels = output.split(".")
+        if not self.classes:
+            return quantity != "class_odds"
+        return all(label in self.classes for label in labels[:1] if label in CLASSES)
+
     def networks(self) -> tuple[Network, Network]:
-        """The curve network and the band network, each taking its features as they are squashed."""
-        outputs = [name for name in OUTPUTS.names if self.classes or "class_odds" not in name]
+        """The curve network and the band network, each taking its features as they are squashed.
+
+        An output that was not learned is left out, so that what follows from it is null.
+        """
+        outputs = [name for name in OUTPUTS.names if self._has_learned(name)]
         last = self.layers.curve[-1][:, [OUTPUTS.names.index(name) for name in outputs]]
         curve_layers = [*self.layers.curve[:-1], last]
         summary = np.ones(len(SUMMARY), np.float32)

@@ -1,0 +1,45 @@
+"""Bad photometry, by which a forecast must not be moved."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from broker_module.photometry import DETECTION_SNR, LIMIT
+from broker_module.training.datasets.sample import join
+
+# Of the spoiled curves, the shares up to which each fault comes. The rest have wild points in place
+# of good ones.
+_FALSE_LIMITS = 0.2
+_BAD_SUBTRACTIONS = 0.3
+_ADDED_WILD_POINTS = 0.7
+
+
+def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The curve with a few wild points, added or in place of good ones, or with false limits."""
+    found = np.flatnonzero(points["detected"])
+    if not len(found):
+        return points
+    fault = rng.random()
+    places = rng.choice(found, 3 if fault < _FALSE_LIMITS else 1 + len(found) // 20)
+    bad = points[places]
+    kept = points
+    faintest = np.abs(points["flux"][found]).min()
+    if fault < _FALSE_LIMITS:
+        bad["mjd"] = bad["mjd"][0] + np.arange(3) + 0.5
+        bad["kind"] = LIMIT
+        bad["detected"] = False
+        bad["flux"] = faintest * rng.uniform(0.3, 1)
+        bad["flux_err"] = bad["flux"] / DETECTION_SNR
+    elif fault < _BAD_SUBTRACTIONS:  # of the host, long before
+        bad["mjd"] = points["mjd"][0] - rng.uniform(40, 700, len(bad))
+        bad["flux"] = faintest * rng.choice([-1, 1], len(bad))
+        bad["flux_err"] = faintest / 6
+    else:
+        bad["flux"] *= np.exp(rng.uniform(0.5, 2.3, len(bad)) * rng.choice([-1, 1], len(bad)))
+        days_aside = rng.uniform(-2, 2, len(bad))
+        if fault < _ADDED_WILD_POINTS:
+            bad["mjd"] += days_aside
+        else:
+            kept = np.delete(points, places)
+    both = join([kept, bad[bad["mjd"] <= points["mjd"][-1]]]).points
+    return both[np.argsort(both["mjd"], kind="stable")]

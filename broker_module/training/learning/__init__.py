@@ -1,0 +1,1 @@
+"""From cut curves to trained networks. All but `examples` need JAX."""
