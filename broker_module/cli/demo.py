@@ -64,7 +64,7 @@ def _on_the_page(alerts: int, seconds: float, seed: int, port: int) -> None:
     from broker_module.simulation.stream import simulate
     from broker_module.targets import dates
     from broker_module.web import server
-    from broker_module.web.board import PageOptions
+    from broker_module.web.reader import PageOptions
     from broker_module.web.store import Store, StoreOptions
 
     with ExitStack() as stack:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,7 +10,7 @@ import click
 
 from broker_module.cli.options import config_option, servers_option
 from broker_module.cli.report import progress
-from broker_module.cli.targets import catalogue_option, origin, site_option
+from broker_module.cli.targets import catalogue_option, origin, private_option, site_option
 from broker_module.errors import RainbowError
 
 port_option = click.option(
@@ -40,13 +39,14 @@ port_option = click.option(
     metavar="FILTER",
     help="Offer this module:function or file.py:function beside the built-in filters.",
 )
-@click.option("--private", is_flag=True, help="Show packets that hold private photometry too.")
+@private_option
 @click.option(
     "--store",
     "path",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="Keep the sources here.  [default: the user's cache for a topic, temporary for files]",
+    help="Keep the sources here, for one `serve` at a time.  "
+    "[default: the user's cache for a topic, temporary for files]",
 )
 @click.option(
     "--keep",
@@ -95,8 +95,8 @@ def serve(
     from broker_module.targets.catalogue import Catalogue
     from broker_module.targets.dates import cutoff
     from broker_module.targets.sites import site_of
-    from broker_module.web import feeds, server
-    from broker_module.web.board import PageOptions
+    from broker_module.web import claims, feeds, server
+    from broker_module.web.reader import PageOptions
     from broker_module.web.store import Store, StoreOptions
 
     if site:
@@ -105,9 +105,13 @@ def serve(
     page = PageOptions(site, known, at, cluster.topic if cluster else None)
     with ExitStack() as stack:
         listener = stack.enter_context(server.listen(host, port))
-        if path is None and cluster:
-            path = _cached_store(f"{cluster.servers} {cluster.topic} {private}")
-        path = path or Path(stack.enter_context(tempfile.TemporaryDirectory())) / "page.sqlite"
+        if path:
+            stack.enter_context(claims.claimed(path))
+        elif cluster:
+            stream = f"{cluster.servers} {cluster.topic} {private}"
+            path = stack.enter_context(claims.claimed_in_cache(stream))
+        else:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "page.sqlite"
         options = StoreOptions(path, specs, private, keep)
         with closing(Store(options)) as store, progress("Reading packets") as advance:
             feeds.load_files(store, files, cutoff(at), advance)
@@ -120,11 +124,3 @@ def serve(
         while attend(stop):
             if follower and not follower.is_alive() and not stop.is_set():
                 raise RainbowError("the topic is no longer being followed, for the reason above")
-
-
-def _cached_store(stream: str) -> Path:
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("rainbow-broker") / "pages"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder / f"{hashlib.sha256(stream.encode()).hexdigest()[:12]}.sqlite"

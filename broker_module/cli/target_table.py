@@ -14,6 +14,7 @@ from broker_module.targets.planning import Plan
 from broker_module.targets.request import Request
 
 _REASONS = {
+    "misdated": "dated far beyond the other alerts (--max-age inf)",
     "max_age": "with no alert for {max_age:g} days (--max-age)",
     "survey": "of other surveys",
     "classes": "unlikely to be of that class (--min-probability)",
@@ -84,7 +85,10 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
         return f"{name} {row[f'p_{name}']:.0%}" if name else "-"
 
     def last_night(row: dict[str, Any]) -> str:
-        return (row["last_night"] or "-") + "+" * bool(row["outlasts_forecast"])
+        return (row["last_night"] or "-") + ("+" if row["outlasts_forecast"] else "")
+
+    def flags(row: dict[str, Any]) -> str:
+        return " ".join(row["flags"] if row["public"] else ["private", *row["flags"]])
 
     at_site = {
         "hours": number("hours", ".1f"),
@@ -109,7 +113,7 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
         f"{request.band} that night": brightness,
         **({"last night": last_night} if request.mag_limit else {}),
         **(at_site if request.site else {}),
-        "flags": lambda row: " ".join(row["flags"]),
+        "flags": flags,
     }
     words = ("object", "band", "class", f"{request.band} that night", "last night", "flags")
     heads = [Column(name, justify="left" if name in words else "right") for name in columns]

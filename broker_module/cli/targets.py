@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable
@@ -13,6 +13,9 @@ from broker_module.cli.options import config_option, output_cluster, servers_opt
 from broker_module.cli.report import progress
 from broker_module.errors import InputError
 from broker_module.output import replacing
+from broker_module.schema.classes import CLASSES
+from broker_module.schema.surveys import ALERT_SURVEYS
+from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,7 +24,6 @@ if TYPE_CHECKING:
 
 
 _TABLE_ROWS = 50
-_CLASSES = "ia, ii, ibc, slsn, tde, agn or star"
 
 site_option = click.option(
     "--site",
@@ -34,6 +36,13 @@ catalogue_option = click.option(
     metavar="FILE",
     help="A CSV of classified sources with ra and dec, such as TNS's.",
 )
+private_option = click.option(
+    "--private", is_flag=True, help="Use packets that hold private photometry too, and mark them."
+)
+
+
+def _either(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
 
 
 def _number(flag: str, metavar: str, text: str) -> Callable:
@@ -62,8 +71,15 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
     "[default: rising, widened when you choose by class, peak or age]",
 )
 @_number("--max-age", "DAYS", "Leave out sources with no alert for this long.  [default: 4]")
-@click.option("--survey", multiple=True, metavar="NAME", help="Only sources seen by ztf, or lsst.")
-@click.option("--class", "classes", multiple=True, metavar="NAME", help=f"Likely {_CLASSES}.")
+@click.option(
+    "--survey",
+    multiple=True,
+    metavar="NAME",
+    help=f"Only sources seen by {_either(ALERT_SURVEYS)}.",
+)
+@click.option(
+    "--class", "classes", multiple=True, metavar="NAME", help=f"Likely {_either(CLASSES)}."
+)
 @_number("--min-probability", "P", "How likely, summed over each --class.  [default: 0.5]")
 @click.option("--unclassified", is_flag=True, help="Leave out what the alerts give a class for.")
 @catalogue_option
@@ -71,7 +87,11 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
 @_number("--peak-from", "DAYS", "Peaking at least this long after the night; negative for before.")
 @_number("--peak-to", "DAYS", "Peaking at most this long after the night.")
 @_number("--mag-limit", "MAG", "The telescope's limit. Also gives each source's last night.")
-@click.option("--band", metavar="g|r|i", help="The band of the night's magnitude.  [default: r]")
+@click.option(
+    "--band",
+    metavar="|".join(BANDS),
+    help=f"Give the night's magnitude in the band nearest to this.  [default: {DEFAULT_BAND}]",
+)
 @_number("--max-airmass", "X", "Count the dark hours below this airmass.  [default: 2]")
 @_number("--min-hours", "HOURS", "With a site, ask for this many.  [default: 0.5]")
 @_number("--twilight", "DEGREES", "How far down the Sun is when it is dark.  [default: 18]")
@@ -79,8 +99,8 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
 @click.option(
     "--sort",
     metavar="ORDER",
-    help="peak (soonest), nearest (to its peak), young, mag (brightest), hours, latest (alert), "
-    "or a class.  [default: peak]",
+    help="; ".join(f"{name} ({words.lower()})" for name, words in ORDERS.items())
+    + "; or a class.  [default: peak]",
 )
 @click.option(
     "--limit",
@@ -88,6 +108,7 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
     metavar="N",
     help=f"At most N rows.  [default: {_TABLE_ROWS} in a table, all in a file]",
 )
+@private_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with more columns.")
 @click.option(
     "--format",
@@ -104,6 +125,7 @@ def targets(
     at: str | None,
     catalogue: Path | None,
     limit: int | None,
+    private: bool,
     as_csv: bool,
     form: str | None,
     output: Path | None,
@@ -111,7 +133,7 @@ def targets(
 ) -> None:
     """Rank the sources to observe from a site on a night.
 
-    It reads the FILEs that `enrich`, `tail` or `fit` wrote, or else a topic. Ids that were joined
+    It reads the FILEs that `enrich`, `tail` or `fit` wrote, or else a topic. Ids that are matched
     make one row. What a --catalogue has classified is left out.
 
     \b
@@ -141,7 +163,9 @@ def targets(
     with ExitStack() as stack:
         inputs = [*files, catalogue] if catalogue else files
         partial = stack.enter_context(replacing(output, inputs)) if output else None
-        plan = make_plan(read(), request, at, catalogue, limit or (None if form else _TABLE_ROWS))
+        plan = make_plan(
+            read(), request, at, catalogue, limit or (None if form else _TABLE_ROWS), private
+        )
         rows = (row for batch in plan.table.to_batches() for row in to_dicts(batch))
         if form and partial:
             partial.write_bytes(FORMATS[form](rows).encode())
@@ -149,7 +173,11 @@ def targets(
             click.echo(FORMATS[form](rows), nl=False)
         elif len(plan.table):
             print_table(list(rows), request)
-    says = account(plan, request) + [f"Wrote {output}"] * bool(output)
+    says = account(plan, request)
+    if plan.newest_mjd is None and not private:
+        says.append("Asteroids are never listed, nor private packets without --private")
+    if output:
+        says.append(f"Wrote {output}")
     click.echo(". ".join(says) + ".", err=True)
 
 

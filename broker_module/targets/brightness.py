@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,13 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.forecast.outputs import OUTLOOK_DAYS
+from broker_module.model.passbands import built_in
+from broker_module.targets.choices import REFERENCE_SURVEY
 
-BANDS = ("g", "r", "i")
 DAYS = OUTLOOK_DAYS.astype(int)  # the forecast's own steps, so nothing is lost
 MILLIMAG = np.dtype("u2")  # 0 where there is no forecast
 _STEP_OF_DAY = np.searchsorted(DAYS[1:-1], np.arange(DAYS[-1] + 1), "right")
-_BLUE_TO_RED = "ubgcvwroizy"
+_FOREIGN = 0.08  # another survey's band counts as this much further off, in ln wavelength
 _APART = 1000.0  # days between one band's curve and the next, when all lie on one axis
 
 
@@ -29,7 +32,7 @@ class Outlook(NamedTuple):
 
 
 def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
-    """The forecast in the band nearest to g, r or i, from the alert's own survey if it has one."""
+    """The forecast in the band nearest to one of BANDS, by preference of the alert's survey."""
     grids = [np.zeros((len(packets), len(DAYS)), MILLIMAG) for _ in range(3)]
     outlook = Outlook(np.full(len(packets), None), np.full(len(packets), np.nan), *grids)
     column = packets.column("outlook")
@@ -54,7 +57,7 @@ def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
 
     surveys = np.array(packets.column("survey").to_pylist(), object)
     foreign = np.array([name.partition("_")[0] for name in bands], object)[band] != surveys[owner]
-    distance = np.array([_distance(name, letter) for name in bands])[band] + 0.5 * foreign
+    distance = np.array([_distance(name, letter) for name in bands])[band] + _FOREIGN * foreign
     nearest_first = np.lexsort((distance, owner))
     chosen = nearest_first[np.unique(owner[nearest_first], return_index=True)[1]]
 
@@ -82,8 +85,17 @@ def magnitudes(grid: np.ndarray, ahead: np.ndarray, rows: np.ndarray | None = No
     return np.where(known, (before + share * (after - before)) / 1000, np.nan)
 
 
-def _distance(band: str, letter: str) -> int:
-    own = band.rpartition("_")[2].lower()
-    if len(own) != 1 or own not in _BLUE_TO_RED:
-        return len(_BLUE_TO_RED)
-    return abs(_BLUE_TO_RED.index(own) - _BLUE_TO_RED.index(letter))
+def wavelength_of(band: str) -> float | None:
+    """A band's effective wavelength, Angstrom; None if it is a user's own."""
+    passband = built_in().get(band)
+    return passband.effective_wavelength if passband else None
+
+
+@lru_cache(1024)
+def _distance(band: str, letter: str) -> float:
+    """In ln wavelength. A user's own band is known only by the end of its name."""
+    wavelength = wavelength_of(band)
+    wanted = wavelength_of(REFERENCE_SURVEY.band_name(letter))
+    if wavelength and wanted:
+        return abs(math.log(wavelength / wanted))
+    return 0.0 if band.rpartition("_")[2].lower() == letter else 10.0

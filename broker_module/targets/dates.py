@@ -6,9 +6,9 @@ import math
 from datetime import date, datetime, timedelta, timezone
 
 from broker_module.errors import InputError
+from broker_module.schema.epochs import FIRST_MJD, MJD_ZERO
 
-_MJD_ZERO = datetime(1858, 11, 17, tzinfo=timezone.utc)
-_MJD_RANGE = (15_020, 88_000)  # the years 1900 to 2099
+LAST_PLANNED_MJD = 88_000  # in 2099: ERFA's Sun is good to the end of that year
 
 
 def now() -> float:
@@ -20,24 +20,24 @@ def mjd_of(moment: date) -> float:
     """The MJD of a time (UTC unless it has a zone), or of the start of a date."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
-    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _MJD_ZERO) / timedelta(days=1)
+    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - MJD_ZERO) / timedelta(days=1)
 
 
 def date_of(mjd: float) -> date:
     """The UTC date of an MJD."""
-    return (_MJD_ZERO + timedelta(days=mjd)).date()
+    return (MJD_ZERO + timedelta(days=mjd)).date()
 
 
 def in_range(mjd: float) -> bool:
     """Whether the Sun and Moon can be placed at this time."""
-    return _MJD_RANGE[0] < mjd < _MJD_RANGE[1]
+    return FIRST_MJD < mjd < LAST_PLANNED_MJD
 
 
 def utc(mjd: float) -> str:
     """Such as `2021-07-04 22:00`."""
     if not in_range(mjd):
         return f"MJD {mjd:.1f}"
-    return f"{_MJD_ZERO + timedelta(days=mjd, seconds=30):%Y-%m-%d %H:%M}"
+    return f"{MJD_ZERO + timedelta(days=mjd, seconds=30):%Y-%m-%d %H:%M}"
 
 
 def cutoff(at: str | float | date | None) -> float:
@@ -50,7 +50,8 @@ def cutoff(at: str | float | date | None) -> float:
     except ValueError:
         try:
             mjd = mjd_of(datetime.fromisoformat(text.removesuffix("Z")))
-            mjd += len(text) == len("2021-07-04")  # a date alone includes its own alerts
+            if len(text) == len("2021-07-04"):  # a date alone includes its own alerts
+                mjd += 1
         except ValueError:
             mjd = math.nan
     if not in_range(mjd):

@@ -16,7 +16,16 @@ from broker_module.targets.rows import COLUMNS
 
 Row = dict[str, Any]
 _NAME_WIDTH = 15  # of a starlist
-_TOM_EXTRAS = ("night", "night_mag", "night_band", "night_mag_is", "likeliest_class", "peak_mjd")
+_TOM_EXTRAS = (
+    "night",
+    "night_mag",
+    "night_band",
+    "night_mag_is",
+    "likeliest_class",
+    "peak_mjd",
+    "known_class",
+    "public",
+)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -43,11 +52,15 @@ def as_starlist(rows: Iterable[Row]) -> str:
         name = _word(row["object_id"])
         # Rubin's ids are longer than the field, and differ most at their ends.
         notes = [name] if len(name) > _NAME_WIDTH else []
+        if not row["public"]:
+            notes.append("private")
         if row["night_mag"] is not None:
             band = _word(row["night_band"] or "mag")
             notes.append(f"{band}={row['night_mag']:.1f} ({row['night_mag_is']})")
         if likeliest := row["likeliest_class"]:
             notes.append(f"{likeliest} {row[f'p_{likeliest}']:.0%}")
+        if row["known_class"]:
+            notes.append(f"known {_word(row['known_class'])}")
         if row["peak_mjd"] is not None:
             notes.append(f"peak {dates.utc(row['peak_mjd'])[:10]}")
         if row["best_time"]:

@@ -15,12 +15,13 @@ from typing import NamedTuple
 import erfa
 import numpy as np
 
+from broker_module.schema.epochs import TAI_MINUS_UTC
 from broker_module.targets import dates
 from broker_module.targets.sites import Site
 
 SUNSET_DEGREES = -0.833  # the Sun's centre when its refracted upper limb is on the horizon
 _SAMPLES = 24 * 12  # every five minutes, in which the Moon moves 0.05°
-_TT_MINUS_UTC = 69.184 / erfa.DAYSEC
+_TT_MINUS_UTC = (erfa.TTMTAI + TAI_MINUS_UTC) / erfa.DAYSEC
 _RADIANS_A_DAY = 2 * math.pi * 1.00273781191135448  # the Earth's turn
 
 

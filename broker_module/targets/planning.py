@@ -20,7 +20,7 @@ from broker_module.targets.latest import Latest
 from broker_module.targets.request import STALE_DAYS, Request, request_of
 from broker_module.targets.rows import SCHEMA, describe
 from broker_module.targets.selection import Choice, Selection, When, end_of_night, when_of
-from broker_module.targets.summaries import MAX_FILTERS, SUMMARY
+from broker_module.targets.summaries import SUMMARY
 
 
 class Plan(NamedTuple):
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     when: When
     choice: Choice
     max_age: float
-    newest_mjd: float | None  # of all the packets
+    newest_mjd: float | None  # of all the packets whose dates are believed
     n_filter_errors: int
 
 
@@ -42,6 +42,7 @@ def plan(
     at: str | float | None = None,
     catalogue: str | Path | None = None,
     limit: int | None = None,
+    private: bool = False,
     **choices: Any,
 ) -> pa.Table:
     """Rank the sources that can be observed from a site on a night.
@@ -62,6 +63,8 @@ def plan(
         A CSV file of classified sources, which are left out unless ``unclassified=False``.
     limit : int, optional
         At most this many rows.
+    private : bool, optional
+        Use packets that hold private photometry too. A row that rests on one has `public` false.
     **choices
         The other options of `rainbow-broker targets`, such as ``filter="all"``,
         ``classes="tde"``, ``mag_limit=20.5`` and ``sort="young"``.
@@ -74,7 +77,7 @@ def plan(
     choices.setdefault("unclassified", catalogue is not None)
     request = request_of({"site": site, "night": night, **choices})
     at = "now" if at is None and hasattr(packets, "batches") else at
-    return make_plan(batches_of(packets), request, at, catalogue, limit).table
+    return make_plan(batches_of(packets), request, at, catalogue, limit, private).table
 
 
 def make_plan(
@@ -83,15 +86,15 @@ def make_plan(
     at: str | float | None,
     catalogue: str | Path | None,
     limit: int | None,
+    private: bool,
 ) -> Plan:
     """As `plan`, with what the command says of the list."""
     if limit is not None and limit < 1:
         raise InputError(f"limit must be at least 1, not {limit}")
-    if len(request.filter) > MAX_FILTERS:
-        raise InputError(f"give at most {MAX_FILTERS} filters")
-    until, known = dates.cutoff(at), Catalogue(catalogue) if catalogue else None
+    until = dates.cutoff(at)
+    known = Catalogue(catalogue) if catalogue else None
     chosen = [] if "all" in request.filter else [filters.load(spec) for spec in request.filter]
-    latest = Latest(chosen, min(until, end_of_night(request)))
+    latest = Latest(chosen, min(until, end_of_night(request)), private)
     for packets in batches:
         latest.add(packets)
     summaries = latest.sources()
@@ -100,28 +103,21 @@ def make_plan(
         sources["classified"] |= known.classifies(sources["direction"])
 
     max_age = STALE_DAYS if request.max_age is None else request.max_age
-    as_of, newest = dates.now() if math.isinf(until) else until, newest_of(sources["mjd"])
+    as_of = dates.now() if math.isinf(until) else until
+    newest = latest.end.mjd if dates.in_range(latest.end.mjd) else None
     if newest is not None:
         # An old file is an archive, unless the night that was asked for says when to plan.
         archive = at is None and request.night is None and abs(as_of - newest) > max_age
         as_of = newest if at == "latest" or archive else as_of
     when = when_of(request, as_of)
     selection = Selection(sources, np.arange(len(summaries)), request, when)
-    selection.cut(sources["passed"] > 0, max_age)
+    selection.cut(sources["passed"] > 0, max_age, latest.end.mjd)
     choice = selection.ranked(limit)
 
-    described, rank = [], 1
+    described = []
+    rank = 1
     for packets in latest.packets(choice.rows):
         described.append(describe(packets, request, when, known, rank))
         rank += len(packets)
     table = pa.Table.from_batches(described, SCHEMA)
     return Plan(table, when, choice, max_age, newest, latest.n_errors)
-
-
-def newest_of(mjd: np.ndarray) -> float | None:
-    """The last of these times. A few that are dated in the future do not count."""
-    for latest in (dates.now() + 1, math.inf):
-        newest = float(mjd.max(initial=-math.inf, where=mjd <= latest))
-        if dates.in_range(newest):
-            return newest
-    return None

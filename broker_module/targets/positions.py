@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Protocol
 
 import erfa
 import numpy as np
@@ -15,6 +16,25 @@ def directions(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
     """Unit vectors, one to a row, for ICRS degrees. NaN gives NaN."""
     with np.errstate(invalid="ignore"):
         return erfa.s2c(np.radians(ra), np.radians(dec))
+
+
+class Placed(Protocol):
+    """Anything with a position in degrees, which may be unknown."""
+
+    @property
+    def ra(self) -> float | None: ...
+
+    @property
+    def dec(self) -> float | None: ...
+
+
+def within(one: Placed, other: Placed, arcsec: float) -> bool:
+    """Whether two positions are at most so far apart. An unknown one contradicts none."""
+    if one.ra is None or one.dec is None or other.ra is None or other.dec is None:
+        return True
+    north = one.dec - other.dec
+    east = ((one.ra - other.ra + 180) % 360 - 180) * math.cos(math.radians(other.dec + north / 2))
+    return math.hypot(east, north) * 3600 <= arcsec
 
 
 def sexagesimal(ra: float, dec: float, separator: str = ":") -> tuple[str, str]:

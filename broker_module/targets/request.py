@@ -3,17 +3,21 @@
 # No postponed annotations: pydantic reads them, on Python 3.9 too.
 import datetime
 from collections.abc import Mapping
-from typing import Any, Literal, Optional, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from broker_module.errors import InputError
+from broker_module.schema.classes import CLASSES
+from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets import dates
+from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS, SURVEY_NAMES
 from broker_module.targets.sites import site_of
 
-ClassName = Literal["ia", "ii", "ibc", "slsn", "tde", "agn", "star"]
-Ranking = Literal["peak", "nearest", "young", "mag", "hours", "latest", ClassName]
-CLASSES: tuple[str, ...] = get_args(ClassName)
+MAX_FILTERS = 32
+MAX_VALUES = 32  # of any other option that can be repeated
+MAX_TEXT = 200  # characters
+_MAX_FILTER_TEXT = 1000  # it may hold a path
 STALE_DAYS = 4.0
 BEFORE_PEAK = ("rising:100", "young")
 
@@ -22,25 +26,40 @@ def _option(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default, description=description, **bounds)
 
 
+def _one_of(names: tuple[str, ...]) -> Any:
+    return Literal[names]
+
+
+if TYPE_CHECKING:
+    BandName = ClassName = Ranking = str
+else:
+    BandName = _one_of(BANDS)
+    ClassName = _one_of(CLASSES)
+    Ranking = _one_of((*ORDERS, *CLASSES))
+
+
 class Request(BaseModel):
     """A site and night, the cuts that a source must pass, and the order of the list."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     site: Optional[str] = _option(
-        None, "An observatory's name, or LATITUDE,LONGITUDE[,HEIGHT] in degrees east and metres"
+        None,
+        "An observatory's name, or LATITUDE,LONGITUDE[,HEIGHT] in degrees east and metres",
+        max_length=MAX_TEXT,
     )
     night: Optional[datetime.date] = _option(
         None, "The local date of the evening. By default, the night in progress or the coming one"
     )
-    band: Literal["g", "r", "i"] = _option("r", "The band of the night's magnitude")
+    band: BandName = _option(DEFAULT_BAND, "The night's magnitude is in the band nearest to this")
     max_airmass: float = _option(2.0, "Count the hours below this airmass", gt=1, le=10)
     twilight: float = _option(18.0, "Dark begins with the Sun this many degrees down", ge=0, le=18)
 
-    filter: list[str] = _option(
+    filter: list[Annotated[str, Field(max_length=_MAX_FILTER_TEXT)]] = _option(
         [],
         "Sources that pass any of these filters, or `all`. By default `rising`; but `all` when "
         "choosing by class or peak, and `rising:100` or `young` when choosing by age",
+        max_length=MAX_FILTERS,
     )
     max_age: Optional[float] = _option(
         None, "Days since the last alert, at most", ge=0, allow_inf_nan=True
@@ -58,8 +77,8 @@ class Request(BaseModel):
 
     sort: Ranking = _option(
         "peak",
-        "peak: soonest coming peak; nearest: to its peak, either side; young; mag: brightest; "
-        "hours: longest observable; latest: newest alert; or a class, likeliest first",
+        "; ".join(f"{name}: {words}" for name, words in ORDERS.items())
+        + "; or a class, likeliest first",
     )
 
     @model_validator(mode="after")
@@ -83,8 +102,19 @@ class Request(BaseModel):
     @field_validator("survey", "classes", mode="before")
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
-        words = cls._one_or_many(value)
-        return [part.strip().lower() for word in words for part in str(word).split(",")]
+        words = [part for word in cls._one_or_many(value) for part in str(word).split(",")]
+        if len(words) > MAX_VALUES:
+            raise ValueError(f"give at most {MAX_VALUES}, not {len(words):,}")
+        return [word.strip().lower() for word in words]
+
+    @field_validator("survey")
+    @classmethod
+    def _known_surveys(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in SURVEY_NAMES:
+                known = ", ".join(ALERT_SURVEYS)
+                raise ValueError(f"unknown survey {name!r:.40}: choose from {known}")
+        return [SURVEY_NAMES[name] for name in names]
 
     @field_validator("site")
     @classmethod
@@ -120,6 +150,8 @@ def complaint(error: Mapping[str, Any]) -> str:
     name = [part for part in error["loc"] if isinstance(part, str)][-1]
     if error["type"] == "extra_forbidden":
         return f"there is no parameter {name!r:.40}"
+    if error["type"] == "too_long":
+        return f"{name}: give at most {error['ctx']['max_length']:,}, not {len(error['input']):,}"
     if error["type"] == "value_error":
         return f"{name}: {error['msg'].removeprefix('Value error, ')}"
     return f"{name}: {error['msg'].replace('Input', 'it', 1)}, not {error['input']!r:.40}"

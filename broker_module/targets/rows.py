@@ -1,6 +1,7 @@
 """The rows of a night's list."""
 
 # No postponed annotations: `Target` is read as the classes of `fields.py` are.
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Optional
@@ -8,16 +9,19 @@ from typing import Annotated, Any, Optional
 import numpy as np
 import pyarrow as pa
 
-from broker_module.compiled.arrow import as_numpy, numbers
+from broker_module.compiled.arrow import as_numpy, lists, numbers, strings
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.schema.arrow_types import arrow_fields
+from broker_module.schema.classes import CLASSES, PROBABILITIES
 from broker_module.schema.fields import Number, Text
 from broker_module.targets import dates
 from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlook_in
 from broker_module.targets.catalogue import NO_MATCH, Catalogue
+from broker_module.targets.facts import KNOWN_FIELDS
 from broker_module.targets.positions import directions
-from broker_module.targets.request import CLASSES, Request
+from broker_module.targets.request import Request
 from broker_module.targets.selection import When
+from broker_module.targets.sources import Identity
 
 
 @dataclass
@@ -52,13 +56,34 @@ COLUMNS = (
     *("matched_ids", "alert_id", "age", "last_limit_mjd", "last_limit_mag", "night", "night_mag"),
     *("night_mag_lo", "night_mag_hi", "night_band", "night_mag_is", "last_night"),
     *("outlasts_forecast", "hours", "best_time", "best_airmass", "moon_distance"),
-    *("likeliest_class", *(f"p_{name}" for name in CLASSES), "peak_mag_lo", "peak_mag_hi"),
+    *("likeliest_class", *PROBABILITIES, "peak_mag_lo", "peak_mag_hi"),
     *("known_class", "redshift", "catalogue_name", "catalogue_class"),
+    *(name for name in KNOWN_FIELDS if name.startswith("redshift_")),
+    "public",
 )
 _FIELDS = {field.name: field for field in (*ARROW_SCHEMA, *arrow_fields(_Planned))}
 # Results of `fit` have no survey or alert, and perhaps no position.
 SCHEMA = pa.schema([_FIELDS[name].with_nullable(True) for name in COLUMNS])
 NEEDED = (*(name for name in COLUMNS if name in ARROW_SCHEMA.names), "outlook")
+
+
+def as_sources(packets: pa.RecordBatch, identities: Sequence[Identity]) -> pa.RecordBatch:
+    """Latest packets, with their sources' ids and knowledge in place of their own."""
+    columns = dict(zip(packets.schema.names, packets.columns))
+    ends = np.cumsum([0, *(len(each.ids) for each in identities)])
+    columns["matched_ids"] = lists(
+        ends, strings([name for each in identities for name in each.ids])
+    )
+    columns["public"] = numbers(np.array([each.public for each in identities], bool))
+    for name in KNOWN_FIELDS:
+        values = [each.known.get(name) for each in identities]
+        if pa.types.is_string(SCHEMA.field(name).type):
+            known = np.array([value is not None for value in values], bool)
+            texts = strings([value or "" for value in values])
+            columns[name] = texts.take(numbers(np.arange(len(values)), known))
+        else:
+            columns[name] = numbers(np.array(values, float))
+    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 
 def describe(
@@ -74,14 +99,15 @@ def describe(
         return as_numpy(packets.column(name))
 
     places = directions(column("ra"), column("dec"))
-    odds = np.stack([column(f"p_{name}") for name in CLASSES], axis=1)
+    odds = np.stack([column(name) for name in PROBABILITIES], axis=1)
+    likeliest = np.array(CLASSES)[np.nan_to_num(odds, nan=-1).argmax(1)]
     values: dict[str, Any] = {
         "rank": np.arange(len(packets), dtype=np.int32) + first_rank,
         "days_since_alert": when.as_of - column("mjd"),
         "days_to_peak": column("peak_mjd") - when.mjd,
         "age": when.mjd - column("first_detection_mjd"),
         "night": [when.evening.isoformat()] * len(packets),
-        "likeliest_class": _or_null(np.array(CLASSES)[odds.argmax(1)], ~np.isnan(odds).any(1)),
+        "likeliest_class": _or_null(likeliest, ~np.isnan(odds).all(1)),
         **_brightness(packets, request, when),
     }
     if when.night:
@@ -109,9 +135,11 @@ def describe(
 
 def _brightness(packets: pa.RecordBatch, request: Request, when: When) -> dict[str, Any]:
     outlook = outlook_in(packets, request.band)
-    ahead, grids = when.mjd - outlook.start, (outlook.mag, outlook.mag_lo, outlook.mag_hi)
+    ahead = when.mjd - outlook.start
+    grids = outlook.mag, outlook.mag_lo, outlook.mag_hi
     mag, bright, faint = (magnitudes(grid, ahead).astype(float).round(3) for grid in grids)
-    last, forecast = as_numpy(packets.column("mag")), ~np.isnan(mag)
+    last = as_numpy(packets.column("mag"))
+    forecast = ~np.isnan(mag)
     values = {
         "night_mag": np.where(forecast, mag, last),
         "night_mag_lo": bright,

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from datetime import date
 from typing import Callable, NamedTuple
 
 import numpy as np
 
 from broker_module.errors import InputError
+from broker_module.schema.classes import CLASSES, VARIABLES
 from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets import dates
 from broker_module.targets.brightness import magnitudes
 from broker_module.targets.nights import Night, night_of, noon, tonight
-from broker_module.targets.request import CLASSES, Request
+from broker_module.targets.request import Request
 from broker_module.targets.sites import site_of
 from broker_module.targets.summaries import Summaries, bits
 
-_SURVEY_NAMES = {"rubin": "lsst"}
 _ROWS_AT_ONCE = 50_000
 _TIER = 1e6  # more than any number of days or magnitude, so that it keeps groups apart
 
@@ -68,23 +69,33 @@ class Selection:
     """Some `rows` of the summaries, which `cut` narrows and `ranked` puts in order."""
 
     def __init__(self, sources: Summaries, rows: np.ndarray, request: Request, when: When) -> None:
-        self._sources, self._rows, self._request, self._when = sources, rows, request, when
+        self._sources = sources
+        self._rows = rows
+        self._request = request
+        self._when = when
         self._left_out: dict[str, int] = {}
         self._derived: dict[str, np.ndarray] = {}
 
-    def cut(self, passed: np.ndarray, max_age: float) -> None:
-        """Apply the request's cuts. `passed` tells, for each row, whether it passed a filter."""
-        request, when = self._request, self._when
+    def cut(self, passed: np.ndarray, max_age: float, end_mjd: float) -> None:
+        """Apply the request's cuts, in a stream that has reached `end_mjd`.
+
+        `passed` tells, for each row, whether it passed a filter.
+        """
+        request = self._request
+        when = self._when
         self._keep("filter", passed)
         if request.night:
             self._keep("night", self._column("mjd") <= end_of_night(request))
         if math.isfinite(max_age):
-            self._keep("max_age", when.as_of - self._column("mjd") <= max_age)
+            mjd = self._column("mjd")
+            believed = mjd <= end_mjd
+            self._keep("misdated", believed)
+            self._keep("max_age", (when.as_of - mjd <= max_age)[believed])
         if request.survey:
-            self._keep("survey", self._column("surveys") & _survey_bits(request.survey) > 0)
+            self._keep("survey", self._column("surveys") & bits(request.survey, ALERT_SURVEYS) > 0)
         if request.classes:
-            odds = sum(self._column(f"p_{name}") for name in set(request.classes))
-            self._keep("classes", np.asarray(odds >= np.float32(request.min_probability)))
+            odds = self._odds(sorted(set(request.classes)))
+            self._keep("classes", odds >= np.float32(request.min_probability))
         if request.unclassified:
             self._keep("unclassified", ~self._column("classified"))
         if request.younger_than is not None:
@@ -101,13 +112,19 @@ class Selection:
             self._keep("min_moon", self._once(self._moon_distance) >= request.min_moon)
 
     def ranked(self, limit: int | None = None) -> Choice:
-        """The best rows. Those with no value to rank by come last, and ties keep their order."""
+        """The best rows. Those with no value to rank by come last, and alerts' ids settle ties."""
         key = self._key()
         key = np.where(np.isnan(key), np.inf, key)
         best = np.arange(len(key))
+        ties = self._sources["tie_break"]
         if limit is not None and limit < len(key):
-            best = np.flatnonzero(key <= np.partition(key, limit)[limit])
-        best = best[key[best].argsort(kind="stable")][:limit]
+            last = np.partition(key, limit)[limit]
+            tied = np.flatnonzero(key == last)
+            if len(tied) > limit:
+                among = ties[self._rows[tied]]
+                tied = tied[among <= np.partition(among, limit)[limit]]
+            best = np.append(np.flatnonzero(key < last), tied)
+        best = best[np.lexsort((ties[self._rows[best]], key[best]))][:limit]
         return Choice(self._rows[best], len(key), self._left_out)
 
     def _key(self) -> np.ndarray:
@@ -139,10 +156,18 @@ class Selection:
 
     def _is_variable(self) -> np.ndarray:
         """Likely stars and AGN, whose peaks are nothing to plan by. With no odds, flags decide."""
-        odds = self._column("p_star") + self._column("p_agn")
+        odds = self._odds(VARIABLES)
         flagged = self._column("flags") & bits(["stellar"], FLAGS) > 0
         steady = self._column("status") == STATUSES.index("not_transient")
         return np.where(np.isnan(odds), flagged | steady, odds > 0.5)
+
+    def _odds(self, classes: Sequence[str]) -> np.ndarray:
+        """The sum of these classes' probabilities, of those that a source's forecast has."""
+        total = self._column(f"p_{classes[0]}")
+        for name in classes[1:]:
+            odds = self._column(f"p_{name}")
+            total = np.fmax(total + odds, np.fmax(total, odds))
+        return total
 
     def _age(self) -> np.ndarray:
         return self._when.mjd - self._column("first_detection_mjd")
@@ -183,11 +208,3 @@ class Selection:
             self._left_out[reason] = len(wanted) - len(kept)
             self._rows = self._rows[kept]
             self._derived = {name: column[kept] for name, column in self._derived.items()}
-
-
-def _survey_bits(names: list[str]) -> int:
-    names = [_SURVEY_NAMES.get(name, name) for name in names]
-    for name in names:
-        if name not in ALERT_SURVEYS:
-            raise InputError(f"unknown survey {name!r:.40}: choose from {', '.join(ALERT_SURVEYS)}")
-    return bits(names, ALERT_SURVEYS)

@@ -9,17 +9,18 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy
 from broker_module.filters import Filter
+from broker_module.schema.classes import PROBABILITIES
 from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.schema.surveys import ALERT_SURVEYS
-from broker_module.targets.brightness import BANDS, DAYS, MILLIMAG, outlook_in
+from broker_module.targets.brightness import DAYS, MILLIMAG, outlook_in
+from broker_module.targets.choices import BANDS
 from broker_module.targets.positions import directions
-from broker_module.targets.request import CLASSES
+from broker_module.targets.sources import Identity, survey_of
 
-MAX_FILTERS = 32
 # The packet's own fields.
 NUMBERS = {
     **dict.fromkeys(("mjd", "first_detection_mjd", "peak_mjd"), "f8"),
-    **dict.fromkeys(("mag", "rise_rate", *(f"p_{name}" for name in CLASSES)), "f4"),
+    **dict.fromkeys(("mag", "rise_rate", *PROBABILITIES), "f4"),
 }
 SUMMARY = np.dtype(
     [
@@ -27,9 +28,12 @@ SUMMARY = np.dtype(
         ("direction", "f4", 3),  # a unit vector, good to 0.02 arcsec
         ("status", "u1"),  # a position in STATUSES
         ("flags", "u2"),  # a bit for each of FLAGS
-        ("surveys", "u1"),  # a bit for each of ALERT_SURVEYS that has an id for the source
         ("passed", "u4"),  # a bit for each filter
+        ("tie_break", "u4"),  # the end of the alert's id
+        # These three are the source's, and `identify` sets them.
+        ("surveys", np.min_scalar_type(2 ** len(ALERT_SURVEYS) - 1)),  # a bit for each with an id
         ("classified", "?"),
+        ("public", "?"),
         ("outlook_start", "f8"),
         *((f"outlook_{band}", MILLIMAG, len(DAYS)) for band in BANDS),
     ]
@@ -39,7 +43,8 @@ Summaries = Mapping[str, np.ndarray]  # a column for each field of SUMMARY
 
 def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.ndarray, int]:
     """A SUMMARY for each packet, and the number of times that a filter raised an error."""
-    summaries, n_errors = np.zeros(len(packets), SUMMARY), 0
+    summaries = np.zeros(len(packets), SUMMARY)
+    n_errors = 0
     for name in NUMBERS:
         summaries[name] = as_numpy(packets.column(name))
     summaries["direction"] = directions(*(as_numpy(packets.column(n)) for n in ("ra", "dec")))
@@ -48,19 +53,24 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
         for status in packets.column("status").to_pylist()
     ]
     summaries["flags"] = [bits(flags, FLAGS) for flags in packets.column("flags").to_pylist()]
-    summaries["surveys"] = [
-        bits((name.partition(":")[0] for name in names), ALERT_SURVEYS)
-        for names in packets.column("matched_ids").to_pylist()
-    ]
-    summaries["classified"] = list(map(bool, packets.column("known_class").to_pylist()))
+    if not packets.column("alert_id").null_count:  # results of `fit` have none
+        summaries["tie_break"] = as_numpy(packets.column("alert_id")).astype("u4")
     for place, select in enumerate(filters):
         passed, errors = select(packets)
         summaries["passed"] |= passed.astype("u4") << place
         n_errors += errors
     for band in BANDS:
         outlook = outlook_in(packets, band)
-        summaries[f"outlook_{band}"], summaries["outlook_start"] = outlook.mag, outlook.start
+        summaries[f"outlook_{band}"] = outlook.mag
+        summaries["outlook_start"] = outlook.start
     return summaries, n_errors
+
+
+def identify(summaries: np.ndarray, identities: Sequence[Identity]) -> None:
+    """Make each packet's summary that of its source."""
+    summaries["surveys"] = [bits(map(survey_of, each.ids), ALERT_SURVEYS) for each in identities]
+    summaries["classified"] = ["known_class" in each.known for each in identities]
+    summaries["public"] = [each.public for each in identities]
 
 
 def bits(names: Iterable[str], known: Sequence[str]) -> int:

@@ -147,14 +147,69 @@ class Source(_Plan):
     links: list[Link]
 
 
+class Colours(_Answer):
+    """As CSS writes them."""
+
+    light: str
+    dark: str
+
+
+class ClassEntry(_Answer):
+    """A class, whose probability is the field `p_` and its name."""
+
+    label: str
+    colours: Colours
+    is_transient: bool
+
+
+class SurveyEntry(_Answer):
+    """A survey or a photometric system."""
+
+    label: str
+    has_alerts: bool
+    colour: Annotated[Optional[list[str]], _doc("The letters of the two bands in `color`")]
+    outlined: Annotated[bool, _doc("Whether its points are drawn with an outline")]
+    shaded: Annotated[list[str], _doc("The bands whose forecasts are drawn in full")]
+
+
+class BandEntry(_Answer):
+    """A band, and how its points are drawn."""
+
+    survey: str
+    letter: str
+    wavelength: Annotated[float, _doc("Effective, Angstrom")]
+    colours: Colours
+    shape: Annotated[str, _doc("A marker of Plotly's")]
+
+
+class Vocabulary(_Answer):
+    """The names in the other answers, and the choices that the parameters have."""
+
+    classes: dict[str, ClassEntry]
+    class_groups: Annotated[dict[str, list[str]], _doc("Several classes under one label")]
+    surveys: dict[str, SurveyEntry]
+    bands: dict[str, BandEntry]
+    night_bands: Annotated[list[str], _doc("The choices of `band`")]
+    default_band: str
+    orders: Annotated[dict[str, str], _doc("The choices of `sort`, with their labels")]
+    filters: Annotated[dict[str, str], _doc("Labels of filters; a space parts several")]
+    mjd_of_unix_epoch: float
+    seconds_a_day: int
+    first_night: Annotated[str, _doc("The earliest choice of `night`")]
+    last_night: str
+    zero_point: Annotated[float, _doc("The AB magnitude of 1 nJy")]
+
+
 class Status(_Answer):
     """What the store holds, and how its stream is doing."""
 
     version: str
     revision: int
     n_sources: int
-    n_private: Annotated[int, _doc("Packets not shown because they hold private photometry")]
-    newest_mjd: Annotated[Number, _doc("Of the newest alert")]
+    n_private: Annotated[
+        int, _doc("Sources shown that rest on private packets; 0 without --private")
+    ]
+    newest_mjd: Annotated[Number, _doc("Of the newest alert whose date is believed")]
     as_of_mjd: Annotated[float, _doc("The time that plans are made as of")]
     archive: Annotated[bool, _doc("Whether the packets are of past nights, and none is stale")]
     busiest_nights: Annotated[dict[str, int], _doc("In an archive: dates, and sources last seen")]

@@ -2,6 +2,7 @@
 
 # No postponed annotations: FastAPI reads them.
 import re
+from collections import Counter
 from collections.abc import Awaitable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,11 +16,19 @@ from fastapi.staticfiles import StaticFiles
 
 from broker_module.errors import InputError, RainbowError
 from broker_module.targets.exports import FORMATS, csv_text
-from broker_module.targets.request import complaint
+from broker_module.targets.request import MAX_TEXT, complaint
 from broker_module.version import __version__
 from broker_module.web import answers
-from broker_module.web.board import Board, UnknownSourceError
-from broker_module.web.queries import ExportQuery, ListQuery, SourceQuery
+from broker_module.web.queries import (
+    MAX_ADDRESS_BYTES,
+    MAX_NAMES,
+    MAX_PARAMETERS,
+    ExportQuery,
+    ListQuery,
+    SourceQuery,
+)
+from broker_module.web.reader import StoreReader, UnknownSourceError
+from broker_module.web.vocabulary import vocabulary
 
 _STATIC = Path(__file__).with_name("static")
 _HEADERS = {
@@ -46,7 +55,7 @@ _HEADINGS = (
 _A_FILE: dict[Any, Any] = {200: {"content": {"text/csv": {}, "text/plain": {}}}}
 
 
-def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
+def make_app(reader: StoreReader, hosts: Optional[Sequence[str]] = None) -> FastAPI:
     """The page and its API. Given `hosts`, it answers only to those names."""
     app = FastAPI(
         title="rainbow-broker",
@@ -61,12 +70,12 @@ def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
     @app.get("/api/targets", response_model=answers.TargetList)
     def targets(query: Annotated[ListQuery, Query()]) -> Response:
         """The list for a site and night."""
-        return _json(board.targets(query))
+        return _json(reader.targets(query))
 
     @app.get("/api/export", response_class=Response, responses=_A_FILE)
     def export(query: Annotated[ExportQuery, Query()], request: Request) -> Response:
         """The same list as a file: all of it, unless `limit` asks for a part."""
-        found = board.targets(query)
+        found = reader.targets(query)
         if found["count"] > query.offset + query.limit and "limit" not in request.query_params:
             raise InputError(f"the list has {found['count']:,} rows: give `limit` and `offset`")
         name = _FILE_NAMES[query.format].format(found["evening"])
@@ -75,21 +84,26 @@ def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
     @app.get("/api/source", response_model=answers.Source)
     def source(query: Annotated[SourceQuery, Query()]) -> Response:
         """One source: its packet, model, past forecasts and cutouts."""
-        return _json(board.source(query))
+        return _json(reader.source(query))
 
     @app.get("/api/photometry", response_class=Response, responses=_A_FILE)
-    def photometry(name: Annotated[str, Query(alias="id")]) -> Response:
+    def photometry(name: Annotated[str, Query(alias="id", max_length=MAX_TEXT)]) -> Response:
         """A source's light curve as CSV, in nJy, which `rainbow-broker fit` reads."""
-        packet = board.packet(name)
+        packet = reader.packet(name)
         points = zip(*(packet["photometry"][column] for column in _PHOTOMETRY))
         rows = ((packet["object_id"], packet["ra"], packet["dec"], *point) for point in points)
-        text = csv_text(_HEADINGS, rows)
-        return _download(text, f"{packet['object_id']}.csv")
+        mark = "-private" if packet["public"] is False else ""
+        return _download(csv_text(_HEADINGS, rows), f"{packet['object_id']}{mark}.csv")
 
     @app.get("/api/status", response_model=answers.Status)
     def status() -> Response:
         """What the store holds, and how its stream is doing."""
-        return _json(board.status())
+        return _json(reader.status())
+
+    @app.get("/api/vocabulary", response_model=answers.Vocabulary)
+    def words() -> Response:
+        """The classes, surveys and bands, with their labels and colours."""
+        return _json(vocabulary().model_dump())
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
@@ -110,6 +124,9 @@ def make_app(board: Board, hosts: Optional[Sequence[str]] = None) -> FastAPI:
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        # Before they are parsed, which takes a time that grows with the square of their number.
+        if excess := _oversized(request.scope["query_string"]):
+            return JSONResponse({"detail": excess}, 400)
         # Any site on the web can point a name of its own at loopback, and read what answers to it.
         if hosts is not None and request.url.hostname not in hosts:
             detail = "this server does not answer to that name: start it with --allow-host NAME"
@@ -129,6 +146,17 @@ def plotly_script() -> Path:
     if package is None or package.origin is None:
         raise ImportError("No module named 'plotly'", name="plotly")
     return Path(package.origin).with_name("package_data") / "plotly.min.js"
+
+
+def _oversized(query: bytes) -> Optional[str]:
+    if len(query) > MAX_ADDRESS_BYTES:
+        return f"the address is too long: give at most {MAX_ADDRESS_BYTES:,} characters"
+    parameters = query.split(b"&")
+    names = Counter(parameter.partition(b"=")[0] for parameter in parameters)
+    if len(parameters) > MAX_PARAMETERS or len(names) > MAX_NAMES:
+        commonest = names.most_common(1)[0][0].decode(errors="replace")
+        return f"too many parameters, such as {commonest!r:.40}: /api/openapi.json has limits"
+    return None
 
 
 def _json(content: Any) -> Response:

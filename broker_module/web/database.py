@@ -4,35 +4,44 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from broker_module.errors import RainbowError
 from broker_module.packets.reading import PacketReader
-from broker_module.targets.request import CLASSES
+from broker_module.schema.classes import PROBABILITIES
 
-FORMAT = 1
-FORECAST = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", *(f"p_{name}" for name in CLASSES))
+FORMAT = 2
+FORECAST = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi", *PROBABILITIES)
 _APPLICATION = int.from_bytes(b"rbpg", "big")
-_TABLES = (
+_TABLES_OF_ANY_FORMAT = (
     "CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE schemas (id INTEGER PRIMARY KEY, text BLOB NOT NULL UNIQUE)",
-    # A forgotten source leaves its row, with no summary, to tell the index and to be used again.
-    """CREATE TABLE sources (
-        id INTEGER PRIMARY KEY, revision INTEGER NOT NULL, written REAL NOT NULL,
-        mjd REAL, alert_id INTEGER, summary BLOB)""",
-    "CREATE INDEX sources_by_revision ON sources (revision)",
-    "CREATE INDEX vacant_sources ON sources (id) WHERE summary IS NULL",
-    "CREATE TABLE names (name TEXT PRIMARY KEY, source INTEGER NOT NULL) WITHOUT ROWID",
-    "CREATE INDEX names_by_source ON names (source)",
-    "CREATE TABLE packets (source INTEGER PRIMARY KEY, schema INTEGER, avro BLOB NOT NULL)",
-    f"""CREATE TABLE forecasts (
-        source INTEGER, mjd REAL, alert_id INTEGER, {", ".join(f"{n} REAL" for n in FORECAST)},
-        PRIMARY KEY (source, mjd, alert_id)) WITHOUT ROWID""",
+)
+_TABLES = (
+    """CREATE TABLE objects (
+        id INTEGER PRIMARY KEY,
+        revision INTEGER NOT NULL,  -- grows with each transaction
+        written REAL NOT NULL,  -- when its source last had a packet, in seconds since 1970
+        name TEXT UNIQUE,  -- null once it is forgotten: the row tells the index, and is used again
+        source INTEGER,  -- the object with its source's latest packet, whose id the source goes by
+        packet INTEGER,  -- that packet, in held_packets. Null, as the last two, in other members
+        leap_mjd REAL,  -- as SurveyObject's
+        sightings BLOB,  -- a SurveyObject
+        identity BLOB,
+        summary BLOB)""",
+    "CREATE INDEX objects_by_revision ON objects (revision)",
+    "CREATE INDEX objects_by_leap ON objects (leap_mjd) WHERE leap_mjd NOT NULL",
+    """CREATE TABLE matches (  -- the other ids that an object's sightings list
+        other TEXT, object INTEGER, PRIMARY KEY (other, object)) WITHOUT ROWID""",
+    "CREATE TABLE held_packets (id INTEGER PRIMARY KEY, schema INTEGER, avro BLOB NOT NULL)",
+    """CREATE TABLE forecasts (  -- and a column for each of FORECAST
+        object INTEGER, mjd REAL, alert_id INTEGER,
+        PRIMARY KEY (object, mjd, alert_id)) WITHOUT ROWID""",
     """CREATE TABLE cutouts (
-        source INTEGER PRIMARY KEY, mjd REAL, science BLOB, template BLOB, difference BLOB)""",
+        object INTEGER PRIMARY KEY, mjd REAL, science BLOB, template BLOB, difference BLOB)""",
 )
 
 
@@ -45,12 +54,14 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._reader, self._schemas = PacketReader(), dict[int, bytes]()
+        self._reader = PacketReader()
+        self._schemas: dict[int, bytes] = {}
         with self._errors():
             self._connection = sqlite3.connect(
                 path.absolute(), timeout=60, isolation_level=None, check_same_thread=False
             )
-            self.execute, self.executemany = self._connection.execute, self._connection.executemany
+            self.execute = self._connection.execute
+            self.executemany = self._connection.executemany
             try:
                 self._set_up()
             except BaseException:
@@ -60,15 +71,35 @@ class Database:
     def _set_up(self) -> None:
         with self.transaction(write=True):
             if not self.value("SELECT count(*) FROM sqlite_master"):
-                marks = f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {FORMAT}"
-                for statement in (*_TABLES, *marks):
+                for statement in _TABLES_OF_ANY_FORMAT:
                     self.execute(statement)
+                self.execute(f"PRAGMA application_id = {_APPLICATION}")
+                self.make_tables()
         if self.value("PRAGMA application_id") != _APPLICATION:
             raise StoreError(f"{self.path} is another database, not the page's store")
-        if self.value("PRAGMA user_version") > FORMAT:
+        if self.format > FORMAT:
             raise StoreError(f"{self.path} was written by a later release of rainbow-broker")
         for pragma in ("journal_mode = WAL", "wal_autocheckpoint = 16384", "cache_size = -16000"):
             self.execute(f"PRAGMA {pragma}")
+
+    @property
+    def format(self) -> int:
+        """The format that the file has."""
+        return self.value("PRAGMA user_version")
+
+    def make_tables(self) -> None:
+        """Make the tables of this format."""
+        for statement in _TABLES:
+            self.execute(statement)
+        self.add_classes()
+        self.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def add_classes(self) -> None:
+        """Give past forecasts a column for each field that they lack, such as a new class's."""
+        present = [name for _, name, *_ in self.execute("PRAGMA table_info(forecasts)")]
+        for name in FORECAST:
+            if name not in present:
+                self.execute(f"ALTER TABLE forecasts ADD COLUMN {name} REAL")
 
     def close(self) -> None:
         """Close the file."""
@@ -95,16 +126,16 @@ class Database:
         rows = [(name, json.dumps(value)) for name, value in values.items()]
         self.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
 
-    def packets(self, sources: Sequence[int]) -> list[dict[str, Any]]:
-        """The latest packet of each source, with the fields of the release that stored it."""
-        packets = []
-        for source in sources:
-            query = "SELECT schema, avro FROM packets WHERE source = ?"
-            schema, avro = self.execute(query, (source,)).fetchone()
-            if schema not in self._schemas:
-                self._schemas[schema] = self.value("SELECT text FROM schemas WHERE id = ?", schema)
-            packets.append(self._reader.read(self._schemas[schema], avro))  # as Fink frames them
-        return packets
+    def packets(self, places: Sequence[int]) -> list[dict[str, Any]]:
+        """The packets with these ids in `held_packets`."""
+        query = "SELECT schema, avro FROM held_packets WHERE id = ?"
+        return [self.decode(*self.execute(query, (place,)).fetchone()) for place in places]
+
+    def decode(self, schema: int, avro: bytes) -> dict[str, Any]:
+        """A stored packet. The fields that its release lacked are null."""
+        if schema not in self._schemas:
+            self._schemas[schema] = self.value("SELECT text FROM schemas WHERE id = ?", schema)
+        return self._reader.read(self._schemas[schema], avro)  # as Fink frames them
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -112,3 +143,8 @@ class Database:
             yield
         except sqlite3.Error as error:
             raise StoreError(f"the page's store {self.path}: {error}") from error
+
+
+def json_of(values: Iterable[Any]) -> str:
+    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))

@@ -18,6 +18,7 @@ from broker_module.errors import InputError, RainbowError
 from broker_module.packets.files import holds_only_packets, read_packets
 from broker_module.packets.reading import read_container, to_batch
 from broker_module.web.cutouts import cutouts_of
+from broker_module.web.database import StoreError
 from broker_module.web.store import Store, StoreOptions
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BATCH = 200
-_FEW, _GATHER_SECONDS = 20, 0.1  # a transaction for every few packets would cost more than they do
+# A transaction for every few packets would cost more than they do.
+_FEW = 20
+_GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 5.0
 _FORGET_SECONDS = 60.0
 # After a crash, the group must give up on its last member before it serves the next.
@@ -65,20 +68,28 @@ def following(options: StoreOptions, cluster: Output, group: str | None) -> Iter
 
 
 def _follow(options: StoreOptions, cluster: Output, group: str | None, stop: Connection) -> None:
-    """Outlast the cluster's troubles, and note them for the page. Bad settings end it."""
+    """Bad settings end it, and so does a store that cannot be written."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops us
     logging.basicConfig(format="%(message)s")
-    with closing(Store(options)) as store:
-        while True:
-            try:
-                _read_topic(store, cluster, group, stop)
-            except InputError as error:
-                raise SystemExit(f"Error: {error}") from None
-            except RainbowError as error:
-                log.warning("%s; trying again", error)
-                store.database.note(trouble=str(error))
-            if stop.poll(_RETRY_SECONDS):
-                return
+    try:
+        with closing(Store(options)) as store:
+            _read_until_stopped(store, cluster, group, stop)
+    except RainbowError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
+def _read_until_stopped(store: Store, cluster: Output, group: str | None, stop: Connection) -> None:
+    """Outlast the cluster's troubles, and note them for the page."""
+    while True:
+        try:
+            _read_topic(store, cluster, group, stop)
+        except (InputError, StoreError):
+            raise
+        except RainbowError as error:
+            log.warning("%s; trying again", error)
+            store.note_trouble(str(error))
+        if stop.poll(_RETRY_SECONDS):
+            return
 
 
 def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connection) -> None:
@@ -97,8 +108,7 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
         # A batch is committed only when the next is asked for, and so once it is stored.
         for packets in subscription.records(_BATCH, idle=True):
             store.add(to_batch(packets), cutouts_of(packets))
-            if store.database.notes()["trouble"] != subscription.outage:
-                store.database.note(trouble=subscription.outage)
+            store.note_trouble(subscription.outage)
             if time.monotonic() > forget_at and not store.forget_stale():
                 forget_at = time.monotonic() + _FORGET_SECONDS
             if stop.poll(_GATHER_SECONDS if len(packets) < _FEW else 0):

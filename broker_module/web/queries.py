@@ -5,10 +5,16 @@ from typing import Annotated, Literal, Optional
 
 from pydantic import Field
 
-from broker_module.targets.request import Request
+from broker_module.targets.request import MAX_TEXT, Request
 
 MAX_ROWS = 2000
 SEARCH_ARCSEC = 10.0
+# A shortlist's ids travel in the address.
+MAX_ADDRESS_BYTES = 128 << 10
+MAX_PARAMETERS = MAX_ROWS + 100
+MAX_NAMES = 50  # of different parameters
+
+Id = Annotated[str, Field(max_length=MAX_TEXT)]
 
 
 class ListQuery(Request):
@@ -16,13 +22,15 @@ class ListQuery(Request):
 
     search: Annotated[
         Optional[str],
-        Field(max_length=200, description="Part of a name, or a position in degrees or hh:mm:ss"),
+        Field(
+            max_length=MAX_TEXT, description="Part of a name, or a position in degrees or hh:mm:ss"
+        ),
     ] = None
     radius: Annotated[float, Field(gt=0, le=3600, description="Around a position, arcsec")] = (
         SEARCH_ARCSEC
     )
     id: Annotated[
-        list[str], Field(max_length=MAX_ROWS, description="Just these, as survey:object_id")
+        list[Id], Field(max_length=MAX_ROWS, description="Just these, as survey:object_id")
     ] = []  # noqa: RUF012 (pydantic copies it)
     limit: Annotated[int, Field(ge=1, le=MAX_ROWS, description="At most this many rows")] = 500
     offset: Annotated[int, Field(ge=0, le=10**9, description="After this many")] = 0
@@ -42,4 +50,4 @@ class ExportQuery(ListQuery):
 class SourceQuery(Request):
     """One source, on the request's night. The cuts are not applied."""
 
-    id: Annotated[str, Field(description="survey:object_id, or the object_id alone")]
+    id: Annotated[Id, Field(description="survey:object_id, or the object_id alone")]

@@ -10,7 +10,8 @@ from contextlib import closing, contextmanager
 from typing import Callable
 
 from broker_module.errors import InputError, RainbowError
-from broker_module.web.board import Board, PageOptions
+from broker_module.web.queries import MAX_ADDRESS_BYTES
+from broker_module.web.reader import PageOptions, StoreReader
 from broker_module.web.refit import warm_up
 from broker_module.web.store import StoreOptions
 
@@ -28,7 +29,6 @@ except ImportError as error:
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _CATCH_UP_SECONDS = 1.0
 _WARMING_SECONDS = 5.0  # enough to finish loading kernels; compiling them is not waited for
-_MAX_ADDRESS_BYTES = 128 << 10  # a shortlist's ids travel in it
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -59,13 +59,13 @@ def serving(
     address = listener.getsockname()[0]
     guarded = hosts or ipaddress.ip_address(address).is_loopback
     names = [*_LOOPBACK_NAMES, address, *map(str.lower, hosts)] if guarded else None
-    with closing(Board(store, page)) as board:
+    with closing(StoreReader(store, page)) as reader:
         server = uvicorn.Server(
             uvicorn.Config(
-                make_app(board, names),
+                make_app(reader, names),
                 log_level="warning",
                 timeout_graceful_shutdown=2,
-                h11_max_incomplete_event_size=_MAX_ADDRESS_BYTES,
+                h11_max_incomplete_event_size=MAX_ADDRESS_BYTES,
             )
         )
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -76,7 +76,7 @@ def serving(
         def attend(stop: threading.Event) -> bool:
             if not thread.is_alive():
                 raise RainbowError("the page's server has stopped")
-            board.catch_up()
+            reader.catch_up()
             return not stop.wait(_CATCH_UP_SECONDS)
 
         try:

@@ -5,8 +5,8 @@ import numpy as np
 from broker_module.packets.files import packet_writer
 from broker_module.packets.reading import to_batch
 from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.schema.classes import CLASSES
 from broker_module.targets.dates import now
-from broker_module.targets.request import CLASSES
 
 TODAY = now()
 JULY_4 = 59399.0  # 2021

@@ -137,6 +137,25 @@ def test_the_tom_toolkit_gets_sidereal_targets(listed):
         ]
 
 
+def test_private_packets_leave_no_trace_unless_asked_for_and_then_are_marked(targets, listed):
+    public = packet("ztf:a", 1, 3, JULY_4)
+    packets = [public, packet("ztf:b", 0, 4, JULY_4, public=False)]
+    for form in ([], ["--csv"], ["--format=starlist"], ["--format=tom"]):
+        assert targets(packets, *form) == targets([public], *form)
+    for form in ([], ["--format=starlist"]):
+        *_, first, second, _ = targets(packets, "--private", *form).splitlines()
+        assert ("private" in first, "private" in second) == (False, True)
+    for form in ("csv", "tom"):
+        assert listed(packets, "--private", "--format", form, column="public") == ["True", "False"]
+
+
+def test_a_known_class_outlasts_the_alert_that_gave_it_in_every_export(targets):
+    packets = [packet("ztf:a", 2, 3, known_class="SN Ia"), packet("ztf:a", 1, 3)]
+    assert "1 already classified" in targets(packets, "--unclassified")
+    for form, words in {"csv": ",SN Ia,", "tom": ",SN Ia,", "starlist": "known SN_Ia"}.items():
+        assert words in targets(packets, "--format", form)
+
+
 def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, targets, kafka):
     topic = kafka.topic(partitions=2)
     source = ("--servers", kafka.servers, "--topic", topic)
@@ -151,6 +170,9 @@ def test_from_a_topic_which_is_never_tonights_when_it_has_gone_quiet(listed, tar
     assert listed([], *source, "--at", "latest") == ["old"]
     send(packet("ztf:b", 1, 4), packet("ztf:a", 1, 2))
     assert listed([], *source) == ["a", "b"]
+    send(packet("ztf:a", -365), packet("ztf:secret", 1, 3, public=False))
+    assert listed([], *source) == listed([], *source, "--at", "latest") == ["a", "b"]
+    assert listed([], *source, "--private") == ["a", "secret", "b"]
 
 
 @pytest.mark.parametrize(

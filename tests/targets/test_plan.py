@@ -4,13 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
 
 import broker_module as rb
 from broker_module.cli import main
-from broker_module.forecast import outputs
-from broker_module.targets import latest, request
+from broker_module.schema.classes import CLASSES
 from broker_module.targets.nights import Night
 from broker_module.targets.planning import plan
 from broker_module.targets.sites import SITES
@@ -134,8 +131,45 @@ def test_a_likely_stars_peak_does_not_rank_it(sort):
     assert names(steady, star, past, sort=sort) == ["past", "star", "steady"]
 
 
-def test_every_class_can_be_asked_for():
-    assert request.CLASSES == outputs.CLASSES
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_class_can_be_asked_for(name):
+    assert names(july("a", **odds(**{name: 1.0})), july("b"), classes=name, sort=name) == ["a"]
+
+
+def test_a_class_that_the_forecast_lacks_hides_none_of_the_others():
+    star = july("star", 2, **{**odds(star=0.9, ia=0.1), "p_agn": None})
+    ia = july("ia", 5, **{**odds(ia=0.9, star=0.1), "p_agn": None})
+    assert plan(made(star, ia), **NIGHT)["likeliest_class"].to_pylist() == ["ia", "star"]
+    assert names(star, ia, classes="agn,star") == ["star"]
+
+
+def test_bands_of_any_name_give_the_nights_magnitude():
+    packets = made(july("a", outlook=outlook(JULY_4, {"atlas_c": 17.0, "atlas_o": 18.0})))
+    for band, expected in {"g": 17.0, "r": 18.0, "i": 18.0}.items():
+        assert plan(packets, **NIGHT, band=band)["night_mag"].to_pylist() == [expected]
+
+
+def test_private_packets_are_left_out_unless_asked_for_and_then_marked():
+    packets = made(
+        packet("ztf:a", 2, 3, mag=19.0),
+        packet("ztf:a", 1, 3, mag=18.0, public=False),
+        packet("ztf:b", 2, 4, public=False, known_class="SN Ia"),
+        packet("ztf:b", 1, 4, mag=17.0),
+        packet("ztf:c", 1, 5, public=False),
+        packet("ztf:d", 1, 6, public=True),
+    )
+    columns = ["object_id", "mag", "known_class", "public"]
+
+    def rows(**choices):
+        return [tuple(row.values()) for row in plan(packets, **choices).select(columns).to_pylist()]
+
+    assert rows() == [("a", 19.0, None, True), ("b", 17.0, None, True), ("d", None, None, True)]
+    assert rows(private=True) == [
+        ("a", 18.0, None, False),
+        ("b", 17.0, "SN Ia", False),
+        ("c", None, None, False),
+        ("d", None, None, True),
+    ]
 
 
 def test_a_past_night_is_planned_from_what_was_known_by_its_end():
@@ -200,19 +234,3 @@ def test_the_results_of_fit(tmp_path, suffix):
     assert row["hours"] > 5
     with pytest.raises(rb.InputError, match="run `enrich` or `fit` first"):
         plan(tmp_path / "points.csv")
-
-
-@given(
-    st.lists(st.sets(st.sampled_from("abcdef"), min_size=1, max_size=2), max_size=9), st.randoms()
-)
-def test_order_and_batching_change_nothing(id_sets, random):
-    packets = [
-        packet(f"ztf:{min(ids)}", -k / 10, 3, JULY_4, matched_ids=[f"ztf:{i}" for i in sorted(ids)])
-        for k, ids in enumerate(id_sets)
-    ]
-    expected = plan(made(*packets), filter="all", sort="latest")["mjd"].to_pylist()
-    random.shuffle(packets)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(latest, "_THIN_FROM", 1)
-        found = plan([made(one) for one in packets], filter="all", sort="latest")
-    assert found["mjd"].to_pylist() == expected

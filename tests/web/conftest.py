@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from broker_module.web.app import make_app
-from broker_module.web.board import Board, PageOptions
+from broker_module.web.reader import PageOptions, StoreReader
 from broker_module.web.store import Store, StoreOptions
 from tests.needs import missing
 
@@ -22,8 +22,8 @@ def opened(tmp_path):
             stack.close()
             chosen = StoreOptions(tmp_path / "page.sqlite", **options)
             store = stack.enter_context(closing(Store(chosen)))
-            board = stack.enter_context(closing(Board(chosen, page or PageOptions())))
-            return store, TestClient(make_app(board))
+            reader = stack.enter_context(closing(StoreReader(chosen, page or PageOptions())))
+            return store, TestClient(make_app(reader))
 
         yield start
 

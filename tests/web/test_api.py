@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import fastavro
@@ -12,13 +13,15 @@ from click.testing import CliRunner
 import broker_module as rb
 from broker_module.cli import main
 from broker_module.packets.reading import to_dicts
+from broker_module.schema.classes import CLASS_TABLE, CLASSES, PROBABILITIES
+from broker_module.schema.surveys import BAND_NAMED, SURVEY_NAMED, SURVEY_TABLE
 from broker_module.targets.catalogue import Catalogue
 from broker_module.targets.dates import date_of
 from broker_module.targets.planning import plan
 from broker_module.web import answers
-from broker_module.web.board import PageOptions
 from broker_module.web.cutouts import MAX_BYTES, grey_levels
 from broker_module.web.feeds import load_files
+from broker_module.web.reader import PageOptions
 from tests.packets.samples import full_messages
 from tests.targets.packets import JULY_4, LONG_ID, TODAY, made, odds, outlook, packet
 from tests.targets.test_plan import SKY, TNS
@@ -120,12 +123,53 @@ def test_a_model_that_names_a_file_is_not_loaded(opened, tmp_path):
         ("filter=class:kilonova", "kilonova"),
         ("filter=rising:-1", "positive"),
         ("sort=hours", "need a site"),
+        ("survey=gaia", "choose from ztf"),
     ],
 )
 def test_a_bad_parameter_gets_a_clear_message(client, query, cause):
     answer = client.get(f"/api/targets?{query}")
     assert answer.status_code == 400
     assert cause in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ({"filter": [f"rising:{days}" for days in range(1, 3001)]}, "such as 'filter'"),
+        ({"filter": [f"rising:{days}" for days in range(1, 40)]}, "filter: give at most 32"),
+        ({"filter": [f"rising:{days}" for days in range(1, 10)]}, "filter: give at most 8"),
+        ({"filter": "rising:" + "1" * 2000}, "filter: "),
+        ({"survey": ["ztf"] * 33}, "survey: give at most 32"),
+        ({"classes": ",".join(["ia"] * 5000)}, "classes: give at most 32"),
+        ({"id": list(map(str, range(2001)))}, "id: give at most 2,000"),
+        ({"id": "a" * 201}, "id: "),
+        ({"site": "1" * 201}, "site: "),
+        ({"search": "a" * 201}, "search: "),
+        ({f"p{number}": 1 for number in range(1000)}, "too many parameters"),
+    ],
+)
+def test_too_much_of_any_parameter_is_refused(client, query, cause):
+    for path in ("targets", "export"):
+        answer = client.get(f"/api/{path}", params=query)
+        assert answer.status_code == 400
+        assert cause in answer.json()["detail"]
+        assert len(answer.text) < 200
+
+
+def test_the_scripts_get_their_names_from_the_tables(client):
+    vocabulary = answers.Vocabulary(**client.get("/api/vocabulary").json())
+    assert tuple(vocabulary.classes) == CLASSES
+    assert list(vocabulary.bands) == list(BAND_NAMED)
+    for survey in SURVEY_TABLE:
+        colours = [b.colours.light for b in vocabulary.bands.values() if b.survey == survey.name]
+        assert len(set(colours)) == len(survey.bands)
+
+    # "star" is also the shortlist's button.
+    words = [entry.label for entry in (*CLASS_TABLE, *SURVEY_TABLE)]
+    words += [*set(CLASSES) - {"star"}, *PROBABILITIES, *SURVEY_NAMED, *BAND_NAMED, "40587"]
+    restated = re.compile(rf"\b({'|'.join(map(re.escape, words))})\b|[\"'][ugrizy][\"']")
+    for path in (Path(answers.__file__).parent / "static").iterdir():
+        assert not restated.search(path.read_text()), path
 
 
 def test_search_by_name_or_position_sets_the_cuts_aside(opened, tmp_path):

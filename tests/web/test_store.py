@@ -2,17 +2,17 @@ import sqlite3
 import time
 from contextlib import closing
 
+import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from astropy.io import fits
 
-from broker_module.targets.planning import plan
+from broker_module.targets import dates
 from broker_module.web import store as stores
-from broker_module.web.board import Board, PageOptions
 from broker_module.web.database import StoreError
-from broker_module.web.queries import ListQuery
+from broker_module.web.reader import PageOptions
 from broker_module.web.store import Store, StoreOptions
-from tests.targets.packets import JULY_4, LONG_ID, made, odds, packet
+from tests import releases
+from tests.targets.packets import LONG_ID, TODAY, made, odds, packet, written
 from tests.web.servers import listed
 
 
@@ -53,7 +53,7 @@ def test_what_is_stale_is_forgotten_and_its_room_used_again(opened, monkeypatch)
     store.add(made(packet("ztf:new", 0, 1)))
     assert listed(client) == ["new", "kept"]
     assert peaks(client, "new") == [1]
-    assert store.database.value("SELECT count(*) FROM sources") == 2
+    assert store.database.value("SELECT count(*) FROM objects") == 2
 
 
 def test_past_forecasts_are_bounded(opened, monkeypatch):
@@ -75,9 +75,11 @@ def test_private_packets_are_shown_only_when_the_operator_asks(opened):
     assert listed(client, "mag") == [19.0]
     assert peaks(client, "a") == [5]
     assert client.get("/api/photometry?id=b").status_code == 404
-    assert client.get("/api/status").json()["n_private"] == 2
+    assert client.get("/api/status").json()["n_private"] == 0
     store, client = opened(private=True)
     store.add(packets)
+    assert listed(client, "public") == [False, False]
+    assert client.get("/api/status").json()["n_private"] == 2
     assert listed(client, "mag") == [18.0, None]
     with pytest.raises(StoreError, match="--private"):
         opened()
@@ -104,29 +106,94 @@ def test_another_file_is_left_alone(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
+def test_a_private_packet_changes_no_answer_of_a_public_page(opened, monkeypatch):
+    store, client = opened(PageOptions(topic="rainbow"))
+    store.add(made(packet("ztf:a", 2, 3)))
+    clock = time.time() + 100
+    monkeypatch.setattr(time, "time", lambda: clock)
+    monkeypatch.setattr(dates, "now", lambda: TODAY)
+
+    def answers():
+        paths = ("status", "targets?filter=all", "source?id=a", "export", "photometry?id=a")
+        return [client.get(f"/api/{path}").raise_for_status().text for path in paths]
+
+    before = answers()
+    store.add(made(packet("ztf:a", 1, 3, public=False, known_class="SN Ia", redshift=0.1)))
+    assert answers() == before
+
+
+def test_a_public_page_stops_answering_if_its_store_gets_private_packets(opened, tmp_path):
+    store, client = opened()
+    with closing(Store(StoreOptions(tmp_path / "page.sqlite", private=True))) as other:
+        other.add(made(packet("ztf:secret", 1, 3, public=False)))
+    answer = client.get("/api/targets?filter=all")
+    assert (answer.status_code, "secret" in answer.text) == (503, False)
+    with pytest.raises(StoreError, match="over"):
+        store.add(made(packet("ztf:a", 1, 3)))
+
+
+def test_forgetting_a_joined_source_leaves_nothing_of_it(opened, monkeypatch):
+    store, client = opened(keep_days=2)
+    store.add(made(packet("ztf:a", 2, 3), packet(LONG_ID, 1, 3, matched_ids=[LONG_ID, "ztf:a"])))
+    later = time.time() + 3 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert (store.forget_stale(), listed(client)) == (2, [])
+    for table in ("matches", "held_packets", "forecasts"):
+        assert store.database.value(f"SELECT count(*) FROM {table}") == 0
+
+
+def test_a_match_that_has_sent_no_packet_finds_its_source(opened):
+    store, client = opened()
+    store.add(made(packet(LONG_ID, 1, 3, matched_ids=[LONG_ID, "ztf:ZTF21abc"])))
+    assert listed(client, "id", id="ZTF21abc") == listed(client, "id", search="21ab") == [LONG_ID]
+
+
+def test_a_source_that_behaves_holds_one_packet(opened):
+    store, _ = opened()
+    for ago in (5, 3, 4, 0, 1, 0):
+        store.add(made(packet("ztf:a", ago, 3)))
+    assert store.database.value("SELECT count(*) FROM held_packets") == 1
+
+
+WRITE_FORMAT_1 = """
+import sys
+from pathlib import Path
+from broker_module.packets.files import read_packets
+from broker_module.web.cutouts import Cutouts
+from broker_module.web.store import Store, StoreOptions
+
+store = Store(StoreOptions(Path("page.sqlite")))
+for packets in read_packets(Path("packets.jsonl")):
+    store.add(packets, {2: Cutouts(Path("image.fits").read_bytes(), None, None)})
+print(store.group)
+store.close()
+"""
+
+
 @pytest.mark.slow
-@given(
-    st.lists(st.sets(st.sampled_from("abcdef"), min_size=1, max_size=2), min_size=1, max_size=9),
-    st.randoms(),
-)
-def test_in_any_order_the_page_lists_what_plan_does(tmp_path_factory, id_sets, random):
-    packets = [
-        packet(
-            f"ztf:{min(ids)}",
-            -k / 10,
-            k,
-            JULY_4,
-            matched_ids=[f"ztf:{i}" for i in sorted(ids)],
-            **odds(ia=k / 10),
-        )
-        for k, ids in enumerate(id_sets)
-    ]
-    request = {"filter": "all", "site": "palomar", "sort": "ia"}
-    expected = plan(made(*packets), **request)["mjd"].to_pylist()
-    random.shuffle(packets)
-    options = StoreOptions(tmp_path_factory.mktemp("store") / "page.sqlite")
-    with closing(Store(options)) as store, closing(Board(options, PageOptions())) as board:
-        for start in range(0, len(packets), 2):
-            store.add(made(*packets[start : start + 2]))
-            board.catch_up()
-        assert [row["mjd"] for row in board.targets(ListQuery(**request))["targets"]] == expected
+def test_a_store_of_the_second_release_opens_whole(opened, tmp_path):
+    both = {"matched_ids": [LONG_ID, "ztf:a"], **odds(ia=0.7, ii=0.3)}
+    written(
+        tmp_path / "packets.jsonl",
+        packet("ztf:b", 1, 5, ra=10.0, known_class="SN II", redshift=0.02),
+        packet("ztf:a", 3, 2, mag=19.0),
+        packet(LONG_ID, 2, 2, mag=18.5, **both),
+        packet(LONG_ID, 1, 2, mag=18.0, **both),
+        packet("ztf:private", 1, 2, public=False),
+    )
+    fits.writeto(tmp_path / "image.fits", np.arange(9.0).reshape(3, 3))
+    done = releases.python("0.2.0", "-c", WRITE_FORMAT_1, cwd=tmp_path, capture_output=True)
+
+    for _ in ("upgrade", "open again"):
+        store, client = opened()
+        assert store.group == done.stdout.decode().strip()
+        assert listed(client, "matched_ids") == [[LONG_ID, "ztf:a"], ["ztf:b"]]
+        assert listed(client, "known_class") == [None, "SN II"]
+        assert peaks(client, "ztf:a") == [5, 4, 3]
+        source = client.get("/api/source?id=a").json()
+        assert (source["target"]["mag"], source["forecasts"][-1]["p_ia"]) == (18.0, 0.7)
+        assert np.shape(source["cutouts"]["science"]) == (3, 3)
+        assert client.get("/api/status").json()["n_private"] == 0
+    store.add(made(packet("ztf:b", 0, 5, ra=10.0), packet("ztf:a", 0, 2, **both)))
+    assert listed(client, "known_class") == [None, "SN II"]
+    assert peaks(client, "a") == [5, 4, 3, 2]

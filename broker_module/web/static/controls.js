@@ -2,12 +2,27 @@
 
 import { action, byId, html, present } from "./dom.js";
 import { address, addressWith, go, listQuery, shortlist, withoutCuts } from "./state.js";
-import { FILTERS, clock, counted, day, dayRange, iso, mjdOf, nowMjd, span } from "./words.js";
+import { classLabel, classNames, vocabulary } from "./vocabulary.js";
+import {
+  clock,
+  counted,
+  day,
+  dayRange,
+  FILTERS,
+  iso,
+  mjdOf,
+  nowMjd,
+  SECONDS_A_DAY,
+  span,
+} from "./words.js";
 
 const OTHER_SITE = "coordinates";
 const QUIET_SECONDS = 15 * 60;
 const TYPING_MILLISECONDS = 450;
-const [where, cuts] = [byId("where"), byId("cuts")];
+const where = byId("where");
+const cuts = byId("cuts");
+// What a menu shows when the address says nothing.
+const DEFAULTS = { sort: "peak", band: vocabulary.default_band, twilight: "18" };
 const named = (form) => [...form.elements].filter((control) => control.name);
 
 function choose(select, value) {
@@ -24,15 +39,38 @@ function setSite(site) {
   go({ site, ...needsSite });
 }
 
-export function setUpControls(status) {
-  const sites = [
-    ["", "No site"],
-    ...Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1])),
-    [OTHER_SITE, "Coordinates…"],
-  ];
-  where.site.append(...sites.map(([key, name]) => new Option(name, key)));
+/** Give a menu its options, as pairs of a value and its label. */
+function offer(select, options) {
+  const option = ([value, label]) =>
+    new Option(label, value === DEFAULTS[select.name] ? "" : value);
+  select.append(...options.map(option));
+}
+
+function fillMenus(status) {
+  const sites = Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1]));
+  offer(where.site, [["", "No site"], ...sites, [OTHER_SITE, "Coordinates…"]]);
   const filters = new Set(["rising:100 young", ...status.filters, "all"]);
-  cuts.filter.append(...[...filters].map((name) => new Option(FILTERS[name] ?? name, name)));
+  offer(
+    cuts.filter,
+    [...filters].map((name) => [name, FILTERS[name] ?? name]),
+  );
+
+  const any = ["", "Any"];
+  const classes = classNames.map((name) => [name, classLabel(name)]);
+  const groups = Object.entries(vocabulary.class_groups);
+  offer(cuts.classes, [any, ...classes, ...groups.map(([label, names]) => [names.join(), label])]);
+  offer(cuts.sort, Object.entries(vocabulary.orders));
+  const surveys = Object.entries(vocabulary.surveys).filter(([, survey]) => survey.has_alerts);
+  offer(cuts.survey, [any, ...surveys.map(([name, survey]) => [name, survey.label])]);
+  offer(
+    cuts.band,
+    vocabulary.night_bands.map((band) => [band, band]),
+  );
+  Object.assign(where.night, { min: vocabulary.first_night, max: vocabulary.last_night });
+}
+
+export function setUpControls(status) {
+  fillMenus(status);
 
   const coordinates = byId("coordinates");
   where.site.addEventListener("change", () => {
@@ -109,11 +147,8 @@ export function showControls(status) {
         : state.getAll(control.name).join(",");
     if (control.type === "checkbox") control.checked = value === "true";
     else if (control.tagName === "SELECT")
-      choose(
-        control,
-        { sort: "peak", band: "r", twilight: "18" }[control.name] === value ? "" : value,
-      );
-    else control.value = value;
+      choose(control, DEFAULTS[control.name] === value ? "" : value);
+    else control.value = value === "inf" ? "" : value;
   }
   for (const needsSite of [cuts.min_moon, cuts.sort.querySelector("[value=hours]")])
     needsSite.disabled = !site;
@@ -160,13 +195,13 @@ export function showNotices(status, lost) {
     status.topic &&
     !status.archive &&
     status.n_sources > 0 &&
-    Math.max(status.quiet_seconds / 86400, nowMjd() - status.newest_mjd - 1);
+    Math.max(status.quiet_seconds / SECONDS_A_DAY, nowMjd() - status.newest_mjd - 1);
   const lastNight = () => go({ night: iso(status.newest_mjd).slice(0, 10) });
   const notices = present([
     lost && notice(true, `${lost} What is shown may be out of date.`),
     status.trouble && notice(true, `The stream is stalled: ${status.trouble}`),
     !status.trouble &&
-      quiet * 86400 > QUIET_SECONDS &&
+      quiet * SECONDS_A_DAY > QUIET_SECONDS &&
       notice(
         quiet > 1,
         `The stream is quiet: the newest alert is ${span(nowMjd() - status.newest_mjd)} old. `,
@@ -189,7 +224,8 @@ export function showNotices(status, lost) {
         false,
         `Not tonight's sky: this is what was known at ${iso(status.as_of_mjd).slice(0, 16)} UT.`,
       ),
-    status.n_private > 0 && notice(false, "Packets that hold private photometry are not shown."),
+    status.n_private > 0 &&
+      notice(false, "Sources marked Private rest on private photometry. Do not pass them on."),
   ]);
   const box = byId("notices");
   if (box.textContent !== notices.map((each) => each.textContent).join(""))

@@ -3,24 +3,22 @@
 import { html } from "./dom.js";
 import { track } from "./sparks.js";
 import { address, changeShortlist, shortlist } from "./state.js";
+import { classColour, classLabel, isVariable, letter, rankedClasses } from "./vocabulary.js";
 import {
-  CLASSES,
-  FLAGS,
-  STATUSES,
-  classColour,
   day,
   dayRange,
-  isVariable,
-  letter,
+  FLAGS,
   magRange,
   mjdOf,
   nowMjd,
   percent,
+  STATUSES,
   span,
   trend,
 } from "./words.js";
 
 const NEAR_THE_MOON = 30; // degrees
+const PRIVATE = ["Private", "It rests on photometry that is not public.", true];
 const value = (strong, rest) =>
   html("span", { class: "value" }, html("b", {}, strong), rest && ` ${rest}`);
 const small = (text, attributes = {}) => html("small", attributes, text);
@@ -50,12 +48,9 @@ export function star(target) {
   return button;
 }
 
-/** Its name and class in the catalogue, or the class that its alert gave. */
+/** Its name and class in the catalogue, or the class that an alert gave. */
 export const knownAs = (target) =>
   [target.catalogue_name, target.catalogue_class ?? target.known_class].filter(Boolean).join(" · ");
-
-export const rankedClasses = (target) =>
-  Object.keys(CLASSES).sort((a, b) => target[`p_${b}`] - target[`p_${a}`]);
 
 export function odds(target) {
   if (!target.likeliest_class)
@@ -63,19 +58,19 @@ export function odds(target) {
   const [first, second] = rankedClasses(target);
   const p = (name) => target[`p_${name}`];
   const title = rankedClasses(target)
-    .map((name) => `${CLASSES[name]} ${percent(p(name))}`)
+    .map((name) => `${classLabel(name)} ${percent(p(name))}`)
     .join(", ");
   const share = (name) =>
     p(name) >= 0.01 &&
     html("span", { style: `flex:${p(name)};background:var(${classColour(name)})` });
   return [
-    value(CLASSES[first], percent(p(first))),
+    value(classLabel(first), percent(p(first))),
     html(
       "span",
       { class: "bar", title, role: "img", "aria-label": title },
       rankedClasses(target).map(share),
     ),
-    p(second) >= 0.005 && small(`${CLASSES[second]} ${percent(p(second))}`),
+    p(second) >= 0.005 && small(`${classLabel(second)} ${percent(p(second))}`),
   ];
 }
 
@@ -170,7 +165,7 @@ export function remarks(target) {
     .map((flag) => [flag, "", false]);
   const implied = ([words]) =>
     target.status === "too_few_points" && words === FLAGS.few_detections[0];
-  return [...status, ...known, ...others]
+  return [...(target.public ? [] : [PRIVATE]), ...status, ...known, ...others]
     .filter((remark) => !implied(remark))
     .map(([words, meaning, doubtful]) => ({ words, meaning, doubtful }));
 }

@@ -1,31 +1,36 @@
 // A source's photometry, with its model and forecast.
 
 import { caption, colour, draw, faded, ribbon, shade, upright } from "./plotting.js";
-import { bandColour, bandName, bandShape, isVariable, iso, letter } from "./words.js";
+import {
+  bandColour,
+  bandName,
+  bandShape,
+  blueToRed,
+  isOutlined,
+  isVariable,
+  shadedBands,
+  vocabulary,
+} from "./vocabulary.js";
+import { iso } from "./words.js";
 
-const AB_ZERO_POINT = 31.4; // the magnitude of 1 nJy
+const AB_ZERO_POINT = vocabulary.zero_point;
 const MIN_SNR = 3; // below which a flux is drawn as a limit among magnitudes
 const magOf = (flux) => (flux > 0 ? AB_ZERO_POINT - 2.5 * Math.log10(flux) : null);
 const fluxOf = (mag) => 10 ** (0.4 * (AB_ZERO_POINT - mag));
 // Plotly reads tags and templates in its labels.
 const label = (band) => bandName(band).replace(/[<>&%{}]/g, "_");
-const blueToRed = (a, b) =>
-  "ubgcvwroizy".indexOf(letter(a)) - "ubgcvwroizy".indexOf(letter(b)) || a.localeCompare(b);
 
 function measurements({ packet, used }, inMags) {
   const columns = packet.photometry;
   return columns.mjd
     .map((mjd, k) => {
-      const [flux, error, listedAsLimit] = [
-        columns.flux[k],
-        columns.flux_err[k],
-        columns.kind[k] === "limit",
-      ];
+      const flux = columns.flux[k];
+      const error = columns.flux_err[k];
+      const listedAsLimit = columns.kind[k] === "limit";
       const isLimit = listedAsLimit || (inMags && Math.abs(flux) < MIN_SNR * error);
       const level = isLimit && !listedAsLimit ? 5 * error : flux;
-      const [y, spread] = inMags
-        ? [magOf(level), (1.0857 * error) / Math.abs(flux)]
-        : [level / 1000, error / 1000];
+      const y = inMags ? magOf(level) : level / 1000;
+      const spread = inMags ? (1.0857 * error) / Math.abs(flux) : error / 1000;
       const aside = used ? !used[k] : false;
       const reading = isLimit
         ? `${inMags ? "fainter than" : "under"} ${y?.toFixed(2)}`
@@ -62,7 +67,7 @@ function bandTraces(band, points, source, inMags) {
   const [limits, measured] = [true, false].map((wanted) =>
     points.filter((point) => point.isLimit === wanted),
   );
-  const outline = band.startsWith("lsst") ? { line: { width: 1, color: colour("--text") } } : {};
+  const outline = isOutlined(band) ? { line: { width: 1, color: colour("--text") } } : {};
   const traces = [dots(limits, { symbol: "triangle-down-open", opacity: 0.55 })];
   for (const aside of [true, false]) {
     const own = measured.filter((point) => point.aside === aside);
@@ -105,7 +110,7 @@ function bandTraces(band, points, source, inMags) {
     );
     const chosen = source.target.night_band ?? band; // more than two intervals would hide one another
     const shaded =
-      band === chosen || band === chosen.replace(/.$/, chosen.endsWith("g") ? "r" : "g");
+      band === chosen || band === shadedBands(chosen).find((other) => other !== chosen);
     if (shaded)
       traces.unshift(
         ribbon(x, bright, faint, faded(bandColour(band), 0.15), { legendgroup: band }),
@@ -172,7 +177,8 @@ export function drawLightCurve(element, source, { inMags, wholeHistory }) {
     ? [high + 0.6, low - 0.5]
     : [low - 0.08 * (high - low), high + 0.15 * (high - low)];
 
-  const [shapes, annotations] = [[], []];
+  const shapes = [];
+  const annotations = [];
   if (packet.peak_mjd != null && !isVariable(packet)) {
     shapes.push(
       shade(packet.peak_mjd_lo, packet.peak_mjd_hi, faded("--quiet", 0.12)),

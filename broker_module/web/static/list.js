@@ -4,16 +4,20 @@ import { action, html, message, present } from "./dom.js";
 import * as facts from "./facts.js";
 import { lightCurve } from "./sparks.js";
 import { address, addressWith, ask, changeShortlist, go, listQuery, shortlist } from "./state.js";
-import { FILTERS, counted, letter, whole } from "./words.js";
+import { bandColour, bandShape, blueToRed, letter, surveyName } from "./vocabulary.js";
+import { counted, FILTERS, whole } from "./words.js";
 
 const PAGE = 50;
 const MOST = 2000; // rows that the API gives at once
 const ANY_AGE = 99999;
+const NEVER_LISTED = "Asteroids are never listed, nor private packets without --private.";
+const SYMBOLS = { circle: "●", square: "■" }; // as sparks.js draws them
 
 // For each cut: how to speak of what it removed, and the change that lifts it.
 const CUTS = {
   filter: () => [`not ${filterName()}`, { filter: "all" }],
   night: () => ["last seen after this night", { night: null }],
+  misdated: () => ["dated far beyond the other alerts", { max_age: "inf" }],
   max_age: (list) => [`with no alert for ${list.max_age} days`, { max_age: ANY_AGE }],
   survey: () => ["of another survey", { survey: null }],
   classes: () => ["unlikely to be of that class", { classes: null }],
@@ -51,7 +55,7 @@ function fetchList() {
 function row(target, list) {
   const cell = (name, label, content) => html("td", { class: name, "data-label": label }, content);
   const known = facts.knownAs(target);
-  const surveys = new Set(target.matched_ids.map((id) => id.split(":")[0]));
+  const surveys = new Set(target.matched_ids.map((id) => surveyName(id.split(":")[0])));
   const remarks = facts.remarks(target);
   const note = ({ words, meaning, doubtful }, k) =>
     html(
@@ -68,7 +72,11 @@ function row(target, list) {
       html("a", { href: addressWith({ source: target.id }) }, target.object_id),
       html("small", {}, target.sexagesimal),
       (known || surveys.size > 1) &&
-        html("small", { title: known }, known ? `Known: ${known}` : "Seen by ZTF and Rubin"),
+        html(
+          "small",
+          { title: known },
+          known ? `Known: ${known}` : `Seen by ${[...surveys].sort().join(" and ")}`,
+        ),
     ]),
     cell("curve", null, lightCurve(target, list.night_mjd)),
     cell("odds", "Class", facts.odds(target)),
@@ -90,13 +98,16 @@ function headings(list) {
         ? action(text, () => go({ sort: order === "peak" ? null : order }), "Order by this")
         : text,
     );
-  const drawn = new Set(list.targets.flatMap((target) => target.curve.points.band.map(letter)));
+  const bands = new Set(list.targets.flatMap((target) => target.curve.points.band));
+  // Surveys' bands of one letter and colour are shown once.
+  const drawn = new Map(
+    [...bands].sort(blueToRed).map((band) => [letter(band) + bandShape(band), band]),
+  );
   const key = (band) =>
-    drawn.has(band) &&
     html(
       "span",
-      { style: `color:var(--band-${band})` },
-      `${{ g: "●", r: "■" }[band] ?? "◆"}${band}`,
+      { style: `color:var(${bandColour(band)})` },
+      `${SYMBOLS[bandShape(band)] ?? "◆"}${letter(band)}`,
     );
   return html(
     "tr",
@@ -105,7 +116,7 @@ function headings(list) {
     heading("name", "Source"),
     heading("curve", [
       drawn.size > 4 ? "Curve" : "Light curve",
-      html("span", { class: "legend" }, [..."ugrizy"].map(key)),
+      html("span", { class: "legend" }, [...drawn.values()].map(key)),
     ]),
     heading("odds", "Class"),
     heading("age", "Age, last limit", "young"),
@@ -131,7 +142,7 @@ function exports(list) {
     return `api/export?${parameters}&format=${format}`;
   };
   const link = (format, text) => {
-    const onclick = ({ target }) => (target.href = url(format)); // a star may have changed since
+    const onclick = ({ target }) => target.setAttribute("href", url(format)); // a star may have changed since
     return html("a", { href: url(format), download: "", onclick }, text);
   };
   const clear = () => {
@@ -172,14 +183,12 @@ function nothing(list, status) {
       "Press ☆ beside a source. The shortlist stays in this browser.",
     );
   if (!status.n_sources) {
-    if (status.n_private)
-      return say("Every packet is private", "Start the server with --private to show them.");
     if (status.topic)
       return say(
         "No packets yet",
-        `Nothing has come from the topic ${status.topic}. Sources will appear here as it does.`,
+        `Nothing has come from the topic ${status.topic}. Sources will appear here as it does. ${NEVER_LISTED}`,
       );
-    return say("No sources", "The files hold no packets to show. Asteroids are never listed.");
+    return say("No sources", `The files hold no packets to show. ${NEVER_LISTED}`);
   }
   if (address().get("search")) {
     return say(
@@ -208,7 +217,10 @@ function nothing(list, status) {
 
 function forgotten(list) {
   const ids = list.unknown_ids.filter((id) => shortlist().includes(id));
-  const remove = () => (changeShortlist(ids), go({}));
+  const remove = () => {
+    changeShortlist(ids);
+    go({});
+  };
   return (
     ids.length > 0 &&
     html(

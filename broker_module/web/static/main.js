@@ -8,12 +8,13 @@ import { address, addressWith, ask, go, visit, withoutCuts } from "./state.js";
 
 const POLL_MILLISECONDS = 3000;
 const CLOCK_MILLISECONDS = 60_000; // ages and the night move on even if no packet comes
-const [main, news] = [byId("view"), byId("news")];
-let status,
-  view,
-  lastSource,
-  checked,
-  turn = 0;
+const main = byId("view");
+const news = byId("news");
+let status;
+let view;
+let lastSource;
+let checked;
+let turn = 0;
 
 function refusal(error) {
   const culprit = /^(site|night):/.exec(error.message)?.[1];
@@ -35,7 +36,8 @@ async function show() {
   const started = { revision: status.revision, time: Date.now() };
   const next = await (source ? sourceView() : listView(status)).catch(refusal);
   if (mine !== turn) return; // the address has changed again
-  [view, checked] = [next, started];
+  view = next;
+  checked = started;
   document.title = `${view.title} · rainbow-broker`;
   const column = document.activeElement.closest("th")?.className;
   for (const plot of main.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);

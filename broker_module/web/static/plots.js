@@ -1,7 +1,8 @@
 // The smaller plots of a source's page.
 
 import { colour, draw, faded, ribbon, shade, upright } from "./plotting.js";
-import { CLASSES, classColour, clock, iso, nowMjd } from "./words.js";
+import { classColour, classLabel, classNames } from "./vocabulary.js";
+import { clock, iso, nowMjd } from "./words.js";
 
 export function temperature(element, { model, packet }) {
   const traces = [
@@ -36,12 +37,12 @@ export function temperature(element, { model, packet }) {
 
 export function classHistory(element, forecasts) {
   const x = forecasts.map(({ mjd }) => iso(mjd));
-  const traces = Object.entries(CLASSES)
-    .filter(([name]) => forecasts.some((forecast) => forecast[`p_${name}`] >= 0.05))
-    .map(([name, words]) => ({
+  const traces = classNames
+    .filter((name) => forecasts.some((forecast) => forecast[`p_${name}`] >= 0.05))
+    .map((name) => ({
       x,
       y: forecasts.map((forecast) => forecast[`p_${name}`]),
-      name: words,
+      name: classLabel(name),
       mode: "lines+markers",
       marker: { size: 4 },
       line: { color: colour(classColour(name)), width: 1.8 },

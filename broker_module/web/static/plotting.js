@@ -1,9 +1,8 @@
 // What the plots share. Plotly is only loaded when the first is wanted.
 
 import { html } from "./dom.js";
-import { iso } from "./words.js";
+import { DAY, iso } from "./words.js";
 
-const DAY = 86_400_000;
 const DATE_TICKS = [
   { dtickrange: [null, DAY - 1], value: "%H:%M\n%-d %b" },
   { dtickrange: [DAY, 27 * DAY], value: "%-d %b\n%Y" },
@@ -17,14 +16,16 @@ export const faded = (name, opacity) => {
 };
 
 let loading;
-export const plotly = () =>
-  (loading ??= new Promise((resolve, reject) => {
-    const onerror = () => (
-      (loading = null),
-      reject(new Error("The plotting library could not be loaded."))
-    );
+export function plotly() {
+  loading ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      loading = null;
+      reject(new Error("The plotting library could not be loaded."));
+    };
     document.head.append(html("script", { src: "plotly.js", onload: resolve, onerror }));
-  }));
+  });
+  return loading;
+}
 
 export function draw(element, traces, { xaxis, yaxis, ...layout }) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--quiet"), automargin: true };

@@ -6,19 +6,8 @@ import { drawLightCurve } from "./light_curve.js";
 import * as plots from "./plots.js";
 import { plotly } from "./plotting.js";
 import { address, addressWith, ask, nightQuery } from "./state.js";
-import {
-  CLASSES,
-  classColour,
-  day,
-  dayRange,
-  iso,
-  magRange,
-  percent,
-  signed,
-  surveyName,
-  trend,
-  whole,
-} from "./words.js";
+import { classColour, classLabel, colourName, rankedClasses, surveyName } from "./vocabulary.js";
+import { day, dayRange, iso, magRange, percent, signed, trend, whole } from "./words.js";
 
 const panel = (heading, note, ...content) =>
   html(
@@ -141,7 +130,7 @@ function classTable({ target, packet, night_mjd: night }) {
         "td",
         {},
         html("span", { class: "dot", style: `background:var(${classColour(name)})` }),
-        CLASSES[name],
+        classLabel(name),
       ),
       html("td", {}, percent(target[`p_${name}`])),
       html("td", {}, peak && day(peak.mjd, night)),
@@ -155,11 +144,18 @@ function classTable({ target, packet, night_mjd: night }) {
     "table",
     { class: "numbers" },
     html("tr", {}, headings),
-    facts.rankedClasses(target).map(row),
+    rankedClasses(target).map(row),
   );
 }
 
-function numbers({ packet }) {
+function numbers({ packet: latest, target }) {
+  // The redshift is the source's. What the latest packet derived from another is not shown.
+  const derived = latest.redshift === target.redshift ? latest.peak_abs_mag : null;
+  const packet = { ...latest, redshift: target.redshift, peak_abs_mag: derived };
+  const redshift = (z) =>
+    z.toFixed(4) +
+    (target.redshift_err ? ` ± ${target.redshift_err.toFixed(4)}` : "") +
+    (target.redshift_origin ? ` (${target.redshift_origin})` : "");
   const kelvin = (name) =>
     `${whole(packet[name])}${packet[`${name}_err`] == null ? "" : ` ± ${whole(packet[`${name}_err`])}`} K`;
   const rows = [
@@ -171,7 +167,7 @@ function numbers({ packet }) {
     ],
     ["Detections", "n_detections", (n) => `${whole(n)} of ${whole(packet.n_points)} exposures`],
     ["Latest trend", "rise_rate", trend],
-    ["g − r", "color", (colour) => signed(colour, 2)],
+    [colourName(packet.survey), "color", (colour) => signed(colour, 2)],
     ["Still rising at the last alert", "p_rising", percent],
     [
       "Peak magnitude",
@@ -180,7 +176,7 @@ function numbers({ packet }) {
     ],
     ["Temperature", "temperature", () => kelvin("temperature")],
     ["Temperature at peak", "peak_temperature", () => kelvin("peak_temperature")],
-    ["Redshift", "redshift", (z) => z.toFixed(4)],
+    ["Redshift", "redshift", redshift],
     ["Absolute magnitude at peak", "peak_abs_mag", (mag) => signed(mag, 1)],
     ["Milky Way E(B−V)", "ebv", (ebv) => ebv.toFixed(3)],
     ["Nearest catalogued source", "nearest_source_arcsec", (arcsec) => `${arcsec.toFixed(1)}″`],
@@ -217,9 +213,8 @@ function panels(source, drawings) {
     return element;
   };
   const { cutouts, forecasts, model, night, target, packet } = source;
-  const [classed, dated] = ["p_ia", "peak_mjd"].map((name) =>
-    forecasts.filter((forecast) => forecast[name] != null),
-  );
+  const classed = forecasts.filter((forecast) => rankedClasses(forecast).length > 0);
+  const dated = forecasts.filter((forecast) => forecast.peak_mjd != null);
   const stamps = ["science", "template", "difference"].map(
     (name) => cutouts?.[name] && stamp(name, cutouts[name]),
   );

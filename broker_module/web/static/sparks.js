@@ -1,7 +1,8 @@
 // The two small pictures in a row: the light curve with its forecast, and the night's track.
 
 import { svg } from "./dom.js";
-import { bandColour, bandName, letter, nowMjd } from "./words.js";
+import { bandColour, bandName, bandShape, shadedBands } from "./vocabulary.js";
+import { nowMjd } from "./words.js";
 
 const scale = (from, to, start, end) => (value) =>
   start + ((value - from) / (to - from)) * (end - start);
@@ -17,9 +18,9 @@ function marker(band, x, y, isLimit) {
       stroke: colour,
       opacity: 0.55,
     });
-  if (letter(band) === "g") return svg("circle", { cx: x, cy: y, r: 2.1, fill: colour });
+  if (bandShape(band) === "circle") return svg("circle", { cx: x, cy: y, r: 2.1, fill: colour });
   const d =
-    letter(band) === "r"
+    bandShape(band) === "square"
       ? `M${x - 1.8} ${y - 1.8}h3.6v3.6h-3.6z`
       : `M${x} ${y - 2.6}l2.6 2.6-2.6 2.6-2.6-2.6z`;
   return svg("path", { d, fill: colour });
@@ -28,12 +29,11 @@ function marker(band, x, y, isLimit) {
 /** Time runs to the right and brightness up. The upright line is the night. */
 export function lightCurve(target, nightMjd) {
   const { points, outlook } = target.curve;
-  const [width, height, left] = [200, 60, 20];
-  const survey = target.night_band?.split("_")[0];
+  const [width, height] = [200, 60];
+  const left = 20;
+  const shaded = [target.night_band, ...shadedBands(target.night_band)];
   const ahead = outlook
-    .filter(
-      ({ band }) => band === target.night_band || band === `${survey}_g` || band === `${survey}_r`,
-    )
+    .filter(({ band }) => shaded.includes(band))
     .map((curve) => ({
       ...curve,
       steps: [...curve.mjd.keys()].filter((k) => curve.mjd[k] <= curve.mjd[0] + DAYS_AHEAD + 0.5),

@@ -1,30 +1,13 @@
-// Dates, numbers, classes, bands and flags as an observer reads them.
+// Dates, numbers, filters and flags as an observer reads them.
 
-const MJD_OF_1970 = 40587;
-const DAY = 86_400_000;
+import { vocabulary } from "./vocabulary.js";
+
+const MJD_OF_1970 = vocabulary.mjd_of_unix_epoch;
+export const SECONDS_A_DAY = vocabulary.seconds_a_day;
+export const DAY = 1000 * SECONDS_A_DAY; // in milliseconds
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
-export const CLASSES = {
-  ia: "SN Ia",
-  ii: "SN II",
-  ibc: "SN Ib/c",
-  slsn: "SLSN",
-  tde: "TDE",
-  agn: "AGN",
-  star: "Star",
-};
-export const isVariable = (target) => target.p_star + target.p_agn > 0.5;
-export const classColour = (name) => (name === "star" ? "--star-class" : `--${name}`);
-
-export const FILTERS = {
-  "rising:100 young": "Rising or young",
-  "rising:100": "Rising",
-  young: "Young",
-  rising: "Near peak, rising",
-  "tde-like": "TDE-like",
-  tides: "4MOST TiDES",
-  all: "Everything",
-};
+export const FILTERS = vocabulary.filters;
 
 // Each flag: a few words, what it means, and whether it is a reason for doubt.
 export const FLAGS = {
@@ -61,32 +44,12 @@ export const STATUSES = {
   failed: ["Fit failed", "No fit could be found to these points."],
 };
 
-const SHAPES = {
-  g: "circle",
-  r: "square",
-  i: "diamond",
-  z: "cross",
-  y: "x",
-  u: "star",
-  c: "circle",
-  o: "square",
-};
-const SURVEYS = { ztf: "ZTF", lsst: "Rubin" };
-
-export const letter = (band) => band?.split("_").at(-1) ?? "";
-export const bandColour = (band) =>
-  `--band-${Object.hasOwn(SHAPES, letter(band)) ? letter(band) : "other"}`;
-export const bandShape = (band) => SHAPES[letter(band)] ?? "hexagon";
-export const surveyName = (survey) => SURVEYS[survey] ?? survey.toUpperCase();
-export const bandName = (band) =>
-  band.includes("_") ? `${surveyName(band.split("_")[0])} ${letter(band)}` : band;
-
 const moment = (mjd) =>
   new Date(Math.max(-4e12, Math.min(8e12, Math.round((mjd - MJD_OF_1970) * DAY))));
 export const iso = (mjd) => moment(mjd).toISOString().slice(0, 19).replace("T", " ");
 export const mjdOf = (date) => Date.parse(date) / DAY + MJD_OF_1970;
 export const nowMjd = () => Date.now() / DAY + MJD_OF_1970;
-export const clock = (mjd) => iso(mjd + 30 / 86400).slice(11, 16);
+export const clock = (mjd) => iso(mjd + 30 / SECONDS_A_DAY).slice(11, 16);
 
 /** Such as "4 Jul"; with its year unless it is within months of the MJD `near`. */
 export function day(mjd, near = -Infinity) {
@@ -100,7 +63,7 @@ export function dayRange(start, end) {
   const [first, last] = [day(start, start), day(end, start)];
   if (first === last) return first;
   return iso(start).slice(0, 7) === iso(end).slice(0, 7)
-    ? `${parseInt(first)}–${last}`
+    ? `${parseInt(first, 10)}–${last}`
     : `${first} – ${last}`;
 }
 

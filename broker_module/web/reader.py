@@ -21,20 +21,29 @@ from broker_module.targets import dates
 from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
 from broker_module.targets.positions import sexagesimal
 from broker_module.targets.request import STALE_DAYS, Request
-from broker_module.targets.rows import NEEDED, describe
+from broker_module.targets.rows import NEEDED, as_sources, describe
 from broker_module.targets.selection import Selection, When, when_of
 from broker_module.targets.sites import SITES
+from broker_module.targets.sources import Identity
 from broker_module.version import __version__
 from broker_module.web import pictures
 from broker_module.web.cutouts import Cutouts, grey_levels
-from broker_module.web.database import FORECAST, Database
+from broker_module.web.database import FORECAST, Database, json_of
 from broker_module.web.index import Index
 from broker_module.web.links import links_of
+from broker_module.web.objects import identities_of, latest_packets
 from broker_module.web.queries import ListQuery, SourceQuery
 from broker_module.web.refit import refit
-from broker_module.web.store import StoreOptions
+from broker_module.web.store import StoreOptions, check_privacy
 
 MAX_NAMES_FOUND = 5000
+# The rows of a source's objects, up to its latest packet.
+_OWN = """object IN (SELECT id FROM objects WHERE name IN (SELECT value FROM json_each(?)))
+    AND mjd <= ?"""
+# Every id with its source. One that has sent no packet goes with an object that it was matched to.
+_NAMES = """(SELECT name, source FROM objects UNION ALL
+    SELECT other, source FROM matches JOIN objects ON id = object
+    WHERE NOT EXISTS (SELECT 1 FROM objects WHERE name = other))"""
 _NEEDED = pa.schema([ARROW_SCHEMA.field(name) for name in NEEDED])
 
 
@@ -52,12 +61,15 @@ class PageOptions(NamedTuple):
     simulated: bool = False
 
 
-class Board:
+class StoreReader:
     """Answers in the shapes of `answers.py`, from any thread."""
 
     def __init__(self, store: StoreOptions, page: PageOptions) -> None:
-        self._page, self._database = page, Database(store.path)
-        self._index, self._lock = Index(store.filter_names, page.catalogue), threading.Lock()
+        self._store = store
+        self._page = page
+        self._database = Database(store.path)
+        self._index = Index(store.filter_names, page.catalogue)
+        self._lock = threading.Lock()
         self.catch_up()
 
     def close(self) -> None:
@@ -73,17 +85,21 @@ class Board:
     def status(self) -> dict[str, Any]:
         """What the store holds, and how its stream is doing."""
         with self._reading():
-            index, notes = self._index, self._database.notes()
-            archive, arrived = self._is_archive(), notes.get("last_packet")
+            index = self._index
+            notes = self._database.notes()
+            archive = self._is_archive()
+            arrived = notes.get("last_packet")
+            private = ~index.columns["public"][index.rows] if self._store.private else ()
+            mjd = index.columns["mjd"]
             return {
                 "version": __version__,
                 "revision": index.revision,
                 "n_sources": len(index.rows),
-                "n_private": notes.get("n_private", 0),
+                "n_private": int(np.count_nonzero(private)),
                 "newest_mjd": index.newest_mjd,
                 "as_of_mjd": self._when(Request()).as_of,
                 "archive": archive,
-                "busiest_nights": _busiest(index.columns["mjd"][index.rows]) if archive else {},
+                "busiest_nights": _busiest(mjd[mjd <= index.end.mjd]) if archive else {},
                 "simulated": self._page.simulated,
                 "topic": self._page.topic,
                 "quiet_seconds": arrived and time.time() - arrived,
@@ -96,7 +112,8 @@ class Board:
     def targets(self, query: ListQuery) -> dict[str, Any]:
         """A part of a night's list."""
         with self._reading():
-            index, when = self._index, self._when(query)
+            index = self._index
+            when = self._when(query)
             named = {name: self._source_of(name) for name in query.id}
             max_age = math.inf
             if named or (query.search or "").strip():
@@ -112,13 +129,17 @@ class Board:
                 elif query.night or not self._is_archive():
                     max_age = STALE_DAYS
                 selection = Selection(index.columns, index.rows, query, when)
-                selection.cut(index.passing(query.filter), max_age)
+                selection.cut(index.passing(query.filter), max_age, index.end.mjd)
             choice = selection.ranked(query.offset + query.limit)
-            packets = self._database.packets(choice.rows[query.offset :].tolist())
+            sources = choice.rows[query.offset :].tolist()
+            packets = latest_packets(self._database, sources)
+            identities = identities_of(self._database, sources)
             revision = index.revision
         return {
             "count": choice.n_targets,
-            "targets": self._rows(packets, query, when, query.pictures, query.offset + 1),
+            "targets": self._rows(
+                packets, identities, query, when, query.pictures, query.offset + 1
+            ),
             "left_out": choice.left_out,
             "max_age": max_age if math.isfinite(max_age) else None,
             "unknown_ids": [name for name, row in named.items() if row is None],
@@ -129,32 +150,37 @@ class Board:
     def packet(self, name: str) -> dict[str, Any]:
         """A source's latest packet."""
         with self._reading():
-            return self._database.packets([self._known(name)])[0]
+            return latest_packets(self._database, [self._known(name)])[0]
 
     def source(self, query: SourceQuery) -> dict[str, Any]:
         """All that is known of one source."""
         past = ("mjd", *FORECAST)
         with self._reading():
-            source, when, execute = self._known(query.id), self._when(query), self._database.execute
-            [packet] = self._database.packets([source])
-            forecasts = execute(
-                f"SELECT {', '.join(past)} FROM forecasts WHERE source = ? ORDER BY mjd", (source,)
+            source = self._known(query.id)
+            when = self._when(query)
+            [packet] = latest_packets(self._database, [source])
+            [identity] = identities_of(self._database, [source])
+            own = json_of(identity.ids), packet["mjd"]
+            forecasts = self._database.execute(
+                f"SELECT DISTINCT {', '.join(past)} FROM forecasts WHERE {_OWN} ORDER BY mjd", own
             ).fetchall()
-            images = execute(
-                f"SELECT mjd, {', '.join(Cutouts._fields)} FROM cutouts WHERE source = ?", (source,)
+            images = self._database.execute(
+                f"SELECT mjd, {', '.join(Cutouts._fields)} FROM cutouts WHERE {_OWN} "
+                "ORDER BY mjd DESC",
+                own,
             ).fetchone()
         cutouts = None
         if images:
             mjd, *files = images
             cutouts = {"mjd": mjd, **dict(zip(Cutouts._fields, map(grey_levels, files)))}
         return {
-            "target": self._rows([packet], query, when, True, 1)[0],
+            "target": self._rows([packet], [identity], query, when, True, 1)[0],
             "packet": {**packet, "alert_id": str(packet["alert_id"])},
             "outlook": pictures.outlook_by_band(packet),
             **refit(packet),
             "forecasts": [dict(zip(past, row)) for row in forecasts],
             "cutouts": cutouts,
-            "links": [] if self._page.simulated else links_of(packet),
+            "links": [] if self._page.simulated else links_of(packet, identity.ids),
             **_times(when),
         }
 
@@ -162,6 +188,7 @@ class Board:
     def _reading(self) -> Iterator[None]:
         """Inside, the index and the file agree, whatever is being written."""
         with self._lock, self._database.transaction():
+            check_privacy(self._database.notes(), self._store)
             self._index.catch_up(self._database)
             yield
 
@@ -170,7 +197,8 @@ class Board:
         newest = self._index.newest_mjd
         if self._page.at or newest is None or abs(dates.now() - newest) <= STALE_DAYS:
             return False
-        return not self._page.topic or self._database.notes()["replayed"]
+        last = self._index.end.last
+        return not (self._page.topic and last and last.confirmed)
 
     def _when(self, request: Request) -> When:
         as_of = dates.cutoff(self._page.at)
@@ -181,7 +209,7 @@ class Board:
 
     def _source_of(self, name: str) -> int | None:
         names = [name, *(f"{survey}:{name}" for survey in ALERT_SURVEYS)]
-        query = f"SELECT source FROM names WHERE name IN ({', '.join('?' * len(names))})"
+        query = f"SELECT source FROM {_NAMES} WHERE name IN ({', '.join('?' * len(names))})"
         return self._database.value(query, *names)
 
     def _known(self, name: str) -> int:
@@ -192,7 +220,8 @@ class Board:
         return source
 
     def _found(self, query: ListQuery) -> Sequence[int]:
-        text, catalogue = (query.search or "").strip(), self._page.catalogue
+        text = (query.search or "").strip()
+        catalogue = self._page.catalogue
         if position := position_in(text):
             return self._index.near(*position, query.radius).tolist()
         if catalogue and (entry := catalogue.named(text)):
@@ -201,18 +230,28 @@ class Board:
             return [source]
         literal = "".join(f"\\{letter}" if letter in "\\%_" else letter for letter in text)
         found = self._database.execute(
-            r"SELECT source FROM names WHERE name LIKE ? ESCAPE '\' LIMIT ?",
+            r"""SELECT source FROM objects WHERE id IN (
+                SELECT id FROM objects WHERE name LIKE ?1 ESCAPE '\' UNION ALL
+                SELECT object FROM matches WHERE other LIKE ?1 ESCAPE '\'
+                AND NOT EXISTS (SELECT 1 FROM objects WHERE name = other) LIMIT ?2)""",
             (f"%{literal.replace(' ', '')}%", MAX_NAMES_FOUND),
         )
         return [source for (source,) in found]
 
     def _rows(
-        self, packets: list[dict], request: Request, when: When, drawn: bool, first_rank: int
+        self,
+        packets: list[dict],
+        identities: list[Identity],
+        request: Request,
+        when: When,
+        drawn: bool,
+        first_rank: int,
     ) -> list[dict[str, Any]]:
-        batch = pa.RecordBatch.from_pylist(packets, schema=_NEEDED)
+        batch = as_sources(pa.RecordBatch.from_pylist(packets, schema=_NEEDED), identities)
         rows = list(to_dicts(describe(batch, request, when, self._page.catalogue, first_rank)))
         for row, packet in zip(rows, packets):
-            row["id"], row["alert_id"] = f"{row['survey']}:{row['object_id']}", str(row["alert_id"])
+            row["id"] = f"{row['survey']}:{row['object_id']}"
+            row["alert_id"] = str(row["alert_id"])
             row["sexagesimal"] = " ".join(sexagesimal(row["ra"], row["dec"]))
             if drawn:
                 row["curve"] = pictures.small_curve(packet)
