@@ -13,13 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy
-from broker_module.packets.schema import ARROW_SCHEMA
 
 # The fields that come together from one packet. Each group goes by the name of its first.
-_GROUPS = (
-    ("known_class",),
-    tuple(n for n in ("redshift", "redshift_err", "redshift_origin") if n in ARROW_SCHEMA.names),
-)
+_GROUPS = (("known_class",), ("redshift", "redshift_err", "redshift_origin"))
 KNOWN_FIELDS = tuple(name for group in _GROUPS for name in group)
 _CELLS_A_DEGREE = 1000
 _MAX_CELLS = 3  # for one group of one object
@@ -82,6 +78,6 @@ def _group_of(fact: Fact) -> str:
 
 def _redshift_error(known: dict[str, Any]) -> float:
     """Null means exact; but older packets give no error, and there only a class vouches for it."""
-    if known.get("redshift_err") is not None:
+    if known["redshift_err"] is not None:
         return known["redshift_err"]
-    return 0.0 if known.get("redshift_origin") or known["known_class"] else _UNKNOWN_ERROR
+    return 0.0 if known["redshift_origin"] or known["known_class"] else _UNKNOWN_ERROR

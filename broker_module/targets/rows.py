@@ -58,8 +58,7 @@ COLUMNS = (
     *("outlasts_forecast", "hours", "best_time", "best_airmass", "moon_distance"),
     *("likeliest_class", *PROBABILITIES, "peak_mag_lo", "peak_mag_hi"),
     *("known_class", "redshift", "catalogue_name", "catalogue_class"),
-    *(name for name in KNOWN_FIELDS if name.startswith("redshift_")),
-    "public",
+    *("redshift_err", "redshift_origin", "public"),
 )
 _FIELDS = {field.name: field for field in (*ARROW_SCHEMA, *arrow_fields(_Planned))}
 # Results of `fit` have no survey or alert, and perhaps no position.
