@@ -13,19 +13,19 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy
+from broker_module.schema.fields import REDSHIFT_ORIGINS
 
 # The fields that come together from one packet. Each group goes by the name of its first.
 _GROUPS = (("known_class",), ("redshift", "redshift_err", "redshift_origin"))
 KNOWN_FIELDS = tuple(name for group in _GROUPS for name in group)
 _CELLS_A_DEGREE = 1000
 _MAX_CELLS = 3  # for one group of one object
-_UNKNOWN_ERROR = 99.0
 
 
 class Fact(NamedTuple):
     """One packet's values for a group of fields."""
 
-    merit: list[Any]  # of two facts the greater wins: the more exact redshift, then the newer
+    merit: list[Any]  # of two facts the greater wins: a redshift's better origin, then the newer
     values: dict[str, Any]
     ra: float | None
     dec: float | None
@@ -50,8 +50,8 @@ def facts_of(
         for group in _GROUPS:
             value = known[group[0]]
             if value is not None and value != "":
-                error = _redshift_error(known) if "redshift" in group else 0.0
-                merit = [possible, -error, *recency, public[row], value]
+                doubt = _redshift_doubt(known) if "redshift" in group else 0
+                merit = [possible, -doubt, *recency, public[row], value]
                 values = {name: known[name] for name in group}
                 facts[row] += (Fact(merit, values, ra[row], dec[row], public[row]),)
     return facts
@@ -76,8 +76,8 @@ def _group_of(fact: Fact) -> str:
     return next(iter(fact.values))
 
 
-def _redshift_error(known: dict[str, Any]) -> float:
-    """Null means exact; but older packets give no error, and there only a class vouches for it."""
-    if known["redshift_err"] is not None:
-        return known["redshift_err"]
-    return 0.0 if known["redshift_origin"] or known["known_class"] else _UNKNOWN_ERROR
+def _redshift_doubt(known: dict[str, Any]) -> int:
+    """The place of its origin among those known, of which the most trusted come first."""
+    # Older packets give no origin. There, a redshift that comes with a class is TNS's too.
+    origin = known["redshift_origin"] or ("tns" if known["known_class"] else None)
+    return REDSHIFT_ORIGINS.index(origin) if origin in REDSHIFT_ORIGINS else len(REDSHIFT_ORIGINS)

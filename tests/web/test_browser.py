@@ -7,9 +7,20 @@ import pytest
 from playwright.sync_api import expect
 
 from broker_module.packets.framing import Framer
+from broker_module.schema.classes import CLASS_NAMED, CLASSES
+from broker_module.schema.surveys import ALERT_SURVEYS, SURVEY_NAMED
 from tests.kafka import free_ports, wait_for
 from tests.packets.samples import full_messages
-from tests.targets.packets import JULY_4, LONG_ID, made, odds, outlook, packet, written
+from tests.targets.packets import (
+    JULY_4,
+    LONG_ID,
+    made,
+    odds,
+    outlook,
+    packet,
+    rising_curve,
+    written,
+)
 from tests.web.servers import listed, running
 
 pytestmark = pytest.mark.slow
@@ -121,6 +132,35 @@ def test_the_shortlist_stays_in_the_browser_and_exports(page, files):
     assert [row["object_id"] for row in csv.DictReader(exported("CSV"))] == [LONG_ID[5:]]
     assert exported("Starlist")[0].startswith(f"{LONG_ID[-15:]} 17 20 00.00 +30 00 00.0 2000.0")
     assert exported("TOM Toolkit")[1].startswith(f"{LONG_ID[5:]},SIDEREAL,260.0,30.0")
+
+
+def test_menus_colours_and_bands_follow_the_tables(page, tmp_path):
+    curve = {**rising_curve(JULY_4), "band": ["atlas_c", "atlas_o"] * 9}
+    ahead = outlook(JULY_4, {"atlas_c": 17.2, "atlas_o": 17.0})
+    fields = {"band": "atlas_o", "photometry": curve, "outlook": ahead, "public": False}
+    path = written(
+        tmp_path / "packets.parquet",
+        packet("atlas:a", 1, 3, JULY_4, known_class="SN Ia", redshift=0.03, redshift_origin="tns"),
+        packet("atlas:a", 0, 3, JULY_4, **fields, **{**odds(tde=0.9, ia=0.1), "p_agn": None}),
+    )
+    with running("serve", path, "--private") as client:
+        page.goto(str(client.base_url))
+        for words in ("17.0 o", "TDE 90%", "Known: SN Ia", "Private"):
+            expect(page.locator("tbody tr")).to_contain_text(words)
+        expect(page.locator(".legend")).to_have_text("◆c◆o")
+        expect(page.locator(".spark polygon")).to_have_count(2)
+        expect(page.locator(".bar span").first).to_have_css("background-color", "rgb(170, 51, 119)")
+        labels = [CLASS_NAMED[name].label for name in CLASSES]
+        expect(page.locator("[name=classes] option")).to_contain_text(labels)
+        expect(page.locator("[name=sort] option")).to_contain_text(labels)
+        surveys = ["Any", *(SURVEY_NAMED[name].label for name in ALERT_SURVEYS)]
+        expect(page.locator("[name=survey] option")).to_have_text(surveys)
+
+        names(page).click()
+        expect(page.locator("#light-curve .legendtext")).to_have_text(["ATLAS c", "ATLAS o"])
+        expect(page.locator("dl")).to_contain_text("0.0300 (tns)")
+        expect(page.locator("table.numbers tr")).to_have_count(len(CLASSES))  # a heading, no AGN
+        page.goto("about:blank")
 
 
 def test_nothing_is_wider_than_a_phone(page, files):

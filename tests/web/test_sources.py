@@ -147,6 +147,15 @@ def test_an_alert_from_two_brokers_keeps_what_either_knows(rows, fink_first):
         assert rows([fink, babamul, *later], unclassified=True) == {}
 
 
+def test_the_redshift_of_the_best_origin_holds_with_its_own_error(rows):
+    best_first = [(0.31, None, "tns"), (0.3, 0.02, "photometric"), (0.007, 0.001, "mangrove")]
+    names = ("redshift", "redshift_err", "redshift_origin")
+    packets = [seen(A, 3 - k, **dict(zip(names, given))) for k, given in enumerate(best_first)]
+    for k, given in enumerate(best_first):
+        row = rows([*packets[k:], seen(A, 0)])["a"]
+        assert tuple(row[name] for name in names) == given
+
+
 def test_a_new_class_replaces_the_old_from_its_own_date(rows):
     packets = [seen(A, 3, known_class="SN I"), seen(A, 2, known_class="SN Ic"), seen(A, 1)]
     assert rows(packets)["a"]["known_class"] == "SN Ic"
