@@ -29,6 +29,7 @@ ELSEWHERE = {
     "docs/architecture.md": "its commands are CI's own",
     "docs/antares.md": "tests/hosts runs it beside the devkit",
     "docs/fink.md": "tests/hosts runs it on Spark",
+    "docs/new-survey.md": "its steps edit the package; tests/test_extending.py follows them",
     "docs/live-streams.md": "it needs an account; tests/worker runs its settings on a local Kafka",
 }
 SLOW = "docs/training.md"

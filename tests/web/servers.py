@@ -16,12 +16,13 @@ COMMAND = [sys.executable, "-c", "from broker_module.cli import main; main()"]
 
 
 @contextmanager
-def running(*arguments, **environment):
+def running(*arguments, cwd=None, **environment):
     """Yields a client of the page. On leaving, the command must stop cleanly when asked to."""
     with tempfile.NamedTemporaryFile() as log:
         said = Path(log.name).read_text
         process = subprocess.Popen(
             [*COMMAND, *map(str, arguments), "--port=0"],
+            cwd=cwd,
             stdout=log,
             stderr=log,
             env={**os.environ, **environment},
