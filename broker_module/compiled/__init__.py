@@ -81,6 +81,15 @@ def step(function: Any = None, **options: Any) -> Any:
     return numba.extending.register_jitable(**{**_STEP_OPTIONS, **options})(function)
 
 
+def inlined(function: Any) -> Any:
+    """Paste a function into its callers, so that it may return records in a tuple.
+
+    Beware that numba then drops the caller's own writes to arrays inside those records, as if
+    nothing read them: leave the writing to steps.
+    """
+    return numba.njit(inline="always")(function)
+
+
 def lowered_by(typing: Callable[..., Any]) -> Callable[[Any], Any]:
     """Replace a plain function by a numba intrinsic that does the same, unless interpreting."""
     return lambda plain: plain if INTERPRETED else numba.extending.intrinsic(typing)

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from broker_module.compiled import step
+from broker_module.compiled import inlined
 from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.fitting.recipe import Recipe
 from broker_module.model.flux import (
@@ -137,9 +137,7 @@ class Solver(NamedTuple):
     scratch: np.ndarray  # a number for each night
 
 
-# numba cannot return records in a tuple, so this is inlined. Beware that after inlining, numba
-# drops the caller's own writes to arrays inside records, as if nothing read them.
-@step(inline="always")
+@inlined
 def solver_of(arrays: SolverArrays) -> Solver:
     space = arrays.spaces[0]
     return Solver(

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from broker_module.compiled import kernel, step
+from broker_module.compiled import inlined, kernel, step
 from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, Description, describe
@@ -162,8 +162,7 @@ def _forecast_curves(
         flag_unseen_peak(curve.nights, curve.record)
 
 
-# Inlined, as `solver_of` is and with the same catch: leave all writing to other steps.
-@step(inline="always")
+@inlined
 def curve_of(batch: Batch, c: int, n_band_fits: int) -> Curve:
     """Curve `c` of a batch. The fitted curves before it have `n_band_fits` bands in all."""
     record = batch.records[c]
