@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Producer, libversion
 from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
@@ -72,24 +71,6 @@ def fetch_metadata(cluster: Cluster) -> ClusterMetadata:
         if errors.login_refused or left <= 0:
             raise errors.unreachable(cluster.servers)
         patience = min(2 * patience, left)
-
-
-def current_topic_ids(admin: AdminClient, known: Mapping[str, str]) -> dict[str, str]:
-    """The ids of these topics, which change when one is made again; "" if the cluster has none.
-
-    A topic keeps its `known` id if the cluster does not answer, and is left out if it is gone.
-    """
-    ids = dict(known)
-    if ids and hasattr(admin, "describe_topics"):  # from confluent-kafka 2.3
-        asked = confluent_kafka.TopicCollection(list(ids))
-        for name, answer in admin.describe_topics(asked, request_timeout=DESCRIBE_SECONDS).items():
-            try:
-                topic_id = answer.result().topic_id  # zero before Kafka 2.8
-                ids[name] = str(topic_id) if topic_id.get_least_significant_bits() else ""
-            except KafkaException as error:
-                if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    del ids[name]
-    return ids
 
 
 def ensure_topics(cluster: Cluster, topics: list[str]) -> ClusterMetadata:

@@ -102,8 +102,8 @@ def _ask(
     while True:
         try:
             answers = request(asked, patience) if asked else []
-            for error in filter(None, (answer.error for answer in answers)):
-                raise KafkaException(error)
+            if errors := [answer.error for answer in answers if answer.error]:
+                raise KafkaException(errors[0])
         except KafkaException as failure:
             left = deadline - time.monotonic()
             if left < _RETRY_SECONDS or failure.args[0].code() in REFUSALS:

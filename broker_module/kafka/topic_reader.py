@@ -6,6 +6,7 @@ import logging
 import time
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 from confluent_kafka import (
@@ -16,13 +17,14 @@ from confluent_kafka import (
     Message,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from broker_module.errors import InputError
 from broker_module.kafka import offsets
-from broker_module.kafka.cluster import consumer_config, current_topic_ids
+from broker_module.kafka.cluster import DESCRIBE_SECONDS, consumer_config
 from broker_module.kafka.errors import REFUSALS, ClientErrors, ClusterError
 from broker_module.kafka.offsets import EndOfTopics, Partition
+from broker_module.kafka.watching import TopicWatcher
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,8 @@ class TopicReader:
         self._errors = ClientErrors()
         self._next: offsets.Offsets = {}  # where to go on in each partition, if no group knows
         self._end: EndOfTopics | None = None
-        self.outage: str | None = None  # why the cluster cannot be reached, while it cannot
+        self.outage: str | None = None  # why the topics cannot be read, while they cannot
+        self._topic_ids: dict[str, str] = {}  # of every topic that this client has known
         self._settings = {
             "group.id": "rainbow-broker-subscriber",  # required, but unused without a group
             "log_level": 0,
@@ -63,14 +66,16 @@ class TopicReader:
             "enable.partition.eof": not follow,
             **self._errors.callbacks(),
         }
-        self._connect()
+        self._opened = ExitStack()
+        self.close = weakref.finalize(self, self._opened.close)
+        self._connection = self._opened.enter_context(ExitStack())
         try:
-            self._start(from_end=start == "latest")
-            self._topic_ids = dict.fromkeys(topics, "")
-            if follow:
-                plain = {key: value for key, value in config.items() if not callable(value)}
-                self._admin = AdminClient({"log_level": 0, **plain, "bootstrap.servers": servers})
-                self._remade_topics()
+            self._connect()
+            metadata = self._await_topics()
+            self._watcher = self._opened.enter_context(closing(self._new_watcher(metadata, config)))
+            self._watcher.remade(self._topic_ids)
+            self._start(self._watcher.partitions, from_end=start == "latest")
+            self._watcher.start(at_once=False)
         except BaseException:
             self.close()
             raise
@@ -82,8 +87,7 @@ class TopicReader:
 
     def read(self, count: int, wait: float) -> list[Message]:
         """Up to `count` messages; waits at most `wait` seconds, and only for the first."""
-        if time.monotonic() > self._next_check:
-            self._check_cluster()
+        self._heed_watcher()
         first = self._consumer.poll(wait)
         if first is None:
             return []
@@ -118,10 +122,24 @@ class TopicReader:
             self._consumer = Consumer(self._settings)
         except KafkaException as error:
             raise InputError(f"Kafka settings: {error.args[0].str()}") from None
-        self.close = weakref.finalize(self, self._consumer.close)
+        self._connection.callback(self._consumer.close)
 
-    def _start(self, from_end: bool) -> None:
-        partitions, ends = self._await_topics(), {}
+    def _new_watcher(self, metadata: ClusterMetadata, config: Mapping[str, Any]) -> TopicWatcher:
+        """It must not refer to the reader, or its thread would keep a dropped reader open."""
+        login = {k: value for k, value in config.items() if k == "oauth_cb" or not callable(value)}
+        login["bootstrap.servers"] = self._servers
+        return TopicWatcher(
+            self._servers,
+            lambda ours: AdminClient({"log_level": 0, **login, **ours}),
+            self._topics.__contains__,
+            metadata,
+            refresh_seconds=self._timeout,
+            # To a reader that does not follow, an outage is the end, so it waits longer to be sure.
+            answer_seconds=min(self._timeout, DESCRIBE_SECONDS) if self._follow else self._timeout,
+        )
+
+    def _start(self, partitions: set[Partition], from_end: bool) -> None:
+        ends = {}
         try:
             if from_end or not self._follow:
                 ends = offsets.end_offsets(self._consumer, partitions, self._timeout)
@@ -136,7 +154,6 @@ class TopicReader:
             if end is not None:
                 end.assign([(each.topic, each.partition) for each in assigned])
 
-        self._next_check = time.monotonic() + self._timeout
         if self._group:
             self._consumer.subscribe(self._topics, on_assign=on_assign)
         else:
@@ -148,60 +165,51 @@ class TopicReader:
         self._next.update({(each.topic, each.partition): each.offset for each in taken})
         return taken
 
-    def _partitions(self, timeout: float) -> set[Partition] | None:
-        """Those of our topics; None if the cluster does not answer."""
-        try:
-            # Asking for one topic by name can create it.
-            metadata = self._consumer.list_topics(timeout=timeout)
-        except KafkaException:
-            return None
-        return set(offsets.partitions_of(metadata, self._topics))
-
-    def _await_topics(self) -> set[Partition]:
+    def _await_topics(self) -> ClusterMetadata:
         deadline = time.monotonic() + self._timeout
         while True:
-            partitions = self._partitions(_PROBE_SECONDS)
-            late = time.monotonic() > deadline
-            if partitions is None:
+            try:
+                # Asking for one topic by name can create it.
+                metadata = self._consumer.list_topics(timeout=_PROBE_SECONDS)
+            except KafkaException:
                 self._consumer.poll(0)  # runs the error callback
-                if late or self._errors.login_refused:
-                    raise self._errors.unreachable(self._servers)
+                if time.monotonic() > deadline or self._errors.login_refused:
+                    raise self._errors.unreachable(self._servers) from None
                 continue
-            absent = ", ".join(sorted(set(self._topics) - {topic for topic, _ in partitions}))
+            present = {topic for topic, _ in offsets.partitions_of(metadata, self._topics)}
+            absent = ", ".join(sorted(set(self._topics) - present))
             if not absent:
-                return partitions
-            if late or not self._follow:  # a worker started at the same time may yet create it
+                return metadata
+            # A worker that was started at the same time may yet create it.
+            if time.monotonic() > deadline or not self._follow:
                 raise ClusterError(
                     f"{self._servers} has no topic {absent}, or does not let this user read it"
                 )
             time.sleep(_PROBE_SECONDS / 4)
 
-    def _check_cluster(self) -> None:
-        """Notice an outage, which librdkafka would wait out in silence, and new partitions."""
-        partitions = self._partitions(_PROBE_SECONDS if self._follow else self._timeout)
-        self._next_check, self.outage = time.monotonic() + self._timeout, None
-        if partitions is None:
-            if not self._follow:
-                raise self._errors.unreachable(self._servers)
-            self.outage = str(self._errors.unreachable(self._servers))
-            log.warning("%s; still trying", self.outage)
-        elif self._end is not None and not self._end.ends.keys() <= partitions:
-            raise ClusterError("the topic was deleted while it was being read")
-        elif self._follow and (remade := self._remade_topics()):
-            self._start_again(remade, partitions)
-        elif self._follow and not self._group:
-            self._take(partitions - self._next.keys(), {})
-
-    def _remade_topics(self) -> set[str]:
-        """Those that have been deleted and made again since we last asked."""
-        before = self._topic_ids
-        self._topic_ids = before | current_topic_ids(self._admin, before)
-        return {name for name, old in before.items() if old and self._topic_ids[name] != old}
+    def _heed_watcher(self) -> None:
+        watcher = self._watcher
+        outage = watcher.outage
+        remade = watcher.remade(self._topic_ids)
+        if self._end is not None:
+            if outage and not watcher.is_reachable:
+                raise ClusterError(outage)
+            if remade or not self._end.ends.keys() <= watcher.partitions:
+                raise ClusterError("the topic was deleted while it was being read")
+        elif remade:
+            self._start_again(set(remade), watcher.partitions)
+        elif not self._group and (added := watcher.partitions - self._next.keys()):
+            self._take(added, {})
+        if outage and not self.outage:
+            log.warning("%s; still trying", outage)
+        self.outage = outage
 
     def _start_again(self, remade: set[str], partitions: set[Partition]) -> None:
-        """librdkafka would read these topics from their old offsets, or not at all."""
+        """Read these topics from their start, with a new client."""
         log.warning("%s was made again; reading it from its start", ", ".join(sorted(remade)))
-        self.close()
+        self._topic_ids = {name: old for name, old in self._topic_ids.items() if name not in remade}
+        self._watcher.remade(self._topic_ids)
+        self._connection.close()
         self._connect()
         if not self._group:
             places, self._next = self._next, {}

@@ -131,10 +131,8 @@ class SourceConsumer:
         )
 
     def _needs_new_client(self) -> bool:
-        """librdkafka would read a topic that was made again from its old offset, or not at all."""
-        for topic, topic_id in self._watcher.topic_ids.items():
-            if topic_id and self._topic_ids.setdefault(topic, topic_id) != topic_id:
-                self._outdated = f"{topic} was deleted and made again"
+        if remade := self._watcher.remade(self._topic_ids):
+            self._outdated = f"{', '.join(remade)} was deleted and made again"
         return self._outdated is not None
 
     def _follow_topics(self) -> None:
