@@ -18,6 +18,7 @@ from broker_module.cli import packet_table
 from broker_module.cli.report import progress, summary
 from broker_module.cli.serve import port_option
 from broker_module.errors import RainbowError
+from broker_module.schema.surveys import ALERT_SURVEYS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -112,8 +113,10 @@ def _in_the_terminal(alerts: int, seconds: float, seed: int) -> None:
         simulation = simulate(alerts, seed=seed)
         sky = _Sky(simulation)
         for packets in filter(len, _stream(simulation, seconds)):
-            for row in sky.add(packet_table.rows_of(packets)) * (not console.is_terminal):
-                click.echo(sky.announcement(row))
+            firsts = sky.add(packet_table.rows_of(packets))
+            if not console.is_terminal:
+                for row in firsts:
+                    click.echo(sky.announcement(row))
             if sky.statuses:
                 live.update(sky.table(console.height - 8))
     console.print(sky.table(min(12, console.height - 12)))
@@ -178,7 +181,8 @@ class _Sky:
         self._truth = {
             f"{survey}:{truth[f'{survey}_id']}": (number, truth)
             for number, truth in enumerate(simulation.truth.to_pylist())
-            for survey in ("ztf", "lsst")
+            for survey in ALERT_SURVEYS
+            if f"{survey}_id" in truth
         }
         self._latest: dict[int, dict[str, Any]] = {}
         self._errors: list[float] = []
@@ -200,8 +204,8 @@ class _Sky:
         return firsts
 
     def announcement(self, row: dict[str, Any]) -> str:
-        name, mjd, _, _, peak, interval, *_ = packet_table.cells(row)
-        return f"MJD {mjd}  {name:<23}  peak forecast {peak} ({interval})"
+        cells = packet_table.cells(row)
+        return f"MJD {cells.mjd}  {cells.name:<23}  peak forecast {cells.peak} ({cells.peak_range})"
 
     def table(self, height: int) -> RenderableType:
         """The objects whose peaks are nearest to now."""
@@ -217,16 +221,16 @@ class _Sky:
             collapse_padding=True,
         )
         table.add_column("object", no_wrap=True)
-        for heading in ("mag", "det", "peak MJD", "68% range", "rising", "true peak"):
+        for heading in ("mag", "peak MJD", "68% range", "rising", "class", "true peak"):
             table.add_column(heading, justify="right", no_wrap=True)
         near = sorted(self._latest.values(), key=lambda row: abs(row["peak_mjd"] - self._mjd))
         for row in sorted(near[: max(height, 3)], key=lambda row: -row["peak_mjd"]):
-            name, _, *facts, _ = packet_table.cells(row)
+            cells = packet_table.cells(row)
             truth = row["truth"]
             table.add_row(
-                name + "*" * (len(row["matched_ids"]) > 1),
-                *facts,
-                f"{truth['peak_mjd']:.1f}" if truth["peak_mjd"] else truth["kind"],
+                f"{cells.name}*" if len(row["matched_ids"]) > 1 else cells.name,
+                *(cells.mag, cells.peak, cells.peak_range, cells.rising, cells.likeliest_class),
+                f"{truth['peak_mjd']:.1f}" if truth["peak_mjd"] else "none",
                 style="green" if row["peak_mjd"] > self._mjd else None,
             )
         return table

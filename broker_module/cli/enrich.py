@@ -8,19 +8,23 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
 import click
 
-from broker_module.cli.report import counted, printable, progress, summary
-from broker_module.errors import InputError
+from broker_module.cli.problems import shown
+from broker_module.cli.report import counted, progress, summary
+from broker_module.errors import InputError, RainbowError
 from broker_module.output import SIDE_FILES, refuse_inputs, replacing
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
 
     from broker_module.alerts.files import Problem
+    from broker_module.filters import Filter
 
 Routes = tuple[tuple[str, Path], ...]
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -85,12 +89,12 @@ def enrich(
     """Fit the alerts in files, and write a packet for each.
 
     A PATH is an Avro or Parquet file, a folder of them, or one of ZTF's nightly tarballs. Alerts
-    are taken in time order, each joined to the earlier ones of its source.
+    are taken in time order, each joined to the earlier ones of its source. If a filter raises an
+    error, all the files are still written, and the exit status is 1.
     """
     from broker_module import filters
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_batches
-    from broker_module.compiled.arrow import numbers
     from broker_module.packets.files import holds_only_packets, packet_writer
     from broker_module.pipeline import open_pipeline
 
@@ -98,10 +102,10 @@ def enrich(
     kept = [Path(history + side).expanduser() for side in ("", *SIDE_FILES)] if history else []
     _refuse_repeats([*outputs, *kept])
     decoder = Decoder(schemas, registry)
-    selectors = [filters.load(spec) for spec, _ in routes]
+    selections = [_Selection(filters.load(spec), path) for spec, path in routes]
 
     statuses: Counter[str] = Counter()
-    passed, failed = [0] * len(routes), [0] * len(routes)
+    n_private = 0
     with ExitStack() as stack:
         gc.freeze()  # or the collector walks the libraries' objects again and again
         stack.callback(gc.unfreeze)
@@ -119,10 +123,9 @@ def enrich(
             for packets in _ahead(fit for batch in batches for fit in pipeline.fits(batch.alerts)):
                 write(packets)
                 statuses.update(packets.column("status").to_pylist())
-                for k, select in enumerate(selectors):
-                    mask, errors = select(packets)
-                    writers[k](packets.filter(numbers(mask)))
-                    passed[k], failed[k] = passed[k] + int(mask.sum()), failed[k] + errors
+                n_private += packets.column("public").false_count
+                for selection, write_selected in zip(selections, writers):
+                    write_selected(selection.of(packets))
                 advance(len(packets))
         if listing:
             lines = (json.dumps(problem._asdict()) + "\n" for problem in batches.problems)
@@ -130,9 +133,52 @@ def enrich(
 
     _report(batches.problems, rejected)
     click.echo(f"{summary(statuses, len(batches.problems))}. Wrote {output}.", err=True)
-    for (spec, path), count, errors in zip(routes, passed, failed):
-        raised = f"; it raised an error on {errors:,}" if errors else ""
-        click.echo(f"{counted(count, 'packet')} passed {spec}{raised}. Wrote {path}.", err=True)
+    for selection in selections:
+        click.echo(selection.summary(), err=True)
+    if n_private:
+        click.echo(f"{output} holds {counted(n_private, 'private packet')}.", err=True)
+    if incomplete := " and ".join(str(each.path) for each in selections if each.n_failed):
+        raise RainbowError(f"a filter raised errors, so {incomplete} may lack packets")
+
+
+@dataclass
+class _Selection:
+    """A filter and its file, with a count of what it did."""
+
+    passes: Filter
+    path: Path
+    n_passed: int = 0
+    n_failed: int = 0
+
+    def of(self, packets: pa.RecordBatch) -> pa.RecordBatch:
+        """The packets that pass. A failure on a private one is counted, but not logged."""
+        import numpy as np
+
+        from broker_module import filters
+        from broker_module.compiled.arrow import as_numpy, numbers
+
+        public = as_numpy(packets.column("public"))
+        mask = np.zeros(len(packets), bool)
+        if public.any():
+            mask[public] = self._judge(packets if public.all() else packets.filter(numbers(public)))
+        if not public.all():
+            filters.log.disabled = True
+            try:
+                mask[~public] = self._judge(packets.filter(numbers(~public)))
+            finally:
+                filters.log.disabled = False
+        return packets.filter(numbers(mask))
+
+    def summary(self) -> str:
+        raised = f"; it raised an error on {self.n_failed:,}" if self.n_failed else ""
+        passed = counted(self.n_passed, "packet")
+        return f"{passed} passed {self.passes.name}{raised}. Wrote {self.path}."
+
+    def _judge(self, packets: pa.RecordBatch) -> np.ndarray:
+        mask, n_failed = self.passes(packets)
+        self.n_passed += int(mask.sum())
+        self.n_failed += n_failed
+        return mask
 
 
 def _ahead(fits: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
@@ -156,7 +202,7 @@ def _refuse_repeats(paths: list[Path]) -> None:
 
 
 def _report(problems: list[Problem], listing: Path | None) -> None:
-    for name, reason in problems[:_PROBLEMS_SHOWN]:
-        click.echo(printable(f"Rejected {name}: {reason}"), err=True)
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        click.echo(f"Rejected {shown(problem)}", err=True)
     if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
         click.echo(f"... and {more:,} more: {listing or '--rejected FILE'} lists all.", err=True)

@@ -30,7 +30,8 @@ def output_cluster(config: Path | None, servers: str | None, topic: str | None) 
     assign_flags(values, ["output"], {"servers": servers, "topic": topic})
     if "output" not in values or values["output"] == {"topic": topic}:
         raise click.UsageError("name the Kafka cluster with --servers, or in a --config file")
-    return validated(Output, values["output"], "output")
+    output = validated(Output, values["output"], "output")
+    return output.model_copy(update={"private_topic": None}) if topic else output
 
 
 def source_name(values: dict[str, Any], chosen: str | None = None) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from broker_module.cli.report import printable
+from broker_module.schema.classes import CLASS_TABLE
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -13,9 +14,24 @@ _LINE = "{:<23} {:>8} {:>6} {:>3} {:>7} {:<11} {:>6}  {:<9} {}"
 HEADING = _LINE.format(
     "object", "MJD", "mag", "det", "peak", "68% range", "rising", "class", "notes"
 )
-_CLASSES = {f"p_{name.lower()}": name for name in ("Ia", "II", "Ibc", "SLSN", "TDE", "AGN", "star")}
+_CLASSES = {f"p_{entry.name}": entry.short_label for entry in CLASS_TABLE}
 _FIELDS = ["survey", "object_id", "mjd", "band", "mag", "n_detections", "status", "flags"]
-_FIELDS += ["matched_ids", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", *_CLASSES]
+_FIELDS += ["matched_ids", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "p_rising", "public"]
+_FIELDS += _CLASSES
+
+
+class Cells(NamedTuple):
+    """The text under each word of `HEADING`."""
+
+    name: str
+    mjd: str
+    mag: str
+    detections: str
+    peak: str
+    peak_range: str
+    rising: str
+    likeliest_class: str
+    notes: str
 
 
 def rows_of(packets: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -24,12 +40,14 @@ def rows_of(packets: pa.RecordBatch) -> list[dict[str, Any]]:
     return [dict(zip(_FIELDS, values)) for values in zip(*columns)]
 
 
-def cells(row: dict[str, Any]) -> list[str]:
-    """The text under each word of `HEADING`."""
-    peak, low, high = row["peak_mjd"], row["peak_mjd_lo"], row["peak_mjd_hi"]
+def cells(row: dict[str, Any]) -> Cells:
+    peak = row["peak_mjd"]
+    low, high = row["peak_mjd_lo"], row["peak_mjd_hi"]
     band = (row["band"] or "").rpartition("_")[2]
-    notes = [row["status"]] * (row["status"] != "ok") + row["flags"]
-    return [
+    notes = ["PRIVATE"] if row["public"] is False else []
+    if row["status"] != "ok":
+        notes.append(row["status"])
+    return Cells(
         printable(f"{row['survey']}:{row['object_id']}"),
         f"{row['mjd']:.2f}",
         "" if row["mag"] is None else printable(f"{row['mag']:.1f} {band}"),
@@ -38,8 +56,8 @@ def cells(row: dict[str, Any]) -> list[str]:
         "" if None in (peak, low, high) else f"{low - peak:+.1f} {high - peak:+.1f}",
         "" if row["p_rising"] is None else f"{row['p_rising']:.0%}",
         _likeliest_class(row),
-        printable(" ".join(notes)),
-    ]
+        printable(" ".join(notes + row["flags"])),
+    )
 
 
 def _likeliest_class(row: dict[str, Any]) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from broker_module.cli.options import config_option, servers_option, source_name
-from broker_module.cli.report import counted, printable, progress
+from broker_module.cli.problems import shown
+from broker_module.cli.report import counted, progress
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -43,7 +44,7 @@ def replay(
     from broker_module.kafka.cluster import fetch_metadata
     from broker_module.kafka.replay import Replay, paced
     from broker_module.settings.loading import assign_flags, read_values, validated
-    from broker_module.settings.sections import Schemas, Source, reveal
+    from broker_module.settings.sections import Output, Schemas, Source, reveal
 
     values = read_values(config)
     if not (servers or values.get("sources")):
@@ -55,14 +56,21 @@ def replay(
     known = validated(Schemas, values.get("schemas", {}), "schemas")
     if not cluster.topics:
         raise click.UsageError("name the topic with --topic")
+    if isinstance(values.get("output"), dict) and "servers" in values["output"]:
+        output = validated(Output, values["output"], "output")
+        published = [output.topic, output.rejected_topic, *values.get("filters", ())]
+        if output.servers == cluster.servers and cluster.topics[0] in published:
+            raise click.UsageError(
+                f"{cluster.topics[0]} is for the worker's public output, and alerts may be private"
+            )
 
     for path in paths:
         path.stat()  # so that neither a missing file nor a missing cluster waits for the other
     fetch_metadata(cluster)
     with progress("Reading alerts") as advance:
         messages = read_messages(paths, Decoder(known.folder, reveal(known.registry_url)), advance)
-    for where, reason in messages.problems:
-        click.echo(printable(f"Skipped {where}: {reason}"), err=True)
+    for problem in messages.problems:
+        click.echo(f"Skipped {shown(problem)}", err=True)
     with progress("Sending", len(messages)) as advance:
         count = Replay(cluster, cluster.topics[0]).send(paced(messages, rate, speed), advance)
     skipped = f"; {len(messages.problems):,} could not be read" if messages.problems else ""

@@ -16,7 +16,7 @@ def retry(**flags: Any) -> None:
     """Send the rejected messages through again, once their cause is mended.
 
     Give it the settings and flags of `run`, which may keep running. Each rejection is taken once;
-    one that fails again goes back to the rejected topic, for the next time.
+    one that fails again goes back to the rejected or the private topic, for the next time.
     """
     from broker_module.worker.rejections import retry_settings
 

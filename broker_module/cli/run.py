@@ -69,4 +69,9 @@ def serve(settings: Settings, to_end: bool) -> None:
         raised = f"; its filter raised an error on {errors[topic]:,}" if errors[topic] else ""
         lines.append(f"{counted(count, 'packet')} went to {topic}{raised}.")
     about = {"statuses": monitor.statuses, "rejected": rejected, "missed": missed}
+    if private := [counted(count, f"private {kind}") for kind, count in (+monitor.private).items()]:
+        private_topic = settings.output.private_topic
+        fate = f"Sent to {private_topic}" if private_topic else "Withheld"
+        lines.append(f"{fate}: {' and '.join(private)}.")
+        about["private" if private_topic else "withheld"] = sum(monitor.private.values())
     log.info("%s", " ".join(lines), extra={"about": about})

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--to-end", is_flag=True, help="Stop after what is in the topic now.")
 @click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Stop after N packets.")
 @click.option("--group", metavar="NAME", help="Go on from where this consumer group stopped.")
+@click.option("--private", is_flag=True, help="Show private packets too, and read their topic.")
 def tail(
     config: Path | None,
     servers: str | None,
@@ -43,6 +44,7 @@ def tail(
     to_end: bool,
     limit: int | None,
     group: str | None,
+    private: bool,
 ) -> None:
     """Show the packets of a topic, from its start, and go on until Ctrl-C.
 
@@ -71,7 +73,7 @@ def tail(
             write = lambda packets: sys.stdout.buffer.writelines(json_lines(packets))  # noqa: E731
         subscription = subscribe(
             cluster.servers,
-            cluster.topic,
+            cluster.packet_topics(private),
             group=group,
             start="latest" if latest else "earliest",
             follow=not to_end,
@@ -88,6 +90,8 @@ def tail(
             left = None if limit is None else limit - sum(statuses.values())
             if left == 0 or stop.is_set():
                 break  # only now: asking for this batch has marked the last as finished
+            if not private and packets.column("public").false_count:
+                packets = _public(packets)
             packets = packets[:left]
             write(packets)
             sys.stdout.flush()
@@ -96,9 +100,16 @@ def tail(
                 advance(len(packets))
 
     notes = [summary(statuses).partition(";")[0]]
-    notes += [f"{subscription.n_repeats:,} repeats dropped"] * bool(subscription.n_repeats)
-    notes += [f"{subscription.n_corrupt:,} unreadable"] * bool(subscription.n_corrupt)
+    if subscription.n_repeats:
+        notes.append(f"{subscription.n_repeats:,} repeats dropped")
+    if subscription.n_corrupt:
+        notes.append(f"{subscription.n_corrupt:,} unreadable")
     click.echo("; ".join(notes) + (f". Wrote {output}." if output else "."), err=True)
+
+
+def _public(packets: pa.RecordBatch) -> pa.RecordBatch:
+    """Packets of the first release do not say, and count as public."""
+    return packets.filter(packets.column("public").fill_null(True))
 
 
 def _print_rows(packets: pa.RecordBatch) -> None:

@@ -32,7 +32,13 @@ _CONFIG = {
 }
 
 Headers = list[tuple[str, bytes]]
+REASON = "reason"  # the header that marks a rejected message
 ANY = -1  # as a partition: the key decides
+
+
+def is_rejection(message: Any) -> bool:
+    """The private topic holds rejected messages as well as packets."""
+    return any(name == REASON for name, _ in message.headers() or ())
 
 
 class Outgoing(NamedTuple):

@@ -22,7 +22,8 @@ def paced(
     messages: Iterable[Timed], rate: float | None = None, speed: float | None = None
 ) -> Iterator[bytes]:
     """At most `rate` messages a second, and at most `speed` times as fast as they were observed."""
-    started, first = time.monotonic(), None
+    started = time.monotonic()
+    first = None
     for count, (mjd, message) in enumerate(messages):
         first = mjd if first is None else first
         due = max(
@@ -55,9 +56,9 @@ class Replay:
         return count
 
     def _confirm(self) -> None:
-        for message in self._publisher.confirm():
+        if too_large := self._publisher.confirm():
             raise ClusterError(
-                f"an alert of {len(message.value):,} bytes is too large for the topic "
+                f"an alert of {len(too_large[0].value):,} bytes is too large for the topic "
                 f"{self._topic}: raise its max.message.bytes"
             )
 

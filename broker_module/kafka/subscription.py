@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from broker_module.avro.limits import BadMessageError
 from broker_module.errors import InputError
+from broker_module.kafka.producer import is_rejection
 from broker_module.kafka.topic_reader import TopicReader
 from broker_module.packets.packet import Packet
 from broker_module.packets.reading import PacketReader, to_batch
@@ -42,7 +43,7 @@ def subscribe(
     servers : str
         The cluster, as "host:port,...".
     topic : str or list of str
-        The topics to read.
+        The topics to read. Rejected messages, as in the private topic, are passed over.
     group : str, optional
         Share the topic with the group's other members, and resume where it left off. Without
         one, nothing is committed.
@@ -99,7 +100,7 @@ class Subscription:
 
     @property
     def outage(self) -> str | None:
-        """Why the cluster cannot be reached, while it cannot."""
+        """Why the topics cannot be read, while they cannot."""
         return self._messages.outage
 
     def __iter__(self) -> Subscription:
@@ -168,6 +169,8 @@ class Subscription:
         return [packet for packet in packets if packet is not None and self._is_new(packet)]
 
     def _read(self, message: Any) -> dict[str, Any] | None:
+        if is_rejection(message):
+            return None
         try:
             packet = self._packets.read(message.key(), message.value())
         except BadMessageError as error:

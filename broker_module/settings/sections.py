@@ -169,9 +169,16 @@ class Output(Cluster):
 
     topic: Topic = "rainbow"
     rejected_topic: Topic = "rainbow-rejected"
+    private_topic: Optional[Topic] = None
     framing: Literal["container", "confluent", "fink"] = "container"
     full: bool = False
     registry_url: Optional[Secret] = None
+
+    def packet_topics(self, private: bool) -> list[str]:
+        """What a subscriber reads, with or without the private packets."""
+        if private and self.private_topic not in (None, self.topic):
+            return [self.topic, str(self.private_topic)]
+        return [self.topic]
 
 
 class History(Section):
@@ -228,9 +235,15 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_topics(self) -> "Settings":
+        private = self.output.private_topic
         for name, source in self.sources.items():
             if not (source.topics or source.pattern):
                 raise ValueError(f"sources.{name} needs topics or a pattern")
+            beside_output = source.servers == self.output.servers
+            if private and source.reads(private) and (beside_output or private in source.topics):
+                raise ValueError(f"sources.{name} would read output.private_topic")
+        if private and self.written_topics.count(private) > 1:
+            raise ValueError("output.private_topic needs a topic of its own")
         if len(set(self.written_topics)) < len(self.written_topics):
             raise ValueError("the output, the rejections and each filter need a topic of their own")
         if self.output.framing == "confluent" and not self.output.registry_url:
@@ -239,4 +252,6 @@ class Settings(Section):
 
     @property
     def written_topics(self) -> list[str]:
-        return [self.output.topic, self.output.rejected_topic, *self.filters]
+        output = self.output
+        private = [output.private_topic] if output.private_topic else []
+        return [output.topic, output.rejected_topic, *self.filters, *private]

@@ -13,7 +13,7 @@ from broker_module.settings.sections import Output
 from broker_module.worker.consumer import SourceConsumer
 from broker_module.worker.counts import BatchCounts
 from broker_module.worker.enricher import Batch, Enriched
-from broker_module.worker.rejections import reject
+from broker_module.worker.rejections import Rejection, reject
 from broker_module.worker.reports import Delivered
 
 _FIRST_BACKOFF_SECONDS = 0.1
@@ -54,10 +54,12 @@ class Delivery:
             if part is None:
                 break
             self._counts.add(part, self._send(part))
-        if batch.reasons:
-            rejected = [(batch.messages[i], batch.reasons[i]) for i in sorted(batch.reasons)]
-            reject(self._publisher, self._output.rejected_topic, consumer.name, rejected)
-        delivered = self._counts.finish(len(batch.reasons))
+        rejections = [
+            Rejection(batch.messages[origin], reason, batch.faults.get(origin), self._output)
+            for origin, reason in sorted(batch.reasons.items())
+        ]
+        reject(self._publisher, self._output, consumer.name, rejections)
+        delivered = self._counts.finish(rejections)
         consumer.commit()
         return delivered
 
@@ -65,9 +67,12 @@ class Delivery:
         """Send the packets. Returns those too large to send, whose messages get a reason."""
         output, publisher = self._output, self._publisher
         names = object_keys(part.packets) if output.framing == "fink" else []
-        publisher.send(output.topic, part.keys, part.values, publisher.spread(output.topic, names))
-        for topic, rows in part.routes.items():
-            keys, values = [part.keys[i] for i in rows], [part.values[i] for i in rows]
+        destinations = {output.topic: part.public, **part.routes}
+        if output.private_topic:
+            destinations[output.private_topic] = part.private
+        for topic, rows in destinations.items():
+            keys = [part.keys[i] for i in rows]
+            values = [part.values[i] for i in rows]
             partitions = publisher.spread(topic, [names[i] for i in rows] if names else [])
             publisher.send(topic, keys, values, partitions)
         refused = {(message.topic, message.value) for message in publisher.confirm()}
@@ -76,5 +81,6 @@ class Delivery:
             rows = [row for row, sent in enumerate(part.values) if sent == value]
             reason = f"its packet of {len(value):,} bytes is too large for the topic {topic}"
             self._batch.reasons.update((part.origins[row], reason) for row in rows)
-            unsent += rows if topic == output.topic else []
+            if topic not in part.routes:
+                unsent += rows
         return unsent

@@ -17,6 +17,7 @@ from broker_module.alerts.decoder import Decoded, Decoder
 from broker_module.avro.containers import Block
 from broker_module.avro.limits import MIB, BadMessageError
 from broker_module.avro.registry import Registry
+from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import RainbowError
 from broker_module.history.store import open_store
 from broker_module.packets.framing import Framer
@@ -32,13 +33,15 @@ log = logging.getLogger(__name__)
 
 
 class Enriched(NamedTuple):
-    """The packets of some of a batch's alerts."""
+    """The packets of some of a batch's alerts, and where each may go."""
 
     packets: pa.RecordBatch
     keys: list[bytes]
     values: list[bytes]
     origins: list[int]  # for each packet, the position of its message in the batch
-    routes: dict[str, list[int]]  # for each filter's topic, the packets that pass
+    public: list[int]  # the packets for the main topic
+    private: list[int]  # all the others
+    routes: dict[str, list[int]]  # for each filter's topic, the public packets that pass
     filter_errors: dict[str, int]
 
 
@@ -63,13 +66,23 @@ class Enricher:
         gc.freeze()  # what is loaded by now stays, and the collector need not walk it again
 
     def address(self, packets: pa.RecordBatch, decoded: Decoded, origins: list[int]) -> Enriched:
-        """Frame the packets of the `decoded` alerts, and find the filters that each passes."""
+        """Frame the packets of the `decoded` alerts, and find the filters that each passes.
+
+        No filter sees a private packet, since it could log it or send it elsewhere.
+        """
         keys, values = self._framer.frame(packets, decoded)
-        routes, errors = {}, {}
-        for topic, passes in self._filters.items():
-            mask, errors[topic] = passes(packets)
-            routes[topic] = np.flatnonzero(mask).tolist()
-        return Enriched(packets, keys, values, origins, routes, errors)
+        is_public = as_numpy(packets.column("public"))
+        public = np.flatnonzero(is_public)
+        private = np.flatnonzero(~is_public)
+        shown = packets.filter(packets.column("public")) if len(private) else packets
+        routes = {}
+        errors = {}
+        for topic, passes in self._filters.items() if len(public) else ():
+            mask, errors[topic] = passes(shown)
+            routes[topic] = public[mask].tolist()
+        return Enriched(
+            packets, keys, values, origins, public.tolist(), private.tolist(), routes, errors
+        )
 
 
 class _Record(NamedTuple):
@@ -80,12 +93,14 @@ class _Record(NamedTuple):
 class Batch:
     """Messages on their way to packets, a part at a time so that memory stays bounded.
 
-    `reasons` says why a message is rejected, by its position.
+    `reasons` says why a message is rejected, by its position, and `faults` has the errors of
+    ours among those. Neither is logged here: the message may be private.
     """
 
     def __init__(self, messages: Sequence[Any], enricher: Enricher, pipeline: Pipeline) -> None:
         self.messages, self._enricher, self._pipeline = messages, enricher, pipeline
         self.reasons: dict[int, str] = {}
+        self.faults: dict[int, Exception] = {}
         self._n_unframed = 0
         self._unanswered: deque[_Record] = deque()
         self._at_once = enricher.batch_size
@@ -169,5 +184,5 @@ class Batch:
             self._unanswered.popleft()
 
     def _reject_for_our_fault(self, origin: int, error: Exception) -> None:
-        log.error("an internal error", exc_info=error)
+        self.faults[origin] = error
         self.reasons[origin] = f"internal error: {error!r}"

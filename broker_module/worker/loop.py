@@ -23,6 +23,7 @@ from broker_module.worker.bookmarks import Bookmarks, open_bookmarks, save_bookm
 from broker_module.worker.consumer import SourceConsumer
 from broker_module.worker.delivery import Delivery
 from broker_module.worker.enricher import Batch, Enricher
+from broker_module.worker.rejections import RETRY_SOURCE, to_retry
 from broker_module.worker.reports import Heartbeat, Leaving, Report, Upgrading
 from broker_module.worker.watchers import OutputWatcher, SourceWatcher
 
@@ -115,10 +116,17 @@ class Worker:
         for name, source in settings.sources.items():
             if self._to_end:
                 _require_topics(source, metadata[name].topics)
-            elif metadata[name].cluster_id == output_id:
-                for topic in filter(source.reads, settings.written_topics):
-                    raise InputError(f"source {name} would read {topic}, which the worker writes")
+            if metadata[name].cluster_id == output_id and name != RETRY_SOURCE:
+                self._refuse_own_topics(name, source)
         return metadata
+
+    def _refuse_own_topics(self, name: str, source: Source) -> None:
+        """Reading to the end cannot go round for ever, but only `retry` reads the private topic."""
+        own = list(filter(source.reads, self._settings.written_topics))
+        if self._to_end:
+            own = [topic for topic in own if topic == self._settings.output.private_topic]
+        if own:
+            raise InputError(f"source {name} would read {own[0]}, which the worker writes")
 
     def _await_bookmarks(
         self, metadata: dict[str, ClusterMetadata], watchers: dict[str, SourceWatcher]
@@ -165,6 +173,8 @@ class Worker:
             self._stop.wait(wait)
             consumer.stay_in_group()
         elif messages := consumer.read(self._settings.batch_size, wait):
+            if consumer.name == RETRY_SOURCE:
+                messages = to_retry(messages, self._settings.output)
             batch = Batch(messages, self._enricher, self._pipeline)
             delivery = Delivery(batch, consumer, self._publisher, self._settings.output)
             self._in_hand[consumer.name] = delivery

@@ -14,13 +14,22 @@ from prometheus_client.utils import floatToGoString
 
 from broker_module.settings.sections import Settings
 from broker_module.version import __version__
-from broker_module.worker.reports import LATENCY_EDGES, Delivered, Heartbeat, Upgrading
+from broker_module.worker.reports import (
+    LATENCY_EDGES,
+    PACKET,
+    REJECTION,
+    Delivered,
+    Heartbeat,
+    Upgrading,
+)
 
 STUCK_SECONDS = 600.0  # longer than Kafka lets any one call block
 _PROGRESS_SECONDS = 10.0
 _COUNTERS = {
     "packets": ("Packets delivered to the output topic.", "source", "status"),
     "rejections": ("Messages delivered to the rejected topic.", "source"),
+    "private": ("Packets and rejections delivered to the private topic.", "source", "kind"),
+    "withheld": ("The same, but not sent, since there is no private topic.", "source", "kind"),
     "missed_alerts": ("Alerts that their cluster removed before they were read.", "source"),
     "bad_rows": ("Photometry rows that could not be used.", "source"),
     "routed": ("Packets that passed a filter.", "topic"),
@@ -46,12 +55,18 @@ class Monitor:
         self._starting_at = self._logged_at = time.monotonic()
         self._unlogged, self._last = 0, dict[str, object]()
         self.statuses = Counter[str]()
+        self.private = Counter[str]()  # by kind
+        self._private_counter = "private" if settings.output.private_topic else "withheld"
+        self._unlogged_withheld = 0
+        self._withheld_due = 0.0
         # A series that appears with its first event would hide that event from `increase`.
         for source in self._sources:
             self._add("rejections", 0, source)
             self._add("missed_alerts", 0, source)
             for status in ("ok", "failed"):
                 self._add("packets", 0, source, status)
+            for kind in (PACKET, REJECTION):
+                self._add(self._private_counter, 0, source, kind)
         for topic in settings.filters:
             self._add("filter_errors", 0, topic)
 
@@ -67,6 +82,8 @@ class Monitor:
                 self._note_heartbeat(worker, report)
             else:  # the other workers are waiting for the same upgrade
                 self._starting_at = time.monotonic()
+        if self._unlogged_withheld and time.monotonic() >= self._withheld_due:
+            self._log_withheld()
         if self._unlogged and (seconds := time.monotonic() - self._logged_at) > _PROGRESS_SECONDS:
             lag = sum(self._lags().values())
             text = f"{self._unlogged:,} messages in {seconds:.0f} s, {lag:,} waiting"
@@ -100,6 +117,16 @@ class Monitor:
         with self._lock:
             return list(self._metrics())
 
+    def _log_withheld(self) -> None:
+        log.warning(
+            "private alerts stored, but their packets withheld: %s. To publish such packets, "
+            "set output.private_topic",
+            f"{self._unlogged_withheld:,}",
+            extra={"about": {"withheld": self._unlogged_withheld}},
+        )
+        self._unlogged_withheld = 0
+        self._withheld_due = time.monotonic() + _PROGRESS_SECONDS
+
     def _add(self, name: str, amount: float, *labels: str) -> None:
         self._counts[name][labels] = self._counts[name].get(labels, 0) + amount
 
@@ -111,12 +138,17 @@ class Monitor:
             self._add("routed", count, topic)
             self._add("filter_errors", batch.filter_errors[topic], topic)
         self._add("rejections", batch.rejected, batch.source)
+        self.private.update(batch.private)
+        for kind, count in batch.private.items():
+            self._add(self._private_counter, count, batch.source, kind)
+        if self._private_counter == "withheld":
+            self._unlogged_withheld += batch.private[PACKET]
         self._add("bad_rows", batch.bad_rows, batch.source)
         self._add("busy_seconds", batch.seconds)
         self._add("batches", 1)
         for index, amount in enumerate((*batch.latency_counts, batch.latency_sum)):
             self._latency[batch.source][index] += amount
-        self._unlogged += sum(batch.statuses.values()) + batch.rejected
+        self._unlogged += sum([*batch.statuses.values(), batch.rejected, *batch.private.values()])
         self._last = batch.last
 
     def _note_heartbeat(self, worker: int, heartbeat: Heartbeat) -> None:

@@ -21,6 +21,8 @@ groups:
           max by (source) (rainbow_lag_messages) > 0
           unless sum by (source) (increase(rainbow_packets_total[5m])) > 0
           unless sum by (source) (increase(rainbow_rejections_total[5m])) > 0
+          unless sum by (source) (increase(rainbow_private_total[5m])) > 0
+          unless sum by (source) (increase(rainbow_withheld_total[5m])) > 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -52,6 +54,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over 1% of {{ $labels.source }} is rejected. Mend the cause, then run retry."
+
+      - alert: RainbowWithholding
+        expr: sum by (source) (increase(rainbow_withheld_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages of {{ $labels.source }} may be private, and have no topic to go to."
+
+      - alert: RainbowPrivateRejections
+        expr: sum by (source) (increase(rainbow_private_total{kind="rejection"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Rejected messages of {{ $labels.source }} went to the private topic."
 
       - alert: RainbowFitsFailing
         expr: >-

@@ -92,11 +92,36 @@ def test_rejections_are_reported_and_cost_nothing_else(folder):
 def test_filters_route_packets_and_a_broken_one_costs_none(folder):
     (folder / "mine.py").write_text("def picky(packet):\n    return packet['t_rise'] > 0\n")
     routes = ("--filter", "mine.py:picky", "mine.jsonl", "--filter", "rising:99", "rising.avro")
-    said = enrich("in", "-o", "out.parquet", *routes)
+    said = enrich("in", "-o", "out.parquet", *routes, fails=True)
     everything = rows(read_packets("out.parquet"))
     assert len(everything) == 3
     assert rows(read_packets("mine.jsonl")) == rows(read_packets("rising.avro")) == everything[2:]
     assert "1 packet passed mine.py:picky; it raised an error on 2" in said
+    assert said.endswith("Error: a filter raised errors, so mine.jsonl may lack packets\n")
+
+
+def test_a_filter_that_always_raises_fails_and_names_no_private_alert(folder, caplog):
+    private = detection(-9, programid=2)
+    (folder / "in" / "d.avro").write_bytes(ztf(private, name="ZTF25secrets", ra=10.0))
+    (folder / "mine.py").write_text("def broken(packet):\n    raise KeyError(packet['object_id'])")
+    said = enrich("in", "-o", "out.avro", "--filter", "mine.py:broken", "a.avro", fails=True)
+    assert "it raised an error on 4" in said
+    assert "out.avro holds 1 private packet." in said
+    assert "ZTF25aaaaaaa" in caplog.text
+    caplog.clear()
+    said = enrich("in/d.avro", "-o", "out.avro", "--filter", "mine.py:broken", "a.avro", fails=True)
+    assert "secrets" not in said + caplog.text
+    assert str(private["candid"]) not in said + caplog.text
+
+
+def test_a_rejected_file_is_named_by_its_alerts_id_only_if_that_is_public(folder):
+    for programid in (1, 2):
+        message = ztf(detection(programid=programid))[:-20]
+        (folder / "in" / f"{programid * 10**18}.avro").write_bytes(message)
+    said = enrich("in", "-o", "out.avro")
+    assert f"Rejected in/{10**18}.avro" in said
+    assert "Rejected in/<id>.avro" in said
+    assert str(2 * 10**18) not in said
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".avro", ".jsonl"])

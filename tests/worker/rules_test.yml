@@ -48,3 +48,16 @@ tests:
       - expr: ALERTS
         eval_time: 190m
         exp_samples: []
+  - name: private alerts that get through, and others that are withheld
+    interval: 1m
+    input_series:
+      - { series: rainbow_workers, values: 1+0x30 }
+      - { series: 'rainbow_lag_messages{source="sent"}', values: 900+0x30 }
+      - { series: 'rainbow_private_total{source="sent",kind="packet"}', values: 0+90x30 }
+      - { series: 'rainbow_private_total{source="sent",kind="rejection"}', values: 0+0x30 }
+      - { series: 'rainbow_lag_messages{source="kept"}', values: 900+0x30 }
+      - { series: 'rainbow_withheld_total{source="kept",kind="packet"}', values: 0+90x30 }
+    promql_expr_test:
+      - expr: count by (alertname, source) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="RainbowWithholding",source="kept"}', value: 1 }]
