@@ -4,7 +4,9 @@ A lone node runs in a container where Docker runs, and otherwise on the local Ja
 Maven fetches once into the user's cache folder. Both are given the same properties file.
 """
 
+import fcntl
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -44,11 +46,28 @@ POM = f"""<project><modelVersion>4.0.0</modelVersion>
 </dependencies></project>"""
 
 
+# Below the ports that the system gives to clients, which could take one while its server is down.
+_PORTS = range(15_000, 32_000)
+_claims = []
+
+
 def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [held.getsockname()[1] for held in sockets]
-    for held in sockets:
-        held.close()
+    """Ports that no other process of tests is given for as long as this one lives.
+
+    Each is claimed by holding the UDP port of the same number, which leaves it free for TCP.
+    """
+    ports = []
+    while len(ports) < count:
+        address = "127.0.0.1", secrets.choice(_PORTS)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(address)
+            socket.create_server(address).close()
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
+            ports.append(address[1])
     return ports
 
 
@@ -57,14 +76,17 @@ def wait_for(condition, what, seconds=180):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return value
 
 
 def jars():
     cache = platformdirs.user_cache_path("rainbow-broker-tests", ensure_exists=True)
     folder = cache / f"kafka-{VERSION}"
-    if not folder.is_dir():
+    with (cache / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # so that of several processes, one fetches them
+        if folder.is_dir():
+            return folder
         if not shutil.which("mvn"):
             missing("Apache Kafka needs Docker, or Java 17 and Maven")
         project = cache / uuid.uuid4().hex
@@ -73,7 +95,7 @@ def jars():
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
         command = ["mvn", "-q", "-B", goal]
         done = subprocess.run(command, cwd=project, capture_output=True, text=True)
-        if done.returncode == 0 and not folder.is_dir():
+        if done.returncode == 0:
             (project / "target" / "dependency").rename(folder)
         shutil.rmtree(project)
         if done.returncode:

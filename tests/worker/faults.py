@@ -63,7 +63,10 @@ def plan(faults, count, seed):
 
 def endure(folder, kafka, postgres, n_alerts, faults, *, seed, batch_size, consumer, say=print):
     messages, ids, schemas = _alerts(n_alerts, seed)
-    with Deployment(folder, kafka, partitions=6) as deployment, Registry(schemas) as registry:
+    with (
+        Deployment(folder, kafka, partitions=6, forked=True) as deployment,
+        Registry(schemas) as registry,
+    ):
         registry.start()
         disturbed, calm = postgres.new_database(), postgres.new_database()
         deployment.reading["kafka"] = consumer

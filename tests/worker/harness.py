@@ -16,12 +16,15 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from broker_module.alerts.decoder import Decoder
 from broker_module.avro.containers import CONTAINER_MAGIC, SYNC_SIZE
+from broker_module.cli import main
 from broker_module.simulation.stream import simulate
 from tests.kafka import free_ports, wait_for
+from tests.worker.forking import Forked
 
 COMMAND = str(Path(sys.executable).with_name("rainbow-broker"))
 # So that the group forgets a dead worker in seconds.
@@ -37,6 +40,11 @@ def command(*arguments, env=None, **options):
         timeout=400,
         **options,
     )
+
+
+def invoke(*arguments):
+    """Run a command in this process."""
+    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 def toml(value):
@@ -77,12 +85,17 @@ def ids_of_packets(messages):
 
 
 class Deployment:
-    """Fresh topics and settings for them; change `settings` before `start`. A context manager."""
+    """Fresh topics and settings for them; change `settings` before `start`. A context manager.
 
-    def __init__(self, folder, source, output=None, partitions=1, **topic_config):
+    `forked` workers start sooner. Their memory is not that of a worker which a user starts.
+    """
+
+    def __init__(self, folder, source, output=None, partitions=1, forked=False, **topic_config):
+        self.forked = forked
         self.folder, self.source, self.output = Path(folder), source, output or source
         name = uuid.uuid4().hex[:8]
         self.group, self.rejected = f"group-{name}", f"rejected-{name}"
+        self.private = f"private-{name}"  # which the settings do not name
         self.alerts = source.topic(f"alerts-{name}", partitions)
         self.packets = self.output.topic(f"packets-{name}", partitions, **topic_config)
         self.reading = {"servers": source.servers, "topics": [self.alerts], "group": self.group}
@@ -96,14 +109,15 @@ class Deployment:
     def settings_file(self):
         return write_settings(self.folder / f"{uuid.uuid4().hex[:8]}.toml", self.settings)
 
-    def start(self, *flags):
-        self.workers.append(WorkerProcess(self.settings_file(), *flags))
+    def start(self, *flags, verb="run"):
+        self.workers.append(WorkerProcess(verb, self.settings_file(), flags, self.forked))
         return self.workers[-1]
 
     def run_to_end(self, *flags):
-        worker = self.start("--to-end", *flags)
-        assert worker.process.wait(3000) == 0, worker.text()
-        return worker
+        return self.start("--to-end", *flags).succeeded()
+
+    def retry(self):
+        return self.start(verb="retry").succeeded()
 
     def send(self, messages, keys=None):
         self.source.send(self.alerts, messages, keys)
@@ -131,14 +145,21 @@ class Deployment:
 
 
 class WorkerProcess:
-    def __init__(self, settings_file, *flags):
+    def __init__(self, verb, settings_file, flags, forked):
         (self.port,) = free_ports(1)
         self.log = settings_file.with_suffix(".log")
+        arguments = list(map(str, [verb, "-c", settings_file, "--port", self.port, *flags]))
+        if forked:
+            self.process = Forked(arguments, self.log)
+            return
         with self.log.open("w") as log:
-            arguments = [COMMAND, "run", "-c", settings_file, "--port", self.port, *flags]
             self.process = subprocess.Popen(
-                list(map(str, arguments)), stdout=log, stderr=log, cwd=settings_file.parent
+                [COMMAND, *arguments], stdout=log, stderr=log, cwd=settings_file.parent
             )
+
+    def succeeded(self):
+        assert self.process.wait(3000) == 0, self.text()
+        return self
 
     def text(self):
         return self.log.read_text()

@@ -1,31 +1,30 @@
 """`replay`, `run`, `tail` and `demo` as a user runs them."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
 
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
 
 from broker_module.alerts.decoder import Decoder
-from broker_module.cli import main, packet_table
+from broker_module.cli import packet_table
 from broker_module.kafka import cluster, replay
 from broker_module.packets.reading import PacketReader
 from broker_module.pipeline import Pipeline
+from broker_module.schema.classes import CLASS_TABLE, PROBABILITIES
 from tests.kafka import PASSWORD, USERNAME, wait_for
-from tests.worker.harness import COMMAND, Deployment, alerts, command, ids_of_alerts
+from tests.worker.harness import COMMAND, Deployment, alerts, command, ids_of_alerts, invoke
+
+LABELS = [entry.short_label for entry in CLASS_TABLE]
 
 
 def succeed(*arguments, **options):
     done = command(*arguments, **options)
     assert done.returncode == 0, done.stderr
     return done
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 @pytest.fixture(autouse=True)
@@ -38,13 +37,16 @@ def test_every_real_alert_gives_the_same_packet_through_kafka_as_through_enrich(
 ):
     folders, servers = [data / "ztf_alerts", data / "rubin_alerts"], ["--servers", kafka.servers]
     source, output = kafka.topic(), kafka.topic()
-    direct = succeed("enrich", *folders, "-o", tmp_path / "direct.parquet")
-    succeed("replay", *folders, *servers, "--topic", source)
+    direct = invoke("enrich", *folders, "-o", tmp_path / "direct.parquet")
+    assert invoke("replay", *folders, *servers, "--topic", source).exit_code == 0
     flags = ["--topic", source, "--output-topic", output, "--group", source, "--to-end"]
     worker = succeed("run", *servers, *flags, "--set", "batch_size=37", cwd=tmp_path)
-    assert "; 0 rejected" in direct.stderr
+    assert (direct.exit_code, "; 0 rejected" in direct.output) == (0, True)
     assert "; 0 rejected" in worker.stderr
-    succeed("tail", *servers, "--topic", output, "--to-end", "-o", tmp_path / "tailed.parquet")
+    tail = invoke(
+        "tail", *servers, "--topic", output, "--to-end", "-o", tmp_path / "tailed.parquet"
+    )
+    assert tail.exit_code == 0
 
     def packets(name):
         return pq.read_table(tmp_path / name).drop(["processed_at"]).to_pylist()
@@ -60,10 +62,11 @@ def test_every_real_alert_gives_the_same_packet_through_kafka_as_through_enrich(
     assert packets("tailed.parquet") == list(firsts.values())
 
 
+@pytest.mark.slow
 def test_secured_sources_on_two_clusters_with_filters_metrics_and_tail(
     kafka, second_kafka, tmp_path
 ):
-    with Deployment(tmp_path, kafka, second_kafka, partitions=3) as deployment:
+    with Deployment(tmp_path, kafka, second_kafka, partitions=3, forked=True) as deployment:
         (tmp_path / "password").write_text(PASSWORD + "\n")
         (tmp_path / "mine.py").write_text("def broken(packet):\n    return 1 / 0\n")
         login = {"username": USERNAME, "password_file": "password"}
@@ -123,9 +126,7 @@ def test_secured_sources_on_two_clusters_with_filters_metrics_and_tail(
 def test_tails_table_shows_the_likeliest_class():
     packets = Pipeline(None).process(Decoder().decode(alerts(100)[:1]).alerts)
     (row,) = packet_table.rows_of(packets)
-    row.update(
-        {f"p_{name}": 0.05 for name in ("ia", "ii", "slsn", "tde", "agn", "star")}, p_ibc=0.7
-    )
+    row.update(dict.fromkeys(PROBABILITIES, 0.05), p_ibc=0.7)
     assert packet_table.line(row)[packet_table.HEADING.index("class") :].startswith("Ibc 70%")
     row.update({name: None for name in row if name.startswith("p_")})
     assert "%" not in packet_table.line(row)
@@ -211,4 +212,10 @@ def test_the_demo_answers_every_alert_and_leaves_nothing_behind(tmp_path):
     assert "SIMULATED" in done.stdout
     assert "peak forecast 611" in done.stdout
     assert "400 packets" in done.stdout
+    lines = done.stdout.splitlines()
+    (heading,) = (line for line in lines if "true peak" in line)
+    assert heading.split()[-3:] == ["class", "true", "peak"]
+    rows = [line.split() for line in lines[lines.index(heading) :] if "%" in line][1:]
+    assert rows
+    assert all(row[-3] in LABELS and re.fullmatch(r"[\d.]+|none", row[-1]) for row in rows)
     assert list(tmp_path.iterdir()) == []

@@ -63,6 +63,7 @@ def test_sigterm_midway_with_a_tiny_producer_queue_loses_and_repeats_nothing(dep
     assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
+@pytest.mark.slow
 def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clusters):
     deployment = two_clusters
     deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
@@ -84,8 +85,9 @@ def test_output_blocked_for_longer_than_the_poll_interval_evicts_nobody(two_clus
         worker.stop()  # it holds no batch, so a silent source does not keep it
 
 
+@pytest.mark.slow
 def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path):
-    with Deployment(tmp_path, kafka) as deployment:
+    with Deployment(tmp_path, kafka, forked=True) as deployment:
         deployment.reading["kafka"] = {**IMPATIENT, "max.poll.interval.ms": 6000}
         deployment.send(alerts(100))
         slow, release = start_held(deployment)
@@ -97,6 +99,7 @@ def test_a_batch_that_was_given_away_during_a_delay_is_not_sent(kafka, tmp_path)
         assert deployment.delivered() == ids_of_alerts(alerts(100))
 
 
+@pytest.mark.slow
 def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(two_clusters):
     deployment = two_clusters
     deployment.reading["kafka"] = IMPATIENT
@@ -122,6 +125,7 @@ def test_a_kill_between_delivery_and_commit_on_two_clusters_repeats_one_batch(tw
     assert twice == histories(deployment.folder / "once.sqlite", alerts(100)) != {}
 
 
+@pytest.mark.slow
 def test_a_clean_restart_of_the_only_broker_repeats_nothing(two_clusters):
     deployment = two_clusters
     # Asked this often, the broker is caught saying that the cluster has no brokers left.

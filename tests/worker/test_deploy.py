@@ -57,6 +57,7 @@ def test_compose_publishes_on_loopback_only_and_can_mount_a_folder(tmp_path):
     assert unchecked == {"simulate", "replay", "subscriber"}
 
 
+@pytest.mark.slow
 def test_our_services_commands_and_environments_work_against_kafka(
     second_kafka, postgres_url, tmp_path
 ):

@@ -35,9 +35,9 @@ def alerts_on(day, numbers):
     ]
 
 
-def packets(deployment):
+def packets(deployment, topic):
     reader = PacketReader()
-    messages = deployment.output.messages(deployment.packets)
+    messages = deployment.output.messages(topic)
     return (reader.read(each.key(), each.value()) for each in messages)
 
 
@@ -57,6 +57,7 @@ def test_a_fast_clock_forgets_nothing_and_real_expiry_is_logged(deployment):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("n_sources", "n_alerts", "n_points"), [(1, 500, 20_000), (1000, 1, 3000)])
+@pytest.mark.slow
 def test_long_histories_stay_under_700_megabytes(deployment, n_sources, n_alerts, n_points):
     days = np.linspace(-300, -1, n_points) + MJD - DAY_ZERO
     rows = series(days, flux=np.random.default_rng(0).normal(5000, 1000, n_points))
@@ -67,13 +68,15 @@ def test_long_histories_stay_under_700_megabytes(deployment, n_sources, n_alerts
     for number in range(0, n_alerts, 100):
         days = range(number, min(number + 100, n_alerts))
         deployment.send([each for day in days for each in alerts_on(day / 100, range(n_sources))])
+    deployment.forked = False
     worker = deployment.start()
     deployment.await_commit(n_sources * n_alerts, 900)
     assert deployment.output.count(deployment.packets) == n_sources * n_alerts
-    assert len(next(packets(deployment))["photometry"]["mjd"]) >= n_points
+    assert len(next(packets(deployment, deployment.packets))["photometry"]["mjd"]) >= n_points
     assert worker.peak_bytes() < 700e6
 
 
+@pytest.mark.slow
 def test_a_database_that_turns_read_only_is_waited_out(kafka, postgres_url, tmp_path):
     alter = f"ALTER DATABASE {postgres_url.rpartition('/')[2]}"
     with (
@@ -109,9 +112,14 @@ def test_a_database_that_turns_read_only_is_waited_out(kafka, postgres_url, tmp_
 def test_a_public_packet_holds_nothing_of_a_private_alert(deployment):
     programmes = [1, 2, 1, 2]
     deployment.send([ztf(detection(day, programid=each)) for day, each in enumerate(programmes)])
+    deployment.writing["private_topic"] = deployment.private
     deployment.run_to_end()
-    found = [(each["public"], len(each["photometry"]["mjd"])) for each in packets(deployment)]
-    assert found == [(True, 1), (False, 2), (True, 2), (False, 4)]
+    found = [
+        (each["public"], len(each["photometry"]["mjd"]))
+        for topic in (deployment.packets, deployment.private)
+        for each in packets(deployment, topic)
+    ]
+    assert found == [(True, 1), (True, 2), (False, 2), (False, 4)]
 
 
 def test_a_stop_interrupts_the_upgrade_of_a_history(deployment, monkeypatch):

@@ -15,7 +15,7 @@ from broker_module.packets.reading import PacketReader
 from tests.alerts.brokers import babamul, fink_messages
 from tests.alerts.samples import detection, schemaless, source, ztf_alert, ztf_schema
 from tests.kafka import PASSWORD, USERNAME
-from tests.worker.harness import command
+from tests.worker.harness import WorkerProcess, invoke
 
 SHIPPED = Path(__file__).parents[2] / "deploy" / "settings"
 AVRO_TYPES = {"bool": "boolean", "int64": "long", "binary": "bytes", "null": "string"}
@@ -53,8 +53,8 @@ def in_finks_framing(path):
 
 def test_finks_exports_in_its_framing_give_the_packets_that_enrich_gives(data, deployment):
     paths = sorted(path for path in data.glob("*_alerts/fink_*/**/*") if path.is_file())
-    done = command("enrich", *paths, "-o", deployment.folder / "direct.parquet")
-    assert "; 0 rejected" in done.stderr
+    done = invoke("enrich", *paths, "-o", deployment.folder / "direct.parquet")
+    assert "; 0 rejected" in done.output
     expected = pq.read_table(deployment.folder / "direct.parquet").drop(["processed_at"])
 
     pairs, decoder = [pair for path in paths for pair in in_finks_framing(path)], Decoder()
@@ -81,8 +81,7 @@ def test_a_rejected_message_of_finks_keeps_its_key_and_can_be_retried(deployment
     assert (rejected.key(), rejected.value()) == (key, value)
 
     deployment.writing["topic"] = deployment.packets
-    done = command("retry", "-c", deployment.settings_file())
-    assert done.returncode == 0, done.stderr
+    deployment.retry()
     assert list(deployment.delivered()) == [ztf_alert()["candid"]]
 
 
@@ -99,8 +98,8 @@ def run_shipped(name, kafka, folder, source_servers):
     (folder / "secrets" / "babamul-password").write_text(PASSWORD + "\n")
     (folder / "settings.toml").write_text(text)
     topic = kafka.topic()
-    done = command("run", "-c", folder / "settings.toml", "--output-topic", topic, "--to-end")
-    assert done.returncode == 0, done.stderr
+    flags = ["--output-topic", topic, "--to-end"]
+    WorkerProcess("run", folder / "settings.toml", flags, forked=True).succeeded()
     assert (folder / "history.sqlite").exists()
     return list(rb.subscribe(kafka.servers, topic, follow=False))
 

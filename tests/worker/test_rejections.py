@@ -19,7 +19,7 @@ from broker_module.pipeline import Pipeline
 from broker_module.settings.sections import Settings
 from broker_module.worker.enricher import Batch, Enricher
 from tests.kafka import wait_for
-from tests.worker.harness import Deployment, Registry, alerts, command, confluent, ids_of_alerts
+from tests.worker.harness import Deployment, Registry, alerts, confluent, ids_of_alerts
 
 
 def rejections(deployment):
@@ -69,6 +69,7 @@ def test_bad_messages_are_rejected_with_their_bytes_and_the_rest_go_through(depl
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deployment):
     """Forty messages of 700 kB that hold 60 MB each, and one that holds 1,200 alerts."""
     reader = fastavro.reader(io.BytesIO(alerts(100)[0]))
@@ -79,6 +80,7 @@ def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deploy
     padding = random.Random(0).randbytes(640_000).ljust(60 * 10**6, b"\0")  # just within the limit
     fastavro.writer(swollen, schema, [{**record, "padding": padding}], codec="deflate")
     deployment.send([*[swollen.getvalue()] * 40, many.getvalue()])
+    deployment.forked = False
     worker = deployment.start()
     deployment.await_commit(41)
     assert deployment.output.count(deployment.packets) == 1240
@@ -87,7 +89,7 @@ def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deploy
 
 @pytest.mark.all_data
 def test_a_packet_too_large_to_send_is_a_rejection_with_the_bytes_that_fit(kafka, tmp_path):
-    with Deployment(tmp_path, kafka, max_message_bytes=100_000) as deployment:
+    with Deployment(tmp_path, kafka, forked=True, max_message_bytes=100_000) as deployment:
         kafka.topic(deployment.rejected, max_message_bytes=100_000)
         sizes = [40_000, 40_000, 300_000, 40_000, 3_000_000, 40_000]
         messages = [padded(message, size) for message, size in zip(alerts(100), sizes)]
@@ -137,9 +139,7 @@ def test_a_registry_outage_is_waited_out_and_a_missing_schema_can_be_retried(dep
 
         registry.schemas[1198] = schema
         for expected in ("1 packet", "0 packets"):
-            done = command("retry", "-c", deployment.settings_file())
-            assert done.returncode == 0, done.stderr
-            assert expected in done.stderr.splitlines()[-1]
+            assert expected in deployment.retry().text().splitlines()[-1]
         assert sum(deployment.delivered().values()) == 4
         # Only the truncated one came back each time, still saying where it began.
         again = [(headers["topic"], headers["offset"]) for headers, _ in rejections(deployment)[2:]]
@@ -159,6 +159,7 @@ def test_a_wrong_path_in_the_registrys_url_rejects_nothing(deployment, rubin):
         assert (deployment.committed(), rejections(deployment)) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_silent_or_reloading_registry_holds_up_only_the_source_that_needs_it(deployment, rubin):
     record, schema = rubin
     kafka, other = deployment.source, deployment.source.topic()

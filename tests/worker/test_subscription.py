@@ -1,6 +1,7 @@
 import dataclasses
 import logging
 import pickle
+import threading
 import typing
 import uuid
 from datetime import datetime
@@ -65,9 +66,16 @@ def confluent(packets, registry_url):
 
 
 @pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize("framing", FRAMINGS)
-def test_every_framing_gives_the_packets(kafka, registry_url, packets, decoded, framing, full):
-    framer = Framer(framing, full, Registry(registry_url).register)
+@pytest.mark.parametrize(
+    "framing",  # the registry is slow to start
+    [
+        pytest.param(each, marks=pytest.mark.slow) if each == "confluent" else each
+        for each in FRAMINGS
+    ],
+)
+def test_every_framing_gives_the_packets(kafka, request, packets, decoded, framing, full):
+    registry_url = request.getfixturevalue("registry_url") if framing == "confluent" else None
+    framer = Framer(framing, full, registry_url and Registry(registry_url).register)
     keys, values = framer.frame(packets, decoded)
     topic = filled(kafka, values, keys)
     options = {"follow": False, "registry": registry_url}
@@ -121,6 +129,7 @@ def test_corrupt_messages_are_passed_over(kafka, values, ids, group, caplog):
 
 
 @pytest.mark.parametrize(("count", "follow"), [(1, False), (COUNT, True)])
+@pytest.mark.slow
 def test_a_forgotten_registry_loses_nothing(kafka, registry_url, packets, group, count, follow):
     topic = filled(kafka, confluent(packets, registry_url)[:count])
     with pytest.raises(rb.InputError, match="schema registry"):
@@ -128,6 +137,7 @@ def test_a_forgotten_registry_loses_nothing(kafka, registry_url, packets, group,
     assert kafka.committed(group, topic) == 0
 
 
+@pytest.mark.slow
 def test_a_registry_outage_loses_nothing(kafka, registry_url, packets, values, group):
     topic = filled(kafka, [values[0], *confluent(packets, registry_url)[1:]])
     closed = f"http://127.0.0.1:{free_ports(1)[0]}"
@@ -224,6 +234,26 @@ def test_a_topic_made_again_is_followed_from_its_start(kafka, values, ids, group
     assert sorted(seen) == sorted(ids[:22])
 
 
+def test_a_topic_deleted_under_a_reader_that_does_not_follow_is_an_error(kafka, values):
+    topic = kafka.topic()
+    for value in values[:6]:
+        kafka.send(topic, [value])
+    sparing = {"queued.min.messages": 1, "max.partition.fetch.bytes": 1}
+    subscription = rb.subscribe(kafka.servers, topic, follow=False, config=sparing, timeout=3)
+    kafka.delete(topic)
+    with pytest.raises(ClusterError, match="was deleted"):
+        list(subscription)
+
+
+def test_a_dropped_subscription_leaves_no_thread(kafka, values):
+    before = set(threading.enumerate())
+    subscription = rb.subscribe(kafka.servers, filled(kafka, values))
+    next(subscription)
+    (watcher,) = set(threading.enumerate()) - before
+    del subscription
+    wait_for(lambda: not watcher.is_alive(), "the watcher to end")
+
+
 def test_a_group_that_began_at_the_end_skips_nothing_later(kafka, values, ids, group):
     topic = filled(kafka, values[:5], partitions=2)
     options = {"group": group, "start": "latest", "follow": False}
@@ -275,6 +305,7 @@ def test_bad_arguments_are_refused(kafka, options, message):
         rb.subscribe(kafka.servers, "rainbow", **options)
 
 
+@pytest.mark.slow
 def test_an_outage_is_waited_out_only_when_following(kafka, values, ids, caplog):
     topic = filled(kafka, values[:1])
     following = rb.subscribe(kafka.servers, topic, timeout=3)

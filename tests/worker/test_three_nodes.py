@@ -5,7 +5,7 @@ import pytest
 from tests.worker.faults import FAULTS, endure, plan
 from tests.worker.harness import Deployment, alerts, ids_of_alerts
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 # So that the group forgets a dead worker soon, but outlasts a change of its coordinator.
 SHORT_SESSION = {"session.timeout.ms": 15_000, "heartbeat.interval.ms": 300}
@@ -27,8 +27,8 @@ def test_an_idle_worker_is_ready_with_two_nodes_of_three_but_not_with_one(
     three_nodes, kafka, tmp_path
 ):
     with (
-        Deployment(tmp_path, three_nodes, kafka) as reading,
-        Deployment(tmp_path, kafka, three_nodes) as writing,
+        Deployment(tmp_path, three_nodes, kafka, forked=True) as reading,
+        Deployment(tmp_path, kafka, three_nodes, forked=True) as writing,
     ):
         reader, writer = reading.start(), writing.start()
         for worker in (reader, writer):
