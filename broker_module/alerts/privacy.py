@@ -23,7 +23,7 @@ from broker_module.avro.unframing import CONFLUENT_MAGIC, confluent_id
 _PROGRAMID = "programid"
 # What gives ZTF's data away with no schema: an object's name, a row's image, a cutout's file,
 # a private row in JSON, and a container in base64.
-_SIGNS = re.compile(rb"ZTF\d\d|ztf_\d{14}|candid\d{15}|programid\W{1,5}[2-9]|T2JqA")
+_SIGNS = re.compile(rb"ZTF(\d\d|[a-z]{4})|ztf_\d{14}|candid\d{15}|programid\W{1,5}[2-9]|T2JqA")
 _TEXT = bytes(range(32, 127)) + b"\t\n\r"
 _FEW_BYTES = 24  # of unknown meaning: too few for a row of photometry
 _SCHEMA_IDS = range(1, 2**24)  # of real registries; one of Fink's bare records reads as a larger

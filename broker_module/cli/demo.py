@@ -217,11 +217,11 @@ class _Sky:
             title=f"Simulated sky, MJD {self._mjd:.1f}: {count:,} of {self._total:,} alerts",
             caption="The objects nearest their peak. Green: still rising. *: seen by both surveys.",
             box=box.SIMPLE_HEAD,
-            pad_edge=False,
-            collapse_padding=True,
+            padding=0,
+            min_width=78,
         )
         table.add_column("object", no_wrap=True)
-        for heading in ("mag", "peak MJD", "68% range", "rising", "class", "true peak"):
+        for heading in ("mag", "peak", "68% range", "rising", "class", "true peak"):
             table.add_column(heading, justify="right", no_wrap=True)
         near = sorted(self._latest.values(), key=lambda row: abs(row["peak_mjd"] - self._mjd))
         for row in sorted(near[: max(height, 3)], key=lambda row: -row["peak_mjd"]):

@@ -11,7 +11,7 @@ from broker_module.cli.report import printable
 if TYPE_CHECKING:
     from broker_module.alerts.files import Problem
 
-_ZTF_ID = re.compile(r"ZTF\d\d[a-z]+|\d{15,}|\d{1,3}(,\d{3}){5,}")  # an object's, or an alert's
+_ZTF_ID = re.compile(r"ZTF[\da-z]{4,}|\d{15,}|\d{1,3}(,\d{3}){5,}")  # an object's, or an alert's
 
 
 def shown(problem: Problem) -> str:

@@ -17,7 +17,7 @@ from tests.worker.harness import confluent, invoke
 from tests.worker.test_rejections import padded
 
 NAME = "ZTF25secrets"
-PUBLIC = ztf(detection(0, programid=1))
+PUBLIC = ztf(detection(-1, programid=1))
 
 
 def private(day, **fields):
