@@ -194,14 +194,7 @@ def origin(
 
 
 def _from_topic(cluster: Output) -> Iterator[pa.RecordBatch]:
-    from broker_module.kafka.subscription import subscribe
-    from broker_module.settings.sections import reveal
+    from broker_module.targets.topics import every_packet
 
-    with subscribe(
-        cluster.servers,
-        cluster.topic,
-        follow=False,
-        registry=reveal(cluster.registry_url),
-        config=cluster.client_config(),
-    ) as packets:
+    with every_packet(cluster, follow=False) as packets:
         yield from packets.batches()

@@ -93,15 +93,13 @@ def _read_until_stopped(store: Store, cluster: Output, group: str | None, stop: 
 
 
 def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connection) -> None:
-    from broker_module.kafka.subscription import subscribe
-    from broker_module.settings.sections import reveal
+    from broker_module.targets.topics import every_packet
 
-    with subscribe(
-        cluster.servers,
-        cluster.topic,
+    with every_packet(
+        cluster,
+        follow=True,
         group=group or store.group,
-        registry=reveal(cluster.registry_url),
-        config={**_IMPATIENT, **cluster.client_config()},
+        defaults=_IMPATIENT,
         timeout=_RETRY_SECONDS,
     ) as subscription:
         forget_at = 0.0

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import platformdirs
 
 from tests.kafka import wait_for
 
@@ -43,6 +44,12 @@ def running(*arguments, cwd=None, **environment):
         finally:
             process.kill()
             process.wait()
+
+
+def own_cache(folder):
+    """The variables that put the default store in this folder, and keep the compiled kernels."""
+    kernels = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rainbow-broker")
+    return {"XDG_CACHE_HOME": str(folder), "NUMBA_CACHE_DIR": kernels}
 
 
 def listed(client, column="object_id", **query):

@@ -21,7 +21,7 @@ from tests.targets.packets import (
     rising_curve,
     written,
 )
-from tests.web.servers import listed, running
+from tests.web.servers import listed, own_cache, running
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -196,7 +196,7 @@ def test_from_kafka_packets_arrive_without_moving_the_list(page, kafka, tmp_path
         keys, values = Framer().frame(made(*packets))
         kafka.send(topic, values, keys)
 
-    with running(*command, XDG_CACHE_HOME=str(tmp_path)) as client:
+    with running(*command, **own_cache(tmp_path)) as client:
         page.goto(str(client.base_url))
         expect(page.locator(".empty")).to_contain_text("No packets yet")
         send(packet("ztf:b", 1, 5, mag=19.0, alert_id=1))
@@ -211,7 +211,7 @@ def test_from_kafka_packets_arrive_without_moving_the_list(page, kafka, tmp_path
         page.goto("about:blank")
 
     send(packet("ztf:c", 0, 9, alert_id=4))
-    with running(*command, XDG_CACHE_HOME=str(tmp_path)) as client:
+    with running(*command, **own_cache(tmp_path)) as client:
         assert listed(client)[:2] == ["a", "b"]
         wait_for(lambda: listed(client) == ["a", "b", "c"], "the packet sent meanwhile")
 

@@ -10,7 +10,7 @@ from broker_module.cli import main
 from broker_module.packets.framing import Framer
 from tests.kafka import wait_for
 from tests.targets.packets import made, packet, written
-from tests.web.servers import COMMAND, listed, running
+from tests.web.servers import COMMAND, listed, own_cache, running
 
 PACKETS = (
     packet("ztf:bright", 1, 3, mag=17.0),
@@ -44,7 +44,7 @@ def test_two_serves_of_one_topic_share_nothing(kafka, tmp_path):
     )
     bright, faint = (f"{tmp_path}/mine.py:{name}" for name in ("bright", "faint"))
     origin = "--servers", kafka.servers, "--topic", topic
-    cache = {"XDG_CACHE_HOME": str(tmp_path)}
+    cache = own_cache(tmp_path)
     with running("serve", *origin, "--filter", bright, **cache) as first:
         [store] = tmp_path.rglob("*.sqlite")
         (tmp_path / "link").symlink_to(store)
@@ -52,12 +52,25 @@ def test_two_serves_of_one_topic_share_nothing(kafka, tmp_path):
             for option in ("--private", f"--filter={faint}"):
                 assert "another `serve` is using" in refusal(*origin, "--store", path, option)
         with running("serve", *origin, "--filter", faint, **cache) as second:
-            send(kafka, topic, [packet("ztf:later", 0, 6, mag=20.0)])
+            send(kafka, topic, [packet("ztf:later", 0, 6, mag=20.0, alert_id=9)])
             everything = ["bright", "faint", "later"]
             wait_for(lambda: listed(first) == listed(second) == everything, "both pages")
             assert listed(first, filter=bright) == ["bright"]
             assert listed(second, filter=faint) == ["faint", "later"]
             assert first.get("/api/status").json()["n_private"] == 0
+
+
+@pytest.mark.slow
+def test_an_alert_that_comes_again_from_another_broker_brings_its_class(kafka, tmp_path):
+    topic = kafka.topic()
+    plain = packet("ztf:a", 1, 3, alert_id=7)
+    send(kafka, topic, [plain, {**plain, "known_class": "SN Ia"}, packet("ztf:a", 0, 3, mag=18.0)])
+    origin = "--servers", kafka.servers, "--topic", topic
+    said = CliRunner().invoke(main, ["targets", *origin, "--unclassified"]).output
+    assert "1 already classified" in said
+    with running("serve", *origin, "--store", tmp_path / "page.sqlite") as client:
+        wait_for(lambda: listed(client, "mag") == [18.0], "the last packet")
+        assert listed(client, "known_class") == ["SN Ia"]
 
 
 def test_a_store_that_cannot_be_made_is_refused_in_one_line(tmp_path):

@@ -164,7 +164,7 @@ from broker_module.web.store import Store, StoreOptions
 
 store = Store(StoreOptions(Path("page.sqlite")))
 for packets in read_packets(Path("packets.jsonl")):
-    store.add(packets, {2: Cutouts(Path("image.fits").read_bytes(), None, None)})
+    store.add(packets, {3: Cutouts(Path("image.fits").read_bytes(), None, None)})
 print(store.group)
 store.close()
 """
