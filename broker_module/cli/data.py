@@ -9,9 +9,10 @@ import click
 from broker_module.cli.report import progress
 
 PARTS = (
-    "alerts",
-    *("ztf_supernovae", "ztf_non_ia", "tde_alerts", "tde_forced", "deep_snia"),
-    *("mallorn", "plasticc"),
+    *("alerts", "deep_field"),
+    *("ztf_supernovae", "ztf_non_ia", "ztf_windows", "ztf_agn", "tde_alerts", "tde_forced"),
+    *("deep_snia", "atlas_bright", "bts", "yse", "hsf", "slsn", "slsn_temperatures"),
+    *("mallorn", "plasticc", "elasticc"),
 )
 
 
@@ -42,15 +43,20 @@ def data(folder: Path, parts: tuple[str, ...], mirror: str | None) -> None:
     interrupted, run it again: it fetches only what is missing.
     """
     from broker_module.training.datasets.public import catalogue
-    from broker_module.training.datasets.public.folder import add_part, missing, size_of
+    from broker_module.training.datasets.public.download import Downloader
+    from broker_module.training.datasets.public.folder import DOWNLOADS, add_part, missing, size_of
 
-    everything = catalogue.catalogue()
+    wanted = [download for download in catalogue.catalogue() if download.part in parts]
+    lacking = missing(folder, wanted)
+    downloader = Downloader(folder / DOWNLOADS, mirror)
     for part in (part for part in PARTS if part in parts):
-        downloads = missing(folder, [download for download in everything if download.part == part])
+        downloads = [download for download in lacking if download.part == part]
         if not downloads:
             click.echo(f"{part}: already in {folder}", err=True)
             continue
         size = size_of(downloads)
         click.echo(f"{part}: fetching {size / 1e6:.1f} MB into {folder}", err=True)
         with progress(f"{part}, bytes", size) as advance:
-            add_part(folder, downloads, mirror, advance)
+            downloader.fetch(downloads, advance)
+        add_part(folder, downloads, downloader)
+    downloader.discard(wanted)  # not sooner, as parts share files

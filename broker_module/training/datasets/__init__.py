@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Iterable
 from functools import cache, partial
+from itertools import compress
+from operator import attrgetter
 from pathlib import Path
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from broker_module.errors import InputError
 from broker_module.training.datasets.catalogs import read_bts, read_hsf, read_slsn, read_yse
+from broker_module.training.datasets.classes import group_of
 from broker_module.training.datasets.labelled import LABELLED, read_labelled
 from broker_module.training.datasets.sample import Sample
 from broker_module.training.datasets.simulations import read_elasticc, read_plasticc
 from broker_module.training.datasets.split import held_out_half, split_of
-from broker_module.training.datasets.tables import columns_of
+from broker_module.training.datasets.tables import columns_of, same_place
 
 SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
     "bts": ("real_sne/ztf_bts", read_bts),
@@ -31,28 +31,15 @@ SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
     **{name: (f"labelled/{name}", read_labelled) for name in LABELLED},
 }
 _FILES = {"hsf": "*/all.phot", "plasticc_test": "test5000_*", "elasticc": "alerts_tutorial_*"}
-SAME_SOURCE_DEGREES = 2 / 3600
 SIMULATED = ("plasticc", "plasticc_test", "elasticc", "mallorn")
 
-# How a catalogue's class begins, in any letter case
-_GROUPS = {
-    "SLSN": "SLSN",
-    "TDE": "TDE",
-    "Ia": "(SN[ _-]?)?Ia",
-    "II": "(SN[ _-]?)?II",
-    "Ibc": "(SN[ _-]?)?I[bc]",
-    "AGN": "AGN|QSO|quasar|blazar|Seyfert",
-    "star": "(var(iable)? ?)?star|CV|(dwarf )?nova|RR Lyrae|M dwarf|eclipsing|Mira|microlens",
-    "unknown": "(SN)?$",
-}
+_NEIGHBOURS = 10  # on each side in declination, among which a source's other names are sought
 
 
-def group_of(labels: Iterable[str]) -> list[str]:
-    """The broad class of each catalogue class, such as `Ibc` for `SN Ic-BL`."""
-    return [
-        next((group for group, start in _GROUPS.items() if re.match(start, label, re.I)), "other")
-        for label in map(str.strip, labels)
-    ]
+class _Place(NamedTuple):
+    object_id: str
+    ra: float
+    dec: float
 
 
 def present(data: Path) -> list[str]:
@@ -81,32 +68,37 @@ def _metadata(data: Path, name: str) -> dict[str, np.ndarray]:
 def common_names(data: Path) -> dict[str, str]:
     """The IAU name, which decides the split, of each source that the sets also call otherwise."""
     names: dict[str, str] = {}
-    places: list[tuple[str, float, float]] = []
+    places: list[_Place] = []
     if bts := _metadata(data, "bts"):
         names.update(zip(bts["object_id"], (name[2:] for name in bts["IAUID"])))
     if slsn := _metadata(data, "slsn"):
         names.update(zip(slsn["object_id"], slsn["object_id"]))
-        places += zip(slsn["object_id"], slsn["RA_deg"], slsn["DEC_deg"])
+        places += map(_Place, slsn["object_id"], slsn["RA_deg"], slsn["DEC_deg"])
     for meta in filter(None, (_metadata(data, name) for name in LABELLED)):
         ids = meta["object_id"]
         for own, iau, ztf in zip(ids, meta["iau_name"], meta.get("ztf_id", ids)):
             if isinstance(iau, str) and iau:
                 names[own] = names.setdefault(ztf or own, iau)
-        places += zip(ids, meta["ra"].astype(float), meta["dec"].astype(float))
+        places += map(_Place, ids, meta["ra"].astype(float), meta["dec"].astype(float))
 
     # A source with no such name takes that of another at its position.
-    places = sorted((place for place in places if np.isfinite(place[2])), key=lambda p: p[2])
-    for i, (own, ra, dec) in enumerate(places):
-        for other, other_ra, other_dec in places[max(i - 10, 0) : i + 10]:
-            apart = math.hypot((ra - other_ra) * math.cos(math.radians(dec)), dec - other_dec)
-            if apart < SAME_SOURCE_DEGREES and other in names:
-                names.setdefault(own, names[other])
+    places = sorted((place for place in places if np.isfinite(place.dec)), key=attrgetter("dec"))
+    ras = np.array([place.ra for place in places])
+    decs = np.array([place.dec for place in places])
+    for i, place in enumerate(places):
+        if place.object_id in names:
+            continue
+        near = slice(max(i - _NEIGHBOURS, 0), i + _NEIGHBOURS)
+        for other in compress(places[near], same_place(place.ra, place.dec, ras[near], decs[near])):
+            if other.object_id in names:
+                names.setdefault(place.object_id, names[other.object_id])
     return names
 
 
 def classified(sample: Sample, data: Path) -> Sample:
     """Fill in `group` and `split`, and give YSE's objects their fitted peak in whichever set."""
-    objects, common = sample.objects, common_names(data)
+    objects = sample.objects
+    common = common_names(data)
     objects["name"] = [common.get(name, name) for name in objects["name"]]
     held_out: frozenset[str] = frozenset()
     if yse := _metadata(data, "yse"):

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from broker_module.model.extinction import R_V
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, flux_of
+from broker_module.tables.angles import declinations, right_ascensions
 from broker_module.tables.bands import VEGA_OFFSETS
 from broker_module.training.datasets.sample import (
     OBJECT,
@@ -19,11 +21,6 @@ from broker_module.training.datasets.sample import (
 from broker_module.training.datasets.tables import FLUXCAL, band_codes, read_set
 
 
-def _degrees(sexagesimal: str) -> float:
-    whole, minutes, seconds = (abs(float(part)) for part in sexagesimal.split(":"))
-    return (whole + minutes / 60 + seconds / 3600) * (-1 if sexagesimal[0] == "-" else 1)
-
-
 def read_bts(folder: Path) -> Sample:
     meta, rows = read_set(folder)
     objects = records(
@@ -31,10 +28,10 @@ def read_bts(folder: Path) -> Sample:
         object_id=meta["object_id"],
         name=[name[2:] for name in meta["IAUID"]],
         label=meta["type"],
-        ra=[15 * _degrees(ra) for ra in meta["RA"]],
-        dec=[_degrees(dec) for dec in meta["Dec"]],
+        ra=right_ascensions(meta["RA"]),
+        dec=declinations(meta["Dec"]),
         redshift=meta["redshift"],
-        ebv=meta["A_V"] / 3.1,
+        ebv=meta["A_V"] / R_V,
         catalog_peak_mjd=meta["peak_mjd"],
     )
     points = records(
@@ -103,10 +100,12 @@ def read_slsn(folder: Path) -> Sample:
     ebv_of = dict(zip(meta["object_id"], meta["EBV"]))
     ebv = np.array([ebv_of[name] for name in rows["object_id"]])
     for name in bands:
-        known, lacking = ((rows["band"] == name) & (np.isnan(mag) == gap) for gap in (False, True))
+        in_band = rows["band"] == name
+        known = in_band & ~np.isnan(mag)
+        lacking = in_band & np.isnan(mag)
         ratio = np.median((mag - rows["mag"])[known] / ebv[known]) if known.any() else 0
         mag[lacking] = (rows["mag"] + ratio * ebv)[lacking]
-        mag[(rows["band"] == name) & (rows["system"] == "Vega")] += VEGA_OFFSETS.get(bands[name], 0)
+        mag[in_band & (rows["system"] == "Vega")] += VEGA_OFFSETS.get(bands[name], 0)
 
     limit = rows["upper_limit"]
     fluxes = magnitude_to_flux(mag, rows["mag_err"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from broker_module.model.dust import coarse_ebv
 from broker_module.photometry import (
     BANDS,
     DETECTION,
@@ -15,6 +16,7 @@ from broker_module.photometry import (
     POINT,
     flux_of,
 )
+from broker_module.training.datasets.classes import is_class
 from broker_module.training.datasets.sample import OBJECT, Sample, assemble, records
 from broker_module.training.datasets.tables import band_codes, read_set
 
@@ -45,16 +47,17 @@ def read_labelled(folder: Path) -> Sample:
     def numbers(name: str) -> np.ndarray:
         return meta.get(name, unknown).astype(float)
 
+    mapped_ebv = coarse_ebv(numbers("ra"), numbers("dec"))
     is_fitted = np.isfinite(numbers("peak_mjd_err"))
     objects = records(
         OBJECT,
         object_id=meta["object_id"],
         name=meta["object_id"],
-        label=meta["class_broad"],
+        label=np.where(is_class(meta["class"]), meta["class"], meta["class_broad"]),
         ra=numbers("ra"),
         dec=numbers("dec"),
         redshift=numbers("redshift"),
-        ebv=np.where(np.isnan(numbers("mwebv")), numbers("ebv_sfd_lowres"), numbers("mwebv")),
+        ebv=np.where(np.isnan(numbers("mwebv")), mapped_ebv, numbers("mwebv")),
         catalog_peak_mjd=numbers("peak_mjd"),
         fitted_peak_mjd=np.where(is_fitted, numbers("peak_mjd"), np.nan),
         fitted_peak_err=numbers("peak_mjd_err"),

@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from broker_module.photometry import BANDS, FLUX_PER_MAG, POINT, Curves, flux_of
+from broker_module.schema.dtypes import dtype_of
 from broker_module.schema.fields import KINDS
 
-# Numbers are NaN, and strings empty, where a catalogue does not say.
-OBJECT = np.dtype(
-    [
-        ("object_id", "U40"),
-        ("name", "U40"),  # the same in every set that holds the object: the IAU name, unprefixed
-        ("label", "U24"),  # the catalogue's own class
-        ("group", "U8"),  # Ia, II, Ibc, SLSN, TDE, other, AGN, star or unknown
-        ("split", "U5"),  # train, tune or test
-        ("ra", "f8"),
-        ("dec", "f8"),
-        ("redshift", "f8"),
-        ("ebv", "f8"),  # Milky Way E(B-V) that is still in the fluxes
-        ("catalog_peak_mjd", "f8"),  # whatever the catalogue calls the peak
-        ("fitted_peak_mjd", "f8"),  # rest-frame B maximum, of a template fit or a simulation
-        ("fitted_peak_err", "f8"),
-        ("deep_field", "?"),
-    ]
-)
+
+class KnownObject:
+    """What the catalogues say of a source. Numbers are NaN, and strings empty, where they don't."""
+
+    object_id: Annotated[str, "U40"]
+    name: Annotated[str, "U40"]  # the same in every set that holds it: the IAU name, unprefixed
+    label: Annotated[str, "U24"]  # the catalogue's own class
+    group: Annotated[str, "U24"]  # a class's short label, "other" or "unknown"
+    split: Annotated[str, "U5"]  # train, tune or test
+    ra: float
+    dec: float
+    redshift: float
+    ebv: float  # Milky Way E(B-V) that is still in the fluxes
+    catalog_peak_mjd: float  # whatever the catalogue calls the peak
+    fitted_peak_mjd: float  # rest-frame B maximum, of a template fit or a simulation
+    fitted_peak_err: float
+    deep_field: bool
+
+
+OBJECT = dtype_of(KnownObject, align=False)
 
 
 class Sample(NamedTuple):

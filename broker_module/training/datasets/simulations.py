@@ -43,7 +43,7 @@ def read_plasticc(folder: Path, name: str = "plasticc", prefix: str = "") -> Sam
         mjd=rows["mjd"],
         flux=rows["flux"] * FLUXCAL,
         flux_err=rows["flux_err"] * FLUXCAL,
-        band=rows["passband"] + BANDS.index("lsst_u"),
+        band=np.array([BANDS.index(f"lsst_{band}") for band in "ugrizy"])[rows["passband"]],
         kind=FORCED,
         detected=rows["detected"],
     )
@@ -59,9 +59,11 @@ def read_elasticc(folder: Path) -> Sample:
     owners, points = [], []
     for source, kind in sources.items():
         for alerts in files:
-            rows, owner = alerts[source].combine_chunks(), alerts["SNID"].to_numpy()
+            rows = alerts[source].combine_chunks()
+            owner = alerts["SNID"].to_numpy()
             if pa.types.is_list(rows.type):
-                rows, owner = rows.flatten(), owner[rows.value_parent_indices().to_numpy()]
+                owner = owner[rows.value_parent_indices().to_numpy()]
+                rows = rows.flatten()
             column = dict(zip((field.name for field in rows.type), rows.flatten()))
             filters = column["filterName"].dictionary_encode()
             codes = band_codes(np.array(filters.dictionary.to_pylist()), bands)

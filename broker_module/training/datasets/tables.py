@@ -11,7 +11,14 @@ import pyarrow.parquet as pq
 
 from broker_module.photometry import BANDS, flux_of
 
-FLUXCAL = flux_of(27.5)  # nJy
+FLUXCAL = flux_of(27.5)  # SNANA's unit of flux, in nJy
+SAME_SOURCE_DEGREES = 2 / 3600
+
+
+def same_place(ra: float, dec: float, other_ra: np.ndarray, other_dec: np.ndarray) -> np.ndarray:
+    """Which of the other positions are those of the same source."""
+    east = (ra - other_ra + 180) % 360 - 180
+    return np.hypot(east * np.cos(np.radians(dec)), dec - other_dec) < SAME_SOURCE_DEGREES
 
 
 def columns_of(table: pa.Table) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
@@ -18,16 +19,13 @@ ORIGIN, COMMIT = "survey/samples", "c0ffee" * 6 + "0123"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(self.path)
-        wanted = self.headers.get("Range")
-        server.requests.append((path.rpartition("/")[2], wanted))
+        server.requests.append(path.rpartition("/")[2])
         fault = server.faults.pop(0) if server.faults else None
         body = server.files.get(path)
-        start = int(wanted[len("bytes=") : -1]) if wanted and server.resumes else 0
-        if isinstance(fault, int) or body is None or start >= len(body):
-            self.send_error(fault or (404 if body is None else 416))
+        if isinstance(fault, int) or body is None:
+            self.send_error(fault or 404)
             return
-        body = body[start:]
-        self.send_response(206 if start else 200)
+        self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
@@ -42,7 +40,6 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.catalogue, self.requests = {}, [], []
         self.faults = []  # for the next requests: a status, or "cut"
-        self.resumes = True
 
     def offer(self, part, path, contents, **more):
         """Serve a file, and put it in the catalogue."""
@@ -63,7 +60,8 @@ def server(monkeypatch):
     with Server() as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(catalogue, "catalogue", lambda: server.catalogue)
-        monkeypatch.setattr(download, "PAUSES", (0.0, 0.0))
+        monkeypatch.setattr(download, "RETRIES", 2)
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         # Whatever a test forgets, it stays on this machine.
         monkeypatch.setattr(catalogue, "FILE_SERVER", f"{server.url}/forgotten")
         monkeypatch.setattr(catalogue, "ARCHIVE_SERVER", f"{server.url}/forgotten")
@@ -80,10 +78,10 @@ def folder(tmp_path):
 
 @pytest.fixture
 def fetch(server, folder):
-    """Run the command for one part. Its errors are raised."""
+    """Run the command for some parts. Its errors are raised."""
 
-    def fetch(part):
-        arguments = [str(folder), "--mirror", server.url, "--only", part]
+    def fetch(*parts):
+        arguments = [str(folder), "--mirror", server.url, *(f"--only={part}" for part in parts)]
         done = CliRunner().invoke(data, arguments, catch_exceptions=False)
         assert done.exit_code == 0, done.output
         return done.output

@@ -9,8 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import data as command
+from broker_module.training.datasets.public import download
 from broker_module.training.datasets.public.catalogue import catalogue
 from broker_module.training.datasets.public.download import Downloader, DownloadError
+from broker_module.training.datasets.public.folder import missing
 from tests.training.public.archives import tarball
 
 ALERT = random.Random(0).randbytes(200_000)
@@ -41,38 +43,50 @@ def test_alerts_are_fetched_once_and_nothing_else_is_left(server, fetch, folder,
         b"second",
     ]
     assert "already in" in fetch("alerts")
-    assert sorted(server.requests) == [("a+b.avro", None), ("night.tar.gz", None)]
+    assert sorted(server.requests) == ["a+b.avro", "night.tar.gz"]
 
     alert.unlink()
     fetch("alerts")
     assert alert.read_bytes() == ALERT
-    assert server.requests[2:] == [("a+b.avro", None)]
+    assert server.requests[2:] == ["a+b.avro"]
 
 
-def test_a_second_run_goes_on_from_the_last_byte(server, fetch, alert):
-    server.faults = ["cut", 503, 429]
-    with pytest.raises(DownloadError, match=r"429.*Run the command again"):
-        fetch("alerts")
-    assert not alert.exists()
+def test_passing_faults_are_outlasted(server, fetch, alert):
+    server.faults = ["cut", 503]
     fetch("alerts")
     assert alert.read_bytes() == ALERT
-    assert [wanted for _, wanted in server.requests] == [None, *["bytes=100000-"] * 3]
 
 
-@pytest.mark.parametrize("resumes", [True, False])
-def test_progress_adds_up_across_broken_connections(server, alert, tmp_path, resumes):
-    server.faults, server.resumes, steps = ["cut", "cut"], resumes, []
-    downloader = Downloader(tmp_path, server.url, steps.append)
-    downloader.fetch(server.catalogue)
-    assert downloader.path(server.catalogue[0]).read_bytes() == ALERT
-    assert sum(steps) == len(ALERT)
-    assert len(steps) > 3
+def test_a_second_run_fetches_only_what_the_first_lacks(server, fetch, folder, alert, monkeypatch):
+    monkeypatch.setattr(download, "CONNECTIONS", 1)
+    server.offer("alerts", "two.avro", b"two", saved_as="ztf_alerts/two.avro")
+    server.faults = [None, "cut", 503, 429]
+    with pytest.raises(DownloadError, match=r"two\.avro.*429.*Run the command again"):
+        fetch("alerts")
+    fetch("alerts")
+    assert files_in(folder) == ["ztf_alerts/one.avro", "ztf_alerts/two.avro"]
+    assert server.requests.count("a+b.avro") == 1
 
 
-@pytest.mark.parametrize("part", [b"garbled", ALERT, ALERT + b"more"], ids=len)
-def test_whatever_an_earlier_run_left_gives_the_right_file(fetch, folder, alert, part):
+def test_a_file_that_two_parts_need_is_fetched_once(server, fetch, folder, alert):
+    server.offer("hsf", "test data/a+b.avro", ALERT, saved_as="copy.avro")
+    fetch("alerts", "hsf")
+    assert files_in(folder) == ["copy.avro", "ztf_alerts/one.avro"]
+    assert server.requests == ["a+b.avro"]
+
+
+def test_progress_adds_up_across_broken_connections(server, alert, tmp_path):
+    server.offer("alerts", "two.avro", b"two")
+    server.faults = ["cut", "cut"]
+    steps = []
+    Downloader(tmp_path, server.url).fetch(server.catalogue * 2, steps.append)
+    assert sorted(steps) == [3, len(ALERT)]
+
+
+@pytest.mark.parametrize("left", [b"garbled", ALERT, ALERT + b"more"], ids=len)
+def test_whatever_an_earlier_run_left_gives_the_right_file(fetch, folder, alert, left):
     (folder / ".downloads").mkdir(parents=True)
-    (folder / ".downloads" / f"{hashlib.sha256(ALERT).hexdigest()}.part").write_bytes(part)
+    (folder / ".downloads" / hashlib.sha256(ALERT).hexdigest()).write_bytes(left)
     fetch("alerts")
     assert alert.read_bytes() == ALERT
     assert files_in(folder) == ["ztf_alerts/one.avro"]
@@ -86,11 +100,10 @@ def test_another_file_is_refused_and_not_kept(server, fetch, folder, alert, serv
     assert files_in(folder) == []
 
 
-def test_a_file_that_has_gone_is_named_at_once(server, fetch, alert):
+def test_a_file_that_has_gone_is_named(server, fetch, alert):
     server.files.clear()
-    with pytest.raises(DownloadError, match=r"a%2Bb\.avro: HTTP Error 404"):
+    with pytest.raises(DownloadError, match=r"a%2Bb\.avro: 404"):
         fetch("alerts")
-    assert len(server.requests) == 1
 
 
 def test_an_archive_is_judged_by_its_contents(server, tmp_path):
@@ -102,9 +115,9 @@ def test_an_archive_is_judged_by_its_contents(server, tmp_path):
     for wrong in (tarball({**repository, "top/curves/c.dat": b"c"}), tarball(repository)[:99]):
         server.files[address] = wrong
         with pytest.raises(DownloadError, match="checksum"):
-            Downloader(tmp_path, server.url, int).fetch(server.catalogue)
+            Downloader(tmp_path, server.url).fetch(server.catalogue, int)
     server.files[address] = tarball({"top/README": b"", **repository}, level=1)
-    Downloader(tmp_path, server.url, int).fetch(server.catalogue)
+    Downloader(tmp_path, server.url).fetch(server.catalogue, int)
     assert files_in(tmp_path) == [server.catalogue[0].sha256]
 
 
@@ -116,12 +129,12 @@ def test_a_mirror_must_be_a_web_address(server, folder):
 
 def test_the_catalogue_pins_everything():
     downloads = catalogue()
-    assert {download.part for download in downloads} == set(command.PARTS)
-    for download in downloads:
-        assert re.fullmatch("[0-9a-f]{64}", download.sha256)
-        assert download.kind == "package" or re.fullmatch("[0-9a-f]{40}", download.version)
-        assert bool(download.saved_as) == (download.part == "alerts")
-        assert not {"..", "/"} & set(PurePosixPath(download.saved_as).parts)
+    assert {each.part for each in downloads} == set(command.PARTS)
+    for each in downloads:
+        assert re.fullmatch("[0-9a-f]{64}", each.sha256)
+        assert each.kind == "package" or re.fullmatch("[0-9a-f]{40}", each.version)
+        assert bool(each.saved_as) == (each.part in ("alerts", "hsf"))
+        assert not {"..", "/"} & set(PurePosixPath(each.saved_as).parts)
 
 
 def test_the_catalogues_checksums_are_those_of_the_alerts(data):
@@ -129,3 +142,7 @@ def test_the_catalogues_checksums_are_those_of_the_alerts(data):
     assert len(alerts) > 150
     for alert in alerts:
         assert hashlib.sha256((data / alert.saved_as).read_bytes()).hexdigest() == alert.sha256
+
+
+def test_the_data_folder_lacks_nothing_that_the_command_makes(data):
+    assert {each.part for each in missing(data, catalogue())} == set()

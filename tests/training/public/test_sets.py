@@ -6,12 +6,14 @@ import io
 import json
 import zipfile
 
+import fastavro
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pytest import approx  # noqa: PT013
 
-from broker_module.training.datasets.public.catalogue import Download, held_out
+from broker_module.training.datasets.public.catalogue import Download, held_out, window_sources
 from broker_module.training.datasets.public.download import DownloadError
 from broker_module.training.datasets.public.tables import source
 from tests.training.public.archives import tarball
@@ -24,11 +26,11 @@ FLUX_AT_18_9 = 100_000  # nJy
 def build(fetch, folder):
     """The set's sources by name, and its points."""
 
-    def build(part):
+    def build(part, place=None):
         fetch(part)
         assert not (folder / ".downloads").exists()
         sources, points = (
-            pq.read_table(folder / "labelled" / part / f"{name}.parquet").to_pylist()
+            pq.read_table(folder / (place or f"labelled/{part}") / f"{name}.parquet").to_pylist()
             for name in ("metadata", "lightcurves")
         )
         assert {point["object_id"] for point in points} == {row["object_id"] for row in sources}
@@ -99,6 +101,175 @@ def test_ztf_non_ia_joins_its_files(server, build):
         ("ZTF20a", "Nova", "CV", 1)
     ]
     assert values(points, "mjd", "band") == [(59000, "g"), (59002, "r")]
+
+
+BTS_HEADER = "ZTFID,IAUID,RA,Dec,peakt,peakfilt,peakmag,peakabs,type,redshift,b,A_V"
+
+
+def bts_table(*ids, redshift="0.05"):
+    cells = f"01:00:00.00,-00:30:00.0,1000.5,g,18,-,SN Ia,{redshift},50,0.31"
+    return "\n".join(["", BTS_HEADER, *(f"{name},SN2020a,{cells}" for name in ids)]).encode()
+
+
+def offer_tdes(server, *ids):
+    row = {"i:jd": [2459000.5], "i:fid": [1], "i:isdiffpos": ["t"], "i:magpsf": [18.9]}
+    row |= {"i:sigmapsf": [0.1], "i:ra": None, "i:dec": None, "i:distnr": 0.1}
+    server.offer("tde_alerts", "tdes.parquet", parquet([{"objectId": n, **row} for n in ids]))
+
+
+def test_each_fact_comes_from_the_first_catalogue_that_has_it(server, build):
+    offer_tdes(server, "ZTF20a", "ZTF20b", "ZTF20c", "ZTF20d")
+    server.offer("tde_alerts", "bts_all_labeled.csv", bts_table("ZTF20a", "ZTF20z", redshift="-"))
+    fleet = b"ztf_name tns_name ra_deg dec_deg redshift\nZTF20a 2020x 1 2 0.1\nZTF20b 2020b 3 4 nan"
+    server.offer("tde_alerts", "table_full_90.txt", fleet)
+    superphot = b"NAME,LABEL,Z\nZTF20a,TDE,0.9\nZTF20b,TDE,0.2\nZTF20c,TDE,-1"
+    server.offer("tde_alerts", "training_set.csv", superphot)
+    sources, _ = build("tde_alerts")
+    assert values(sources.values(), "iau_name", "ra", "dec", "redshift", "mwebv", "class") == [
+        ("2020a", 15, -0.5, 0.1, approx(0.1), "TDE"),
+        ("2020b", 3, 4, 0.2, None, "TDE"),
+        *[(None, None, None, None, None, "TDE")] * 2,
+    ]
+
+
+def test_a_set_without_the_catalogues_columns_is_made_again(server, fetch, build, folder):
+    offer_tdes(server, "ZTF20a")
+    fetch("tde_alerts")
+    assert "already in" in fetch("tde_alerts")
+    (folder / "labelled/tde_alerts/metadata.parquet").write_bytes(parquet([{"object_id": "old"}]))
+    sources, _ = build("tde_alerts")
+    assert list(sources) == ["ZTF20a"]
+
+
+def test_bts_takes_the_longer_copy_of_each_curve(server, build):
+    server.offer("bts", "SNIa/bts.csv", bts_table("ZTF20a", HELD_OUT))
+    server.offer("bts", "data/ZTF_BTS_23_29__22_09_2021.csv", bts_table("ZTF20a", "ZTF20b"))
+    for name, count in {"ZTF20a": 1, "ZTF20b": 3, HELD_OUT: 4}.items():
+        rows = "".join(f"0,{59009 - day},g,19,0.1\n" for day in range(count))
+        header = ",ant_mjd,ant_passband,ant_mag,ant_magerr\n"
+        server.offer("bts", f"data/ANTARES/{name}.csv", (header + rows).encode())
+    longer = b"time,mag,magerr,band\n59000,18,0.1,R\n59001,18,0.1,R\n"
+    server.offer("bts", "SNIa/light-curves/ZTF20a.csv", longer)
+    sources, points = build("bts", "real_sne/ztf_bts")
+    assert values(sources.values(), "object_id", "peak_mjd", "peakabs") == [
+        ("ZTF20a", 59000, None),
+        ("ZTF20b", 59000, None),
+    ]
+    assert values(points, "mjd", "band") == [
+        *((mjd, "R") for mjd in (59000, 59001)),
+        *((mjd, "g") for mjd in (59007, 59008, 59009)),
+    ]
+
+
+def test_yse(server, build):
+    lines = ["SNID: 2020a", "RA: 1 deg", "DECL: 2 deg", "MWEBV: 0.1 +- 0.01 MW E(B-V)"]
+    lines += ["REDSHIFT_FINAL: 0.05 +- 0.005", "SEARCH_PEAKMJD: 59001", "SPEC_CLASS: SN Ia-norm"]
+    lines += ["SPEC_CLASS_BROAD: NA", "VARLIST: MJD FLT FLUXCAL FLUXCALERR MAG MAGERR"]
+    lines += ["OBS: 59001 g 100 10 22.5 0.1", "OBS: 59000 X 1000 10 20 0.01"]
+    files = {"2020a.snana.dat": "\n".join(lines).encode(), "main.py": b""}
+    archive = tarball({f"top/{name}": contents for name, contents in files.items()})
+    server.offer_folder("yse", "", files, archive)
+    fits = b"SNID SURVEY GRIZ_T0 GRIZ_T0_ERR\n2020a YSE 59002 0.5\n2020a FOUNDATION 1 1\n"
+    server.offer("yse", "mnras_table.txt", fits)
+    sources, points = build("yse", "real_sne/yse_dr1")
+    assert values(sources.values(), "spec_class", "spec_class_broad", "redshift", "bayesn_t0") == [
+        ("SN Ia-norm", None, 0.05, 59002)
+    ]
+    assert values(points, "band", "survey", "flux") == [("X", "ZTF", 1000), ("g", "PS1", 100)]
+
+
+def test_superluminous_supernovae_and_their_temperatures(server, fetch, build, folder):
+    table = b" Name RA_deg DEC_deg Redshift EBV Explosion Peak Quality\n2020a 1 2 0.3 0.1 1 9 Gold"
+    server.offer("slsn", "sne_data.txt", table)
+    curve = b"  MJD Mag Raw MagErr Telescope Instrument Filter UL System Ignore Source \n"
+    curve += b"59000  19 nan   0.1       P48        ZTF      g True    AB  False  paper \n"
+    server.offer("slsn", "supernovae/2020a/2020a.txt", curve)
+    sources, points = build("slsn", "real_sne/slsn_catalog")
+    assert values(sources.values(), "Redshift", "peak_mjd") == [(0.3, 9)]
+    assert values(points, "mag", "mag_raw", "upper_limit", "ignore") == [(19, None, True, False)]
+
+    fits = b'"Time (MJD)" B "Temp./1e3 (K)" "Temp. Err."\n-8.0 -21 9.5 3.0\n'
+    server.offer("slsn_temperatures", "extrabol/2020a.txt", fits)
+    fetch("slsn_temperatures")
+    rows = pq.read_table(folder / "expected/slsn_extrabol_blackbody.parquet").to_pylist()
+    assert values(rows, "object_id", "Time (MJD)", "Temp./1e3 (K)") == [("2020a", -8, 9.5)]
+
+
+def test_an_atlas_peak_is_not_set_by_one_wild_night(server, build):
+    fluxes = [0, 9000, 0, 0, 50, 70, 60, 0]
+    rows = [f"{59000.5 + night} {flux} 10 o 1 2" for night, flux in enumerate(fluxes)]
+    text = "\n".join(["MJD uJy duJy F RA Dec", *rows])
+    server.offer("atlas_bright", "brightsne/2020a/2020a_i000.o.lc.txt", text.encode())
+    sources, points = build("atlas_bright")
+    assert values(sources.values(), "object_id", "ra", "rough_peak_mjd") == [("2020a", 1, 59005)]
+    assert values(points, "flux", "flux_err", "forced")[4] == (50_000, 10_000, True)
+
+
+def test_ztf_agn(server, build):
+    report = b"Name,RA,DEC,Redshift,Disc. Internal Name\nAT 2020a,01:00:00,+02:00:00,0.1,ZTF20a"
+    server.offer("ztf_agn", "tns_search_AGN_n.csv", report)
+    array = io.BytesIO()
+    np.save(array, [[59000, 2, 36, 3]])
+    server.offer("ztf_agn", "flux/ZTF20a_flux.npy", array.getvalue())
+    header = b"oid,mjd,fid,isdiffpos,magpsf,sigmapsf,ra,dec\n"
+    server.offer("ztf_agn", "lightcurves.csv", header + b"ZTF20b,59001,1,-1,18.9,0.1,3,4\n" * 2)
+    sources, points = build("ztf_agn")
+    assert values(sources.values(), "iau_name", "ra") == [("2020a", 15), (None, 3)]
+    assert values(points, "band", "flux") == [("r", 36_000), ("g", approx(-FLUX_AT_18_9))]
+
+
+def test_ztf_windows_has_only_the_chosen_sources_that_a_catalogue_names(server, build):
+    chosen = sorted(window_sources())[:5]
+    limit = {"jd": 2459000.5, "fid": 1, "diffmaglim": 20.5}
+    limit |= dict.fromkeys(("magpsf", "sigmapsf", "isdiffpos"))
+    found = limit | {"jd": 2459001.5, "magpsf": 18.9, "sigmapsf": 0.1, "isdiffpos": "f", "dec": 0}
+    found |= dict.fromkeys(("sgscore1", "distpsnr1", "srmag1", "sgmag1", "distnr", "magnr"), 1.0)
+    types = ["QSO", "QSO", "(SIMBAD) Seyfert_1", "RRLyr", "Unknown", "QSO"]
+    alerts = [
+        {"objectId": name, "candidate": found | {"ra": 15.0 * hour}, "cdsxmatch": simbad}
+        | {"prv_candidates": [limit]}
+        for hour, (name, simbad) in enumerate(zip([*chosen, "ZTF20z"], types))
+    ]
+    server.offer("ztf_windows", "alerts.parquet", parquet(alerts * 2))
+    server.offer("ztf_windows", "ztf_tns_crossmatch.csv", f"tns,objectId\nTDE,{chosen[0]}".encode())
+    cvs = b"Name,RA(J2000),DEC(J2000)\nU Gem,01 00 00.0,+00 00 01"
+    server.offer("ztf_windows", "cataclysmic_variables_catalog.txt", cvs)
+    sources, points = build("ztf_windows")
+    assert values(sources.values(), "object_id", "class_broad") == list(
+        zip(chosen, ["TDE", "CV", "AGN", "VarStar"])
+    )
+    window = [(None, 20.5), (approx(-FLUX_AT_18_9), 20.5)]
+    assert values(points, "flux", "limit_mag") == window * 4
+
+
+def test_the_deep_field_is_put_back_in_rubins_schema(server, fetch, folder):
+    def offer_record(name, **types):
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
+        schema = {"type": "record", "name": f"lsst.v10_0.{name}", "fields": fields}
+        server.offer("deep_field", f"lsst.v10_0.{name}.avsc", json.dumps(schema).encode())
+
+    offer_record("alert", diaSource="lsst.v10_0.diaSource", orbit=["null", "lsst.v10_0.orbit"])
+    offer_record("diaSource", midpointMjdTai="double")
+    offer_record("orbit", a="double")
+    rows = [
+        {"diaSource": {"midpointMjdTai": mjd}, "orbit": {"a": axis}, "publisher": "Fink"}
+        for mjd, axis in ((2.0, 2.5), (1.0, None))
+    ]
+    server.offer("deep_field", "part.parquet", parquet(rows))
+    fetch("deep_field")
+    (container,) = folder.glob("rubin_alerts/*.avro")
+    assert list(fastavro.reader(io.BytesIO(container.read_bytes()))) == [
+        {"diaSource": {"midpointMjdTai": 1.0}, "orbit": None},
+        {"diaSource": {"midpointMjdTai": 2.0}, "orbit": {"a": 2.5}},
+    ]
+
+
+def test_elasticc_has_a_table_for_each_class(server, fetch, folder):
+    for alert, class_id in enumerate((111, 113, 111)):
+        server.offer("elasticc", f"classId={class_id}/{alert}.parquet", parquet([{"id": alert}]))
+    fetch("elasticc")
+    tables = sorted(folder.glob("elasticc/alerts_tutorial_*"))
+    assert [pq.read_table(path)["id"].to_pylist() for path in tables] == [[0, 2], [1]]
 
 
 def test_tde_forced(server, build):

@@ -13,15 +13,15 @@ ARCHIVE_SERVER = "https://codeload.github.com"
 class Download(NamedTuple):
     """One row of `catalogue.tsv`."""
 
-    part: str  # "alerts", or the name of a set of light curves
+    part: str  # what `rainbow-broker data --only` calls it
     kind: str  # "file", "folder" (from the repository's archive) or "package" (through pip)
     origin: str  # a GitHub repository, or a package
     version: str  # its commit, or release
-    path: str  # in the repository
+    path: str  # in the repository or package
     size: int  # in bytes; for a folder, about that of the archive
     sha256: str  # of the file; for a folder, see `download.folder_checksum`
     member: str = ""  # for an alert that comes in a tarball, its name there
-    saved_as: str = ""  # for an alert, its path in the data folder
+    saved_as: str = ""  # for a file that is kept as it comes, its path in the data folder
 
 
 def catalogue() -> list[Download]:
@@ -33,7 +33,16 @@ def catalogue() -> list[Download]:
 
 def held_out() -> frozenset[str]:
     """The ZTF ids that are kept for scoring, where no rule picks them out."""
-    return frozenset(line for line in _lines("held_out.txt") if line.startswith("ZTF"))
+    return _ids("held_out.txt")
+
+
+def window_sources() -> frozenset[str]:
+    """The ZTF ids that `ztf_windows` takes from its files. All others in them are left out."""
+    return _ids("windows.txt")
+
+
+def _ids(name: str) -> frozenset[str]:
+    return frozenset(line for line in _lines(name) if line.startswith("ZTF"))
 
 
 def _lines(name: str) -> list[str]:

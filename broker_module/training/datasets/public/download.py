@@ -1,4 +1,4 @@
-"""Downloads that are checked, and that go on from where an earlier try stopped."""
+"""The catalogue's files, fetched and checked by pooch."""
 
 from __future__ import annotations
 
@@ -7,27 +7,23 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import threading
+import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from http import HTTPStatus
-from http.client import HTTPException
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Callable
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
+
+import pooch
 
 from broker_module.errors import RainbowError
 from broker_module.training.datasets.public import catalogue
 from broker_module.training.datasets.public.catalogue import Download
 
 CONNECTIONS = 4
-PAUSES = (1.0, 5.0, 30.0)  # seconds before each further try
+RETRIES = 4  # pooch waits a second longer before each
 TIMEOUT = 60.0  # seconds of silence
-_CHUNK = 1 << 16
-_ARCHIVE_SLACK = 4  # an archive is compressed anew on request, so its size is only roughly known
 
 
 class DownloadError(RainbowError):
@@ -37,151 +33,134 @@ class DownloadError(RainbowError):
 class Downloader:
     """Fetches into `folder`, where each file is named by its checksum.
 
-    `mirror` stands in for both of GitHub's servers. `advance` is told of the bytes that arrive.
+    `mirror` stands in for both of GitHub's servers.
     """
 
-    def __init__(self, folder: Path, mirror: str | None, advance: Callable[[int], None]) -> None:
-        self._folder, self._mirror, self._advance = folder, mirror, advance
-        self._stopping = threading.Event()
+    def __init__(self, folder: Path, mirror: str | None) -> None:
+        self._folder = folder
+        self._mirror = mirror
+        pooch.get_logger().setLevel("WARNING")  # it would name each of hundreds of files
 
-    def path(self, download: Download) -> Path:
-        """Where the download is, once `fetch` has returned."""
+    def fetch(self, downloads: Iterable[Download], advance: Callable[[int], None]) -> None:
+        """Fetch those that are not there yet, and tell `advance` the size of each when it is."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # Unlike an executor, this pool does not make Ctrl-C wait for a long download.
+        with ThreadPool(CONNECTIONS) as pool:
+            for download in pool.imap_unordered(self._fetch, distinct(downloads)):
+                advance(download.size)
+
+    def files(self, download: Download) -> dict[str, bytes]:
+        """What a fetched download holds, by path in its repository, package or tarball."""
+        path = self._path(download)
+        if download.kind == "folder":
+            return _read_folder(path, download.path)
+        if download.kind == "package":
+            with zipfile.ZipFile(path) as wheel:
+                names = (name for name in wheel.namelist() if name.startswith(download.path))
+                return {name: wheel.read(name) for name in names}
+        if download.member:
+            with tarfile.open(path) as tarball:
+                return {download.member: _read_member(tarball, download.member)}
+        return {download.path: path.read_bytes()}
+
+    def discard(self, downloads: Iterable[Download]) -> None:
+        """Delete these, and the folder unless it holds others."""
+        for download in downloads:
+            self._path(download).unlink(missing_ok=True)
+        if self._folder.is_dir() and not any(self._folder.iterdir()):
+            self._folder.rmdir()
+
+    def _path(self, download: Download) -> Path:
         return self._folder / download.sha256
 
-    def fetch(self, downloads: Iterable[Download]) -> None:
-        """Fetch those that are not there yet, and stop at the first that cannot be had."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            try:
-                tasks = [pool.submit(self._fetch, download) for download in distinct(downloads)]
-                for task in as_completed(tasks):
-                    task.result()
-            except BaseException:
-                self._stopping.set()
-                pool.shutdown(cancel_futures=True)
-                raise
-
-    def _fetch(self, download: Download) -> None:
-        whole = self.path(download)
-        partial = whole.with_suffix(".part")
-        if _is_intact(whole, download):
-            self._advance(download.size)
-            return
-        counted = 0
-
-        def reached(size: int) -> None:
-            nonlocal counted
-            self._advance(min(size, download.size) - counted)
-            counted = min(size, download.size)
-
+    def _fetch(self, download: Download) -> Download:
+        name = download.sha256
         address = self._address(download)
-        for pause in (*PAUSES, None):
-            resumed = partial.exists()
-            try:
-                if download.kind == "package":
-                    _pip_download(download, partial)
-                else:
-                    self._receive(address, download, partial, reached)
-            except (OSError, HTTPException) as error:
-                if pause is None or not _may_pass(error) or self._stopping.wait(pause):
-                    raise DownloadError(
-                        f"could not fetch {address}: {error}. Run the command again to go on."
-                    ) from error
-                continue
-            if _is_intact(partial, download):
-                partial.replace(whole)
-                reached(download.size)
-                return
-            partial.unlink()
-            if not resumed:  # else the fault may have been in the part that we had
-                break
-        raise DownloadError(f"{address} does not have the expected checksum")
+        is_folder = download.kind == "folder"
+        is_package = download.kind == "package"
+        wrong = DownloadError(f"{address} does not have the expected checksum")
+        fetcher = pooch.Pooch(
+            self._folder,
+            base_url="",
+            registry={name: None if is_folder else download.sha256},
+            urls={name: address},
+            retry_if_failed=0 if is_package else RETRIES,  # pip has its own retries
+        )
+        downloader = _pip_download if is_package else pooch.HTTPDownloader(timeout=TIMEOUT)
+        try:
+            fetcher.fetch(name, downloader=downloader)
+        except OSError as error:  # as all errors of requests are
+            raise DownloadError(
+                f"could not fetch {address}: {error}. Run the command again to go on."
+            ) from error
+        except ValueError as error:
+            raise wrong from error
+        if is_folder and not self._holds_its_folder(download):
+            self._path(download).unlink()
+            raise wrong
+        return download
 
     def _address(self, download: Download) -> str:
         if download.kind == "package":
-            return f"the package {download.origin} {download.version}"
+            return f"{download.origin}=={download.version}"
         if download.kind == "folder":
-            server, path = catalogue.ARCHIVE_SERVER, f"tar.gz/{download.version}"
+            server = catalogue.ARCHIVE_SERVER
+            path = f"tar.gz/{download.version}"
         else:
-            server, path = catalogue.FILE_SERVER, f"{download.version}/{quote(download.path)}"
+            server = catalogue.FILE_SERVER
+            path = f"{download.version}/{quote(download.path)}"
         return f"{(self._mirror or server).rstrip('/')}/{download.origin}/{path}"
 
-    def _receive(
-        self, address: str, download: Download, partial: Path, reached: Callable[[int], None]
-    ) -> None:
-        """Complete the partial file, or write it anew if the server sends only whole files."""
-        size = partial.stat().st_size if partial.exists() else 0
-        headers = {"Range": f"bytes={size}-"} if size else {}
+    def _holds_its_folder(self, download: Download) -> bool:
         try:
-            reply = urlopen(Request(address, headers=headers), timeout=TIMEOUT)
-        except HTTPError as error:
-            error.close()
-            if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and size:
-                return  # nothing is left to send
-            raise
-        most = download.size * (_ARCHIVE_SLACK if download.kind == "folder" else 1)
-        with reply, partial.open("ab") as file:
-            if reply.status != HTTPStatus.PARTIAL_CONTENT:
-                size = file.truncate(0)
-            while size <= most and (chunk := reply.read1(_CHUNK)):
-                size += file.write(chunk)
-                reached(size)
-                if self._stopping.is_set():
-                    raise InterruptedError
-            if size <= most and reply.length:
-                raise ConnectionError("the connection closed early")
+            files = self.files(download)
+        except (tarfile.TarError, EOFError, zlib.error):
+            return False
+        inside = {path.removeprefix(f"{download.path}/"): files[path] for path in files}
+        return folder_checksum(inside) == download.sha256
 
 
 def distinct(downloads: Iterable[Download]) -> list[Download]:
-    """Each file once: a tarball is in the catalogue once for each alert that it gives."""
+    """Each file once: the catalogue has it once for each alert or part that it gives."""
     return list({download.sha256: download for download in downloads}.values())
 
 
-def read_folder(archive: Path, folder: str) -> dict[str, bytes]:
-    """The files under a folder of a repository's archive, by their path from that folder."""
-    files = {}
-    with tarfile.open(archive, "r|gz") as members:
-        for member in members:
-            _, _, path = member.name.partition("/")  # the top folder is named after the commit
-            if path.startswith(f"{folder}/") and member.isfile():
-                contents = members.extractfile(member)
-                assert contents is not None
-                files[path.removeprefix(f"{folder}/")] = contents.read()
-    return files
-
-
 def folder_checksum(files: Mapping[str, bytes]) -> str:
-    """A checksum of names and contents, since an archive's own bytes may change with the server."""
+    """A checksum of a folder's files, by their paths from it.
+
+    An archive is compressed anew on request, so its own bytes cannot be pinned.
+    """
     lines = (f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-def _is_intact(path: Path, download: Download) -> bool:
-    if not path.is_file():
-        return False
-    if download.kind != "folder":
-        return hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256
-    try:
-        return folder_checksum(read_folder(path, download.path)) == download.sha256
-    except (tarfile.TarError, EOFError, zlib.error):
-        return False
+def _read_folder(archive: Path, folder: str) -> dict[str, bytes]:
+    """The files under a folder of a repository's archive; all of them if `folder` is empty."""
+    files = {}
+    with tarfile.open(archive, "r|gz") as members:
+        for member in members:
+            _, _, path = member.name.partition("/")  # the top folder is named after the commit
+            if member.isfile() and (not folder or path.startswith(f"{folder}/")):
+                files[path] = _read_member(members, member)
+    return files
 
 
-def _may_pass(error: Exception) -> bool:
-    if isinstance(error, HTTPError):
-        return error.code == HTTPStatus.TOO_MANY_REQUESTS or error.code >= 500
-    return True
+def _read_member(tarball: tarfile.TarFile, member: str | tarfile.TarInfo) -> bytes:
+    file = tarball.extractfile(member)
+    assert file is not None
+    return file.read()
 
 
-def _pip_download(download: Download, path: Path) -> None:
+def _pip_download(requirement: str, path: str, fetcher: pooch.Pooch) -> None:
     """Through pip, which knows the user's index. Only a wheel: building a package runs its code."""
-    wanted = f"{download.origin}=={download.version}"
     options = ["--quiet", "--no-deps", "--only-binary", ":all:", "--ignore-requires-python"]
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        command = [sys.executable, "-m", "pip", "download", *options, "--dest", scratch, wanted]
-        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    with tempfile.TemporaryDirectory(dir=fetcher.abspath) as scratch:
+        command = [sys.executable, "-m", "pip", "download", *options, "--dest", scratch]
+        done = subprocess.run(
+            [*command, requirement], capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
         if done.returncode:
             reason = done.stderr.strip().rpartition("\n")[2]
-            raise DownloadError(f"could not fetch {wanted}, which takes pip: {reason}")
+            raise DownloadError(f"could not fetch {requirement} with pip: {reason}")
         (wheel,) = Path(scratch).iterdir()
         wheel.replace(path)

@@ -2,44 +2,61 @@
 
 from __future__ import annotations
 
-import contextlib
-import tarfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Callable
+from typing import Callable, NamedTuple
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from broker_module.output import replacing
-from broker_module.training.datasets.public import forced, simulated, ztf
+from broker_module.training.datasets.public import forced, rubin, simulated, surveys, windows, ztf
 from broker_module.training.datasets.public.catalogue import Download
-from broker_module.training.datasets.public.download import Downloader, distinct, read_folder
-from broker_module.training.datasets.public.tables import Files, Tables
+from broker_module.training.datasets.public.download import Downloader, distinct
+from broker_module.training.datasets.public.formats import Files
+from broker_module.training.datasets.public.matches import MATCHED_COLUMN
+from broker_module.training.datasets.public.tables import METADATA, Products
 
-ALERTS = "alerts"
-DOWNLOADS = ".downloads"  # holds what has arrived of a part until the part is whole
+DOWNLOADS = ".downloads"  # holds what has arrived until every part that was asked for is whole
 
-# By their folders, whose last name is that of the part.
-_SETS: dict[str, Callable[[Files], Tables]] = {
-    "labelled/ztf_supernovae": ztf.ztf_supernovae,
-    "labelled/ztf_non_ia": ztf.ztf_non_ia,
-    "labelled/tde_alerts": ztf.tde_alerts,
-    "labelled/tde_forced": forced.tde_forced,
-    "labelled/deep_snia": forced.deep_snia,
-    "labelled/mallorn": simulated.mallorn,
-    "plasticc": simulated.plasticc,
+
+class Recipe(NamedTuple):
+    """How a part is made from the files that are not saved as they come."""
+
+    folder: str
+    build: Callable[[Files], Products]
+    last_file: str = METADATA  # is written last, and so marks a whole part
+    column: str = ""  # a `last_file` without this column is out of date
+
+
+_RECIPES = {
+    "deep_field": Recipe("rubin_alerts", rubin.deep_field, rubin.DEEP_FIELD),
+    "ztf_supernovae": Recipe("labelled/ztf_supernovae", ztf.ztf_supernovae, column=MATCHED_COLUMN),
+    "ztf_non_ia": Recipe("labelled/ztf_non_ia", ztf.ztf_non_ia, column=MATCHED_COLUMN),
+    "tde_alerts": Recipe("labelled/tde_alerts", ztf.tde_alerts, column=MATCHED_COLUMN),
+    "ztf_windows": Recipe("labelled/ztf_windows", windows.ztf_windows),
+    "ztf_agn": Recipe("labelled/ztf_agn", ztf.ztf_agn),
+    "tde_forced": Recipe("labelled/tde_forced", forced.tde_forced),
+    "deep_snia": Recipe("labelled/deep_snia", forced.deep_snia),
+    "atlas_bright": Recipe("labelled/atlas_bright", forced.atlas_bright),
+    "bts": Recipe("real_sne/ztf_bts", surveys.bts),
+    "yse": Recipe("real_sne/yse_dr1", surveys.yse),
+    "slsn": Recipe("real_sne/slsn_catalog", surveys.slsn),
+    "slsn_temperatures": Recipe("expected", surveys.slsn_temperatures, surveys.TEMPERATURES),
+    "mallorn": Recipe("labelled/mallorn", simulated.mallorn),
+    "plasticc": Recipe("plasticc", simulated.plasticc),
+    "elasticc": Recipe("elasticc", simulated.elasticc, "alerts_tutorial_class113.parquet"),
 }
-_FOLDERS = {folder.rpartition("/")[2]: folder for folder in _SETS}
 
 
 def missing(folder: Path, downloads: Sequence[Download]) -> list[Download]:
-    """The downloads whose alert, or whose set of light curves, the data folder lacks."""
+    """The downloads that the data folder lacks, or lacks the product of."""
+    made = {part for part, recipe in _RECIPES.items() if _is_made(folder, recipe)}
 
-    def product(download: Download) -> str:
-        return download.saved_as or f"{_FOLDERS[download.part]}/metadata.parquet"
+    def is_there(download: Download) -> bool:
+        return (folder / download.saved_as).exists() if download.saved_as else download.part in made
 
-    return [download for download in downloads if not (folder / product(download)).exists()]
+    return [download for download in downloads if not is_there(download)]
 
 
 def size_of(downloads: Sequence[Download]) -> int:
@@ -47,55 +64,33 @@ def size_of(downloads: Sequence[Download]) -> int:
     return sum(download.size for download in distinct(downloads))
 
 
-def add_part(
-    folder: Path,
-    downloads: Sequence[Download],
-    mirror: str | None,
-    advance: Callable[[int], None],
-) -> None:
-    """Fetch the downloads of one part, write its files in the data folder, and delete the rest."""
-    part = downloads[0].part
-    downloader = Downloader(folder / DOWNLOADS, mirror, advance)
-    downloader.fetch(downloads)
-    if part == ALERTS:
-        for download in downloads:
-            _save_alert(downloader.path(download), download.member, folder / download.saved_as)
-    else:
-        files: dict[str, bytes] = {}
-        for download in downloads:
-            files |= _contents(downloader.path(download), download)
-        _save_set(_SETS[_FOLDERS[part]](files), folder / _FOLDERS[part])
-    for download in distinct(downloads):
-        downloader.path(download).unlink()
-    with contextlib.suppress(OSError):  # another part may be half fetched
-        (folder / DOWNLOADS).rmdir()
+def add_part(folder: Path, downloads: Sequence[Download], downloader: Downloader) -> None:
+    """Write one part in the data folder, from its fetched downloads."""
+    ingredients: dict[str, bytes] = {}
+    for download in downloads:
+        files = downloader.files(download)
+        if download.saved_as:
+            (contents,) = files.values()
+            _save(contents, folder / download.saved_as)
+        else:
+            ingredients |= files
+    if ingredients:
+        recipe = _RECIPES[downloads[0].part]
+        products = recipe.build(ingredients)
+        for name in sorted(products, key=lambda name: name == recipe.last_file):
+            _save(products[name], folder / recipe.folder / name)
 
 
-def _save_alert(downloaded: Path, member: str, path: Path) -> None:
-    if member:
-        with tarfile.open(downloaded) as tarball:
-            file = tarball.extractfile(member)
-            assert file is not None
-            contents = file.read()
-    else:
-        contents = downloaded.read_bytes()
+def _is_made(folder: Path, recipe: Recipe) -> bool:
+    path = folder / recipe.folder / recipe.last_file
+    return path.exists() and (not recipe.column or recipe.column in pq.read_schema(path).names)
+
+
+def _save(product: pa.Table | bytes, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        partial.write_bytes(contents)
-
-
-def _contents(downloaded: Path, download: Download) -> Files:
-    if download.kind == "folder":
-        return read_folder(downloaded, download.path)
-    if download.kind == "package":
-        with zipfile.ZipFile(downloaded) as wheel:
-            return {name: wheel.read(name) for name in wheel.namelist() if name.endswith(".csv")}
-    return {download.path: downloaded.read_bytes()}
-
-
-def _save_set(tables: Tables, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in sorted(tables, key=lambda name: name == "metadata"):  # last: it marks a whole set
-        with replacing(folder / f"{name}.parquet") as partial:
+        if isinstance(product, bytes):
+            partial.write_bytes(product)
+        else:
             # The older pages, so that every supported pyarrow reads them.
-            pq.write_table(tables[name], partial, compression="zstd", data_page_version="1.0")
+            pq.write_table(product, partial, compression="zstd", data_page_version="1.0")

@@ -1,18 +1,28 @@
-"""The two labelled sets of real forced photometry: TDEs, and the SNe Ia of deep surveys."""
+"""The labelled sets of real forced photometry: TDEs, and deep and bright supernovae."""
 
 from __future__ import annotations
 
-import csv
 import gzip
 import json
 import math
-from typing import Any
+from collections import defaultdict
+from pathlib import PurePosixPath
 
-from broker_module.photometry import flux_of
-from broker_module.training.datasets.public.tables import Files, Point, Tables, labelled_set, source
+import numpy as np
 
-_NANOJANSKYS = 1e9  # in a jansky
-_FLUXCAL = flux_of(27.5)  # SNANA's unit of flux, in nJy
+from broker_module.training.datasets.public.formats import Files, ending, read_snana, spaced_rows
+from broker_module.training.datasets.public.matches import iau_name
+from broker_module.training.datasets.public.tables import (
+    NANOJANSKYS_PER_MICROJANSKY,
+    Point,
+    Products,
+    labelled_set,
+    source,
+)
+from broker_module.training.datasets.tables import FLUXCAL
+
+_NANOJANSKYS_PER_JANSKY = 1e9
+_WORST_ATLAS_ERROR = 160e3  # nJy, as ATClean cuts
 _PANTHEON_SURVEYS = {"1": "SDSS", "4": "SNLS", "15": "PS1MD"}  # by `IDSURVEY`
 _PANTHEON_FITS = "Pantheon+SH0ES.dat"
 _FIT_COLUMNS = {
@@ -24,7 +34,7 @@ _FIT_COLUMNS = {
 }
 
 
-def tde_forced(files: Files) -> Tables:
+def tde_forced(files: Files) -> Products:
     """From manyTDE's JSON files, less their mid-infrared photometry."""
     sources, points = [], []
     for tde in map(json.loads, files.values()):
@@ -33,7 +43,7 @@ def tde_forced(files: Files) -> Tables:
             source(
                 name,
                 "TDE",
-                iau_name=name.removeprefix("AT") if name.startswith("AT") else None,
+                iau_name=iau_name(name),
                 redshift=tde["z"],
                 ra=tde["ra"],
                 dec=tde["dec"],
@@ -46,23 +56,25 @@ def tde_forced(files: Files) -> Tables:
             band, _, telescope = passband.partition(".")
             survey = telescope.upper() or "OTHER"
             if survey != "WISE":
-                fluxes = (flux * _NANOJANSKYS, flux_err * _NANOJANSKYS)
+                fluxes = (flux * _NANOJANSKYS_PER_JANSKY, flux_err * _NANOJANSKYS_PER_JANSKY)
                 points.append(Point(name, mjd, survey, band, *fluxes, forced=survey == "ZTF"))
     return labelled_set(sources, points)
 
 
-def deep_snia(files: Files) -> Tables:
+def deep_snia(files: Files) -> Products:
     """From SNANA's text files, with the SALT2 fits that Pantheon+ published."""
-    (table,) = (path for path in files if path.endswith(_PANTHEON_FITS))
+    (table,) = ending(files, _PANTHEON_FITS)
     fits = {
         (_PANTHEON_SURVEYS.get(row["IDSURVEY"]), row["CID"]): row
-        for row in csv.DictReader(files[table].decode().splitlines(), delimiter=" ")
+        for row in spaced_rows(files[table])
     }
     sources, points = [], []
     for path in files.keys() - {table}:
         contents = gzip.decompress(files[path]) if path.endswith(".gz") else files[path]
-        header, observations = _read_snana(contents.decode())
-        survey, number = header["SURVEY"], header["SNID"]
+        file = read_snana(contents)
+        header = {key: line.split()[0] for key, line in file.header.items()}
+        survey = header["SURVEY"]
+        number = header["SNID"]
         object_id = f"{survey}_{number}"
         fit = fits.get((survey, number), {})
         sources.append(
@@ -79,25 +91,40 @@ def deep_snia(files: Files) -> Tables:
                 **{ours: float(fit.get(theirs, math.nan)) for ours, theirs in _FIT_COLUMNS.items()},
             )
         )
-        for row in observations:
+        for row in file.observations:
             band = row["FLT"].removeprefix(f"{survey}-")
             if len(band) == 1:  # not another telescope's, such as "CSP-B/u"
-                fluxes = (float(row[name]) * _FLUXCAL for name in ("FLUXCAL", "FLUXCALERR"))
+                fluxes = (float(row[name]) * FLUXCAL for name in ("FLUXCAL", "FLUXCALERR"))
                 point = Point(object_id, float(row["MJD"]), survey, band, *fluxes)
                 points.append(point._replace(forced=True))
     return labelled_set(sources, points)
 
 
-def _read_snana(text: str) -> tuple[dict[str, str], list[dict[str, Any]]]:
-    """The first word of each header line, and the observations by column."""
-    header, columns, observations = {}, [], []
-    for line in text.splitlines():
-        key, _, rest = line.partition(":")
-        words = rest.split()
-        if key == "VARLIST":
-            columns = words
-        elif key == "OBS":
-            observations.append(dict(zip(columns, words)))
-        elif words:
-            header[key] = words[0]
-    return header, observations
+def atlas_bright(files: Files) -> Products:
+    """From ATClean's copies of ATLAS's forced photometry, a file for each supernova and band."""
+    sources = {}
+    curves: dict[str, list[Point]] = defaultdict(list)
+    for path in sorted(files):
+        name = PurePosixPath(path).parent.name
+        rows = spaced_rows(files[path])
+        place = {"ra": float(rows[0]["RA"]), "dec": float(rows[0]["Dec"])}
+        sources[name] = source(name, "SN", iau_name=name, **place)
+        for row in rows:
+            fluxes = (float(row[key]) * NANOJANSKYS_PER_MICROJANSKY for key in ("uJy", "duJy"))
+            point = Point(name, float(row["MJD"]), "ATLAS", row["F"], *fluxes)
+            curves[name].append(point._replace(forced=True))
+    for name, curve in curves.items():
+        sources[name]["rough_peak_mjd"] = _brightest_night(curve)
+    return labelled_set(sources.values(), (point for curve in curves.values() for point in curve))
+
+
+def _brightest_night(curve: list[Point]) -> float:
+    """The night on which the running median of three nights is highest, in the orange band."""
+    fluxes: dict[int, list[float]] = defaultdict(list)
+    for point in curve:
+        if point.band == "o" and 0 < (point.flux_err or 0) < _WORST_ATLAS_ERROR:
+            fluxes[math.floor(point.mjd)].append(point.flux or 0)
+    nights = sorted(fluxes)
+    nightly = [np.median(fluxes[night]) for night in nights]
+    running = np.median([nightly[:-2], nightly[1:-1], nightly[2:]], axis=0)
+    return float(nights[1 + np.argmax(running)])

@@ -1,16 +1,23 @@
-"""The two simulations of Rubin's survey: MALLORN and PLAsTiCC."""
+"""The simulations of Rubin's survey: MALLORN, PLAsTiCC and ELAsTiCC."""
 
 from __future__ import annotations
 
-import csv
 import io
+import re
+from collections import defaultdict
 
 import pyarrow as pa
 import pyarrow.csv
 
-from broker_module.training.datasets.public.tables import Files, Point, Tables, labelled_set, source
+from broker_module.training.datasets.public.formats import Files, csv_rows, parquet_table
+from broker_module.training.datasets.public.tables import (
+    NANOJANSKYS_PER_MICROJANSKY,
+    Point,
+    Products,
+    labelled_set,
+    source,
+)
 
-_NANOJANSKYS = 1e3  # in a microjansky
 _PLASTICC_FILES = {
     "lightcurves": "plasticc_train_lightcurves.csv",
     "test5000_lightcurves": "sniabcii_test_lightcurves_example.csv",
@@ -27,23 +34,23 @@ _PLASTICC_POINT = {
 _PLASTICC_FLAGS = dict.fromkeys(("ddf", "ddf_bool", "detected_bool"), pa.bool_())
 
 
-def mallorn(files: Files) -> Tables:
+def mallorn(files: Files) -> Products:
     """From the challenge's training set: `train_log.csv`, and the light curves in twenty parts."""
     sources, points = [], []
     for path, contents in files.items():
-        for row in csv.DictReader(contents.decode().splitlines()):
+        for row in csv_rows(contents):
             name = row["object_id"]
             if path.endswith("train_log.csv"):
-                redshift, ebv = float(row["Z"]), float(row["EBV"])
-                sources.append(source(name, row["SpecType"], redshift=redshift, mwebv=ebv))
+                known = {"redshift": float(row["Z"]), "mwebv": float(row["EBV"])}
+                sources.append(source(name, row["SpecType"], **known))
             elif row["Flux"]:
-                mjd, band = float(row["Time (MJD)"]), row["Filter"]
-                flux, flux_err = (float(row[key]) * _NANOJANSKYS for key in ("Flux", "Flux_err"))
-                points.append(Point(name, mjd, "LSST-sim", band, flux, flux_err, forced=True))
+                fluxes = (float(row[k]) * NANOJANSKYS_PER_MICROJANSKY for k in ("Flux", "Flux_err"))
+                point = Point(name, float(row["Time (MJD)"]), "LSST-sim", row["Filter"], *fluxes)
+                points.append(point._replace(forced=True))
     return labelled_set(sources, points)
 
 
-def plasticc(files: Files) -> Tables:
+def plasticc(files: Files) -> Products:
     """From snmachine's example data, in PLAsTiCC's own columns and units."""
     tables = {}
     for name, file in _PLASTICC_FILES.items():
@@ -51,5 +58,15 @@ def plasticc(files: Files) -> Tables:
         options = pyarrow.csv.ConvertOptions(column_types=types)
         contents = io.BytesIO(files[f"snmachine/example_data/{file}"])
         table = pyarrow.csv.read_csv(contents, convert_options=options)
-        tables[name] = table.rename_columns([n.removesuffix("_bool") for n in table.column_names])
+        columns = [column.removesuffix("_bool") for column in table.column_names]
+        tables[f"{name}.parquet"] = table.rename_columns(columns)
     return tables
+
+
+def elasticc(files: Files) -> Products:
+    """The alerts of Fink's tutorial, in one table for each class."""
+    tables = defaultdict(list)
+    for path in sorted(files):
+        (class_id,) = re.findall(r"classId=(\d+)", path)
+        tables[f"alerts_tutorial_class{class_id}.parquet"].append(parquet_table(files[path]))
+    return {name: pa.concat_tables(parts) for name, parts in tables.items()}

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Union
 
 import pyarrow as pa
 
 from broker_module.photometry import FLUX_PER_MAG, flux_of
+from broker_module.training.datasets.public.formats import Row
 
-Files = Mapping[str, bytes]  # by their path in the repository or package
-Tables = dict[str, pa.Table]  # by the name of their Parquet file
+Products = Mapping[str, Union[pa.Table, bytes]]  # by the name of their file
+LIGHT_CURVES = "lightcurves.parquet"
+METADATA = "metadata.parquet"
+NANOJANSKYS_PER_MICROJANSKY = 1e3
 
 ZTF_BANDS = {1: "g", 2: "r", 3: "i"}  # by `fid`
 _DEEPEST_LIMIT = 25.0  # mag; only ZTF gives limits here, and a deeper one is a mistake
@@ -24,17 +27,17 @@ _BROAD_CLASSES = {
     "SN Ibc": ("SN Ib", "SN Ic"),
     "TDE": ("TDE",),
     "AGN": ("AGN", "QSO"),
-    "CV": ("CV", "Nova"),
+    "CV": ("CV", "Nova", "nova"),
     "VarStar": ("Varstar", "M dwarf"),
 }
 
-_METADATA = pa.schema(
+_SOURCE_COLUMNS = pa.schema(
     [
         *((name, pa.string()) for name in ("object_id", "iau_name", "class", "class_broad")),
         *((name, pa.float64()) for name in ("redshift", "ra", "dec", "peak_mjd", "mwebv")),
     ]
 )
-_LIGHT_CURVES = pa.schema(
+_POINT_COLUMNS = pa.schema(
     [
         ("object_id", pa.string()),
         ("mjd", pa.float64()),
@@ -69,23 +72,32 @@ def ztf_detection(
     return Point(object_id, mjd, "ZTF", band, sign * flux, flux_err, mag, mag_err)
 
 
-def source(object_id: str, published_class: str, **known: Any) -> dict[str, Any]:
+def sign_of(isdiffpos: str) -> int:
+    """Of a ZTF detection's flux."""
+    return 1 if isdiffpos in ("t", "1") else -1
+
+
+def source(object_id: str, published_class: str, **known: Any) -> Row:
     """A row of `metadata`."""
     broad = (name for name, starts in _BROAD_CLASSES.items() if published_class.startswith(starts))
     classes = {"class": published_class, "class_broad": next(broad, "other")}
     return {"object_id": object_id, **classes, **known}
 
 
-def labelled_set(sources: Iterable[dict[str, Any]], points: Iterable[Point]) -> Tables:
+def labelled_set(sources: Iterable[Row], points: Iterable[Point]) -> Products:
     """The tables, in order of source and time. A set may add columns of its own to `metadata`."""
     rows = sorted(sources, key=lambda row: row["object_id"])
-    types = dict(zip(_METADATA.names, _METADATA.types))
-    names = dict.fromkeys([*types, *(name for row in rows for name in row)])
-    metadata = {name: _column([row.get(name) for row in rows], types.get(name)) for name in names}
     columns = zip(*(point for point in points if _is_usable(point)))
-    curves = pa.table(list(map(_column, columns, _LIGHT_CURVES.types)), _LIGHT_CURVES)
+    curves = pa.table(list(map(_column, columns, _POINT_COLUMNS.types)), _POINT_COLUMNS)
     order = [(name, "ascending") for name in ("object_id", "mjd", "band")]
-    return {"lightcurves": curves.sort_by(order), "metadata": pa.table(metadata)}
+    return {LIGHT_CURVES: curves.sort_by(order), METADATA: table_of(rows, _SOURCE_COLUMNS)}
+
+
+def table_of(rows: Sequence[Row], first_columns: Iterable[pa.Field] = ()) -> pa.Table:
+    """A table with every column that a row has, after `first_columns`."""
+    types = {field.name: field.type for field in first_columns}
+    names = dict.fromkeys([*types, *(name for row in rows for name in row)])
+    return pa.table({n: _column([row.get(n) for row in rows], types.get(n)) for n in names})
 
 
 def _is_usable(point: Point) -> bool:
