@@ -37,8 +37,6 @@ def pytest_runtest_setup(item):
     wanted = item.config.getoption("--slow") or os.environ.get("CI")
     if item.get_closest_marker("slow") and not wanted:
         pytest.skip("slow: give --slow to run it")
-    if item.get_closest_marker("all_data") and not (data_folder() / "real_sne").is_dir():
-        missing("needs the sets that `rainbow-broker data` leaves out (docs/data.md)")
 
 
 @pytest.fixture(scope="session")

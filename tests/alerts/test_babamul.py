@@ -137,7 +137,6 @@ def test_saved_as_parquet_and_replayed(tmp_path, alert, match):
 
 
 @pytest.mark.parametrize(("folder", "count"), [("ztf_alerts", 551), ("rubin_alerts", 199)])
-@pytest.mark.all_data
 def test_every_shared_alert_through_babamul(data, folder, count):
     if sys.version_info < (3, 10):
         pytest.skip("Babamul's client needs a newer Python")

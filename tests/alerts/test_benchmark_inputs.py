@@ -23,7 +23,6 @@ MAKERS = {
 
 
 @pytest.mark.parametrize("name", MAKERS)
-@pytest.mark.all_data
 def test_messages(data, name):
     messages = MAKERS[name](data)
     decoded = decode(*messages)
@@ -38,7 +37,6 @@ def test_messages(data, name):
 
 
 @pytest.mark.parametrize("name", ["ztf", "forced", "deep field"])
-@pytest.mark.all_data
 def test_the_reference_stack_fits_the_same_measurements(data, name):
     pytest.importorskip("light_curve")
     from benchmarks import peer
@@ -54,7 +52,6 @@ def test_the_reference_stack_fits_the_same_measurements(data, name):
     assert "ok" in statuses
 
 
-@pytest.mark.all_data
 def test_files(data, tmp_path):
     messages = alerts.ztf_messages(data, 20)
     for path in (

@@ -90,7 +90,6 @@ def test_a_struct_of_nulls_is_not_an_asteroid(data):
     assert from_arrow(table).context["solar_system"].tolist() == moving
 
 
-@pytest.mark.all_data
 def test_fastavro_reads_the_shared_tables_back_from_the_minimal_schemas(data):
     paths = [*data.glob("*_alerts/*/*.parquet"), *data.glob("elasticc/*.parquet")]
     assert len(paths) == 13

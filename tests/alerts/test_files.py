@@ -64,7 +64,6 @@ def parquet(records):
 @pytest.mark.parametrize(
     ("folder", "count"), [("ztf_alerts", 551), ("rubin_alerts", 199), ("elasticc", 11_124)]
 )
-@pytest.mark.all_data
 def test_every_shared_alert_is_read(data, folder, count):
     alerts, problems = read(data / folder, size=97)
     assert (len(alerts.heads), problems) == (count, {})

@@ -75,7 +75,6 @@ def assert_matches(survey, alert, head, rows):
             np.testing.assert_array_equal(ours, np.array(expected, ours.dtype), f"{table}.{name}")
 
 
-@pytest.mark.all_data
 def test_every_shared_alert(data):
     decoder, count = Decoder(), 0
     for path in sorted(data.glob("**/*.avro")):

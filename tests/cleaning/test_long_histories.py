@@ -21,7 +21,6 @@ def result_of(histories, name):
     return long.fitted([history for history in histories if history.name == name])[0]
 
 
-@pytest.mark.all_data
 def test_atlas_supernovae_are_fitted_on_their_episode(atlas):
     assert long.on_right_episode(atlas).sum() >= 39
     assert np.sum(long.fitted(atlas)["flags"] & record.MIXED_SIGN > 0) <= 2
@@ -35,12 +34,10 @@ def test_tdes_are_fitted_on_their_episode_and_are_hot(tdes):
 @pytest.mark.parametrize(
     "change", [long.cut_short, long.with_new_template, long.with_young_episode]
 )
-@pytest.mark.all_data
 def test_changed_histories_stay_on_the_right_episode(atlas, tdes, change):
     assert long.changed(atlas + tdes, change) >= 0.95
 
 
-@pytest.mark.all_data
 def test_sn_2018aoz_is_fitted_at_its_brightest(atlas):
     result = result_of(atlas, "2018aoz")
     assert result["peak_mjd"] == pytest.approx(58223, abs=3)
@@ -64,6 +61,5 @@ def test_flat_sources_get_no_peak_and_do_not_rise(data):
     assert rising < 0.01
 
 
-@pytest.mark.all_data
 def test_slow_transients_are_not_taken_for_flat(data):
     assert np.mean(long.slow_transients(data) == record.OK) >= 0.9

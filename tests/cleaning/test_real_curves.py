@@ -27,12 +27,10 @@ def packets(data):
 @pytest.mark.parametrize(
     "spoil", [dirty.with_added_outliers, dirty.with_false_limits, dirty.with_stray]
 )
-@pytest.mark.all_data
 def test_dirt_rarely_moves_the_peak(bts, spoil):
     assert dirty.steadiness(bts, spoil) >= 0.95
 
 
-@pytest.mark.all_data
 def test_complete_curves_are_fitted_and_peak_near_the_catalogue(data):
     ok, far = dirty.complete_curves(load(data, "bts"))
     assert ok >= 0.98
@@ -49,7 +47,6 @@ def test_stated_errors_cover_the_truth():
     assert all(0.6 <= share <= 0.76 for share in dirty.error_coverage().values())
 
 
-@pytest.mark.all_data
 def test_old_detections_do_not_pull_the_peak_back(data):
     sample = load(data, "bts")
     sample = sample.select(sample.objects["object_id"] == "ZTF18aaisqmw")
@@ -72,7 +69,6 @@ def test_known_alerts(packets):
     assert None not in (young["mag"], young["color"])
 
 
-@pytest.mark.all_data
 def test_flat_and_flawed_alerts(packets):
     latest = {packet["object_id"]: packet for packet in packets}
     star = latest["ZTF26aaebysu"]  # constant at 12.4 mag
@@ -81,7 +77,6 @@ def test_flat_and_flawed_alerts(packets):
     assert flawed == "too_few_points"  # the survey distrusts all its detections
 
 
-@pytest.mark.all_data
 def test_sources_that_are_not_brightening_are_not_said_to_rise(packets):
     latest = {packet["object_id"]: packet for packet in packets}
     assert (latest["170046091723538510"]["p_rising"] or 0) < 0.5  # flat for 15 days
@@ -89,7 +84,6 @@ def test_sources_that_are_not_brightening_are_not_said_to_rise(packets):
     assert near_peak["p_rising"] < 0.5 or near_peak["peak_mag"] <= near_peak["mag"]
 
 
-@pytest.mark.all_data
 def test_no_rubin_object_is_too_sure_of_its_peak(packets):
     fitted = [p for p in packets if p["survey"] == "lsst" and p["status"] == "ok"]
     assert len(fitted) > 30

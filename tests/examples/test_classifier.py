@@ -29,7 +29,6 @@ def folder(data, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "margin"), [("complete", 0.1), ("rising", 0.02)])
-@pytest.mark.all_data
 def test_it_beats_always_saying_ia_on_objects_it_has_not_seen(folder, name, margin):
     packets = folder / f"{name}.parquet"
     seen = set(pq.read_table(folder / "train.parquet")["object_id"].to_pylist())
@@ -40,7 +39,6 @@ def test_it_beats_always_saying_ia_on_objects_it_has_not_seen(folder, name, marg
     assert scores["accuracy"] > scores["commonest_class"] + margin
 
 
-@pytest.mark.all_data
 def test_it_answers_each_packet_of_a_topic_once(folder, kafka):
     packets = next(read_packets(folder / "rising.parquet")).slice(0, 50)
     topic, answers = kafka.topic(), kafka.topic()

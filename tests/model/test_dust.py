@@ -36,7 +36,6 @@ def test_galactic_coordinates_are_astropys():
     assert apart.arcsec.max() < 0.2
 
 
-@pytest.mark.all_data
 def test_the_map_gives_the_extinction_of_the_bright_transient_survey(data):
     known = pq.read_table(data / "real_sne/ztf_bts/metadata.parquet").to_pydict()
     sky = SkyCoord(known["RA"], known["Dec"], unit=("hourangle", "deg"))

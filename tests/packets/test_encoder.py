@@ -4,7 +4,6 @@ import itertools
 
 import fastavro
 import pyarrow as pa
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,7 +65,6 @@ def test_generated_schemas_and_records_whole_and_sliced(kind, data):
     assert_as_fastavro_writes(batch[data.draw(st.integers(0, len(records))) :])
 
 
-@pytest.mark.all_data
 def test_the_packet_of_every_public_alert(data):
     with open_store() as store:
         batches = read_batches([data / "ztf_alerts", data / "rubin_alerts"])

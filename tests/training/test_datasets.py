@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import defaultdict
 
 import numpy as np
@@ -20,7 +22,6 @@ from broker_module.training.peaks import true_peaks
         *{"ztf_supernovae": 19, "tde_forced": 19.5, "deep_snia": 22.5, "mallorn": 22}.items(),
     ],
 )
-@pytest.mark.all_data
 def test_curves_are_in_time_order_and_in_nanojansky(public, name, typical_mag):
     points, offsets = public(name).curves
     steps = np.diff(points["mjd"])
@@ -30,7 +31,6 @@ def test_curves_are_in_time_order_and_in_nanojansky(public, name, typical_mag):
     assert AB_ZERO_POINT - 2.5 * np.log10(flux) == pytest.approx(typical_mag, abs=1.5)
 
 
-@pytest.mark.all_data
 def test_an_object_has_one_split_in_every_set(public):
     splits = defaultdict(list)
     for name in SETS:
@@ -53,7 +53,6 @@ def test_an_object_has_one_split_in_every_set(public):
         ("tde_forced", "ztf_non_ia"),
     ],
 )
-@pytest.mark.all_data
 def test_objects_at_one_position_share_their_split(public, pair):
     a, b = (public(name).objects for name in pair)
     east = (a["ra"][:, None] - b["ra"]) * np.cos(np.radians(b["dec"]))
@@ -62,13 +61,11 @@ def test_objects_at_one_position_share_their_split(public, pair):
     assert (a["split"][i] == b["split"][k]).all()
 
 
-@pytest.mark.all_data
 def test_half_of_yses_type_ia_are_never_trained_or_tuned_on(public):
     objects = public("yse").objects
     assert np.mean(objects["split"][objects["group"] == "Ia"] == "test") >= 0.5
 
 
-@pytest.mark.all_data
 def test_training_is_offered_no_test_object(public):
     sample = public("slsn")
     sample = sample.select(sample.objects["split"] == "test")
@@ -77,7 +74,6 @@ def test_training_is_offered_no_test_object(public):
     assert not training_objects(sample, peaks, "train") + training_objects(sample, peaks, "tune")
 
 
-@pytest.mark.all_data
 def test_a_sample_becomes_a_table_for_fit_table(public):
     sample = public("hsf")
     assert rb.fit_table(sample.table())["object_id"].to_pylist() == list(
@@ -101,3 +97,15 @@ def test_a_folder_may_hold_any_of_the_sets(data, tmp_path):
 def test_a_missing_set_is_named(tmp_path):
     with pytest.raises(InputError, match="real_sne/ztf_bts"):
         load(tmp_path, "bts")
+
+
+def test_a_class_added_to_the_table_is_found_by_any_of_its_names():
+    program = """
+from broker_module.schema import classes
+added = classes.SourceClass("iin", "SN IIn", "IIn", "a type IIn supernova", 0.02, "#000", "#fff")
+classes.CLASS_TABLE += (added,)
+from broker_module.training.datasets import group_of
+print(*group_of(["SN IIn", "iin", "SN IIb"]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["IIn", "IIn", "II"], done.stderr

@@ -18,7 +18,7 @@ from broker_module.training.peaks import true_peaks
 from validation.forecast import ZTF_SETS, each_source_once, observed_otherwise
 from validation.forecast_tables import epochs
 
-pytestmark = [pytest.mark.slow, pytest.mark.all_data]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,6 @@ def test_red_light_stands_in_for_blue_only_at_a_redshift():
     assert smoothed_peak(red, 0.4, True)[0] == pytest.approx(PEAK_MJD, abs=2)
 
 
-@pytest.mark.all_data
 def test_the_smoother_agrees_with_bayesn(public):
     sample = public("bts")
     sample = sample.select(np.isfinite(sample.objects["fitted_peak_mjd"]))

@@ -18,7 +18,6 @@ def _peers():
             missing(f"{name} is not installed")
 
 
-@pytest.mark.all_data
 def test_a_quick_run_writes_every_experiment(data, tmp_path):
     from validation.paper.__main__ import EXPERIMENTS, main
 

@@ -87,7 +87,6 @@ def test_containers_that_expand_enormously_go_through_in_under_a_gigabyte(deploy
     assert worker.peak_bytes() < 10**9
 
 
-@pytest.mark.all_data
 def test_a_packet_too_large_to_send_is_a_rejection_with_the_bytes_that_fit(kafka, tmp_path):
     with Deployment(tmp_path, kafka, forked=True, max_message_bytes=100_000) as deployment:
         kafka.topic(deployment.rejected, max_message_bytes=100_000)
