@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,14 +32,19 @@ class Outlook(NamedTuple):
     mag_hi: np.ndarray
 
 
-def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
-    """The forecast in the band nearest to one of BANDS, by preference of the alert's survey."""
-    grids = [np.zeros((len(packets), len(DAYS)), MILLIMAG) for _ in range(3)]
-    outlook = Outlook(np.full(len(packets), None), np.full(len(packets), np.nan), *grids)
+def outlooks_in(packets: pa.RecordBatch, letters: Sequence[str]) -> list[Outlook]:
+    """The forecast in the band nearest to each of these BANDS, preferring the alert's survey."""
+    start = np.full(len(packets), np.nan)
+    outlooks = [
+        Outlook(
+            np.full(len(packets), None), start, *np.zeros((3, len(packets), len(DAYS)), MILLIMAG)
+        )
+        for _ in letters
+    ]
     column = packets.column("outlook")
     counts = np.diff(list_offsets(column)) * as_numpy(column.is_valid())
     if not counts.any():
-        return outlook
+        return outlooks
     records = column.flatten()
     points = dict(zip((field.name for field in records.type), records.flatten()))
     coded = points["band"].dictionary_encode()
@@ -47,9 +53,10 @@ def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
     # A curve is one packet's points in one band.
     packet = np.repeat(np.arange(len(packets)), counts)
     curve = packet * len(bands) + as_numpy(coded.indices)
-    mjd, has_any = as_numpy(points["mjd"]), counts > 0
-    outlook.start[has_any] = np.minimum.reduceat(mjd, (counts.cumsum() - counts)[has_any])
-    days = np.fmin(mjd - outlook.start[packet], _APART / 2)
+    mjd = as_numpy(points["mjd"])
+    has_any = counts > 0
+    start[has_any] = np.minimum.reduceat(mjd, (counts.cumsum() - counts)[has_any])
+    days = np.fmin(mjd - start[packet], _APART / 2)
     axis = curve * _APART + days
     order = axis.argsort(kind="stable")
     curves, starts, sizes = np.unique(curve[order], return_index=True, return_counts=True)
@@ -57,18 +64,21 @@ def outlook_in(packets: pa.RecordBatch, letter: str) -> Outlook:
 
     surveys = np.array(packets.column("survey").to_pylist(), object)
     foreign = np.array([name.partition("_")[0] for name in bands], object)[band] != surveys[owner]
-    distance = np.array([_distance(name, letter) for name in bands])[band] + _FOREIGN * foreign
-    nearest_first = np.lexsort((distance, owner))
-    chosen = nearest_first[np.unique(owner[nearest_first], return_index=True)[1]]
+    axis = axis[order]
+    levels = [as_numpy(points[name])[order] for name in ("mag", "mag_lo", "mag_hi")]
+    for letter, outlook in zip(letters, outlooks):
+        distance = np.array([_distance(name, letter) for name in bands])[band] + _FOREIGN * foreign
+        nearest_first = np.lexsort((distance, owner))
+        chosen = nearest_first[np.unique(owner[nearest_first], return_index=True)[1]]
 
-    first, last = (days[order[ends[chosen]], None] for ends in (starts, starts + sizes - 1))
-    wanted = curves[chosen, None] * _APART + DAYS.clip(first, last)
-    outlook.band[owner[chosen]] = np.array(bands, object)[band[chosen]]
-    for name, grid in zip(("mag", "mag_lo", "mag_hi"), grids):
-        mags = np.interp(wanted, axis[order], as_numpy(points[name])[order])
-        known = (last + 0.5 >= DAYS) & np.isfinite(mags)
-        grid[owner[chosen]] = np.where(known, np.rint(mags.clip(0.001, 65) * 1000), 0)
-    return outlook
+        first, last = (days[order[ends[chosen]], None] for ends in (starts, starts + sizes - 1))
+        wanted = curves[chosen, None] * _APART + DAYS.clip(first, last)
+        outlook.band[owner[chosen]] = np.array(bands, object)[band[chosen]]
+        for level, grid in zip(levels, (outlook.mag, outlook.mag_lo, outlook.mag_hi)):
+            mags = np.interp(wanted, axis, level)
+            known = (last + 0.5 >= DAYS) & np.isfinite(mags)
+            grid[owner[chosen]] = np.where(known, np.rint(mags.clip(0.001, 65) * 1000), 0)
+    return outlooks
 
 
 def magnitudes(grid: np.ndarray, ahead: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:

@@ -15,7 +15,7 @@ from broker_module.schema.arrow_types import arrow_fields
 from broker_module.schema.classes import CLASSES, PROBABILITIES
 from broker_module.schema.fields import Number, Text
 from broker_module.targets import dates
-from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlook_in
+from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlooks_in
 from broker_module.targets.catalogue import NO_MATCH, Catalogue
 from broker_module.targets.facts import KNOWN_FIELDS
 from broker_module.targets.positions import directions
@@ -133,7 +133,7 @@ def describe(
 
 
 def _brightness(packets: pa.RecordBatch, request: Request, when: When) -> dict[str, Any]:
-    outlook = outlook_in(packets, request.band)
+    [outlook] = outlooks_in(packets, [request.band])
     ahead = when.mjd - outlook.start
     grids = outlook.mag, outlook.mag_lo, outlook.mag_hi
     mag, bright, faint = (magnitudes(grid, ahead).astype(float).round(3) for grid in grids)
@@ -155,7 +155,8 @@ def _brightness(packets: pa.RecordBatch, request: Request, when: When) -> dict[s
 
 def _last_nights(outlook: Outlook, ahead: np.ndarray, limit: float, when: When) -> dict[str, Any]:
     """The last night, from this one on, whose forecast is within the limit."""
-    last, outlasts = np.full(len(ahead), -1), np.zeros(len(ahead), bool)
+    last = np.full(len(ahead), -1)
+    outlasts = np.zeros(len(ahead), bool)
     for nights_later in range(DAYS[-1] + 2):
         mag = magnitudes(outlook.mag, ahead + nights_later)
         within = mag <= np.float32(limit)

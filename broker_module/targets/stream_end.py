@@ -74,6 +74,7 @@ def _stands_alone(alert: Alert, earlier: Sequence[Alert]) -> bool:
     far = min(max(end - earlier[-1].mjd, STALE_DAYS), _FAR_DAYS)
     if alert.confirmed or alert.mjd - end <= far:
         return False
-    # Its own exposures in the gap vouch for it, but not if a busy stream has no other alert there.
+    # Its own exposures late in the gap vouch for it, but a busy stream would have other alerts too.
+    vouched = alert.previous_mjd > (end + alert.mjd) / 2
     last_seen = {other.name for other in earlier if end - other.mjd <= STALE_DAYS}
-    return alert.previous_mjd <= end + _NIGHT_DAYS or len(last_seen) >= _BUSY_OBJECTS
+    return not vouched or len(last_seen) >= _BUSY_OBJECTS

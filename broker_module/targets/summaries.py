@@ -12,7 +12,7 @@ from broker_module.filters import Filter
 from broker_module.schema.classes import PROBABILITIES
 from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.schema.surveys import ALERT_SURVEYS
-from broker_module.targets.brightness import DAYS, MILLIMAG, outlook_in
+from broker_module.targets.brightness import DAYS, MILLIMAG, outlooks_in
 from broker_module.targets.choices import BANDS
 from broker_module.targets.positions import directions
 from broker_module.targets.sources import Identity, survey_of
@@ -59,8 +59,7 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
         passed, errors = select(packets)
         summaries["passed"] |= passed.astype("u4") << place
         n_errors += errors
-    for band in BANDS:
-        outlook = outlook_in(packets, band)
+    for band, outlook in zip(BANDS, outlooks_in(packets, BANDS)):
         summaries[f"outlook_{band}"] = outlook.mag
         summaries["outlook_start"] = outlook.start
     return summaries, n_errors

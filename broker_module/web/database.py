@@ -69,6 +69,8 @@ class Database:
                 raise
 
     def _set_up(self) -> None:
+        # For a new file. Packets of a few kB would leave a sixth of larger pages empty.
+        self.execute("PRAGMA page_size = 2048")
         with self.transaction(write=True):
             if not self.value("SELECT count(*) FROM sqlite_master"):
                 for statement in _TABLES_OF_ANY_FORMAT:
@@ -79,7 +81,7 @@ class Database:
             raise StoreError(f"{self.path} is another database, not the page's store")
         if self.format > FORMAT:
             raise StoreError(f"{self.path} was written by a later release of rainbow-broker")
-        for pragma in ("journal_mode = WAL", "wal_autocheckpoint = 16384", "cache_size = -16000"):
+        for pragma in ("journal_mode = WAL", "wal_autocheckpoint = 32768", "cache_size = -16000"):
             self.execute(f"PRAGMA {pragma}")
 
     @property

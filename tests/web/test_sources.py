@@ -180,7 +180,7 @@ def test_an_alert_dated_ahead_changes_no_row(rows, now, made_at, at, days):
     good = [{**fields, **processed(made_at)} for fields in good]
     for name in (A, "ztf:new"):
         wrong = {**good[5], "name": name, "matched_ids": [name], "mjd": good[5]["mjd"] + days}
-        wrong["photometry"] = rising_curve(good[5]["mjd"])
+        wrong["photometry"] = rising_curve(now + 3)  # as if it were the stream's last
         found = rows([*good, wrong], at)
         assert (found, len(found)) == (rows(good, at), 2)
 
