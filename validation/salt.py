@@ -1,9 +1,13 @@
-"""The forecast against SALT3's dates, for held-out SNe Ia: `python -m validation.salt DATA`.
+"""The forecast against SALT3's dates, for held-out SNe Ia.
+
+    uv run --with sncosmo python -m validation.salt DATA
 
 A template fitted to all of a curve's points dates its maximum more sharply than the smoother does.
-This rewrites one table of docs/accuracy.md. It needs sncosmo, which nothing else here does.
+This rewrites one table of docs/accuracy.md.
 """
 
+import tarfile
+import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
@@ -22,6 +26,7 @@ from broker_module.training.peaks import true_peaks
 from validation.forecast_tables import PAGE, shown
 from validation.markdown import publish, table
 
+SALT3 = Path("templates", "salt3-f22.tar.gz")  # in the data folder
 PHASES = (-15, 40)  # rest-frame days that the template describes well
 ERROR_FLOOR = 0.03
 WORST_REDUCED_CHI2 = 4.0
@@ -33,6 +38,15 @@ def _bandpass(name):
     inside = np.flatnonzero(band.transmission > 0.01 * band.transmission.max())
     span = slice(inside[0], inside[-1] + 1)
     return sncosmo.Bandpass(band.wavelength[span], band.transmission[span], name=name)
+
+
+def read_salt3(archive):
+    """The model, which sncosmo reads only from a folder."""
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(archive) as files:
+        for member in files:
+            if member.isfile():
+                Path(folder, Path(member.name).name).write_bytes(files.extractfile(member).read())
+        return sncosmo.SALT3Source(modeldir=folder)
 
 
 def salt_date(source, curve, redshift, guess):
@@ -61,10 +75,11 @@ def salt_date(source, curve, redshift, guess):
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--salt3", type=Path, help="SALT3's folder.  [default: sncosmo downloads it]")
-def main(data, salt3):
+def main(data):
+    if not (data / SALT3).is_file():
+        raise click.ClickException(f"{data} has no {SALT3}: run `rainbow-broker data`")
     warnings.simplefilter("ignore")
-    source = sncosmo.SALT3Source(modeldir=str(salt3)) if salt3 else sncosmo.get_source("salt3")
+    source = read_salt3(data / SALT3)
     sample = load(data, "ztf_supernovae")
     known = sample.objects
     sample = sample.select(

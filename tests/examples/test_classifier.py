@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from broker_module.packets.files import read_packets
 from broker_module.packets.framing import Framer
 
+pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -8,7 +8,7 @@ from broker_module.forecast.outputs import MEDIAN
 from broker_module.forecast.weights import TrainedForecast, built_in
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.results.stages import solve
-from broker_module.schema.classes import CLASSES
+from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.training.cut_curves import TRUTH
 from broker_module.training.datasets.sample import join, records
 from broker_module.training.learning.examples import examples_of
@@ -18,7 +18,8 @@ from tests.training.supernovae import PEAK_MJD, supernova
 
 
 @pytest.mark.slow
-def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path):
+@pytest.mark.parametrize("classes", [CLASSES, ("ii", "tde", "star")], ids=["all", "some"])
+def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path, classes):
     rng, whole, curves = np.random.default_rng(0), supernova(np.arange(-12, 90, 2.0)), CUTS[:3]
     prior = built_in().prior_mean, built_in().prior_covariance
     fits = solve(join(curves), None, DEFAULT_MODEL, make_recipe(DEFAULT_MODEL, *prior))
@@ -26,18 +27,22 @@ def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path):
     first, end = (whole["mjd"].searchsorted(now + days) for days in (0.1, 30))
     truths = records(TRUTH, first_later=first, end_later=end, peak_mjd=PEAK_MJD)
     examples = examples_of(fits, truths, whole, rng)
-    learner = Learner(examples, CLASSES, rng)
+    learner = Learner(examples, classes, rng)
     for layers in learner.layers:
         layers[-1] *= 5  # far from the neutral answers that it starts with
     TrainedForecast(DEFAULT_MODEL.name, *prior, *learner.networks()).save(tmp_path / "random.npz")
 
     found = learner.forecasts(examples)
+    is_learned = np.isin(CLASSES, classes)
+    is_dated = np.isin(TRANSIENTS, classes)
     for row, curve in enumerate(curves):
         result = fit(curve, model=Model(calibration=tmp_path / "random.npz"))
-        chances = [getattr(result, f"p_{name}") for name in CLASSES]
-        np.testing.assert_allclose(chances, np.exp(found.log_chances[row]), atol=1e-4)
-        dates = [peak["mjd"] - now[row] for peak in result.class_peaks]
-        np.testing.assert_allclose(dates, found.dates[row, :, MEDIAN], atol=1e-2)
+        chances = np.array([getattr(result, f"p_{name}") for name in CLASSES], float)
+        expected = np.where(is_learned, np.exp(found.log_chances[row]), np.nan)
+        np.testing.assert_allclose(chances, expected, atol=1e-4)
+        dates = np.array([peak["mjd"] for peak in result.class_peaks], float) - now[row]
+        expected = np.where(is_dated, found.dates[row, :, MEDIAN], np.nan)
+        np.testing.assert_allclose(dates, expected, atol=1e-2)
 
         days = now[row] + examples.later_days[row]
         later = whole[abs(whole["mjd"] - days[:, None]).argmin(axis=1)]

@@ -12,7 +12,9 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, mag_of
 from broker_module.results.stages import fit_curves
 from broker_module.tables.conventions import Conventions
+from broker_module.training.augmentation.surroundings import ENVIRONMENTS
 from broker_module.training.datasets.sample import join
+from broker_module.training.datasets.split import split_of
 from broker_module.training.datasets.surveys import load_folders
 from broker_module.training.peaks import true_peaks
 from broker_module.training.trainer import train_forecast
@@ -80,12 +82,16 @@ def test_with_no_classes_to_learn_from_there_are_none(trained):
     )
 
 
-def test_classes_are_learned_from_a_users_labels(tmp_path):
+def test_classes_are_learned_from_a_users_labels(tmp_path, monkeypatch):
     def quick(seed, last=50):
         return supernova(np.arange(-12, last, 3.0), flux=2e5 + 100 * seed, seed=seed)
 
-    write_survey(tmp_path, 100, lambda seed: slow(seed) if seed % 2 else quick(seed))
-    labels = (f"slow{seed},{'TDE' if seed % 2 else 'SN Ic'}\n" for seed in range(100))
+    write_survey(tmp_path, 120, lambda seed: slow(seed) if seed % 2 else quick(seed))
+    labels = [f"slow{seed},{'TDE' if seed % 2 else 'SN Ic'}\n" for seed in range(100)]
+    # These are of a class that has no entry for its surroundings.
+    names = np.array([f"slow{seed}" for seed in range(100, 120)])
+    labels += [f"{name},SN Ia\n" for name in names[split_of(names) != "test"]]
+    monkeypatch.delitem(ENVIRONMENTS, "ia")
     (tmp_path / "objects.csv").write_text("object_id,class\n" + "".join(labels))
     result = run(
         "train", tmp_path, "-o", tmp_path / "own.npz", "--views", 2000, "--flux-unit", "nJy"
@@ -94,7 +100,13 @@ def test_classes_are_learned_from_a_users_labels(tmp_path):
     assert result.stdout.splitlines()[-1].endswith("100% ± 0%")
     model = Model(calibration=tmp_path / "own.npz")
     assert fit(slow(1001, last=0), model=model).p_tde > 0.9
-    assert fit(quick(1002, last=3), model=model).p_ibc > 0.9
+    found = fit(quick(1002, last=3), model=model)
+    assert found.p_ibc > 0.9
+    # Nothing is made up for the classes that could not be learned.
+    assert found.p_ibc + found.p_tde == pytest.approx(1)
+    assert (found.p_ia, found.p_star) == (None, None)
+    assert found.peak_mjd == pytest.approx(PEAK_MJD, abs=3)
+    assert "Not learned, and so null: p_ia, p_ii, p_slsn," in result.stderr
 
 
 def test_commands_take_the_file_and_name_its_version(survey, trained, tmp_path):

@@ -18,6 +18,7 @@ def _peers():
             missing(f"{name} is not installed")
 
 
+@pytest.mark.slow
 def test_a_quick_run_writes_every_experiment(data, tmp_path):
     from validation.paper.__main__ import EXPERIMENTS, main
 

@@ -70,9 +70,9 @@ def _page(sections: list[Section], setting: Setting) -> str:
         warning.append("**This is a quick run on a few objects: its numbers mean nothing.**")
     blocks = [
         "# The paper, reproduced",
-        prose("""`python -m validation.paper DATA` reruns the experiments of Russeil et al. (2024,
-        arXiv:2310.02916) and writes this page. It needs PLAsTiCC, YSE DR1, ZTF's Bright Transient
-        Survey and the superluminous supernovae of [data.md](data.md)."""),
+        prose("""In a clone, `uv run python -m validation.paper DATA` reruns the experiments of
+        Russeil et al. (2024, arXiv:2310.02916) and writes this page. `DATA` is the folder that
+        [`rainbow-broker data`](data.md) builds."""),
         *warning,
         prose(f"""Four methods get the same points: Rainbow with default settings; its `paper`
         preset, which is plain least squares; the paper's baseline of one Bazin fit per band; and
