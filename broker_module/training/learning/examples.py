@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from broker_module.compiled import kernel
+from broker_module.compiled import kernel, step
 from broker_module.fitting.solutions import Batch, Fits
-from broker_module.forecast.batch import Memory, optics_of
+from broker_module.forecast.batch import ForecastWork, Memory, curve_of, optics_of
 from broker_module.forecast.features import Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outlook import Optics, describe_band, measure_residuals
@@ -143,25 +143,35 @@ def _describe_curves(
     rows: np.ndarray,
 ) -> None:
     """What the forecast's kernel would tell the networks of each curve, and of its `bands`."""
-    description, outlook, n_band_fits = works[0].description, works[0].outlook, 0
+    n_band_fits = 0
     for c in range(len(rows)):
-        record, start = batch.records[c], batch.offsets[c]
-        if record.status != OK:
+        if batch.records[c].status != OK:
             continue
-        nights = batch.nights[start : start + record.n_nights]
-        band_fits = batch.band_fits[n_band_fits : n_band_fits + record.n_bands]
-        curve = Curve(nights, record, batch.solutions[c], band_fits, batch.context[c])
-        n_band_fits += record.n_bands
-        row: DescribedCurve = rows[c]
-        describe(curve, optics.colors, description)
-        measure_residuals(curve, optics, outlook, residuals, description.features)
-        row.brightest_mag = description.brightest_mag
-        for k in range(len(row.features)):
-            row.features[k] = description.features.vector[k]
-        for k in range(len(row.anchors)):
-            row.anchors[k] = description.anchors[k]
-        for j in range(N_BANDS):
-            describe_band(curve, optics, bands[c, j], row.brightest_mag, outlook, residuals)
-            row.levels[j] = outlook.level
-            for k in range(len(outlook.features.vector)):
-                row.band_features[j, k] = outlook.features.vector[k]
+        curve = curve_of(batch, c, n_band_fits)
+        n_band_fits += len(curve.band_fits)
+        _describe_curve(curve, optics, works[0], residuals, bands[c], rows[c])
+
+
+@step
+def _describe_curve(
+    curve: Curve,
+    optics: Optics,
+    work: ForecastWork,
+    residuals: np.ndarray,
+    bands: np.ndarray,
+    row: DescribedCurve,
+) -> None:
+    description = work.description
+    outlook = work.outlook
+    describe(curve, optics.colors, description)
+    measure_residuals(curve, optics, outlook, residuals, description.features)
+    row.brightest_mag = description.brightest_mag
+    for k in range(len(row.features)):
+        row.features[k] = description.features.vector[k]
+    for k in range(len(row.anchors)):
+        row.anchors[k] = description.anchors[k]
+    for j in range(N_BANDS):
+        describe_band(curve, optics, bands[j], row.brightest_mag, outlook, residuals)
+        row.levels[j] = outlook.level
+        for k in range(len(outlook.features.vector)):
+            row.band_features[j, k] = outlook.features.vector[k]
