@@ -274,11 +274,14 @@ def test_elasticc_has_a_table_for_each_class(server, fetch, folder):
 
 def test_tde_forced(server, build):
     bands = ("g.ztf", "UVW2.uvot", "W1.wise", "NUV")
-    tde = {"name": "AT2020x", "z": 0.1, "ra": 1, "dec": 2, "peak_mjd": 59000, "peak_limit": False}
+    tde = {"name": "AT2020x", "z": 0.1, "ra": 15, "dec": -0.5, "peak_mjd": 59000}
+    tde["peak_limit"] = False
     tde["extinction"] = {"e_bv": 0.25}
     tde["lightcurve"] = {"data": [[59000 + i, band, -1e-5, 1e-6] for i, band in enumerate(bands)]}
     server.offer("tde_forced", "AT2020x.json", json.dumps(tde).encode())
+    server.offer("tde_forced", "bts_all_labeled.csv", bts_table("ZTF20a"))
     sources, points = build("tde_forced")
+    assert sources["AT2020x"]["ztf_id"] == "ZTF20a"
     assert values(sources.values(), "iau_name", "redshift", "mwebv") == [("2020x", 0.1, 0.25)]
     assert values(points, "survey", "band", "flux", "flux_err", "forced") == [
         ("ZTF", "g", -10_000, 1000, True),

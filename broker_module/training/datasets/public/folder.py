@@ -36,7 +36,7 @@ _RECIPES = {
     "tde_alerts": Recipe("labelled/tde_alerts", ztf.tde_alerts, column=MATCHED_COLUMN),
     "ztf_windows": Recipe("labelled/ztf_windows", windows.ztf_windows),
     "ztf_agn": Recipe("labelled/ztf_agn", ztf.ztf_agn),
-    "tde_forced": Recipe("labelled/tde_forced", forced.tde_forced),
+    "tde_forced": Recipe("labelled/tde_forced", forced.tde_forced, column="ztf_id"),
     "deep_snia": Recipe("labelled/deep_snia", forced.deep_snia),
     "atlas_bright": Recipe("labelled/atlas_bright", forced.atlas_bright),
     "bts": Recipe("real_sne/ztf_bts", surveys.bts),

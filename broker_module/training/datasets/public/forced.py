@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from broker_module.training.datasets.public.formats import Files, ending, read_snana, spaced_rows
-from broker_module.training.datasets.public.matches import iau_name
+from broker_module.training.datasets.public.matches import iau_name, with_ztf_ids
 from broker_module.training.datasets.public.tables import (
     NANOJANSKYS_PER_MICROJANSKY,
     Point,
@@ -37,7 +37,7 @@ _FIT_COLUMNS = {
 def tde_forced(files: Files) -> Products:
     """From manyTDE's JSON files, less their mid-infrared photometry."""
     sources, points = [], []
-    for tde in map(json.loads, files.values()):
+    for tde in map(json.loads, ending(files, ".json").values()):
         name = tde["name"]
         sources.append(
             source(
@@ -58,7 +58,7 @@ def tde_forced(files: Files) -> Products:
             if survey != "WISE":
                 fluxes = (flux * _NANOJANSKYS_PER_JANSKY, flux_err * _NANOJANSKYS_PER_JANSKY)
                 points.append(Point(name, mjd, survey, band, *fluxes, forced=survey == "ZTF"))
-    return labelled_set(sources, points)
+    return labelled_set(with_ztf_ids(sources, files), points)  # one TDE has two IAU names
 
 
 def deep_snia(files: Files) -> Products:

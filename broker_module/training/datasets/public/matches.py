@@ -9,6 +9,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from broker_module.model.extinction import R_V
 from broker_module.tables.angles import declinations, right_ascensions
 from broker_module.training.datasets.public.formats import (
@@ -19,6 +21,7 @@ from broker_module.training.datasets.public.formats import (
     number,
     spaced_rows,
 )
+from broker_module.training.datasets.tables import same_place
 
 MATCHED_COLUMN = "bts_type"  # every matched set has it
 
@@ -36,6 +39,18 @@ def matched(sources: Iterable[Row], files: Files) -> list[Row]:
         if row := by_id.get(object_id):
             row.update({key: value for key, value in entry.items() if _is_unknown(row.get(key))})
     return list(by_id.values())
+
+
+def with_ztf_ids(sources: Iterable[Row], files: Files) -> list[Row]:
+    """The sources, each with the `ztf_id` that a catalogue has at its position, if any does."""
+    entries = [(object_id, entry) for object_id, entry in _entries(files) if "ra" in entry]
+    ras = np.array([entry["ra"] for _, entry in entries])
+    decs = np.array([entry["dec"] for _, entry in entries])
+    rows = []
+    for row in sources:
+        near = np.flatnonzero(same_place(row["ra"], row["dec"], ras, decs))
+        rows.append({**row, "ztf_id": entries[near[0]][0] if len(near) else None})
+    return rows
 
 
 def iau_name(designation: str) -> str | None:
