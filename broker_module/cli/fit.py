@@ -52,7 +52,7 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
 
     For a history's file or URL, give --object or --position.
     """
-    from broker_module.desk.engines import fit_objects
+    from broker_module.desk.object_fits import fit_objects
     from broker_module.packets.files import RESULT_FORMATS, format_of, write_results
     from broker_module.tables.spool import CHUNK_OBJECTS, Spool
 

@@ -65,7 +65,7 @@ def plot(
 def _from_tables(
     tables: Sequence[Any], wanted: str | None, options: dict[str, Any]
 ) -> tuple[str, Result]:
-    from broker_module.desk.engines import fit_object
+    from broker_module.desk.object_fits import fit_object
     from broker_module.tables.spool import Spool
 
     model = shared.chosen_model(options)

@@ -11,12 +11,13 @@ import click
 
 from broker_module.cli.report import printable, progress
 from broker_module.errors import InputError
+from broker_module.tables.bands import SURVEYS
 
 if TYPE_CHECKING:
-    import numpy as np
     import pyarrow as pa
 
     from broker_module.model.rainbow import Model
+    from broker_module.tables.points import Points
     from broker_module.tables.reader import TableReader
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -46,8 +47,7 @@ _OPTIONS = [
         "--survey",
         multiple=True,
         metavar="NAME",
-        help="Whose bands labels such as g are: ztf, lsst, ps1, atlas, sdss, des, megacam, uvot, "
-        "2mass or bessell. Repeatable.",
+        help=f"Whose bands labels such as g are: {', '.join(SURVEYS)}. Repeatable.",
     ),
     _pair_option("--band", "LABEL=BAND", "What a label means, as in X=ztf_g; X= leaves it out."),
     _pair_option("--passband", "LABEL=FILE", "Your own curve (Angstrom, transmission)."),
@@ -64,6 +64,7 @@ _OPTIONS = [
     click.option("--name", metavar="ID", help="The object, in tables without a column of ids."),
     click.option("--metadata", type=FILE, help="A table of each object's redshift, position..."),
     click.option("--redshift", type=click.FloatRange(0, 20), help="Of every object."),
+    click.option("--redshift-err", type=click.FloatRange(0, 20), help="Its 1-sigma error."),
     click.option("--ebv", type=click.FloatRange(0, 10), help="Milky Way E(B-V); 0 for none."),
     click.option(
         "--dust-map",
@@ -157,11 +158,11 @@ def table_reader(options: dict[str, Any], model: Model) -> TableReader:
     return TableReader(given, model.band_names, dust=chosen_dust(given.dust_map))
 
 
-def blocks(reader: TableReader, sources: Sequence[Any]) -> Iterator[np.ndarray]:
+def blocks(reader: TableReader, sources: Sequence[Any]) -> Iterator[Points]:
     """The points of the tables. At their end, say how they were understood."""
     with progress("Reading points") as advance:
         for block in reader.read(sources):
-            advance(len(block))
+            advance(len(block["object"]))
             yield block
     for line in reader.account():
         click.echo(printable(line), err=True)

@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from broker_module.desk.arrays import bare_arrays
 from broker_module.desk.result import Result
 from broker_module.errors import InputError
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import unknown_context
 from broker_module.results.stages import fit_curves
 from broker_module.tables.context import context_of
-from broker_module.tables.packing import pack, plain_columns
+from broker_module.tables.packing import pack
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _UNKNOWN = unknown_context(1)
+_UNITS = {"redshift": "", "redshift_err": "", "ebv": "mag", "ra": "deg", "dec": "deg"}
 
 
 def fit(
@@ -37,6 +39,7 @@ def fit(
     template: ArrayLike | None = None,
     model: Model | str = DEFAULT_MODEL,
     redshift: float | None = None,
+    redshift_err: float | None = None,
     ebv: float | None = None,
     ra: float | None = None,
     dec: float | None = None,
@@ -73,6 +76,8 @@ def fit(
         What to fit, such as ``"sigmoid+constant"``.
     redshift : float, optional
         Gives absolute magnitude, luminosity and radius, and puts `peak_blue_mjd` in rest-frame B.
+    redshift_err : float, optional
+        Its 1-sigma error, if it is not exact.
     ebv : float, optional
         Milky Way E(B-V) to allow for, mag; 0 for none. By default the dust map's at `ra`, `dec`.
     ra, dec : float or astropy.coordinates.Angle, optional
@@ -99,14 +104,19 @@ def fit(
         optional |= {"template": template, "mag": mag, "mag_err": mag_err, "zp": zp}
         columns |= {name: values for name, values in optional.items() if values is not None}
     facts = {}
-    if not (redshift is ebv is ra is dec is known_class is None):
-        facts = _facts(known_class, redshift=redshift, ebv=ebv, ra=ra, dec=dec)
+    if not (redshift is redshift_err is ebv is ra is dec is known_class is None):
+        facts = _facts(
+            known_class, redshift=redshift, redshift_err=redshift_err, ebv=ebv, ra=ra, dec=dec
+        )
 
-    if conventions or (arrays := plain_columns(model, columns)) is None:
-        from broker_module.desk.engines import read_curve
+    if conventions or (arrays := bare_arrays(model, columns)) is None:
+        from broker_module.desk.object_fits import read_curve
 
-        arrays, facts = read_curve(columns, facts, model.band_names, conventions)
-    curves = pack(np.array((0, len(arrays["mjd"]))), **arrays)
+        curves, facts = read_curve(columns, facts, model.band_names, conventions)
+    else:
+        curves = pack(np.array((0, len(arrays["mjd"]))), **arrays)
+    if redshift_err is not None and "redshift" not in facts:
+        raise InputError("redshift_err needs a redshift")
     context = context_of(facts, 1) if facts else _UNKNOWN
     return Result(fit_curves(curves, context, model), curves.points)
 
@@ -118,7 +128,7 @@ def _facts(known_class: str | None, **numbers: Any) -> dict[str, np.ndarray]:
     for name, value in numbers.items():
         try:
             if hasattr(value, "unit"):
-                value = value.to_value({"redshift": "", "ebv": "mag"}.get(name, "deg"))
+                value = value.to_value(_UNITS[name])
             if value is not None:
                 facts[name] = np.array(value, float).reshape(1)
         except (TypeError, ValueError) as error:

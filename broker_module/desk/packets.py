@@ -12,7 +12,7 @@ from broker_module.tables.quantities.objects import FACTS
 
 _PUBLISHED = (
     *("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag", "peak_mag_lo", "peak_mag_hi"),
-    *("p_rising", *PROBABILITIES, "class_peaks", "outlook"),
+    *("p_rising", *PROBABILITIES, "class_peaks", "outlook", "redshift_origin"),
 )
 
 

@@ -40,7 +40,8 @@ def read_table(*sources: Any, model: Model | None = None, **conventions: Any) ->
     pyarrow.Table
         A row for each exposure: `object_id` (text), `mjd`, `flux` and `flux_err` (nJy), `band`,
         `kind`, `detected`, `distrusted` and `template`, as for `fit`. Then whichever is known of
-        `redshift`, `ebv` (mag), `ra`, `dec` (degrees), `known_class` and the surroundings.
+        `redshift`, `redshift_err`, `ebv` (mag), `ra`, `dec` (degrees), `known_class` and the
+        surroundings.
 
     Raises
     ------
@@ -52,10 +53,10 @@ def read_table(*sources: Any, model: Model | None = None, **conventions: Any) ->
         given, model.band_names if model else BANDS, dust=chosen_dust(given.dust_map)
     )
     tables = [Path(each) if isinstance(each, (str, os.PathLike)) else each for each in sources]
-    points = reader.distinct(np.concatenate(list(reader.read(tables))))
+    points = reader.read_whole(tables)
     for line in reader.losses():
         log.warning(line)
-    owners = np.array(points["object"])
+    owners = points["object"]
     columns: dict[str, Any] = {name: np.array(points[name]) for name in POINT.names or ()}
     columns["band"] = pa.array(reader.bands).take(columns["band"])
     columns["kind"] = pa.array(KINDS).take(columns["kind"])

@@ -44,7 +44,7 @@ def degrees_in(rows: Rows, name: str, role: str, advice: str = "") -> np.ndarray
     """A column of `ra` or `dec`, whose plain numbers are in its unit; NaN where it is empty."""
     per_unit = _UNITS.get((rows.units.get(name) or unit_in(name)).lower(), 1)
     if (plain := rows.plain_numbers(name)) is not None:
-        return plain * per_unit
+        return plain if per_unit == 1 else plain * per_unit
     marked = rows.like(name, _MARKED)
     spelled = marked | rows.like(name, ",")  # in an angle, a comma never marks thousands
     degrees = np.full(len(rows), np.nan)

@@ -11,6 +11,8 @@ _FLUXES = "flux fluxcal psfflux fluxpsf psflux forcediffimflux fnu " + " ".join(
     f"{unit} flux{unit}" for unit in _JANSKYS
 )
 _MAGNITUDES = "mag magnitude magpsf psfmag abmag magab vegamag magvega"
+_REDSHIFTS = ("redshift", "zhelio zhel redshifthelio", "zspec specz", "z", "xmtnsredshift")
+_REDSHIFT_KEYS = "redshifthelio zhelio redshiftfinal redshift z redshiftcmb hostgalspecz tnsz"
 
 
 def _errors_of(names: str) -> str:
@@ -69,7 +71,8 @@ _NAMES = {
     "distrusted": ("distrusted",),
     "template": ("template", "templateversion"),
     # Of the object
-    "redshift": ("redshift", "zhelio zhel redshifthelio", "zspec specz", "z", "xmtnsredshift"),
+    "redshift": _REDSHIFTS,
+    "redshift_err": tuple(map(_errors_of, (*_REDSHIFTS, "redshiftfinal"))),
     "ebv": ("ebv mwebv ebvmw",),
     "dereddened": ("dereddened", "extinctioncorrected"),
     "ra": ("radeg", "ra", "raj2000", "coordra", "antra"),
@@ -96,7 +99,8 @@ _KEYS = {
     "unit": "fluxunit fluxunits bunit unit units",
     "zp": "zpfluxcal zp zpt zeropt zeropoint magzp magzpt magzero fluxzp",
     "mag_system": "magsys zpsys magsystem magnitudesystem photometricsystem photsys",
-    "redshift": "redshifthelio zhelio redshiftfinal redshift z redshiftcmb hostgalspecz tnsz",
+    "redshift": _REDSHIFT_KEYS,
+    "redshift_err": _errors_of(_REDSHIFT_KEYS),
     "ebv": "mwebv ebv ebvmw",
     "dereddened": "mwebvapplyflag dereddened extinctioncorrected",
     "ra": "radeg ra ramean meanra requestedinputra coordra raobj",
@@ -150,6 +154,11 @@ def is_key(name: str, chosen: Sequence[str]) -> bool:
 def has_role(names: Sequence[str], role: str) -> bool:
     """Whether one of these is a usual name for `role`."""
     return any(plain(name) in group for name in names for group in USUAL_NAMES[role])
+
+
+def is_error_of(error: str, name: str) -> bool:
+    """Whether one column or key is named after another, as `e_z` and `zerr` are after `z`."""
+    return plain(error.removeprefix(HEADER)) in _errors_of(plain(name.removeprefix(HEADER))).split()
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:

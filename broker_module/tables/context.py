@@ -11,7 +11,13 @@ from broker_module.model.dust import locate
 from broker_module.photometry import unknown_context
 
 # A value outside these is a mistake, or a stand-in for "unknown".
-RANGES = {"redshift": (-0.01, 20), "ebv": (0, 20), "ra": (-180, 360), "dec": (-90, 90)}
+RANGES = {
+    "redshift": (-0.01, 20),
+    "redshift_err": (0, 20),
+    "ebv": (0, 20),
+    "ra": (-180, 360),
+    "dec": (-90, 90),
+}
 
 
 def context_of(facts: Mapping[str, np.ndarray], count: int) -> np.ndarray:
@@ -23,12 +29,15 @@ def context_of(facts: Mapping[str, np.ndarray], count: int) -> np.ndarray:
     for role, values in facts.items():
         if role in RANGES:
             low, high = RANGES[role]
-            for wrong in values[(values < low) | (values > high)][:1]:
+            if len(wrong := values[(values < low) | (values > high)]):
                 raise InputError(
-                    f"{role} is {wrong:g}: give {low} to {high}, or nothing if unknown"
+                    f"{role} is {wrong[0]:g}: give {low} to {high}, or nothing if unknown"
                 )
         if role not in ("ra", "dec"):
             context[role] = values
+    if "redshift_err" in facts:  # an error of 0 says that it is exact
+        is_inexact = np.isfinite(context["redshift"]) & (context["redshift_err"] > 0)
+        context["redshift_err"][~is_inexact] = np.nan
     if "ra" in facts and "dec" in facts:
         locate(context, facts["ra"], facts["dec"])
     if "ebv" in facts:

@@ -33,11 +33,13 @@ class Conventions:
     name: str | None = None  # of the object, in a table without a column of ids
     metadata: str | Path | None = None  # a table with a row for each object
     redshift: float | None = None  # of every object
+    redshift_err: float | None = None
     ebv: float | None = None
     dust_map: str | Path | None = None  # the fine map's folder, or none
 
     def __post_init__(self) -> None:
-        for role in set(self.column).difference(ROLES):
+        if unknown := [role for role in self.column if role not in ROLES]:
+            role = unknown[0]
             raise InputError(f"no column plays the role {role!r}: choose from {', '.join(ROLES)}")
         if "" in self.surveys:
             raise InputError(

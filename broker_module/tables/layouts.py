@@ -41,7 +41,7 @@ class Layout:
     mag_system: str = ""
     kind: int | None = None  # of the rows that are measurements
     kinds: Mapping[str, int] = field(default_factory=dict)  # cells of the kind's column
-    signs: Mapping[str, float] = field(default_factory=dict)  # further cells of `positive`
+    signs: Mapping[str, int] = field(default_factory=dict)  # further cells of `positive`
     failures: tuple[Failure, ...] = ()
     distrust: tuple[str, ...] = ()  # flags that put a measurement in doubt
     dereddened: tuple[str, ...] = ()  # columns that are already corrected for dust

@@ -2,75 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from broker_module.compiled import kernel, step
-from broker_module.errors import InputError
-from broker_module.model.rainbow import Model
-from broker_module.photometry import DETECTION_SNR, FORCED, LIMIT, POINT, Curves
-from broker_module.schema.fields import KINDS
-from broker_module.tables.texts import distinct, translated
+from broker_module.photometry import DETECTION_SNR, FORCED, LIMIT, POINT, Curves, Point
 
-KIND_NUMBERS = {key: number for number, name in enumerate(KINDS) for key in (name, number)}
 NO_FLUX = -99_999.0  # what services write for a measurement that failed
-_MANY_NAMES = 200
-_MORE_THAN_NUMBERS = ("unit", "units", "filled", "jd1", "columns")
-_NOT_GIVEN, _IN_PLACE = np.zeros(0, np.uint8), np.zeros(0, np.int64)
-# The kinds of numpy type that each plain column may have, and the type that `pack` takes.
-_PLAIN: dict[str, tuple[str, type]] = dict.fromkeys(("mjd", "flux", "flux_err"), ("fiu", float))
-_PLAIN |= {"detected": ("b", np.uint8), "distrusted": ("b", np.uint8), "template": ("iu", np.int32)}
-
-
-def plain_columns(model: Model, columns: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
-    """The arguments of `pack`, if these columns are in our own names, units and types already."""
-    arrays: dict[str, np.ndarray] = {}
-    try:
-        for name, values in columns.items():
-            if name in ("band", "kind"):
-                values = [values] * len(arrays["mjd"]) if type(values) is str else values
-                array = band_numbers(model, values) if name == "band" else _kind_numbers(values)
-            else:
-                kinds, dtype = _PLAIN[name]
-                array = values if type(values) is np.ndarray else _bare_array(values)
-                if array.dtype.kind not in kinds:
-                    return None
-                array = array.astype(dtype)
-            arrays[name] = array
-            if array.ndim != 1 or len(array) != len(arrays["mjd"]):
-                return None
-    except (InputError, KeyError, TypeError, ValueError):
-        return None
-    return arrays
-
-
-def _bare_array(values: Any) -> np.ndarray:
-    """The values, unless they carry more than numbers: a unit, a mask, a time scale or columns."""
-    if type(values) is not list and any(hasattr(values, mark) for mark in _MORE_THAN_NUMBERS):
-        raise TypeError
-    return np.asarray(values)
-
-
-def _kind_numbers(kinds: Any) -> np.ndarray:
-    return np.frombuffer(bytearray(map(KIND_NUMBERS.__getitem__, listed(kinds))), np.uint8)
-
-
-def band_numbers(model: Model, names: Any) -> np.ndarray:
-    """As `model.band_numbers`, without making a string of each name in a long numpy array."""
-    is_long = type(names) is np.ndarray and names.dtype.kind == "U" and names.size > _MANY_NAMES
-    if is_long and names.ndim == 1 and (found := distinct(names)):
-        firsts, places = found
-        return translated(places, model.band_numbers(names.take(firsts).tolist()))
-    return model.band_numbers(listed(names))
-
-
-def listed(values: Any) -> Any:
-    """An array's or a column's values as Python's own."""
-    if hasattr(values, "to_pylist"):
-        return values.to_pylist()
-    return values.tolist() if hasattr(values, "tolist") else values
+_NOT_GIVEN = np.zeros(0, np.uint8)
+_NO_TEMPLATES = np.zeros(0, np.int32)
+_IN_PLACE = np.zeros(0, np.int64)
 
 
 def pack(
@@ -81,31 +21,50 @@ def pack(
     band: np.ndarray,
     kind: np.ndarray = _NOT_GIVEN,
     detected: np.ndarray = _NOT_GIVEN,
-    rows: np.ndarray = _IN_PLACE,
-    **passed_on: np.ndarray,
+    distrusted: np.ndarray = _NOT_GIVEN,
+    template: np.ndarray = _NO_TEMPLATES,
+    rows: np.ndarray | None = None,
 ) -> Curves:
     """The curves whose points lie from each offset to the next: in the columns, or in `rows`."""
     points = np.empty(offsets[-1], POINT)
-    if not _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points):
-        rows = np.arange(len(points)) if rows is _IN_PLACE else rows
+    columns = mjd, flux, flux_err, band, kind, detected, distrusted, template
+    if not _pack(_IN_PLACE if rows is None else rows, offsets, *columns, points):
+        rows = np.arange(len(points)) if rows is None else rows
         _sort(rows, offsets, mjd, flux, band)
-        _pack(rows, offsets, mjd, flux, flux_err, band, kind, detected, points)
-    for name, column in passed_on.items():
-        points[name] = column if rows is _IN_PLACE else column[rows]
+        _pack(rows, offsets, *columns, points)
     return Curves(points, offsets)
 
 
+def grouped(owners: np.ndarray) -> tuple[int, np.ndarray, np.ndarray | None]:
+    """The first object, where each one's rows start, and the rows in that order, or None if so.
+
+    Every object from the first to the last has a place.
+    """
+    if not len(owners):
+        return 0, np.zeros(1, np.int64), None
+    if (owners[1:] >= owners[:-1]).all():
+        numbers = np.arange(owners[0], owners[-1] + 2, dtype=owners.dtype)
+        return int(owners[0]), np.searchsorted(owners, numbers), None
+    first = int(owners.min())
+    offsets = np.zeros(owners.max() - first + 2, np.int64)
+    rows = np.empty(len(owners), np.int64)
+    _group_rows(owners - first, offsets, rows)
+    return first, offsets, rows
+
+
 @kernel(allocates=False)
-def group_rows(owner: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
+def _group_rows(owners: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
     """Counting sort: list each object's rows at its offset. `offsets` comes as zeros."""
-    for number in owner:
+    for number in owners:
         offsets[number + 1] += 1
     start = 0
     for c in range(1, len(offsets)):
-        offsets[c], start = start, start + offsets[c]
-    for row in range(len(owner)):
-        rows[offsets[owner[row] + 1]] = row
-        offsets[owner[row] + 1] += 1
+        count = offsets[c]
+        offsets[c] = start
+        start += count
+    for row in range(len(owners)):
+        rows[offsets[owners[row] + 1]] = row
+        offsets[owners[row] + 1] += 1
 
 
 @step(forceinline=True)
@@ -123,9 +82,11 @@ def _sort(
         gap = max(len(own) // 5, 1)
         while gap:
             for i in range(gap, len(own)):
-                row, key = own[i], _key(mjd, flux, band, own[i])
+                row = own[i]
+                key = _key(mjd, flux, band, row)
                 while i >= gap and key < _key(mjd, flux, band, own[i - gap]):
-                    own[i], i = own[i - gap], i - gap
+                    own[i] = own[i - gap]
+                    i -= gap
                 own[i] = row
             gap = max(gap * 5 // 11, 1) if gap > 1 else 0
 
@@ -140,24 +101,36 @@ def _pack(
     band: np.ndarray,
     kind: np.ndarray,
     detected: np.ndarray,
+    distrusted: np.ndarray,
+    template: np.ndarray,
     points: np.ndarray,
 ) -> bool:
-    """Copy the points; say if each curve is in order. `rows`, `kind`, `detected` may be empty."""
+    """Copy the points; say if each curve is in order. `rows`, and `kind` on, may be empty."""
     in_order = True
     for c in range(len(offsets) - 1):
-        last_mjd, last_row = -np.inf, np.uint64(0)
+        last_mjd = -np.inf
+        last_row = np.uint64(0)
         for i in range(np.uint64(offsets[c]), np.uint64(offsets[c + 1])):
-            point, row = points[i], np.uint64(rows[i] if len(rows) else np.int64(i))
+            row = np.uint64(rows[i] if len(rows) else np.int64(i))
             if not mjd[row] > last_mjd and i > offsets[c]:
                 in_order &= not _key(mjd, flux, band, row) < _key(mjd, flux, band, last_row)
-            last_mjd, last_row = mjd[row], row
-            value, error = np.nan if flux[row] == NO_FLUX else flux[row], flux_err[row]
+            last_mjd = mjd[row]
+            last_row = row
+            value = np.nan if flux[row] == NO_FLUX else flux[row]
+            error = flux_err[row]
             its_kind = kind[row] if len(kind) else FORCED
             is_detected = (its_kind != FORCED) | (abs(value) >= DETECTION_SNR * error)
             is_detected = detected[row] > 0 if len(detected) else is_detected
             if its_kind == LIMIT:
-                is_detected, error = False, value / DETECTION_SNR
-            point.mjd, point.flux, point.flux_err = last_mjd, value, error
-            point.band, point.kind, point.detected = band[row], its_kind, is_detected
-            point.distrusted, point.template = False, 0
+                is_detected = False
+                error = value / DETECTION_SNR
+            point: Point = points[i]
+            point.mjd = last_mjd
+            point.flux = value
+            point.flux_err = error
+            point.band = band[row]
+            point.kind = its_kind
+            point.detected = is_detected
+            point.distrusted = distrusted[row] > 0 if len(distrusted) else False
+            point.template = template[row] if len(template) else 0
     return in_order

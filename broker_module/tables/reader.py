@@ -12,23 +12,29 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.model.dust import Dust, coarse_ebv
-from broker_module.photometry import BANDS, POINT
+from broker_module.photometry import BANDS
 from broker_module.tables.columns import HEADER, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats import read_rows
 from broker_module.tables.formats.fits import without_other_halves
+from broker_module.tables.points import (
+    Points,
+    are_usable,
+    joined,
+    one_per_exposure,
+    taken,
+    unusable,
+)
 from broker_module.tables.quantities import identity, quality
 from broker_module.tables.quantities.band_labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
 from broker_module.tables.quantities.brightness import Brightness, has_only_limits
 from broker_module.tables.quantities.objects import FACTS, Objects
 from broker_module.tables.quantities.times import read_times
-from broker_module.tables.rows import Rows
+from broker_module.tables.repeats import changes
+from broker_module.tables.rows import Rows, replaced
 from broker_module.tables.sheet import Sheet
 
 Facts = dict[str, np.ndarray]
-
-# A point, and the number of its object.
-OWNED_POINT = np.dtype([("object", "i4"), *((name, POINT[name]) for name in POINT.names or ())])
 
 
 @contextmanager
@@ -58,14 +64,18 @@ class TableReader:
         known: Facts | None = None,
         dust: Dust | None = coarse_ebv,
     ) -> None:
-        self.given, self.bands, self._as_arrays = given, tuple(bands), as_arrays
+        self.given = given
+        self.bands = tuple(bands)
+        self._as_arrays = as_arrays
         self._dust = dust
         # What the user says of every object, which counts for more than the tables.
-        self._known = {
-            k: getattr(given, k) for k in ("redshift", "ebv") if getattr(given, k) is not None
-        }
+        options = {role: getattr(given, role) for role in ("redshift", "redshift_err", "ebv")}
+        self._known = {role: value for role, value in options.items() if value is not None}
         self._known |= {role: values[0] for role, values in (known or {}).items()}
-        self.objects = Objects([role for role in object_roles if role not in self._known])
+        settled = set(self._known)
+        if "redshift" in settled:
+            settled.add("redshift_err")  # a table's error is of the table's redshift
+        self.objects = Objects([role for role in object_roles if role not in settled])
         self.labels = BandLabels(given, bands)
         self.n_rows = 0
         self.left_out: Counter[str] = Counter()  # by reason
@@ -74,9 +84,10 @@ class TableReader:
         self._unmet = dict.fromkeys(given.columns_named, "")  # with the columns that there were
         self._rejected: list[np.ndarray] = []  # the owners of a block's bad rows
 
-    def read(self, sources: Sequence[Any]) -> Iterator[np.ndarray]:
-        """Blocks of OWNED_POINT from `Path`s or tables. Pass each object's through `distinct`."""
-        sources, limits = without_other_halves(sources), []
+    def read(self, sources: Sequence[Any]) -> Iterator[Points]:
+        """Blocks of points from `Path`s or tables. Pass each object's through `distinct`."""
+        sources = without_other_halves(sources)
+        limits = []
         for number, (source, name) in enumerate(zip(sources, identity.names_of(sources))):
             before = self.n_rows
             with blamed_on(source):
@@ -98,11 +109,16 @@ class TableReader:
                 )
         self._finish()
         # An object whose rows were all left out still gets a result, from one unusable point.
-        yield _unusable(np.flatnonzero(self.objects["has points"] != 1))
+        if len(bare := np.flatnonzero(self.objects["has points"] != 1)):
+            yield unusable(bare)
 
-    def distinct(self, points: np.ndarray) -> np.ndarray:
+    def read_whole(self, sources: Sequence[Any]) -> Points:
+        """All the points at once."""
+        return self.distinct(joined(self.read(sources)))
+
+    def distinct(self, points: Points) -> Points:
         """Whole objects' points, with one for an exposure that several tables list."""
-        return quality.one_per_exposure(points) if len(self._parts) > 1 else points
+        return one_per_exposure(points) if len(self._parts) > 1 else points
 
     def account(self) -> list[str]:
         """How the tables were understood, and what was left out."""
@@ -110,7 +126,7 @@ class TableReader:
 
     def losses(self) -> list[str]:
         counts = self.left_out.items()
-        return [f"left out: {n:,} row{'s' * (n != 1)} {reason}" for reason, n in counts]
+        return [f"left out: {n:,} {'row' if n == 1 else 'rows'} {reason}" for reason, n in counts]
 
     def _sheet(self, rows: Rows) -> Sheet:
         sheet = Sheet(rows, self.given.column)
@@ -130,9 +146,10 @@ class TableReader:
                 self._rejected.append(owners[~wanted])
         return wanted
 
-    def _points(self, sheet: Sheet, default_name: str) -> np.ndarray:
+    def _points(self, sheet: Sheet, default_name: str) -> Points:
         given = self.given
-        self._note(*[f"layout: {sheet.layout.name}"] * bool(sheet.layout.name))
+        if sheet.layout.name:
+            self._note(f"layout: {sheet.layout.name}")
         for column, values in given.where.items():
             if name := sheet.named(column):
                 sheet = sheet.keep(self._keep(sheet.rows.equal_to(name, values), "by --where"))
@@ -144,54 +161,62 @@ class TableReader:
         wanted = self._keep(sheet.truth("ignore") != 1, "marked to ignore", owners)
         for name, bad in quality.failed(sheet, given.where):
             wanted &= self._keep(~(bad & wanted), f"marked as failed in {name!r}", owners)
-        sheet, owners = sheet.keep(wanted), owners[wanted]
+        if not wanted.all():
+            sheet = sheet.keep(wanted)
+            owners = owners[wanted]
         band = self.labels.numbers(sheet)
-        wanted = self._keep(band != UNWANTED, "by --band")
-        wanted &= self._keep(band != UNKNOWN, "in unknown bands (--band names them)", owners)
-        wanted &= self._keep(band != ABSENT, "without a band", owners)
+        if (band < 0).any():
+            wanted = self._keep(band != UNWANTED, "by --band")
+            wanted &= self._keep(band != UNKNOWN, "in unknown bands (--band names them)", owners)
+            wanted &= self._keep(band != ABSENT, "without a band", owners)
+            sheet = sheet.keep(wanted)
+            owners = owners[wanted]
+            band = band[wanted]
         with np.errstate(all="ignore"):
-            points = self._measured(sheet.keep(wanted), owners[wanted], band[wanted])
+            points = self._measured(sheet, owners, band.astype(np.uint8))
         if self._rejected:
-            points, self._rejected = np.r_[points, _unusable(np.concatenate(self._rejected))], []
-        self.objects["has points"][points["object"]] = 1
+            points = joined([points, unusable(np.concatenate(self._rejected))])
+            self._rejected.clear()
+        self.objects["has points"][points["object"][changes(points["object"])]] = 1
         return points
 
-    def _measured(self, sheet: Sheet, owners: np.ndarray, band: np.ndarray) -> np.ndarray:
-        """The usable points of rows whose objects and bands are known."""
+    def _measured(self, sheet: Sheet, owners: np.ndarray, band: np.ndarray) -> Points:
+        """The points of rows whose objects and bands are known."""
         mjd, reading = read_times(sheet, self.given.time_offset, any_days=self._as_arrays)
         found = Brightness(sheet, self.given, "nJy" if self._as_arrays else "")
         self._note(reading, *found.readings)
-        # A row with nothing in it is on no system.
-        system = np.where(np.isnan(found.flux), 0, found.systems())
-        scale = self.labels.to_ab(band, system, sheet.layout)
-        flux, flux_err = found.flux * scale, found.flux_err * scale
-
-        points = np.zeros(len(sheet), OWNED_POINT)
-        points["object"], points["mjd"], points["band"] = owners, mjd, band
-        points["flux"], points["flux_err"], points["kind"] = flux, flux_err, found.kind
+        to_ab = self.labels.to_ab(band, found.systems(), sheet.layout)
         flagged = quality.snana_flag(sheet, "photflagdetect")
-        points["detected"] = found.detected if flagged is None else flagged
-        points["distrusted"], points["template"] = (
-            quality.distrusted(sheet),
-            quality.templates(sheet),
-        )
+        points = {
+            "object": owners,
+            "mjd": mjd,
+            "flux": found.flux if to_ab is None else found.flux * to_ab,
+            "flux_err": found.flux_err if to_ab is None else found.flux_err * to_ab,
+            "band": band,
+            "kind": found.kind,
+            "detected": found.detected if flagged is None else flagged,
+            "distrusted": quality.distrusted(sheet),
+            "template": quality.templates(sheet),
+        }
 
-        start, end = self.given.mjd_range or (-np.inf, np.inf)
-        usable = self._keep(~((mjd < start) | (mjd > end)), "by --mjd-range")
-        self._note(*self.objects.learn_surroundings(sheet, owners, np.where(usable, mjd, np.nan)))
-        for reason, present in {
-            "without a Vega offset (--vega-offset gives one)": np.isfinite(scale),
-            "without a time": np.isfinite(mjd),
-            "in units that are no flux density": ~found.foreign,
-            "without a measurement": np.isfinite(flux),
-            "without an error": np.isfinite(flux_err) & (flux_err > 0),
-        }.items():
-            usable &= self._keep(present | ~usable, reason, owners)
-        return points if usable.all() else points[usable]
+        wanted = np.ones(len(sheet), bool)
+        if self.given.mjd_range:
+            start, end = self.given.mjd_range
+            wanted = self._keep(~((mjd < start) | (mjd > end)), "by --mjd-range")
+        self._note(*self.objects.learn_surroundings(sheet, owners, replaced(mjd, ~wanted, np.nan)))
+        if not self._as_arrays:  # where the fit itself sets aside, and counts, what it cannot use
+            needs = {"in units that are no flux density": ~found.foreign, **are_usable(points)}
+            if to_ab is not None:
+                reason = "without a Vega offset (--vega-offset gives one)"
+                needs = {reason: np.isfinite(to_ab), **needs}
+            for reason, present in needs.items():
+                wanted &= self._keep(present | ~wanted, reason)
+        return points if wanted.all() else taken(points, wanted)
 
     def _owners(self, sheet: Sheet, default_name: str) -> np.ndarray:
         """The number of each row's object."""
-        name, one_name = sheet.column("object_id"), self.given.name
+        name = sheet.column("object_id")
+        one_name = self.given.name
         if name and one_name and not name.startswith(HEADER):
             raise InputError(
                 f"--name is for a table without ids, and this one has {name!r}: "
@@ -205,18 +230,20 @@ class TableReader:
             name = identity.unless_row_numbers(sheet, name)
         ids, index = sheet.rows.ids(name)
         self._note(f"objects: {name!r}")
-        return self.objects.numbers(ids)[index]
+        return self.objects.owners(ids, index)
 
     def _finish(self) -> None:
         """Add what the options and the table of objects say, which counts for more."""
-        given, objects = self.given, self.objects
+        given = self.given
+        objects = self.objects
         if given.metadata and objects.ids:
             with blamed_on(Path(given.metadata)):
                 blocks = read_rows(Path(given.metadata), given.columns_named, of_objects=True)
                 share, readings = objects.learn_from(map(self._sheet, blocks))
             place = f"in {Path(given.metadata).name}, which has {share:,} of the objects"
             self._note(*(f"{reading} {place}" for reading in readings))
-        for name, columns in self._unmet.items():
+        if self._unmet:
+            name, columns = next(iter(self._unmet.items()))
             raise InputError(f"no column is called {name!r}; the columns are {columns}")
         if self.n_rows == sum(self.left_out.values()) and not self._as_arrays:
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
@@ -225,15 +252,3 @@ class TableReader:
             objects[role][:] = value
             self._note(f"{role}: {value}")
         self._note(*objects.choose_dust(self._dust, set_aside=given.column.get("ebv") == ""))
-
-
-def _unusable(owners: np.ndarray) -> np.ndarray:
-    points = np.zeros(len(owners), OWNED_POINT)
-    points["object"], points["mjd"], points["flux"] = owners, np.nan, np.nan
-    return points
-
-
-def point_columns(points: np.ndarray) -> dict[str, np.ndarray]:
-    """Points as the columns that `pack` takes."""
-    columns = {name: np.array(points[name]) for name in POINT.names or ()}
-    return {**columns, "detected": columns["detected"].view(np.uint8)}

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -15,32 +16,27 @@ from broker_module.compiled import arrow
 from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER
+from broker_module.tables.repeats import repeats
 
 BLOCK_ROWS = 100_000  # read from a file at once
 
-_MISSING: tuple[str, ...] = (
-    "",
-    "-",
-    "--",
-    "---",
-    "...",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "none",
-    "null",
+UNSTATED = -1  # in place of the meaning of an empty cell
+
+_MISSING = (
+    *("", "-", "--", "---", "...", "\N{EN DASH}", "\N{EM DASH}"),
+    *("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "masked", "undefined"),
 )
-_MISSING += ("masked", "undefined", "\N{EN DASH}", "\N{EM DASH}")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _DECIMAL_POINT = r"^ *-?\d+\.\d+ *$"
 _DECIMAL_COMMA = r"^ *-?((\d{4,}|0),\d+|\d+,(\d{1,2}|\d{4,})) *$"  # cannot be marking thousands
 _ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d\d$"  # as a spreadsheet leaves a long one
-_PLUS_MINUS = r"±|\+/-"
+_PLUS_MINUS = r"±|\+/?-"
 _CONTROL = r"[\x00-\x1f]"
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
-ODD_ID = r"[^ -~]|^ | $|  "  # may be another id, spelled differently
+_NAMELESS = "^$|^nan$"
+_ODD_ID = "[^ -~]|  "  # may be another id, spelled differently
+_FEW_LABELS = 32  # are quicker to fetch one by one than through Arrow's functions
+_TEXT_TYPES = (pa.string(), pa.large_string())
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0"), False),
@@ -72,7 +68,7 @@ class Rows:
         origins = self.origins
         return np.arange(origins.start, origins.stop) if isinstance(origins, range) else origins
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.table.column_names
 
@@ -85,6 +81,8 @@ class Rows:
 
     def with_header(self, header: Mapping[str, object]) -> Rows:
         """The rows with a column for each key: its one value, or an array with one for each row."""
+        if not header:
+            return self
         table = self.table
         for key, value in header.items():
             if not isinstance(value, (pa.Array, pa.ChunkedArray)):
@@ -92,10 +90,12 @@ class Rows:
             table = table.append_column(HEADER + key, value)
         return replace(self, table=table)
 
-    def refuse(self, name: str, bad: np.ndarray, problem: str) -> None:
-        """Stop at the first row marked `bad`, if there is one, showing its cell."""
+    def refuse(
+        self, name: str, bad: np.ndarray, problem: str, among: np.ndarray | None = None
+    ) -> None:
+        """Stop at the first row marked `bad`, of all or `among` some, and show its cell."""
         if bad.any():
-            row = int(bad.argmax())
+            row = int(bad.argmax() if among is None else among[bad.argmax()])
             value = self.text(name)[row].as_py()[:40]
             if name.startswith(HEADER):
                 raise InputError(f"{value!r} in the {name} {problem}")
@@ -109,47 +109,50 @@ class Rows:
 
     def _cells(self, name: str) -> pa.Array:
         cells = whole(self.table[name])
-        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
         if pa.types.is_nested(cells.type):
             raise InputError(f"column {name!r} holds lists; give a table with one row per point")
         return cells
 
-    def _encoded(self, name: str) -> tuple[pa.Array, np.ndarray]:
-        cells = self._cells(name)
-        if not (pa.types.is_integer(cells.type) or cells.type == pa.string()):
-            cells = _as_text(cells, name)
-        encoded = cells.dictionary_encode(null_encoding="encode")
-        tidied = _as_text(encoded.dictionary, name).dictionary_encode()
-        return tidied.dictionary, as_numpy(tidied.indices).take(as_numpy(encoded.indices))
-
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
-        """The distinct cells in order of appearance, and which of them each row has."""
-        labels, index = self._encoded(name)
-        return labels.to_pylist(), index
+        """The distinct cells as `text`, in order of appearance, and which of them each row has."""
+        cells = self._cells(name)
+        if not _is_searchable(cells):
+            cells = _as_text(cells, name)
+        try:
+            written, index = _written(cells)
+        except UnicodeDecodeError as error:
+            raise InputError(f"column {name!r} is not UTF-8 text") from error
+        labels = list(map(str.strip, map(str, written)))
+        if len(distinct := dict.fromkeys(labels)) == len(labels):
+            return labels, index
+        places = {label: place for place, label in enumerate(distinct)}
+        return list(places), np.array([places[label] for label in labels], np.int32).take(index)
 
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
         """As `labels`, for a column that must tell objects apart."""
-        labels, index = self._encoded(name)
-        nameless, lost = _like(labels, "^$|^nan$"), _like(labels, _ROUNDED_ID)
-        if pa.types.is_floating(kind := self.table[name].type):
+        ids, index = self.labels(name)
+        kind = self.table[name].type
+        if not pa.types.is_floating(kind) and _are_ordinary(ids):
+            return ids, index
+        labels = arrow.strings(ids)
+        lost = _like(labels, _ROUNDED_ID)
+        if pa.types.is_floating(kind):
             exact = 2**53 if kind == pa.float64() else 2**24
             lost[index[abs(self.numbers(name)) >= exact]] = True
-        for bad, problem in (
-            (lost, "is an id that has lost digits; save ids as text or integers"),
-            (nameless, "names no object"),
-            (_like(labels, _CONTROL), "has a line break or a control character"),
-        ):
-            if bad.any():
-                self.refuse(name, bad[index], problem)
-        ids = labels.to_pylist()
-        for odd in np.flatnonzero(_like(labels, ODD_ID)):
+        self.refuse(
+            name, lost[index], "is an id that has lost digits; save ids as text or integers"
+        )
+        self.refuse(name, _like(labels, _NAMELESS)[index], "names no object")
+        self.refuse(name, _like(labels, _CONTROL)[index], "has a line break or a control character")
+        for odd in np.flatnonzero(_like(labels, _ODD_ID)):
             ids[odd] = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", ids[odd])).split())
         return ids, index
 
     def numbers(self, name: str, prefixes: str = "", strict: bool = True) -> np.ndarray:
         """Cells as floats, NaN where missing, ignoring leading `prefixes` such as a limit's `>`.
 
-        A cell that is no number is refused, or taken as missing if not `strict`.
+        A cell that is no number is refused, or taken as missing if not `strict`. The array may be
+        the table's own memory, which cannot be written.
         """
         if (values := self.plain_numbers(name)) is not None:
             return values
@@ -171,11 +174,15 @@ class Rows:
         return self.numbers(name, "<>="), self.like(name, "^[<>]")
 
     def plain_numbers(self, name: str) -> np.ndarray | None:
-        try:
-            self.table[name][:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
-            return floats(self.table[name])
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return None
+        """As `numbers`, if every cell is empty or a number and nothing more."""
+        cells = whole(self.table[name])
+        if cells.type != pa.float64():
+            try:
+                cells[:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
+                cells = cells.cast(pa.float64(), safe=False)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return None
+        return read_only(as_numpy(cells))
 
     def with_errors_apart(self, name: str) -> Rows:
         """Split cells such as `18.5 ± 0.1`, putting the errors in the column `name ±`."""
@@ -206,20 +213,21 @@ class Rows:
         return _like(self.text(name), "(?i)" + pattern)
 
     def truth(
-        self, name: str, more: Mapping[str, float] | None = None, advice: str = ""
+        self, name: str, more: Mapping[str, int] | None = None, advice: str = ""
     ) -> np.ndarray:
-        """Cells as 1, 0 or NaN; `more` has further spellings."""
-        if self.table[name].type == pa.bool_():
-            return self.numbers(name)
+        """Cells as 1, 0 or UNSTATED; `more` has further spellings."""
+        if self.table[name].type == pa.bool_() and not self.table[name].null_count:
+            return as_numpy(self._cells(name)).view(np.int8)
         return self.coded(name, {**_TRUTH, **(more or {})}, "true or false" + advice)
 
-    def coded(self, name: str, meanings: Mapping[str, float], expected: str) -> np.ndarray:
-        """Each cell's meaning, whatever its case; NaN where it is missing."""
+    def coded(self, name: str, meanings: Mapping[str, int], expected: str) -> np.ndarray:
+        """Each cell's meaning, a small number, whatever its case; UNSTATED where it is missing."""
         labels, index = self.labels(name)
         labels = [label.lower().removesuffix(".0") for label in labels]
-        known = np.array([label in meanings or label in _MISSING for label in labels], bool)
-        self.refuse(name, ~known[index], f"is not {expected}")
-        return np.array([meanings.get(label, np.nan) for label in labels], float)[index]
+        unknown = [label not in meanings and label not in _MISSING for label in labels]
+        if any(unknown):
+            self.refuse(name, np.array(unknown)[index], f"is not {expected}")
+        return np.array([meanings.get(label, UNSTATED) for label in labels], np.int8).take(index)
 
     def equal_to(self, name: str, wanted: str) -> np.ndarray:
         """Which cells say one of the comma-separated values, whatever their case."""
@@ -239,14 +247,52 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
 
 
-def floats(column: pa.ChunkedArray) -> np.ndarray:
-    """A column of numbers as a new array, NaN where it is null."""
-    return as_numpy(whole(column).cast(pa.float64(), safe=False)).copy()
+def read_only(values: np.ndarray) -> np.ndarray:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def replaced(values: np.ndarray, wanted: np.ndarray, others: np.ndarray | float) -> np.ndarray:
+    """`values`, with `others` in the `wanted` rows. They are copied only if there are such rows."""
+    return np.where(wanted, others, values) if wanted.any() else values
+
+
+def _is_searchable(cells: pa.Array) -> bool:
+    """Whether `repeats` can read these cells, or their codes, as they are."""
+    if cells.null_count:
+        return False
+    if pa.types.is_dictionary(cells.type):
+        return _is_searchable(cells.dictionary)
+    return cells.type in _TEXT_TYPES or pa.types.is_integer(cells.type)
+
+
+def _written(cells: pa.Array) -> tuple[list[str | int], np.ndarray]:
+    """The column's values, with few repeats or none, and each row's place among them."""
+    is_coded = pa.types.is_dictionary(cells.type)
+    firsts, index = repeats(cells.indices if is_coded else cells)
+    if len(firsts) <= _FEW_LABELS:
+        return [cells[row].as_py() for row in firsts.tolist()], index
+    cells = cells.take(arrow.numbers(firsts))
+    encoded = (cells.dictionary_decode() if is_coded else cells).dictionary_encode()
+    if len(encoded.dictionary) < len(firsts):
+        index = as_numpy(encoded.indices).take(index)
+    return encoded.dictionary.to_pylist(), index
+
+
+def _are_ordinary(ids: list[str]) -> bool:
+    """Whether none can be empty, rounded or oddly spelled; far quicker than matching each."""
+    text = "|".join(["", *ids, ""])
+    marks = ("||", "|nan|", "  ", "e+", "E+")
+    return text.isascii() and text.isprintable() and not any(mark in text for mark in marks)
 
 
 def _as_text(cells: pa.Array, name: str) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
     try:
-        return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null(scalar(""))
+        text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        return text.fill_null(scalar("")) if text.null_count else text
     except pa.ArrowException as error:
         raise InputError(f"column {name!r} is neither numbers nor UTF-8 text") from error
 

@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from broker_module.tables.reader import OWNED_POINT
+from broker_module.tables.points import FIELDS, OWNED_POINT, Points, taken
 
 CHUNK_POINTS = 150_000
 CHUNK_OBJECTS = 3_000
@@ -18,15 +18,19 @@ _BYTES = np.dtype(f"V{OWNED_POINT.itemsize}")  # numpy copies these faster than 
 class Spool:
     """Each block is stored in order of object, so one object's points are a slice of each."""
 
-    def __init__(self, blocks: Iterable[np.ndarray], file: IO[bytes]) -> None:
+    def __init__(self, blocks: Iterable[Points], file: IO[bytes]) -> None:
         self._file = file
         self._blocks: list[tuple[int, int, int, int]] = []  # byte, points, first and last object
         self._counts = np.zeros(0, np.int64)
-        for block in filter(len, blocks):
-            if (np.diff(block["object"]) < 0).any():
-                block = block.view(_BYTES)[np.argsort(block["object"], kind="stable")].view(
-                    OWNED_POINT
-                )
+        for points in blocks:
+            owners = points["object"]
+            if not len(owners):
+                continue
+            if (owners[1:] < owners[:-1]).any():
+                points = taken(points, np.argsort(owners, kind="stable"))
+            block = np.empty(len(owners), OWNED_POINT)
+            for name in FIELDS:
+                block[name] = points[name]
             first, last = (int(number) for number in block["object"][[0, -1]])
             if last >= len(self._counts):
                 self._counts = np.r_[self._counts, np.zeros(last + 1, np.int64)]
@@ -35,7 +39,7 @@ class Spool:
             file.write(block.view(np.uint8).data)
         file.flush()
 
-    def points(self, start: int, stop: int) -> np.ndarray:
+    def points(self, start: int, stop: int) -> Points:
         """All points of the objects numbered from `start` to before `stop`."""
         pieces = []
         for offset, size, first, last in self._blocks:
@@ -44,9 +48,10 @@ class Spool:
                 owners = block["object"]
                 own = slice(bisect_left(owners, start), bisect_left(owners, stop))
                 pieces.append(block[own].view(_BYTES).copy())
-        return np.concatenate(pieces).view(OWNED_POINT)
+        stored = np.concatenate(pieces).view(OWNED_POINT)
+        return {name: np.array(stored[name]) for name in FIELDS}
 
-    def chunks(self, most_objects: int = CHUNK_OBJECTS) -> Iterator[np.ndarray]:
+    def chunks(self, most_objects: int = CHUNK_OBJECTS) -> Iterator[Points]:
         """Whole objects, a bounded number of points at a time."""
         ends = np.cumsum(np.trim_zeros(self._counts, "b"))
         start = 0

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import broker_module as rb
+from broker_module.desk.arrays import band_numbers
 from broker_module.model.extinction import band_extinction
 from broker_module.model.passbands import built_in
 from broker_module.schema.arrow_types import FIELDS
 from broker_module.schema.fields import STATUSES
 from broker_module.schema.record import PAPER_PARAMETERS
-from broker_module.tables.packing import band_numbers
 from tests.fitting.curves import PEAK, TRUTH, supernova
 
 PLACE = ["object_id", "ra", "dec", "mjd", "band", "last_detection_mjd"]
@@ -209,3 +209,13 @@ def test_a_long_array_of_band_names_means_what_the_list_does():
     for wrong in (np.append(names, "ztg_f"), np.arange(1000).astype(str)):
         with pytest.raises(rb.InputError, match="unknown band"):
             band_numbers(model, wrong)
+
+
+def test_fit_table_leaves_the_users_columns_as_they_were():
+    curve = supernova()
+    curve["flux"][:3] = -99_999, np.nan, 5e3
+    curve["kind"] = np.where(np.arange(len(curve["mjd"])) == 2, "limit", "forced")
+    curve["redshift"] = np.full(len(curve["mjd"]), -9.0)
+    before = {name: values.copy() for name, values in curve.items()}
+    rb.fit_table(curve, limit_sigma=3, time_offset=1.0)
+    np.testing.assert_equal(curve, before)

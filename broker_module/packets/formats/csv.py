@@ -19,7 +19,7 @@ from broker_module.packets.formats import Write
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.tables.formats import read_rows
 from broker_module.tables.formats.preamble import find_header, read_line
-from broker_module.tables.rows import Rows, scalar
+from broker_module.tables.rows import UNSTATED, Rows, scalar
 
 # A heading for each field of a list's records but the first, which is the key that fills it in.
 _HEADINGS = {
@@ -93,7 +93,8 @@ def batches(path: Path, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
 
 def _column(rows: Rows, field: pa.Field) -> pa.Array:
     if pa.types.is_boolean(field.type):
-        return numbers(rows.truth(field.name))
+        truth = rows.truth(field.name)
+        return numbers(truth == 1, truth != UNSTATED)
     if pa.types.is_primitive(field.type):
         return numbers(rows.numbers(field.name))
     cells = rows.text(field.name).to_pylist()

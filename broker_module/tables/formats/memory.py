@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from broker_module.compiled.arrow import numbers
 from broker_module.errors import InputError
 from broker_module.tables.columns import is_key, listing
 from broker_module.tables.quantities.times import TAI_MJD, tai_mjd
+from broker_module.tables.repeats import FEW_ROWS, repeats
 from broker_module.tables.rows import Rows
-from broker_module.tables.texts import from_fixed_width
-
-_MANY_TEXTS = 1000
 
 
 def is_table(value: Any) -> bool:
@@ -41,7 +40,10 @@ def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
     if hasattr(table, "reset_index") and any(table.index.names):  # pandas
         table = table.reset_index(drop=all(name in table for name in table.index.names))
 
-    names, columns, units, constants = [], [], {}, {}
+    names = []
+    columns = []
+    units = {}
+    constants = {}
     for name, values in _named_columns(table):
         column, unit = as_column(name, values)
         if unit:
@@ -161,8 +163,9 @@ def _from_numpy(data: np.ndarray, mask: np.ndarray | None) -> pa.Array:
     if data.dtype.kind == "f" and data.dtype.itemsize not in (4, 8):
         data = data.astype(float)
     data = np.ascontiguousarray(data, data.dtype.newbyteorder("="))
-    if data.dtype.kind in "SU" and mask is None and len(data) > _MANY_TEXTS:
-        return from_fixed_width(data)
+    if data.dtype.kind in "SU" and mask is None and len(data) > FEW_ROWS:
+        firsts, index = repeats(data)  # converting text is slow
+        return pa.array(data[firsts]).take(numbers(index))
     return pa.array(data, mask=None if mask is None else np.ascontiguousarray(mask))
 
 

@@ -32,6 +32,9 @@ def refuse_packets(names: Sequence[str]) -> None:
 def unnest(rows: Rows, chosen: Sequence[str]) -> Iterator[Rows]:
     """The rows themselves or, if they hold light curves, a row for each point of those."""
     refuse_packets(rows.names)
+    if not any(map(pa.types.is_nested, rows.table.schema.types)):
+        yield rows
+        return
     columns = dict(zip(rows.names, rows.table.columns))
     nests = {name: _fields(column) for name, column in columns.items() if _is_nested(column)}
     nests[""] = {name: fields[""] for name, fields in nests.items() if "" in fields}

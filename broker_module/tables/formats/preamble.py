@@ -23,8 +23,11 @@ _KEY = re.compile(r"[#%\s]*(?:@(\w+)\s|([A-Za-z][\w .()-]{0,40}?)\s*[:=])[\s,;]*
 _NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor data
 _ANGLE = r"[+-]?\d+([:hd] ?\d+([:m] ?[\d.]*s?)?| \d+ [\d.]+)"
 _LEADING_NUMBER = re.compile(rf"{_ANGLE}(?![\d.])|[+-]?\.?\d[\d.eE+-]*(,\d+)?(?!\w)")
+_ERROR = re.compile(r" *(?:±|\+/?-) *(-?\.?\d[\d.eE+-]*(?:,\d+)?)")
 _NUMERIC_KEYS = {
-    key for role in ("zp", "redshift", "ebv", "ra", "dec") for key in HEADER_KEYS[role]
+    key
+    for role in ("zp", "redshift", "redshift_err", "ebv", "ra", "dec")
+    for key in HEADER_KEYS[role]
 }
 _VAGUE_KEYS = ("z", "id", "name", "class", "band", "filter")  # in a title they may mean anything
 SNANA_HEADER, SNANA_ROW = "VARLIST:", "OBS:"
@@ -42,14 +45,22 @@ def header_keys(above: list[str], header: Header, chosen: Sequence[str]) -> dict
     columns = set(map(plain, header.names))  # a line about one of these describes it
     notes = (note for line in above for note in re.split(r"\s(?=[A-Z_]+:\s)", line.split(" # ")[0]))
     for found in filter(None, map(_KEY.match, notes)):
-        key, value = found[1] or found[2], found[3].strip(" \t\n,;\"'")
+        key = found[1] or found[2]
+        value = found[3].strip(" \t\n,;\"'")
         if not is_key(key, chosen) or plain(key) in columns:
             continue
         if found[2] and plain(key) in _VAGUE_KEYS and key not in chosen:
             continue
         if plain(key) in _NUMERIC_KEYS:
             number = _LEADING_NUMBER.match(value)
+            error = (
+                number
+                and plain(key) in HEADER_KEYS["redshift"]
+                and _ERROR.match(value, number.end())
+            )
             value = number[0].replace(",", ".") if number else ""
+            if error:
+                value += " ± " + error[1].replace(",", ".")
         if value:
             keys.setdefault(key, value)
     return keys
@@ -84,7 +95,8 @@ def find_header(
     list `of_objects` that line needs no number.
     """
     above: list[str] = []
-    best, score = None, 0
+    best = None
+    score = 0
     while line and len(above) < MOST_LINES_ABOVE:
         if re.match(r"#end\b", line):  # SALT2's files name a column on each line above this one
             names = re.findall(r"^#(\w+) *:", "".join(above), re.MULTILINE)
@@ -109,7 +121,8 @@ def find_header(
         # Prose in a comment mentions columns too, among many other words.
         fair = known if not commented or 5 * known >= len(header.names) else 0
         if fair and (fair >= score or (fair > 2 and not commented)):
-            best, score = header, fair
+            best = header
+            score = fair
         above.append(line)
         line = read_line(file)
     if best and score > 1:

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.photometry import BANDS
+from broker_module.schema.surveys import BAND_NAMED, SURVEY_OF_BAND
 from broker_module.tables.bands import (
-    EITHER_SYSTEM,
     SURVEYS,
-    VEGA_OFFSETS,
     bands_called,
     full_name,
     survey_named,
@@ -20,6 +18,7 @@ from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.layouts import Layout
 from broker_module.tables.quantities.units import VEGA
+from broker_module.tables.rows import UNSTATED
 from broker_module.tables.sheet import Sheet
 
 UNKNOWN, UNWANTED, ABSENT = -1, -2, -3  # in place of a band's number
@@ -29,8 +28,9 @@ class BandLabels:
     """Keeps account of the labels met: those `taken` for each band, and the `unknown`."""
 
     def __init__(self, given: Conventions, bands: Sequence[str]) -> None:
-        self._given, self._bands = given, tuple(bands)
-        self._own = [band for band in bands if band not in BANDS]
+        self._given = given
+        self._bands = tuple(bands)
+        self._own = [band for band in bands if band not in BAND_NAMED]
         self.taken: dict[str, dict[str, None]] = {}
         self.unknown: dict[str, None] = {}
         self._renamed = {k: full_name(name, self._own) or name for k, name in given.band.items()}
@@ -43,17 +43,20 @@ class BandLabels:
 
     def numbers(self, sheet: Sheet) -> np.ndarray:
         """Each row's position among the bands."""
-        name, layout = sheet.needed("band"), sheet.layout
+        name = sheet.needed("band")
+        layout = sheet.layout
         labels, index = sheet.rows.labels(name)
         usual = _usual_survey(sheet, name)
-        sources, pairs = [""], np.arange(len(labels))
+        sources = [""]
+        pairs = np.arange(len(labels))  # of a label and a source, each as one number
         if (source_name := sheet.column("survey")) and not source_name.startswith(HEADER):
             sources, source_index = sheet.rows.labels(source_name)
             pairs, index = np.unique(index.astype(int) * len(sources) + source_index, False, True)
         numbers = []
         unknown: dict[str, None] = {}
-        for pair in pairs:
-            label, source = labels[pair // len(sources)], sources[pair % len(sources)]
+        for pair in pairs.tolist():
+            label = labels[pair // len(sources)]
+            source = sources[pair % len(sources)]
             source = layout.surveys.get(source.removesuffix(".0"), source)
             band = self._band(label, source, usual, layout)
             if band:
@@ -69,7 +72,7 @@ class BandLabels:
         if unknown and not (self._given.skip_unknown_bands or (layout.open_ended and not doubtful)):
             self._refuse(list(unknown), name, bool(self._given.surveys))
         self.unknown.update(unknown)
-        return np.array(numbers, int)[index]
+        return np.array(numbers, np.int16).take(index)
 
     def _band(self, label: str, source: str, usual: list[str], layout: Layout) -> str | None:
         """The band that a label means; '' if the user wants it left out, None if it is unknown.
@@ -95,26 +98,36 @@ class BandLabels:
 
     def _refuse(self, unknown: list[str], column: str, has_survey: bool) -> None:
         label = unknown[0][:40]
-        survey = f"name the survey with --survey ({', '.join(SURVEYS)}), "
+        survey = ""
+        if not has_survey and ":" not in label:
+            survey = f"name the survey with --survey ({', '.join(SURVEYS)}), "
         raise InputError(
             f"unknown band {label!r}: which passbands are {listing(unknown)} in column {column!r}? "
-            f"Please {survey * (not has_survey and ':' not in label)}rename them as in "
+            f"Please {survey}rename them as in "
             f"--band '{label}=ztf_g', give a curve with --passband "
             f"'{label.rpartition(':')[2]}=FILE', or leave them out with --skip-unknown-bands"
         )
 
-    def to_ab(self, band: np.ndarray, system: np.ndarray, layout: Layout) -> np.ndarray:
-        """The factor that puts each row's flux on the AB system; NaN for rows to leave out."""
-        either = np.array([b.startswith(EITHER_SYSTEM) or b in self._own for b in self._bands])
-        for number in band[np.isnan(system) & either[band]][:1]:
-            raise InputError(
-                f"{self._bands[number]} may be on the AB or the Vega system: "
-                "give --mag-system ab or --mag-system vega"
+    def to_ab(self, band: np.ndarray, system: np.ndarray, layout: Layout) -> np.ndarray | None:
+        """The factor that puts each row's flux on the AB system; NaN for rows to leave out.
+
+        None if all are on it.
+        """
+        if (unstated := system == UNSTATED).any():
+            either = np.array(
+                [b in self._own or SURVEY_OF_BAND[b].either_system for b in self._bands]
             )
-        known = {**VEGA_OFFSETS, **self._given.vega_offset}
-        factors = 10 ** (-0.4 * np.array([known.get(name, np.nan) for name in self._bands]))
-        factor, on_vega = np.ones(len(band)), system == VEGA
-        factor[on_vega] = factors[band[on_vega]]
+            if len(doubtful := band[unstated & either[band]]):
+                raise InputError(
+                    f"{self._bands[doubtful[0]]} may be on the AB or the Vega system: "
+                    "give --mag-system ab or --mag-system vega"
+                )
+        if not (on_vega := system == VEGA).any():
+            return None
+        known = {name: entry.vega_offset for name, entry in BAND_NAMED.items()}
+        known |= self._given.vega_offset
+        offsets = np.array([known.get(name) for name in self._bands], float)  # None gives NaN
+        factor = np.where(on_vega, (10 ** (-0.4 * offsets))[band], 1)
         if np.isnan(factor).any() and not (self._given.skip_unknown_bands or layout.open_ended):
             lacking = self._bands[band[np.isnan(factor)][0]]
             raise InputError(

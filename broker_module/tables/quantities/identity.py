@@ -24,6 +24,8 @@ def names_of(sources: Sequence[Any]) -> list[str]:
     """
     paths = [source.resolve() if isinstance(source, Path) else None for source in sources]
     files = [path for path in paths if path]
+    if not files:
+        return [UNNAMED] * len(sources)
     if len(set(files)) < len(files):
         raise InputError("a table is named twice")
     parts: dict[Path, list[Path]] = {}
@@ -41,7 +43,8 @@ def _shortest(paths: list[Path]) -> dict[Path, str]:
     stems = {path: Path(path.name.removesuffix(".gz")).stem for path in paths}
     if len(set(stems.values())) == len(paths):
         return stems
-    root, same_name = os.path.commonpath(paths), len({path.name for path in paths}) == 1
+    root = os.path.commonpath(paths)
+    same_name = len({path.name for path in paths}) == 1
     return {p: (p.parent if same_name else p).relative_to(root).as_posix() for p in paths}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, filterfalse, repeat
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
 from broker_module.tables import angles
-from broker_module.tables.columns import HEADER, NO_CLASS
-from broker_module.tables.context import RANGES, context_of
+from broker_module.tables.columns import HEADER, NO_CLASS, is_error_of, plain
+from broker_module.tables.context import RANGES
+from broker_module.tables.repeats import changes
 from broker_module.tables.rows import Rows
 from broker_module.tables.sheet import Sheet
 
@@ -29,6 +31,7 @@ SURROUNDINGS = {
 FACTS = (*RANGES, "known_class", *SURROUNDINGS)
 CLASS_TYPE = CONTEXT["known_class"]
 
+_ONLY_ONE = ("redshift", "ebv")  # an object may not have two; its position varies a little
 _STAND_INS = (-1, -9, -99, -999, -9999, -99999, 99, 999)
 
 
@@ -43,74 +46,122 @@ class Objects:
 
     def __getitem__(self, role: str) -> np.ndarray:
         """One value for each object: NaN where it is unknown, or empty for a class."""
-        blank = np.zeros(1, CLASS_TYPE) if role == "known_class" else np.full(1, np.nan)
-        values = self._values.get(role, blank[:0])
-        if len(values) < len(self.ids):
-            values = self._values[role] = np.r_[values, blank.repeat(len(self.ids))]
-        return values[: len(self.ids)]
+        values = self._values.get(role)
+        if values is None:
+            self._values[role] = _blanks(role, len(self.ids))
+        elif len(values) < len(self.ids):
+            self._values[role] = np.concatenate([values, _blanks(role, len(self.ids))])
+        return self._values[role][: len(self.ids)]
 
     def numbers(self, ids: Sequence[str], add: bool = True) -> np.ndarray:
         """The number of each id; a new one is added, or else gets -1."""
-        numbers = np.array([self._numbers.get(name, -1) for name in ids], np.int32)
-        for i in np.flatnonzero(numbers < 0).tolist() if add else ():
-            numbers[i] = self._numbers.setdefault(ids[i], len(self.ids))
-            if numbers[i] == len(self.ids):
-                self.ids.append(ids[i])
-        return numbers
+        known = self._numbers
+        if add:
+            new = list(filterfalse(known.__contains__, dict.fromkeys(ids)))
+            known.update(zip(new, count(len(known))))
+            self.ids += new
+        return np.fromiter(map(known.get, ids, repeat(-1)), np.int32, len(ids))
+
+    def owners(self, ids: Sequence[str], index: np.ndarray) -> np.ndarray:
+        """The number of each row's object, given which of the `ids` each row has."""
+        if not self.ids and len(numbers := dict(zip(ids, count()))) == len(ids):
+            self._numbers = numbers
+            self.ids += ids
+            return index
+        return self.numbers(ids).take(index)
 
     def facts(self, own: slice = slice(None)) -> dict[str, np.ndarray]:
         """The values of these objects, for each of FACTS that a table or an option gave."""
         return {role: self[role][own] for role in FACTS if role in self._values}
 
-    def context(self) -> np.ndarray:
-        """A CONTEXT row for each object."""
-        return context_of(self.facts(), len(self.ids))
-
     def learn(self, sheet: Sheet, owners: np.ndarray) -> Iterator[str]:
         """Take what these rows say of their objects, and say from which columns."""
-        for role in (role for role in RANGES if role in self.roles):
-            names = sheet.columns(role)
-            own = sheet.column(role) if role in ("redshift", "ebv") else next(iter(names), None)
-            for name in reversed(
-                [name for name in names if name == own or name.startswith(HEADER)]
-            ):
-                self._learn_number(sheet.rows, name, role, owners)
-            yield from [f"{role}: {own!r}"] * bool(own)
+        yield from self._learn_redshifts(sheet, owners)
+        for role in ("ebv", "ra", "dec"):
+            if names := self._sources(sheet, role):
+                for name in reversed(names):
+                    self._learn_number(sheet.rows, name, role, owners)
+                yield f"{role}: {names[0]!r}"
         if "known_class" in self.roles and (names := sheet.columns("known_class")):
             labels, index = sheet.rows.labels(names[0])
-            classes = [label.encode() * (label.lower() not in NO_CLASS) for label in labels]
-            named = np.array(classes, CLASS_TYPE)[index]
-            self["known_class"][owners[named != b""]] = named[named != b""]
+            classes = [b"" if label.lower() in NO_CLASS else label.encode() for label in labels]
+            firsts = changes(owners, index)
+            named = np.array(classes, CLASS_TYPE)[index[firsts]]
+            self["known_class"][owners[firsts[named != b""]]] = named[named != b""]
             yield f"known_class: {names[0]!r}"
         for name in sheet.columns("dereddened"):
             self["dereddened"][owners[sheet.rows.truth(name) == 1]] = 1
 
-    def _learn_number(self, rows: Rows, name: str, role: str, owners: np.ndarray) -> None:
+    def _sources(self, sheet: Sheet, role: str) -> list[str]:
+        """The best column for `role`, and then the header keys that fill its gaps."""
+        if role not in self.roles or not (names := sheet.columns(role)):
+            return []
+        best = sheet.column(role) if role in _ONLY_ONE else names[0]
+        return [name for name in names if name == best or name.startswith(HEADER)]
+
+    def _learn_redshifts(self, sheet: Sheet, owners: np.ndarray) -> Iterator[str]:
+        """An object's redshift and its error come from one place, or else it has no error."""
+        names = self._sources(sheet, "redshift")
+        wants_errors = "redshift_err" in self.roles and sheet.chosen.get("redshift_err") != ""
+        errors = sheet.columns("redshift_err") if wants_errors else []
+        used = None
+        if errors and not names:  # of the redshifts that another table gives
+            used = errors[0]
+            self._learn_number(sheet.rows, used, "redshift_err", owners)
+        for name in reversed(names):
+            rows = sheet.rows.with_errors_apart(name)
+            before = self["redshift"].copy() if "redshift_err" in self._values else None
+            told = self._learn_number(rows, name, "redshift", owners)
+            if before is not None:
+                self["redshift_err"][np.isfinite(before) & (self["redshift"] != before)] = np.nan
+            used = f"{name} ±" if f"{name} ±" in rows.names and wants_errors else None
+            if errors and not used:
+                used = _error_column(name, sheet.columns("redshift"), errors)
+            if used:
+                self._learn_number(rows, used, "redshift_err", owners, only=told)
+        if names:
+            yield f"redshift: {names[0]!r}"
+        if used:
+            yield f"redshift_err: {used!r}"
+
+    def _learn_number(
+        self, rows: Rows, name: str, role: str, owners: np.ndarray, only: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Take a column's values for all objects, or `only` some; return those that it had."""
         if role in ("ra", "dec"):
             values = angles.degrees_in(rows, name, role, f"; give --column {role}=")
         else:
             values = rows.numbers(name)
-        low, high = RANGES[role]
-        could_be = (values >= (0 if role == "ra" else low)) & (values <= high)
-        values[~could_be & np.isin(values, _STAND_INS)] = np.nan
+        firsts = changes(owners, values)  # most rows only repeat the one before
+        owners = owners[firsts]
+        values = values[firsts]
         advice = f"; if it is something else, give --column {role}="
-        rows.refuse(name, (values < low) | (values > high), f"is no {role}{advice}")
+        low, high = RANGES[role]
+        if (odd := (values < (0 if role == "ra" else low)) | (values > high)).any():
+            values[odd & np.isin(values, _STAND_INS)] = np.nan
+            rows.refuse(name, (values < low) | (values > high), f"is no {role}{advice}", firsts)
         given = np.isfinite(values)
-        self[role][owners[given]] = values[given] % 360 if role == "ra" else values[given]
-        if role in ("redshift", "ebv"):
-            differs = abs(self[role][owners] - values) > 0.01
-            rows.refuse(name, differs, f"is not the object's only {role}{advice}")
+        if only is not None:
+            given &= np.isin(owners, only)
+        known = self[role]
+        known[owners[given]] = values[given] % 360 if role == "ra" else values[given]
+        if role in _ONLY_ONE:
+            differs = abs(known[owners] - values) > 0.01
+            rows.refuse(name, differs, f"is not the object's only {role}{advice}", firsts)
+        return owners[given]
 
     def learn_surroundings(
         self, sheet: Sheet, owners: np.ndarray, mjd: np.ndarray
     ) -> Iterator[str]:
         """Take what each object's latest row says of its surroundings, as an alert would."""
         for role, (low, high) in SURROUNDINGS.items():
-            names = sheet.columns(role) if role in self.roles else []
-            values = np.full(len(sheet) * bool(names), np.nan)
+            if role not in self.roles or not (names := sheet.columns(role)):
+                continue
+            values = np.full(len(sheet), np.nan)
             for name in names:
                 said = sheet.rows.numbers(name, strict=False)
-                said -= JD_OF_MJD_ZERO * (said > JD_OF_MJD_ZERO) * (role == "earliest_mjd")
+                if role == "earliest_mjd":
+                    said = np.where(said > JD_OF_MJD_ZERO, said - JD_OF_MJD_ZERO, said)
                 values = np.where(np.isnan(values) & (said >= low) & (said <= high), said, values)
             if np.isfinite(values).any():
                 self._note_latest(role, owners, values, mjd)
@@ -133,8 +184,10 @@ class Objects:
             sheet = Sheet(sheet.rows, chosen)
             ids, index = sheet.rows.ids(sheet.needed("object_id"))
             owners = self.numbers(ids, add=False)[index]
-            sheet, owners = sheet.keep(owners >= 0), owners[owners >= 0]
-            matched[owners], after_all = True, np.full(len(owners), 1e9)
+            sheet = sheet.keep(owners >= 0)
+            owners = owners[owners >= 0]
+            matched[owners] = True
+            after_all = np.full(len(owners), 1e9)  # a date, so that this table has the last word
             readings.update(dict.fromkeys(self.learn(sheet, owners)))
             readings.update(dict.fromkeys(self.learn_surroundings(sheet, owners, after_all)))
         if not matched.any():
@@ -149,7 +202,8 @@ class Objects:
         as_of = self[f"date of {role}"]
         newer = np.flatnonzero(np.isfinite(values + mjd) & ~(mjd < as_of[owners]))
         newer = newer[np.argsort(mjd[newer], kind="stable")]
-        self[role][owners[newer]], as_of[owners[newer]] = values[newer], mjd[newer]
+        self[role][owners[newer]] = values[newer]
+        as_of[owners[newer]] = mjd[newer]
 
     def choose_dust(self, dust: Dust | None, set_aside: bool) -> Iterator[str]:
         """Settle each E(B-V) that is not left to the coarse map; 0 is no correction."""
@@ -172,3 +226,20 @@ class Objects:
         if "dereddened" in self._values and (corrected := self["dereddened"] == 1).any():
             self["ebv"][corrected] = 0
             yield "ebv: none where the table says that it is corrected already"
+
+
+def _blanks(role: str, size: int) -> np.ndarray:
+    return np.zeros(size, CLASS_TYPE) if role == "known_class" else np.full(size, np.nan)
+
+
+def _error_column(name: str, redshifts: list[str], errors: list[str]) -> str | None:
+    """Which of `errors` goes with `name`, one of the columns and keys of `redshifts`."""
+
+    def origin(redshift: str) -> tuple[bool, bool]:
+        return redshift.startswith(HEADER), "spec" in plain(redshift)
+
+    # One measurement in two frames has one error, but a spectrum's is not that of photometry.
+    others = [other for other in redshifts if origin(other) != origin(name)]
+    own = [error for error in errors if is_error_of(error, name)]
+    free = [error for error in errors if not any(is_error_of(error, other) for other in others)]
+    return next(iter(own + free), None)

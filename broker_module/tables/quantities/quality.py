@@ -1,30 +1,32 @@
-"""Which rows a service marks as failed or doubtful, and which repeat an exposure."""
+"""Which rows a service marks as failed or doubtful, and the template that each had."""
 
 from __future__ import annotations
 
 import re
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
+from broker_module.compiled.arrow import as_numpy
 from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.layouts import FAILURES
+from broker_module.tables.rows import whole
 from broker_module.tables.sheet import Sheet
 
-SAME_EXPOSURE_DAYS = 2e-5  # the rounding of a JD to five decimals
 _FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")
 
 
 def failed(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
     """Each column that can mark rows as failed, and those rows. The user may overrule a column."""
+    overruled = set(map(plain, overruled))
     for column, test in (*FAILURES, *sheet.layout.failures):
-        if column not in map(plain, overruled) and (name := sheet.named(column)):
+        if column not in overruled and (name := sheet.named(column)):
             yield name, test(sheet.rows, name)
     for key in ("photflagmskrej", "photflagsaturate"):
-        if (marked := snana_flag(sheet, key)) is not None and "photflag" not in map(
-            plain, overruled
-        ):
+        if (marked := snana_flag(sheet, key)) is not None and "photflag" not in overruled:
             yield "PHOTFLAG", marked
 
 
@@ -45,10 +47,14 @@ def distrusted(sheet: Sheet) -> np.ndarray:
     return doubted
 
 
-def templates(sheet: Sheet) -> np.ndarray | int:
+def templates(sheet: Sheet) -> np.ndarray:
     """A number that differs between templates; 0 where none is named."""
     if not (name := sheet.column("template")):
-        return 0
+        return np.zeros(len(sheet), np.int32)
+    cells = sheet.rows.table[name]
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        with suppress(pa.ArrowInvalid):  # a longer number is taken as a name
+            return as_numpy(whole(cells).cast(pa.int32()))
     labels, index = sheet.rows.labels(name)
     return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4")[index]
 
@@ -65,24 +71,4 @@ def unread_flags(sheet: Sheet, used: Collection[str]) -> list[str]:
     names = [name for name in sheet.rows.names if not name.startswith(HEADER)]
     flags = [name for name in names if _FLAG_NAME.fullmatch(plain(name))]
     flags = [name for name in flags if plain(name) not in map(plain, used)]
-    return [f"not applied: {listing(flags)}; choose rows with --where"] * bool(flags)
-
-
-def one_per_exposure(points: np.ndarray) -> np.ndarray:
-    """Where an exposure was measured in several ways, keep the best: forced, detection or limit.
-
-    It is detected, or distrusted, if any of them was. `points` are OWNED_POINT.
-    """
-    order = np.lexsort((points["mjd"], points["band"], points["object"]))
-    ordered = points[order]
-    is_new = np.ones(len(points), bool)
-    is_new[1:] = ~(np.diff(ordered["mjd"]) <= SAME_EXPOSURE_DAYS)
-    for name in ("object", "band"):
-        is_new[1:] |= ordered[name][1:] != ordered[name][:-1]
-    if is_new.all():
-        return points
-    starts, exposure = np.flatnonzero(is_new), is_new.cumsum() - 1
-    best = ordered["kind"] == np.maximum.reduceat(ordered["kind"], starts)[exposure]
-    for name in ("detected", "distrusted"):
-        ordered[name] |= np.logical_or.reduceat(ordered[name] & ~best, starts)[exposure]
-    return ordered[best][np.argsort(order[best])]
+    return [f"not applied: {listing(flags)}; choose rows with --where"] if flags else []

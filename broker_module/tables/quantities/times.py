@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from broker_module.errors import InputError
 from broker_module.schema.epochs import JD_OF_MJD_ZERO, MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
 from broker_module.tables.columns import plain, unit_in
-from broker_module.tables.rows import Rows
+from broker_module.tables.rows import Rows, replaced
 from broker_module.tables.sheet import Sheet
 
 EARLIEST_MJD, LATEST_MJD = 9_000, 100_000  # the years 1883 to 2132
@@ -43,43 +43,48 @@ def tai_mjd(time: Any) -> np.ndarray:
 
 def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.ndarray, str]:
     """MJD, and what was read. With `any_days`, a column called `mjd` may count from any day."""
-    rows, name = sheet.rows, sheet.needed("time")
+    rows = sheet.rows
+    name = sheet.needed("time")
     unit = rows.units.get(name) or unit_in(name)
     if unit == TAI_MJD:
         return rows.numbers(name), f"times: {name!r} as MJD (TAI)"
     label = plain(name) + plain(unit)
     if (dates := _dates(rows, name)) is not None:
-        times, reading, scale = dates, "as dates", "utc"
+        times = dates
+        reading = "as dates"
+        scale = "utc"
     else:
-        is_mjd, days = any_days and name == "mjd", _days_in(unit, name)
+        is_mjd = any_days and name == "mjd"
+        days = _days_in(unit, name)
         if days != 1 and offset is None and not is_mjd:
             raise InputError(f"{name!r} is in {unit}: give the MJD of its zero with --time-offset")
-        times, scale = rows.numbers(name) * days, ""
-        times[np.isinf(times)] = np.nan
+        times = rows.numbers(name) if days == 1 else rows.numbers(name) * days
+        scale = "tai"
         if offset is None and "date" in label and "julian" not in label:
             problem = "may be a spreadsheet's date: give --time-offset 15018 if so, or 0 for MJD"
             rows.refuse(name, (times > 36_000) & (times < 50_000), problem)
         reading = "as MJD"
         if offset is not None or not is_mjd:
-            reading = _shift_to_mjd(times, label, offset)
+            times, reading = _as_mjd(replaced(times, np.isinf(times), np.nan), label, offset)
             rows.refuse(
                 name,
                 (times < (SHORTENED_JD if offset is None else EARLIEST_MJD)) | (times > LATEST_MJD),
                 f"is no likely date {reading}: give --time-offset, the days to add to get MJD "
                 "(0 for MJD, -0.5 for JD - 2400000, 49999.5 for JD - 2450000)",
             )
-    scales = np.full(1, _SCALE_NUMBERS.get(scale, 0), float)  # of all rows, or of each
+    scales = np.array([_SCALE_NUMBERS[scale]])  # of all rows, or of each
     if stated := re.search(f"({'|'.join(_SCALES)})$", label):
         scales[:] = _SCALE_NUMBERS[stated[1]]
     elif column := sheet.column("time_scale"):
         expected = "a time scale that we know; to keep the times, give --column time_scale="
-        scales = np.nan_to_num(rows.coded(column, _SCALE_NUMBERS, expected))
-    for number in np.unique(scales[scales > 0]):
+        scales = rows.coded(column, _SCALE_NUMBERS, expected)
+    for number in sorted(set(scales[scales > _SCALE_NUMBERS["tai"]].tolist())):
         from astropy.time import Time
 
-        own, scale = (scales == number) & np.isfinite(times), _SCALES[int(number)]
-        times[own] = tai_mjd(Time(times[own], format="mjd", scale=scale))
-        reading += f", from {scale.upper()} to TAI"
+        own = (scales == number) & np.isfinite(times)
+        times = times.copy()
+        times[own] = tai_mjd(Time(times[own], format="mjd", scale=_SCALES[number]))
+        reading += f", from {_SCALES[number].upper()} to TAI"
     return times, f"times: {name!r} {reading}"
 
 
@@ -97,22 +102,22 @@ def _days_in(unit: str, name: str) -> float:
     return float(parsed.to(u.day))
 
 
-def _shift_to_mjd(times: np.ndarray, label: str, offset: float | None) -> str:
-    """JD and MJD cannot be confused, but a shortened JD can be."""
+def _as_mjd(times: np.ndarray, label: str, offset: float | None) -> tuple[np.ndarray, str]:
+    """The MJD, and how it was found. JD and MJD cannot be confused, but a shortened JD can be."""
     if offset is not None:
-        times += offset
-        return f"plus {offset:.10g} as MJD"
+        return times + offset, f"plus {offset:.10g} as MJD"
     says_jd = "mjd" not in label and ("jd" in label or label.startswith("julian"))
     if says_jd or (times > JD_OF_MJD_ZERO).any():
-        times -= JD_OF_MJD_ZERO
-        return "as JD"
-    return "as MJD"
+        return times - JD_OF_MJD_ZERO, "as JD"
+    return times, "as MJD"
 
 
 def _dates(rows: Rows, name: str) -> np.ndarray | None:
     """Timestamps, or dates such as 2024-03-22 09:51:08, as MJD; None for any other column."""
     cells = rows.table[name]
     if not (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
+        if not rows.is_text(name):
+            return None
         first = Rows.of(pa.table({name: cells.drop_null()[:5]}))
         if not first.like(name, _ANY_DATE).any():
             return None

@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 from broker_module.photometry import AB_ZERO_POINT, mag_of
 from broker_module.tables.columns import micro
+from broker_module.tables.rows import UNSTATED
 
-AB, VEGA = 0.0, 1.0
+AB, VEGA = range(2)
 SYSTEMS = {"ab": AB, "abmag": AB, "magab": AB, "vega": VEGA, "vegamag": VEGA, "magvega": VEGA}
 
 
 class Scale(NamedTuple):
-    """NaN stands for what the unit does not say."""
+    """NaN and UNSTATED stand for what the unit does not say."""
 
     is_magnitude: bool = False
     zero_point: float = math.nan  # the magnitude of one unit of flux
-    system: float = math.nan  # AB or VEGA; a physical unit is on AB
+    system: int = UNSTATED  # AB or VEGA; a physical unit is on AB
     is_foreign: bool = False  # no flux density per frequency, nor a number of counts
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from broker_module.errors import InputError
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.quantities.units import AB, Scale, scale_of
+from broker_module.tables.rows import UNSTATED, replaced
 from broker_module.tables.sheet import Sheet
 
 
 def zero_point_of(
     sheet: Sheet, name: str, unit: str, given: Conventions, default_unit: str
-) -> tuple[np.ndarray | float, float, str]:
+) -> tuple[np.ndarray | float, int, str]:
     """The magnitude of one unit of flux, its system if that follows, and where it is said."""
     zp_name = sheet.column("zp")
     if not unit and not zp_name:
@@ -24,14 +25,15 @@ def zero_point_of(
     if zp_name:
         zero_points = sheet.rows.numbers(zp_name)
         is_zero = (zero_points == 0) & (zero_points > 10).any()  # alone, 0 is that of maggies
-        zero_points[(abs(zero_points) >= 90) | np.isin(zero_points, (-1, -9)) | is_zero] = np.nan
+        is_stand_in = (abs(zero_points) >= 90) | np.isin(zero_points, (-1, -9)) | is_zero
+        zero_points = replaced(zero_points, is_stand_in, np.nan)
         if (abs(zero_points - asked.zero_point) > 1e-3).any():
             raise InputError(
                 f"the table has zero points in {zp_name!r}: leave out --zp and --flux-unit, "
                 "or set them aside with --column zp="
             )
         if stated.system != AB or given.column.get("zp"):
-            return zero_points, math.nan, f"at the zero points in {zp_name!r}"
+            return zero_points, UNSTATED, f"at the zero points in {zp_name!r}"
         if (abs(zero_points - stated.zero_point) > 0.01).any():
             raise InputError(
                 f"{name!r} is in {unit}, but {zp_name!r} has other zero points: give "

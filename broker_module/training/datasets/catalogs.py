@@ -9,8 +9,8 @@ import numpy as np
 
 from broker_module.model.extinction import R_V
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, flux_of
+from broker_module.schema.surveys import BAND_NAMED
 from broker_module.tables.angles import declinations, right_ascensions
-from broker_module.tables.bands import VEGA_OFFSETS
 from broker_module.training.datasets.sample import (
     OBJECT,
     Sample,
@@ -105,7 +105,7 @@ def read_slsn(folder: Path) -> Sample:
         lacking = in_band & np.isnan(mag)
         ratio = np.median((mag - rows["mag"])[known] / ebv[known]) if known.any() else 0
         mag[lacking] = (rows["mag"] + ratio * ebv)[lacking]
-        mag[in_band & (rows["system"] == "Vega")] += VEGA_OFFSETS.get(bands[name], 0)
+        mag[in_band & (rows["system"] == "Vega")] += BAND_NAMED[bands[name]].vega_offset or 0
 
     limit = rows["upper_limit"]
     fluxes = magnitude_to_flux(mag, rows["mag_err"])

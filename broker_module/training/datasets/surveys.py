@@ -49,7 +49,7 @@ def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
 def _own_survey(folder: Path, given: Conventions) -> Sample:
     """The points of `lightcurves`, and what `objects` adds, if it is there."""
     reader = TableReader(given, object_roles=["redshift", "known_class"])
-    rows = np.concatenate(list(reader.read(own_tables(folder, "lightcurves"))))
+    rows = reader.read_whole(own_tables(folder, "lightcurves"))
     ids = reader.objects.ids
     objects = records(
         OBJECT,

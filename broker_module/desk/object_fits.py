@@ -14,13 +14,14 @@ from broker_module.desk.result import Result
 from broker_module.desk.table_fits import fit_points, result_batch
 from broker_module.errors import InputError
 from broker_module.model.rainbow import Model
+from broker_module.photometry import Curves
 from broker_module.results.stages import fit_curves
 from broker_module.schema.arrow_types import field
 from broker_module.tables.context import context_of
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats.memory import is_table
-from broker_module.tables.packing import pack
-from broker_module.tables.reader import Facts, TableReader, point_columns
+from broker_module.tables.points import Points, curves_of, taken
+from broker_module.tables.reader import Facts, TableReader
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
 MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lower is negative")
@@ -28,32 +29,36 @@ MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lo
 
 def read_curve(
     columns: dict[str, Any], facts: Facts, bands: Sequence[str], conventions: dict[str, Any]
-) -> tuple[dict[str, np.ndarray], Facts]:
-    """The arguments of `fit` as the columns that `pack` takes, and what is known of the source."""
+) -> tuple[Curves, Facts]:
+    """The arguments of `fit` as a light curve, and what is known of the source."""
     columns = {name: values for name, values in columns.items() if values is not None}
     source = columns.get("mjd")
     if not is_table(source):
         source = columns
     else:
         options = {name: values for name, values in columns.items() if name != "mjd"}
-        for name in set(options).difference(("band", "zp")):
-            raise InputError(f"a table was given, so make {name} one of its columns")
+        if extra := [name for name in options if name not in ("band", "zp")]:
+            raise InputError(f"a table was given, so make {extra[0]} one of its columns")
         conventions = {**conventions, **options}
     given = Conventions(**conventions)
     dust = chosen_dust(given.dust_map)
     if "ebv" in facts and given.dust_map and dust:
         raise InputError("give ebv or dust_map, not both")
     reader = TableReader(given, bands, as_arrays=True, known=facts, dust=dust)
-    points = reader.distinct(np.concatenate(list(reader.read([source]))))
+    points = reader.read_whole([source])
     if len(reader.objects.ids) > 1:
         raise InputError(f"the table has {len(reader.objects.ids)} objects: use fit_table")
-    return point_columns(points), reader.objects.facts() if reader.objects.ids else facts
+    return _one_curve(points), reader.objects.facts() if reader.objects.ids else facts
 
 
-def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> Any:
+def _one_curve(points: Points) -> Curves:
+    return curves_of(points, np.array((0, len(points["object"]))))
+
+
+def fit_object(points: Points, reader: TableReader, model: Model, engine: str) -> Any:
     """The result of one object's points."""
-    points, number = reader.distinct(points), int(points["object"][0])
-    curves = pack(np.array((0, len(points))), **point_columns(points))
+    number = int(points["object"][0])
+    curves = _one_curve(reader.distinct(points))
     context = context_of(reader.objects.facts(slice(number, number + 1)), 1)
     result = Result(fit_curves(curves, context, model), curves.points)
     if engine == "minuit":
@@ -63,15 +68,16 @@ def fit_object(points: np.ndarray, reader: TableReader, model: Model, engine: st
     return result
 
 
-def fit_objects(points: np.ndarray, reader: TableReader, model: Model, engine: str) -> pa.Table:
+def fit_objects(points: Points, reader: TableReader, model: Model, engine: str) -> pa.Table:
     """A row for each object, in the order of their numbers."""
     if engine != "minuit":
-        return fit_points(points, reader, model)
-    batches, errors = [], []
+        return fit_points(reader.distinct(points), reader.objects, model)
+    batches = []
+    errors = []
     for number in np.unique(points["object"]):
-        result = fit_object(points[points["object"] == number], reader, model, engine)
+        result = fit_object(taken(points, points["object"] == number), reader, model, engine)
         own = slice(number, number + 1)
-        ids, facts = strings(reader.objects.ids[own]), reader.objects.facts(own)
-        batches.append(result_batch(ids, facts, result.fits))
+        ids = strings(reader.objects.ids[own])
+        batches.append(result_batch(ids, reader.objects.facts(own), result.fits))
         errors.append([(name, *sides) for name, sides in result.minos.items()])
     return pa.Table.from_batches(batches).append_column(MINOS, pa.array(errors, MINOS.type))
