@@ -44,7 +44,7 @@ def cells(row: dict[str, Any]) -> Cells:
     peak = row["peak_mjd"]
     low, high = row["peak_mjd_lo"], row["peak_mjd_hi"]
     band = (row["band"] or "").rpartition("_")[2]
-    notes = ["PRIVATE"] if row["public"] is False else []
+    notes = ["private"] if row["public"] is False else []
     if row["status"] != "ok":
         notes.append(row["status"])
     return Cells(

@@ -57,6 +57,7 @@ def tail(
     from broker_module.packets.files import packet_writer
     from broker_module.packets.formats.json_lines import json_lines
     from broker_module.settings.sections import reveal
+    from broker_module.targets.sources import public_only
 
     if output and as_json:
         raise click.UsageError("choose --json or --output; a file ending in .jsonl holds JSON")
@@ -90,8 +91,8 @@ def tail(
             left = None if limit is None else limit - sum(statuses.values())
             if left == 0 or stop.is_set():
                 break  # only now: asking for this batch has marked the last as finished
-            if not private and packets.column("public").false_count:
-                packets = _public(packets)
+            if not private:
+                packets = public_only(packets)
             packets = packets[:left]
             write(packets)
             sys.stdout.flush()
@@ -105,11 +106,6 @@ def tail(
     if subscription.n_corrupt:
         notes.append(f"{subscription.n_corrupt:,} unreadable")
     click.echo("; ".join(notes) + (f". Wrote {output}." if output else "."), err=True)
-
-
-def _public(packets: pa.RecordBatch) -> pa.RecordBatch:
-    """Packets of the first release do not say, and count as public."""
-    return packets.filter(packets.column("public").fill_null(True))
 
 
 def _print_rows(packets: pa.RecordBatch) -> None:

@@ -74,12 +74,13 @@ class Enricher:
         is_public = as_numpy(packets.column("public"))
         public = np.flatnonzero(is_public)
         private = np.flatnonzero(~is_public)
-        shown = packets.filter(packets.column("public")) if len(private) else packets
         routes = {}
         errors = {}
-        for topic, passes in self._filters.items() if len(public) else ():
-            mask, errors[topic] = passes(shown)
-            routes[topic] = public[mask].tolist()
+        if self._filters and len(public):
+            shown = packets.filter(packets.column("public")) if len(private) else packets
+            for topic, passes in self._filters.items():
+                mask, errors[topic] = passes(shown)
+                routes[topic] = public[mask].tolist()
         return Enriched(
             packets, keys, values, origins, public.tolist(), private.tolist(), routes, errors
         )

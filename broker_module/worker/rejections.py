@@ -92,7 +92,7 @@ def _log(rejection: Rejection, place: dict[str, Any], output: Output) -> None:
         return
     if fault:  # an error's own text may quote the alert
         lines = "".join(traceback.format_tb(fault.__traceback__))
-        log.error("an internal error", extra={"about": {"traceback": lines + type(fault).__name__}})
+        log.error("an internal error, %s, at\n%s", type(fault).__name__, lines)
     # What follows a colon or a quotation mark, and any number, may come from the message.
     reason = re.sub(r"\d[\d,]*", "N", re.split(r""":|(?<!\w)['"]""", rejection.reason)[0]).strip()
     fate = f"sent to {output.private_topic}" if output.private_topic else "withheld"

@@ -68,7 +68,7 @@ def test_subscribers_read_the_private_topic_among_its_rejections(deployment):
 
     tail = ["tail", "-c", deployment.settings_file(), "--to-end"]
     rows = invoke(*tail, "--private").stdout.splitlines()[1:4]
-    assert sorted((NAME in row, "PRIVATE" in row) for row in rows) == [(0, 0), (1, 1), (1, 1)]
+    assert sorted((NAME in row, "private" in row) for row in rows) == [(0, 0), (1, 1), (1, 1)]
     for flags in ([], ["--json"], ["-n", 1]):
         said = invoke(*tail, "--topic", deployment.private, *flags).output
         assert NAME not in said
