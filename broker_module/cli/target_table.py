@@ -30,7 +30,8 @@ _REASONS = {
 
 def account(plan: Plan, request: Request) -> list[str]:
     """Sentences on what the list is for, and on what is missing from it."""
-    as_of, night = plan.when.as_of, plan.when.night
+    as_of = plan.when.as_of
+    night = plan.when.night
     passed = f"{counted(plan.choice.n_targets, 'target')} passed {' or '.join(request.filter)}"
     says = [f"{passed} as of {utc(as_of)} UTC"]
     if abs(as_of - now()) > 1:

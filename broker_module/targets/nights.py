@@ -63,7 +63,9 @@ class Night:
     """
 
     def __init__(self, site: Site, evening: date, twilight: float = 18.0) -> None:
-        self.site, self.evening, self.twilight = site, evening, twilight
+        self.site = site
+        self.evening = evening
+        self.twilight = twilight
         self.mjd = noon(evening, site.longitude) + np.linspace(0, 1, _SAMPLES + 1)
         tt = self.mjd + _TT_MINUS_UTC
         to_earth = erfa.c2t00b(erfa.DJM0, tt, erfa.DJM0, self.mjd, 0.0, 0.0)
@@ -75,7 +77,8 @@ class Night:
 
         self.sun_altitude = np.degrees(np.arcsin(erfa.pdp(sun, self._zenith)))
         self.moon_altitude = np.degrees(np.arcsin(erfa.pdp(self._moon, self._zenith)))
-        self.dark, self.sun_down = self._sun_below(-twilight), self._sun_below(SUNSET_DEGREES)
+        self.dark = self._sun_below(-twilight)
+        self.sun_down = self._sun_below(SUNSET_DEGREES)
         lowest = int(self.sun_altitude.argmin())
         self.middle = float(self.mjd[lowest])
         self.moon_lit = float(1 - sun[lowest] @ self._moon[lowest]) / 2
@@ -110,7 +113,8 @@ class Night:
     def airmass(self, directions: np.ndarray, mjd: np.ndarray) -> np.ndarray:
         """The airmass of unit vectors at times that broadcast with them; NaN below the horizon."""
         meridian, east, sin_dec = np.moveaxis(directions @ self._axes.T, -1, 0)
-        turn, latitude = (mjd - self.middle) * _RADIANS_A_DAY, math.radians(self.site.latitude)
+        turn = (mjd - self.middle) * _RADIANS_A_DAY
+        latitude = math.radians(self.site.latitude)
         swing = meridian * np.cos(turn) + east * np.sin(turn)
         sin_altitude = math.sin(latitude) * sin_dec + math.cos(latitude) * swing
         return 1 / np.where(sin_altitude > 0, sin_altitude, np.nan)

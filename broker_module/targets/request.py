@@ -30,8 +30,10 @@ def _one_of(names: tuple[str, ...]) -> Any:
     return Literal[names]
 
 
-if TYPE_CHECKING:
-    BandName = ClassName = Ranking = str
+if TYPE_CHECKING:  # a checker of types cannot read the tables
+    BandName = str
+    ClassName = str
+    Ranking = str
 else:
     BandName = _one_of(BANDS)
     ClassName = _one_of(CLASSES)

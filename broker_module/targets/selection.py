@@ -188,7 +188,8 @@ class Selection:
 
     def _moon_distance(self, rows: np.ndarray) -> np.ndarray:
         assert self._when.night
-        night, directions = self._when.night, self._sources["direction"].take(rows, 0)
+        night = self._when.night
+        directions = self._sources["direction"].take(rows, 0)
         best = night.placing(directions, self._request.max_airmass).best_mjd
         return night.moon_distance(directions, best)
 

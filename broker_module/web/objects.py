@@ -114,7 +114,8 @@ def hold(
                 place = next(free)
                 arrived[place] = sighting.packet
                 sightings[rank] = sighting._replace(packet=place)
-        were, are = _matches_of(old), _matches_of(objects[name])
+        were = _matches_of(old)
+        are = _matches_of(objects[name])
         made += [(other, ids[name]) for other in are - were]
         ended += [(other, ids[name]) for other in were - are]
 

@@ -32,7 +32,8 @@ def small_curve(packet: Mapping[str, Any]) -> dict[str, Any]:
     _, leader, group = np.unique(key, return_index=True, return_inverse=True)
     with np.errstate(all="ignore"):
         weight = np.bincount(group, error**-2.0)
-        mean, noise = np.bincount(group, flux / error**2) / weight, weight**-0.5
+        mean = np.bincount(group, flux / error**2) / weight
+        noise = weight**-0.5
         faint = ~limit[leader] & (abs(mean) < _MIN_SNR * noise)
         mag = mag_of(np.where(faint, 5 * noise, mean))
     shown = np.isfinite(mag)  # a negative detection has no magnitude
