@@ -30,10 +30,12 @@ def alerts_at(sample, dates):
     curves = [sample.curve(i) for i in range(len(dates))]
     curves = [curve[curve["mjd"] <= date] for curve, date in zip(curves, dates)]
     counts = np.array([len(curve) for curve in curves])
-    points, objects = np.concatenate(curves), sample.objects[counts > 0]
+    points = np.concatenate(curves)
+    objects = sample.objects[counts > 0]
     offsets = offsets_of(counts[counts > 0])
 
-    rows, heads = np.zeros(len(points), ROW), np.zeros(len(objects), HEAD)
+    rows = np.zeros(len(points), ROW)
+    heads = np.zeros(len(objects), HEAD)
     for name in ("mjd", "flux", "flux_err", "band", "kind"):
         rows[name] = points[name]
     rows["exposure"] = list(map(exposure_at, points["mjd"], points["band"]))

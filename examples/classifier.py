@@ -110,7 +110,8 @@ def score(forest, packets, labels):
 @click.option("--to-end", is_flag=True, help="Stop after the packets that are in the topic now.")
 def serve(forest, servers, topic, output_topic, group, to_end):
     """Publish class probabilities, as JSON, for each packet of TOPIC."""
-    forest, failures = joblib.load(forest), []
+    forest = joblib.load(forest)
+    failures = []
     producer = Producer({"bootstrap.servers": servers, "enable.idempotence": True})
 
     def delivered(error, _):

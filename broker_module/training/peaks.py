@@ -99,7 +99,8 @@ def _covariance(lag: np.ndarray, color: np.ndarray) -> np.ndarray:
 
 
 def _clock(age: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    knee, length = clock[..., :1], clock[..., 1:]
+    knee = clock[..., :1]
+    length = clock[..., 1:]
     return np.arcsinh(age / knee) * knee / length
 
 
@@ -125,7 +126,9 @@ def smoothed_peak(points: np.ndarray, redshift: float, is_ia: bool) -> tuple[flo
     if counts.sum() < 5 or not len(seen) or np.abs(seen - wanted).min() > _FARTHEST_BAND:
         return unknown
 
-    age, color, flux = time[inside] - first, LOG_WAVELENGTH[band[inside]], flux[inside] / unit
+    age = time[inside] - first
+    color = LOG_WAVELENGTH[band[inside]]
+    flux = flux[inside] / unit
     variance = (error[inside] / unit) ** 2 + (_ERROR_FLOOR * flux) ** 2
     clock, inverse = _condition(
         _IA_CLOCK * stretch if is_ia else _CLOCKS, age, color, flux, variance
@@ -138,7 +141,8 @@ def smoothed_peak(points: np.ndarray, redshift: float, is_ia: bool) -> tuple[flo
     start, stop = np.arcsinh(age[[0, -1]] / clock[0])
     grid = clock[0] * np.sinh(np.linspace(start, stop, _GRID))
     wanted = np.clip(wanted, seen.min(), seen.max())
-    cross, weights = at(grid, wanted), inverse @ flux
+    cross = at(grid, wanted)
+    weights = inverse @ flux
     grid_ticks = _clock(grid, clock)
     scatter = _covariance(grid_ticks[:, None] - grid_ticks, np.zeros(1)) - cross @ inverse @ cross.T
     draws = (cross @ weights)[:, None] + np.linalg.cholesky(scatter + 1e-7 * np.eye(_GRID)) @ _DRAWS
@@ -151,7 +155,8 @@ def smoothed_peak(points: np.ndarray, redshift: float, is_ia: bool) -> tuple[flo
 
     # The curve must be seen to rise to the peak and to fall from it, with no long gap between.
     rise = max(peak - grid[np.argmax(cross @ weights > 0.3 * (cross @ weights).max())], 0)
-    before, after = age[age < peak - 1], age[age > peak + 1]
+    before = age[age < peak - 1]
+    after = age[age > peak + 1]
     if np.mean((tops == 0) | (tops == _GRID - 1)) > 0.1 or not len(before) or len(after) < 2:
         return unknown
     if after[0] - before[-1] > max(15, rise) or peak_err > max(2.5, 0.25 * rise):

@@ -31,7 +31,8 @@ def learn_prior(curves: Curves, weights: np.ndarray, model: Model) -> tuple[np.n
         good &= np.isfinite(fits.solutions[:, COORDINATES:]).all(axis=(1, 2))
         if good.sum() < 5 * len(mean):
             break
-        found, share = fits.solutions[good], weights[good] / weights[good].sum()
+        found = fits.solutions[good]
+        share = weights[good] / weights[good].sum()
         values = found[:, COORDINATES, FIRST_TERM:]
         errors = np.tensordot(share, found[:, COVARIANCE + FIRST_TERM :, FIRST_TERM:], 1)
         mean[1:] = share @ values

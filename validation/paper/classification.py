@@ -44,10 +44,12 @@ def mcnemar(only_first: float, only_second: float) -> float:
 
 def _forests(features: np.ndarray, classes: np.ndarray, bootstraps: int) -> tuple[np.ndarray, ...]:
     """Predictions [bootstrap, object] and mean importances. Every method gets the same draws."""
-    random, members = np.random.default_rng(0), [np.flatnonzero(classes == k) for k in set(classes)]
+    random = np.random.default_rng(0)
+    members = [np.flatnonzero(classes == k) for k in set(classes)]
     size = min(map(len, members))
     features = np.where(abs(features) < 1e30, features, np.nan)  # trees work in single precision
-    predictions, importances = [], []
+    predictions = []
+    importances = []
     for seed in range(bootstraps):
         balanced = [random.choice(own, size, replace=False) for own in members]
         drawn = np.concatenate([random.choice(own, size) for own in balanced])
@@ -63,15 +65,20 @@ class Exercise:
 
     def __init__(self, sample: Sample, setting: Setting) -> None:
         classes = np.array([CLASSES.index(label) for label in sample.objects["label"]])
-        scored, curves = setting.is_scored(sample), samples.curves_of(sample)
-        self.size, self.classes = np.bincount(classes).min(), classes[scored]
-        self.predictions, self.importances, self.unfitted = {}, {}, {}
+        scored = setting.is_scored(sample)
+        curves = samples.curves_of(sample)
+        self.size = np.bincount(classes).min()
+        self.classes = classes[scored]
+        self.predictions = {}
+        self.importances = {}
+        self.unfitted = {}
         for method in METHODS:
             fits = fit_with(method, curves, samples.LSST_GRI, setting.cache)
             features = np.array([fit.features for fit in fits])
             call = (features, classes, setting.repeats(BOOTSTRAPS))
             [(said, importances)] = setting.cache.each(_forests, version("scikit-learn"), [call])
-            self.predictions[method], self.importances[method] = said[:, scored], importances
+            self.predictions[method] = said[:, scored]
+            self.importances[method] = importances
             self.unfitted[method] = np.isnan(features[scored]).any(axis=1)
 
     def accuracy(self, method: str, less: str | None = None, among: Any = True) -> Estimate:
@@ -135,7 +142,8 @@ def run(setting: Setting) -> Section:
     ]
     claims = []
     for name, exercise in exercises.items():
-        printed, gain = IN_PAPER[name], exercise.accuracy(PAPER, less=BASELINE)
+        printed = IN_PAPER[name]
+        gain = exercise.accuracy(PAPER, less=BASELINE)
         margin = round(printed.rainbow - printed.per_band, 1)
         statement = f"Accuracy on {name} curves beats the baseline's by {margin:g} points"
         claims.append(Claim(statement, f"by {gain:.1f}", gain.value >= margin))
@@ -199,7 +207,8 @@ def _importances(exercises: dict[str, Exercise]) -> Any:
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (curves, exercise) in zip(panels, exercises.items()):
         for shift, method in ((-0.2, DEFAULT), (0.2, PAPER)):
-            places, style = np.arange(len(FEATURES)) + shift, {"color": page.COLOURS[method]}
+            places = np.arange(len(FEATURES)) + shift
+            style = {"color": page.COLOURS[method]}
             axes.barh(places, exercise.importances[method], 0.4, label=page.label(method), **style)
         axes.set(yticks=range(len(FEATURES)), yticklabels=FEATURES)
         axes.set_xlabel(f"Mean importance, {curves} curves")

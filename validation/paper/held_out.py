@@ -45,7 +45,8 @@ class Errors:
     def measure(
         cls, setting: Setting, sets: tuple[str, ...], each_band: bool, draws: int
     ) -> Errors:
-        splits, objects = [], []
+        splits = []
+        objects = []
         for name in sets:
             cut = samples.plasticc_cut(setting.load(name), samples.SUPERNOVAE, each_band)
             sample = setting.scored(cut)

@@ -15,7 +15,10 @@ from broker_module.training.datasets.sample import join
 from validation.paper.peers import BAND_NAMES, Cache, brightest_red, fit_baseline, fit_light_curve
 from validation.paper.samples import Colours
 
-DEFAULT, PAPER, BASELINE, PEER = "Rainbow", "Rainbow, `paper` preset", "Per band", "light-curve"
+DEFAULT = "Rainbow"
+PAPER = "Rainbow, `paper` preset"
+BASELINE = "Per band"
+PEER = "light-curve"
 METHODS = (DEFAULT, PAPER, BASELINE, PEER)
 SPECTRAL = (DEFAULT, PAPER, PEER)
 FEATURES = (*Model().parameter_names, "chi2", "flux_norm")
@@ -25,9 +28,11 @@ class OurFit:
     """One row of `Fits`; everything is NaN unless its status is ok."""
 
     def __init__(self, fits: Fits, index: int, curve: np.ndarray) -> None:
-        self._model, self.record = fits.model, fits.records[index]
+        self._model = fits.model
+        self.record = fits.records[index]
         self._coordinates = fits.solutions[index, COORDINATES]
-        self._values, self._curve = fits.solutions[index, VALUES], curve
+        self._values = fits.solutions[index, VALUES]
+        self._curve = curve
 
     @property
     def features(self) -> np.ndarray:

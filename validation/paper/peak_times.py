@@ -33,7 +33,8 @@ def gaussian(errors: np.ndarray) -> tuple[float, float]:
     inside = errors[abs(errors) < EDGES[-1]]
     if len(inside) < 3:
         return np.nan, np.nan
-    counts, centres = np.histogram(inside, EDGES)[0], (EDGES[1:] + EDGES[:-1]) / 2
+    counts = np.histogram(inside, EDGES)[0]
+    centres = (EDGES[1:] + EDGES[:-1]) / 2
     start = counts.max(), np.median(inside), inside.std() / 2 + 0.5
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OptimizeWarning)
@@ -68,7 +69,8 @@ def regressed_errors(
 
     It learns only from peaks within `reach` of the origin, and is tried on all.
     """
-    random, fitted = np.random.default_rng(0), np.isfinite(features).all(axis=1)
+    random = np.random.default_rng(0)
+    fitted = np.isfinite(features).all(axis=1)
     errors = np.full((bootstraps, len(truth)), np.nan)
     for row in errors:
         drawn = random.integers(0, len(truth), len(truth))
@@ -86,7 +88,8 @@ def _table(errors: dict[str, dict[str, np.ndarray]], printed: list[list[str]]) -
     rows = []
     for method, ia in errors[IA].items():
         tried = [own[method][~np.isnan(own[method])] for own in errors.values()]
-        spread, typical = width(ia), percentile(abs(tried[0]), 50)
+        spread = width(ia)
+        typical = percentile(abs(tried[0]), 50)
         cells = ["{:+.1f} ± {:.1f}".format(*gaussian(each)) for each in tried]
         rows.append([method, *cells, f"{spread.low:.1f} to {spread.high:.1f}", f"{typical:.1f}"])
     kinds = [f"{own[DEFAULT].shape[1]} {kind}" for kind, own in errors.items()]
@@ -98,7 +101,9 @@ def run(setting: Setting) -> Section:
     sample = setting.usable(
         samples.plasticc_cut(setting.load("plasticc"), samples.SUPERNOVAE, True)
     )
-    curves, objects, scored = samples.curves_of(sample), sample.objects, setting.is_scored(sample)
+    curves = samples.curves_of(sample)
+    objects = sample.objects
+    scored = setting.is_scored(sample)
     truth = objects["catalog_peak_mjd"] - [brightest_red(curve)[0] for curve in curves]
     direct, regressed, trimmed = ({kind: {} for kind in samples.SUPERNOVAE} for _ in range(3))
     for method in METHODS:

@@ -42,7 +42,8 @@ class Cache:
 
     def each(self, function: Callable[..., Any], salt: str, calls: Iterable[tuple]) -> list[Any]:
         """`function` of each tuple of arguments; `salt` stands for the code that it calls."""
-        stem, results = (inspect.getsource(function) + salt).encode(), []
+        stem = (inspect.getsource(function) + salt).encode()
+        results = []
         with closing(sqlite3.connect(self._path, timeout=600, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = OFF")
             db.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, value BLOB)")
@@ -73,7 +74,8 @@ def brightest_red(curve: np.ndarray) -> tuple[float, float]:
 
 class BaselineFit:
     def __init__(self, fit: per_band.PerBandFit, colours: Colours) -> None:
-        self._fit, self._colours = fit, colours
+        self._fit = fit
+        self._colours = colours
         self.features = np.array(list(fit.features.values()))
 
     def flux(self, points: np.ndarray) -> np.ndarray:
@@ -113,11 +115,14 @@ class LightCurveFit:
     """light-curve's Rainbow, on the curve normalised as in the paper."""
 
     def __init__(self, values: np.ndarray, origin: float, norm: float) -> None:
-        self._parameters, self._origin, self._norm = values[:-1], origin, norm
+        self._parameters = values[:-1]
+        self._origin = origin
+        self._norm = norm
         self.features = np.append(values, norm)
 
     def flux(self, points: np.ndarray) -> np.ndarray:
-        days, bands = points["mjd"] - self._origin, BAND_NAMES[points["band"]]
+        days = points["mjd"] - self._origin
+        bands = BAND_NAMES[points["band"]]
         return self._norm * _light_curve().model(days, bands, *self._parameters)
 
     def temperature(self, mjd: np.ndarray) -> np.ndarray:
@@ -127,7 +132,8 @@ class LightCurveFit:
         return self._origin + _light_curve().peak_time(self._parameters)
 
     def blue_peak(self, redshift: float) -> float:
-        model, days = _light_curve(), np.arange(-150, 150, 0.05)
+        model = _light_curve()
+        days = np.arange(-150, 150, 0.05)
         wavelength_cm = WAVELENGTHS["bessell_b"] * (1 + redshift) * 1e-8
         kelvin = model.temp_func(days, self._parameters)
         spectrum = model.spectral_func(wavelength_cm, kelvin, self._parameters) / kelvin**4

@@ -61,7 +61,8 @@ def plasticc_cut(sample: Sample, classes: tuple[str, ...], each_band: bool) -> S
     The paper asks for four detections in each band; without `each_band`, seven in all will do.
     """
     sample = sample.select(np.isin(sample.objects["label"], classes))
-    passed, curves = [], []
+    passed = []
+    curves = []
     for curve, peak in zip(curves_of(sample), sample.objects["catalog_peak_mjd"]):
         seen = curve[curve["detected"]]
         count = fewest(seen, LSST_GRI) if each_band else in_colours(seen, LSST_GRI).sum()
@@ -73,9 +74,11 @@ def plasticc_cut(sample: Sample, classes: tuple[str, ...], each_band: bool) -> S
 
 def rising(sample: Sample) -> Sample:
     """Rows up to the true peak: four in each band, one more after it, and one detection."""
-    passed, curves = [], []
+    passed = []
+    curves = []
     for curve, peak in zip(curves_of(sample), sample.objects["catalog_peak_mjd"]):
-        before, after = curve[curve["mjd"] <= peak], curve[curve["mjd"] > peak]
+        before = curve[curve["mjd"] <= peak]
+        after = curve[curve["mjd"] > peak]
         covered = fewest(before, LSST_GRI) >= FEWEST_ROWS and fewest(after, LSST_GRI) >= 1
         passed.append(covered and before["detected"].any())
         curves.append(before)
@@ -112,7 +115,8 @@ def yse_splits(sample: Sample, percent: int, seed: int) -> list[Split]:
     """A random share of each curve's g, r and i points, with the two artificial non-detections."""
     splits = []
     for i, name in enumerate(sample.objects["name"]):
-        curve, random = sample.curve(i), generator(name, percent, seed)
+        curve = sample.curve(i)
+        random = generator(name, percent, seed)
         curve = curve[in_colours(curve, YSE_GR) | is_in(curve, ("ps1_i",))]
         chosen = random.choice(len(curve), round(len(curve) * percent / 100), replace=False)
         if split := hold_out(i, curve[np.sort(chosen)], YSE_GR, random):
@@ -123,9 +127,12 @@ def yse_splits(sample: Sample, percent: int, seed: int) -> list[Split]:
 def _with_quiet_past(curve: np.ndarray) -> np.ndarray:
     """Zero flux in ZTF g and r, 400 and 300 days before the brightest point, at the usual error."""
     shared = curve[in_colours(curve, YSE_GR)]
-    peak, error = shared["mjd"][shared["flux"].argmax()], np.median(shared["flux_err"])
+    peak = shared["mjd"][shared["flux"].argmax()]
+    error = np.median(shared["flux_err"])
     quiet = np.zeros(4, POINT)
-    quiet["mjd"], quiet["flux_err"], quiet["kind"] = peak - np.repeat([400, 300], 2), error, FORCED
+    quiet["mjd"] = peak - np.repeat([400, 300], 2)
+    quiet["flux_err"] = error
+    quiet["kind"] = FORCED
     quiet["band"] = [BANDS.index("ztf_g"), BANDS.index("ztf_r")] * 2
     points = np.concatenate([quiet, curve], dtype=POINT)
     return points[np.argsort(points["mjd"], kind="stable")]

@@ -37,17 +37,20 @@ class Source(NamedTuple):
 
 
 def sources(setting: Setting) -> list[Source]:
-    sample, rows = setting.load("slsn"), columns_of(pq.read_table(setting.data / TABLE))
+    sample = setting.load("slsn")
+    rows = columns_of(pq.read_table(setting.data / TABLE))
     sample = setting.scored(sample.select(np.isin(sample.objects["name"], rows["object_id"])))
     found = []
     for index, source in enumerate(sample.objects):
         curve = sample.curve(index)
         curve = curve[curve["kind"] != LIMIT]
         gain = np.exp(source["ebv"] * DEFAULT_MODEL.extinction[curve["band"]])
-        curve["flux"], curve["flux_err"] = curve["flux"] * gain, curve["flux_err"] * gain
+        curve["flux"] *= gain
+        curve["flux_err"] *= gain
         own = rows["object_id"] == source["name"]
         phase, kelvin, error = (rows[n][own] for n in ("Time (MJD)", "Temp./1e3 (K)", "Temp. Err."))
-        peak, redshift = source["catalog_peak_mjd"], source["redshift"]
+        peak = source["catalog_peak_mjd"]
+        redshift = source["redshift"]
         gaps = abs((peak + (1 + redshift) * phase)[:, None] - curve["mjd"]).min(axis=1, initial=99)
         good = (gaps < GAP_DAYS) & (error < LARGEST_ERROR * kelvin)
         if good.sum() >= 10:
@@ -71,7 +74,8 @@ def logistic_misfit(source: Source) -> float:
 
 def run(setting: Setting) -> Section:
     found = sources(setting)
-    fitted, rows = {}, []
+    fitted = {}
+    rows = []
     for method in SPECTRAL:
         fits = fit_with(method, [source.curve for source in found], {}, setting.cache)
         with np.errstate(all="ignore"):
@@ -108,7 +112,8 @@ def _figure(found: list[Source], fitted: dict[str, list[np.ndarray]]) -> Any:
     panels["a"].plot(span, span, color="0.3", lw=1)
     panels["a"].set(xlim=span, ylim=span, xlabel="extrabol (K)", ylabel="Rainbow (K)")
     for key, index in zip("bcde", np.argsort([-len(source.curve) for source in found])):
-        axes, source = panels[key], found[index]
+        axes = panels[key]
+        source = found[index]
         axes.plot(source.phase, source.kelvin, ".", ms=3, color="0.6", label="extrabol")
         for method, kelvins in fitted.items():
             style = {"color": page.COLOURS[method], "label": page.label(method)}

@@ -23,7 +23,8 @@ WITH_I = "Rainbow with PS1 i"
 def run(setting: Setting) -> Section:
     sample = setting.load("yse")
     sample = setting.scored(sample.select(np.isin(sample.objects["group"], ["Ia", "II", "Ibc"])))
-    percents, seeds = PERCENTS[:: 7 if setting.quick else 1], setting.repeats(SEEDS)
+    percents = PERCENTS[:: 7 if setting.quick else 1]
+    seeds = setting.repeats(SEEDS)
     medians = {method: np.empty((len(percents), seeds)) for method in (*METHODS, WITH_I)}
     counts = np.empty((len(percents), seeds))
     for row, seed in np.ndindex(counts.shape):

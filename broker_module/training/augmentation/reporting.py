@@ -10,7 +10,8 @@ from broker_module.training.augmentation.views import RUBIN_SKY, TO_RUBIN, UNKNO
 from broker_module.training.datasets.sample import join
 
 # How often non-detections come as limits, not at all, or as forced fluxes: in the order of KINDS
-SHALLOW_STYLES, DEEP_STYLES = (0.55, 0.25, 0.2), (0.12, 0.18, 0.7)
+SHALLOW_STYLES = (0.55, 0.25, 0.2)
+DEEP_STYLES = (0.12, 0.18, 0.7)
 JOINED_SHARE = 0.05  # of ZTF's transients, whose rise Rubin saw too
 _IA_RISE = 17.5  # rest-frame days from first light to B maximum
 

@@ -97,7 +97,8 @@ def examples_of(
     memory = Memory()
     _describe_curves(batch, optics, memory.work, memory.residuals, bands.astype(np.int64), rows)
 
-    flux, error = later["flux"], later["flux_err"]
+    flux = later["flux"]
+    error = later["flux_err"]
     measured = (later["kind"] != LIMIT) & (flux > 3 * error)
     ceiling = np.where(measured | (later["kind"] == LIMIT), flux, flux.clip(0) + 2 * error)
     last = rows["anchors"][:, LAST]
