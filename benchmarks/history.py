@@ -23,7 +23,7 @@ from broker_module.alerts.decoder import Decoder
 from broker_module.history import sky
 from broker_module.history.database import FORMAT
 from broker_module.history.format_1 import OLD_OBJECTS, OLD_POINT
-from broker_module.history.merge import ONE_SECOND
+from broker_module.history.reports import ONE_SECOND
 from broker_module.history.store import Store, connect, open_store
 from broker_module.schema.epochs import SECONDS_A_DAY
 

@@ -91,13 +91,13 @@ def test_postgres_and_sqlite_give_the_same_packets(postgres_url):
 def test_two_candidates_of_one_exposure_and_its_forced_row_are_one_point(pids):
     first = detection(0, 14.90, candid=10**18 + 1, pid=pids[0])
     second = detection(0, 14.98, candid=10**18 + 2, pid=pids[1])
-    later = ztf(detection(1), [first, second], [forced(0, pid=pids[0])])
+    later = ztf(detection(1), [first, second], [forced(0, 26_000.0, pid=pids[0])])
     packets = process(ztf(first), ztf(second), later)
     assert [packet["n_points"] for packet in packets] == [1, 1, 2]
     assert [packet["mag"] for packet in packets[:2]] == pytest.approx([14.90, 14.98])
     photometry = packets[2]["photometry"]
     assert (photometry["kind"][0], photometry["detected"][0]) == ("forced", True)
-    assert photometry["flux"][0] == pytest.approx(144543.98, rel=1e-5)
+    assert photometry["flux"][0] == pytest.approx(26 * 144543.98, rel=1e-5)
 
 
 def test_alerts_out_of_order_use_no_later_point_and_leave_the_same_state():

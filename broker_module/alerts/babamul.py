@@ -7,13 +7,14 @@ survey's object at the same place. Times are Julian dates in UTC.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from broker_module.alerts import rubin, ztf
 from broker_module.alerts.asteroids import ztf_asteroids
-from broker_module.alerts.batch import NO_BAND, exposure_at
+from broker_module.alerts.batch import NO_BAND, exposure_at, spans
 from broker_module.alerts.conversion import TRIGGER, Raw, Survey, is_object_id, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT
@@ -27,6 +28,7 @@ from broker_module.schema.epochs import (
 )
 
 _ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
+_WRONG_MATCH_ARCSEC = 5.0  # it matches within 2", of a position that may have moved since
 _ZTF_G = BANDS.index("ztf_g")
 _ZTF_LETTERS = tuple(map(word, "gri"))
 
@@ -71,6 +73,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         else:
             owner, array = divmod(source.table - 1, len(_KINDS))
             row.kind = _KINDS[array]
+            row.abridged = True
         if owner == _OF_ZTF or (owner == _OWN and is_ztf_alert):
             row.band = NO_BAND
             for k in range(len(_ZTF_LETTERS)):
@@ -89,11 +92,29 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         row.flux = DETECTION_SNR * row.flux_err if row.kind == LIMIT else unit * source.psfFlux
 
 
+def _match_fields(other: str) -> dict[str, str]:
+    fields = {"objectId": "name", "ra": "double", "dec": "double"}
+    return {f"survey_matches.{other}.{name}": kind for name, kind in fields.items()}
+
+
+def _is_wrong_match(raw: np.ndarray, other: str) -> np.ndarray:
+    """For each alert, whether the `other` survey's object in it says that it lies elsewhere."""
+    dec = raw["candidate.dec"]
+    north = raw[f"survey_matches.{other}.dec"] - dec
+    east = (raw[f"survey_matches.{other}.ra"] - raw["candidate.ra"] + 180) % 360 - 180
+    return 3600 * np.hypot(north, east * np.cos(np.radians(dec))) > _WRONG_MATCH_ARCSEC
+
+
+def _rows_of_wrong_matches(raw: Raw, other: str) -> np.ndarray:
+    wrong = np.flatnonzero(_is_wrong_match(raw.heads, other))
+    rows = spans(raw.offsets[wrong], np.diff(raw.offsets)[wrong])
+    return rows[raw.rows["table"][rows] > len(_ARRAYS)]
+
+
 def _add_match(raw: np.ndarray, heads: np.ndarray, other: str) -> None:
     names = raw[f"survey_matches.{other}.objectId"]
-    heads["matched_id"] = np.where(
-        is_object_id(names), np.char.add(f"{other}:".encode(), names), b""
-    )
+    is_match = is_object_id(names) & ~_is_wrong_match(raw, other)
+    heads["matched_id"] = np.where(is_match, np.char.add(f"{other}:".encode(), names), b"")
 
 
 def _describe_ztf(
@@ -135,9 +156,10 @@ _MARKS = ("objectId", "candidate.jd", "candidate.psfFlux")
 BABAMUL_ZTF = Survey(
     name="ztf",
     marks=(*_MARKS, "candidate.fid"),
-    head={**ztf.ZTF.head, **_HEAD, "survey_matches.lsst.objectId": "name"},
+    head={**ztf.ZTF.head, **_HEAD, **_match_fields("lsst")},
     describe=_describe_ztf,
     asteroids=_ztf_asteroids,
+    foreign_rows=partial(_rows_of_wrong_matches, other="lsst"),
     **_SHARED,
 )
 BABAMUL_RUBIN = Survey(
@@ -148,9 +170,10 @@ BABAMUL_RUBIN = Survey(
         **{f"candidate.{name}": kind for name, kind in rubin.SOURCE_HEAD.items()},
         "candidate.jdstarthist": "double",
         "candidate.ndethist": "double",
-        "survey_matches.ztf.objectId": "name",
+        **_match_fields("ztf"),
     },
     describe=_describe_rubin,
     asteroids=_rubin_asteroids,
+    foreign_rows=partial(_rows_of_wrong_matches, other="ztf"),
     **_SHARED,
 )

@@ -3,51 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from broker_module.compiled import step
 from broker_module.photometry import CONTEXT
+from broker_module.schema.dtypes import Int32, UInt8, dtype_of
 from broker_module.schema.epochs import FIRST_MJD, LAST_MJD, SECONDS_A_DAY
 
-HEAD = np.dtype(
-    [
-        ("alert_id", "i8"),
-        ("object_id", "S32"),  # ASCII
-        ("matched_id", "S40"),  # `survey:object_id` of another survey's rows in it, if it has any
-        ("ra", "f8"),  # degrees
-        ("dec", "f8"),
-        ("mjd", "f8"),  # mid-exposure, TAI
-        ("exposure", "i8"),  # of the triggering detection
-        ("n_bad_rows", "i4"),  # photometry rows that could not be used
-        ("survey", "u1"),  # its position in ALERT_SURVEYS
-        ("band", "u1"),  # NO_BAND if the triggering row has none that we know
-        ("programme", "u1"),  # whose alert it is; PUBLIC if everybody's
-        ("has_others_rows", "?"),  # of another private programme, even if they are unusable
-    ],
-    align=True,
-)
 NO_BAND = 255
 PUBLIC = 0  # the programme of everybody's data. Any other is private: ZTF's programid 2 or 3
+LAST_PROGRAMME = 250  # the history gives the higher numbers meanings of its own
 
-# One measurement as an alert reports it. An exposure can have several.
-ROW = np.dtype(
-    [
-        ("mjd", "f8"),
-        ("flux", "f8"),
-        ("flux_err", "f8"),
-        ("exposure", "i8"),  # the same in every report of it: see `exposure_at`
-        ("source_id", "i8"),  # 0 if it has none
-        ("band", "u1"),
-        ("kind", "u1"),
-        ("withdrawn", "?"),
-        ("programme", "u1"),
-        ("template", "i4"),  # differs between the templates of a band; 0 if unknown
-        ("distrusted", "?"),  # by the survey's own quality flags
-    ],
-    align=True,
-)
+
+class Head:
+    """What an alert has once."""
+
+    alert_id: int
+    object_id: Annotated[bytes, "S32"]  # ASCII
+    matched_id: Annotated[bytes, "S40"]  # `survey:object_id` of another survey's rows in it, if any
+    ra: float  # degrees
+    dec: float
+    mjd: float  # mid-exposure, TAI
+    exposure: int  # of the triggering detection
+    n_bad_rows: Int32  # photometry rows that could not be used
+    survey: UInt8  # its position in ALERT_SURVEYS
+    band: UInt8  # NO_BAND if the triggering row has none that we know
+    programme: UInt8  # whose alert it is; PUBLIC if everybody's
+    has_others_rows: bool  # of another private programme, even if they are unusable
+
+
+class Measurement:
+    """One row of photometry, as an alert reports it. An exposure can have several."""
+
+    mjd: float
+    flux: float
+    flux_err: float
+    exposure: int  # the same in every report of it: see `exposure_at`
+    source_id: int  # 0 if it has none
+    band: UInt8
+    kind: UInt8
+    withdrawn: bool
+    programme: UInt8
+    template: Int32  # differs between the templates of a band; 0 if unknown
+    distrusted: bool  # by the survey's own quality flags
+    abridged: bool  # a broker's copy, which would show neither those flags nor a withdrawal
+
+
+HEAD = dtype_of(Head)
+ROW = dtype_of(Measurement)
 
 
 class Alerts(NamedTuple):

@@ -52,6 +52,10 @@ def _no_asteroids(raw: Raw, rows: np.ndarray) -> np.ndarray:
     return np.zeros(len(raw.heads), bool)
 
 
+def _no_foreign_rows(raw: Raw) -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """The fields that we read from one layout of a survey's alerts, and what they mean."""
@@ -71,6 +75,8 @@ class Survey:
     describe: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     # (Raw, its rows as `measure` left them): which alerts are of solar-system objects.
     asteroids: Callable[..., np.ndarray] = _no_asteroids
+    # The positions of the raw rows that are of some other source. They are dropped as bad.
+    foreign_rows: Callable[[Raw], np.ndarray] = _no_foreign_rows
     # Fields that a history must have if `tables` gives it them, or be refused. The time is first.
     essential: tuple[str, ...] = ()
     # Whether `measure` gives each row its `exposure`, as it must if `mjd` can differ between two
@@ -133,6 +139,7 @@ def convert(survey: Survey, raw: Raw) -> Alerts:
     offsets = raw.offsets.copy()
     survey.measure(raw.rows, rows)
     with np.errstate(all="ignore"):
+        rows["flux_err"][survey.foreign_rows(raw)] = 0
         context["solar_system"] = survey.asteroids(raw, rows)
         names = survey.describe(raw.heads, raw.rows.take(raw.offsets[:-1]), heads, context)
     _keep_usable(rows, offsets, heads, survey.names_exposures)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from broker_module.alerts.asteroids import seen_before
@@ -57,7 +55,7 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
         band = lsst_band(source.band)
         row.mjd, row.band = source.midpointMjdTai, band
         row.source_id = source.diaSourceId
-        row.withdrawn = not math.isnan(source.timeWithdrawnMjdTai)
+        row.withdrawn = FIRST_MJD < source.timeWithdrawnMjdTai < LAST_MJD
         row.distrusted, row.template = source.flagged != 0, source.templateVersion
         if source.table == LIMITS:
             row.kind = LIMIT

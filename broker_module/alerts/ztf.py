@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from broker_module.alerts.asteroids import ztf_asteroids
-from broker_module.alerts.batch import NO_BAND, PUBLIC, exposure_at
+from broker_module.alerts.batch import LAST_PROGRAMME, NO_BAND, PUBLIC, Measurement, exposure_at
 from broker_module.alerts.conversion import TRIGGER, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import (
@@ -61,7 +61,7 @@ def _sign(isdiffpos: int) -> float:
 
 
 @step
-def set_time(row: np.record, jd: float, exptime: float) -> None:
+def set_time(row: Measurement, jd: float, exptime: float) -> None:
     """Date a row, whose band is set, by the start of its exposure in UTC."""
     seconds = exptime if 0 < exptime < 3600 else USUAL_EXPTIME
     row.mjd = jd - JD_OF_MJD_ZERO + (seconds / 2 + TAI_MINUS_UTC) / SECONDS_A_DAY
@@ -70,7 +70,7 @@ def set_time(row: np.record, jd: float, exptime: float) -> None:
 
 @step
 def programme_of(programid: int) -> int:
-    return PUBLIC if programid <= _PUBLIC_PROGRAMID else programid if programid < 255 else 255
+    return PUBLIC if programid <= _PUBLIC_PROGRAMID else min(programid, LAST_PROGRAMME)
 
 
 @kernel

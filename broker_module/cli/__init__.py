@@ -20,6 +20,7 @@ COMMANDS = [
     *("demo", "run", "retry", "replay", "tail"),  # the stream
     *("targets", "serve"),  # a night at the telescope
     *("enrich", "simulate", "data"),  # files of alerts
+    "history",  # what is remembered of them
     *("fit", "plot", "train"),  # light curves
 ]
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from broker_module.history.curves import MAX_POINTS
 from broker_module.history.matching import SIGHTING
-from broker_module.history.merge import BULK, REPORT, STICKY
+from broker_module.history.merge import contradict
+from broker_module.history.reports import BULK, DOUBTS, HELD, REPORT
 
 # One object's journal is cut down to the first size when it passes the second. No alert adds more
 # than MAX_POINTS, so none can push out a light curve.
@@ -35,7 +36,11 @@ def compact(stored: bytes) -> Compacted:
         & (old["programme"] == new["programme"])
         & (old["kind"] <= new["kind"])
         & (old["reported"] < new["reported"])
-        & (old["marks"] & ~new["marks"] & STICKY == 0)
+        & (old["marks"] & ~new["marks"] | BULK == BULK)
+        & ((old["marks"] ^ new["marks"]) & DOUBTS == 0)
+        & (new["marks"] & HELD == 0)
+        & ~contradict(old["flux"], new["flux"], np.minimum(old["flux_err"], new["flux_err"]))
+        & ((old["source_id"] == 0) | (new["source_id"] != 0))
         & ((old["template"] == new["template"]) | (old["template"] == 0))
         # The latest alert could be misdated, and would have everybody read what it superseded.
         & (new["reported"] < reports["reported"].max(initial=-math.inf))

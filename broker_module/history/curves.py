@@ -4,25 +4,36 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.alerts.batch import PUBLIC, Alerts
+from broker_module.alerts.batch import PUBLIC, Alerts, Head, Measurement
 from broker_module.compiled import kernel, step
 from broker_module.history import merge
-from broker_module.history.merge import BULK, DETECTED, DISTRUSTED, ONE_SECOND, REPORT, WITHDRAWN
-from broker_module.photometry import BANDS, DETECTION, POINT, Curves
-from broker_module.schema.surveys import ALERT_SURVEYS
+from broker_module.history.programmes import may_see
+from broker_module.history.reports import (
+    BULK,
+    DETECTED,
+    DISTRUSTED,
+    HELD,
+    ONE_SECOND,
+    REPORT,
+    VETTED,
+    WITHDRAWN,
+    Report,
+    sort,
+)
+from broker_module.photometry import BANDS, DETECTION, FORCED, POINT, Curves
+from broker_module.schema.surveys import ALERT_SURVEYS, SURVEY_OF_BAND
 
 # In a light curve. Rubin's deep fields give a few thousand a year, and a packet with this many
 # still fits Kafka's default 1 MB.
 MAX_POINTS = 20_000
 BULK_POINTS = 5_000  # more than this in one alert are marked BULK
 
-EVERY_PROGRAMME = 255  # as the programme of a head: it may see all private points too
-
 NO_SURVEY = -1
-_SURVEY_OF_BAND = np.full(256, NO_SURVEY - 1)
+_NO_ALERTS = -2  # the survey of a band that no alerts have
+_SURVEY_OF_BAND = np.full(256, _NO_ALERTS)
 _SURVEY_OF_BAND[: len(BANDS)] = [
-    ALERT_SURVEYS.index(survey) if survey in ALERT_SURVEYS else NO_SURVEY - 1
-    for survey, *_ in (band.split("_") for band in BANDS)
+    ALERT_SURVEYS.index(name) if name in ALERT_SURVEYS else _NO_ALERTS
+    for name in (SURVEY_OF_BAND[band].name for band in BANDS)
 ]
 
 
@@ -54,12 +65,11 @@ def _own_curves(
 
 
 @step
-def copy_rows(
-    rows: np.ndarray, head: np.record, survey: int, of_survey: bool, out: np.ndarray
-) -> int:
+def copy_rows(rows: np.ndarray, head: Head, survey: int, of_survey: bool, out: np.ndarray) -> int:
     """Write as reports the rows in the bands of `survey`, or else the rest, and count them.
 
-    Rows observed after their alert are left out: they would lie in wait for later alerts.
+    Rows observed after their alert are left out: they would lie in wait for later alerts. All that
+    a private alert says is private, even of a public exposure.
     """
     count = 0
     for k in range(len(rows)):
@@ -69,12 +79,15 @@ def copy_rows(
             report.exposure, report.reported = row.exposure, head.mjd
             report.mjd, report.flux, report.flux_err = row.mjd, row.flux, row.flux_err
             report.source_id, report.template = row.source_id, row.template
-            report.band, report.kind, report.programme = row.band, row.kind, row.programme
-            report.marks = (
-                DETECTED * (row.kind == DETECTION)
-                + WITHDRAWN * row.withdrawn
-                + DISTRUSTED * row.distrusted
-            )
+            report.band, report.kind = row.band, row.kind
+            report.programme = head.programme if row.programme == PUBLIC else row.programme
+            report.marks = DETECTED if row.kind == DETECTION else 0
+            if row.withdrawn:
+                report.marks |= WITHDRAWN
+            if row.distrusted:
+                report.marks |= DISTRUSTED
+            if not row.abridged and (row.kind == FORCED or row.source_id != 0):
+                report.marks |= VETTED
             count += 1
     return count
 
@@ -88,9 +101,9 @@ def one_per_exposure(reports: np.ndarray, orders: np.ndarray, out: np.ndarray) -
     order, count = orders[0][: len(reports)], 0
     for k in range(len(order)):
         order[k] = k
-    merge.sort(reports, order, orders[1])
+    sort(reports, order, orders[1])
     for k in range(len(order)):
-        count = merge.append(out, count, reports[order[k]])
+        count = merge.append(out, count, reports[order[k]], True)
     if count > BULK_POINTS:
         for k in range(count):
             out[k].marks |= BULK
@@ -98,7 +111,7 @@ def one_per_exposure(reports: np.ndarray, orders: np.ndarray, out: np.ndarray) -
 
 
 @step
-def light_curve(points: np.ndarray, head: np.record, out: np.ndarray) -> int:
+def light_curve(points: np.ndarray, head: Head, out: np.ndarray) -> int:
     """Write in time order the points that the alert may see, and count them. Spoils `points`."""
     count = len(points)
     if head.programme != PUBLIC or count > MAX_POINTS:
@@ -112,13 +125,13 @@ def light_curve(points: np.ndarray, head: np.record, out: np.ndarray) -> int:
 
 
 @step
-def _choose(points: np.ndarray, head: np.record) -> int:
+def _choose(points: np.ndarray, head: Head) -> int:
     """Close up the usable points, and mark those over the limit as withdrawn. Returns how many."""
     count = bulk = 0
     for k in range(len(points)):
         if _is_usable(points[k], head):
             points[k].programme = PUBLIC  # so that an exposure is one point even if two claim it
-            count = merge.append(points, count, points[k])
+            count = merge.append(points, count, points[k], False)
     for k in range(count):
         bulk += points[k].marks & BULK != 0
     excess_bulk = count - MAX_POINTS
@@ -126,34 +139,30 @@ def _choose(points: np.ndarray, head: np.record) -> int:
     for k in range(count):
         point = points[k]
         if point.marks & BULK:
-            point.marks |= WITHDRAWN * (excess_bulk > 0)
+            if excess_bulk > 0:
+                point.marks |= WITHDRAWN
             excess_bulk -= 1
         else:
-            point.marks |= WITHDRAWN * (excess_other > 0)
+            if excess_other > 0:
+                point.marks |= WITHDRAWN
             excess_other -= 1
     return count
 
 
 @step(forceinline=True)
-def _is_usable(point: np.record, head: np.record) -> bool:
+def _is_usable(point: Report, head: Head) -> bool:
     visible = may_see(head.programme, point.programme) and _observed_by(point, head)
-    return visible and not point.marks & WITHDRAWN
+    return visible and not point.marks & (WITHDRAWN | HELD)
 
 
 @step
-def may_see(viewer: int, programme: int) -> bool:
-    """The privacy rule: a programme sees public data and its own."""
-    return (programme == PUBLIC) | (programme == viewer) | (viewer == EVERY_PROGRAMME)
-
-
-@step
-def _observed_by(row: np.record, head: np.record) -> bool:
+def _observed_by(row: Measurement | Report, head: Head) -> bool:
     # Two reports of the triggering exposure can disagree on its middle by seconds.
     return row.mjd <= head.mjd or abs(row.exposure - head.exposure) <= ONE_SECOND
 
 
 @step(forceinline=True)
-def _insert(curve: np.ndarray, count: int, report: np.record) -> None:
+def _insert(curve: np.ndarray, count: int, report: Report) -> None:
     """Add a point in time order, which differs a little from the order of exposures."""
     while count and curve[count - 1].mjd > report.mjd:
         curve[count] = curve[count - 1]

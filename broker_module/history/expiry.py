@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import logging
+import math
 import statistics
 import time
 from collections import deque
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 
+from broker_module.alerts.batch import PUBLIC
 from broker_module.history import journal
-from broker_module.history.database import OBJECTS, PARTS, PLACES, Database
-from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
+from broker_module.history.database import OBJECTS, Database
+from broker_module.history.matching import SIGHTING
+from broker_module.history.programmes import may_see
+from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, MJD_ZERO, SECONDS_A_DAY
 
 _STEP = 2000  # objects in one transaction
 _WITNESSES = 101  # alerts
@@ -23,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def today() -> int:
     """The day by this machine's clock, as an MJD."""
-    return int(time.time() // SECONDS_A_DAY) + MJD_OF_UNIX_EPOCH
+    return int(time.time() // SECONDS_A_DAY + MJD_OF_UNIX_EPOCH)
 
 
 class Expiry:
@@ -49,21 +53,26 @@ class Expiry:
         total = 0
         while at_most is None or total < at_most:
             step = _STEP if at_most is None else min(_STEP, at_most - total)
-            names = self._forget(written_before, alerted_before, step)
-            if not names:
+            forgotten = self._forget(written_before, alerted_before, step)
+            if not forgotten:
                 break
-            total += len(names)
+            total += len(forgotten)
+            names = [each.name for each in forgotten if _is_public(each)]
+            shown = names[:_NAMES_SHOWN]
+            if len(forgotten) > len(shown):
+                shown.append("...")
             log.info(
-                "expiry forgot %s objects with no alert since %s: %s%s",
-                f"{len(names):,}",
-                date(1970, 1, 1) + timedelta(alerted_before - MJD_OF_UNIX_EPOCH),
-                ", ".join(names[:_NAMES_SHOWN]),
-                ", ..." if len(names) > _NAMES_SHOWN else "",
+                "expiry forgot %s objects with no alert since %s: %s",
+                f"{len(forgotten):,}",
+                (MJD_ZERO + timedelta(alerted_before)).date(),
+                ", ".join(shown),
             )
             log.debug("expiry forgot %s", ", ".join(names))
         return total
 
-    def _forget(self, written_before: int, alerted_before: int, at_most: int) -> list[str]:
+    def _forget(
+        self, written_before: int, alerted_before: int, at_most: int
+    ) -> list[journal.Journal]:
         database = self._database
         query = f"SELECT name FROM {OBJECTS.name} WHERE written < ? AND alerted < ? LIMIT ?"
         with database.transaction(write=False):
@@ -80,8 +89,13 @@ class Expiry:
                 for name, written, alerted, cells in rows
                 if written < written_before and alerted < alerted_before
             }
-            places = [(cell, name) for name in due for cell in journal.unpack_cells(due[name])]
-            database.delete(PLACES, ("cell", "name"), places)
-            for table in (PARTS, OBJECTS):
-                database.delete(table, ("name",), [(name,) for name in due])
-        return sorted(name for name, cells in due.items() if cells)  # not the lock's empty rows
+            # The lock may have made empty rows, which have no cells.
+            stored = journal.read(database, sorted(name for name in due if due[name]), math.inf)
+            journal.delete(database, due)
+        return stored
+
+
+def _is_public(stored: journal.Journal) -> bool:
+    """Whether a log may name the object."""
+    programmes = np.frombuffer(stored.all_sightings(), SIGHTING)["programme"]
+    return bool(may_see(PUBLIC, programmes).any())

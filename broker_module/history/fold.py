@@ -7,22 +7,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker_module.alerts.batch import Alerts, offsets_of
+from broker_module.alerts.batch import Alerts, Head, offsets_of
 from broker_module.compiled import kernel, step
 from broker_module.history import merge
 from broker_module.history.curves import (
     MAX_POINTS,
-    NO_SURVEY,
     copy_rows,
     light_curve,
     one_per_exposure,
 )
-from broker_module.history.merge import REPEAT, REPORT
+from broker_module.history.matching import (
+    Sightings,
+    alerts_elsewhere,
+    arrived_before,
+    position_among,
+)
+from broker_module.history.merge import REPEAT
+from broker_module.history.moved_rows import settle_moved_rows
+from broker_module.history.reports import REPORT, Report, sort
 from broker_module.history.sky import MATCHED, NOBODY, OWN
 from broker_module.photometry import POINT, Curves
+from broker_module.schema.dtypes import dtype_of
 
-# An object's reports are those at the positions `order[start : start + count]` of the pool.
-_OBJECT = np.dtype([("survey", "i8"), ("start", "i8"), ("count", "i8"), ("in_order", "i8")])
+
+class _Object:
+    """An object's reports are those at the positions `order[start : start + count]` of the pool."""
+
+    start: int
+    count: int
+    in_order: int  # how many of them are sorted
+
+
+_OBJECT = dtype_of(_Object)
 
 
 class _Pool(NamedTuple):
@@ -39,6 +55,7 @@ class _Scratch(NamedTuple):
     member: np.ndarray  # REPORT: the points of one member
     curve: np.ndarray  # REPORT: the points of all the members so far
     orders: np.ndarray  # two rows of positions
+    dates: np.ndarray  # of one member's alerts that lay elsewhere
 
 
 class Folded(NamedTuple):
@@ -50,23 +67,28 @@ class Folded(NamedTuple):
 def fold(
     alerts: Alerts,
     members: np.ndarray,
-    surveys: np.ndarray,
+    matched_surveys: np.ndarray,
+    sightings: Sightings,
     stored: Sequence[Sequence[bytes]],
     point_limit: int,
 ) -> Folded:
     """Join alerts to their members' reports, until their light curves pass `point_limit`.
 
-    For each object, `surveys` has its survey and `stored` its reports, as runs of bytes.
+    `matched_surveys` has for each alert the survey of its broker's match, right or wrong.
+    `stored` has each object's reports, as runs of bytes.
     """
     rows = np.diff(alerts.offsets)
+    most_news = 2 * rows + 2  # each row, and what `settle_moved_rows` withdraws
     sizes = np.array([sum(map(len, runs)) for runs in stored], np.int64) // REPORT.itemsize
     reporting = members[:, : MATCHED + 1].ravel() - NOBODY
-    room = sizes + np.bincount(reporting, rows.repeat(2), len(sizes) + 1)[1:].astype(np.int64)
-    n_stored, starts = int(sizes.sum()), offsets_of(room)
+    room = sizes + np.bincount(reporting, most_news.repeat(2), len(sizes) + 1)[1:].astype(np.int64)
+    n_stored = int(sizes.sum())
+    starts = offsets_of(room)
 
     objects = np.zeros(len(sizes), _OBJECT)
-    objects["survey"], objects["start"], objects["count"] = surveys, starts[:-1], sizes
-    reports = np.empty(n_stored + rows.sum(), REPORT)
+    objects["start"] = starts[:-1]
+    objects["count"] = sizes
+    reports = np.empty(n_stored + most_news.sum(), REPORT)
     memory, position = reports.view(np.uint8).data, 0
     for runs in stored:
         for run in runs:
@@ -77,11 +99,13 @@ def fold(
 
     most_points = rows + np.append(room, 0)[members].sum(axis=1)
     longest = most_points.max(initial=0)
-    scratch = _Scratch._make([*np.empty((4, longest), REPORT), np.empty((2, longest), np.int32)])
+    orders = np.empty((2, longest), np.int32)
+    dates = np.empty(len(sightings.rows))
+    scratch = _Scratch._make([*np.empty((4, longest), REPORT), orders, dates])
     points = np.empty(min(most_points.sum(), point_limit + MAX_POINTS), POINT)
     offsets = np.zeros(len(rows) + 1, np.int64)
-    batch = alerts.heads, alerts.rows, alerts.offsets
-    done = _fold(*batch, members, pool, scratch, Curves(points, offsets), point_limit)
+    batch = alerts.heads, alerts.rows, alerts.offsets, members, matched_surveys
+    done = _fold(*batch, sightings, pool, scratch, Curves(points, offsets), point_limit)
 
     new = slice(n_stored, pool.used[0])
     by_owner = np.argsort(owners[new], kind="stable")
@@ -98,6 +122,8 @@ def _fold(
     rows: np.ndarray,
     row_offsets: np.ndarray,
     members: np.ndarray,
+    matched_surveys: np.ndarray,
+    sightings: Sightings,
     pool: _Pool,
     scratch: _Scratch,
     curves: Curves,
@@ -114,47 +140,72 @@ def _fold(
     for i in range(len(heads)):
         if offsets[i] > point_limit:
             return i
-        head, matched, total = heads[i], members[i, MATCHED], 0
-        matched_survey = NO_SURVEY if matched == NOBODY else pool.objects[matched].survey
+        head = heads[i]
+        total = 0
         for slot in range(members.shape[1]):
-            member, count = members[i, slot], 0
+            member = members[i, slot]
             if member == NOBODY and slot != OWN:
                 continue
             points = scratch.curve if slot == OWN else scratch.member
+            count = 0
+            previous_mjd = 0.0
             if member != NOBODY:
-                count = _points_before(head.mjd, pool, member, scratch.orders[1], points)
+                start, stop = arrived_before(sightings, member, i)
+                seen = sightings.rows[start:stop]
+                count, previous_mjd = _points_before(head, seen, pool, member, scratch, points)
             if slot <= MATCHED:
                 given = rows[row_offsets[i] : row_offsets[i + 1]]
-                copied = copy_rows(given, head, matched_survey, slot == MATCHED, scratch.rows)
+                copied = copy_rows(given, head, matched_surveys[i], slot == MATCHED, scratch.rows)
                 distinct = one_per_exposure(scratch.rows[:copied], scratch.orders, scratch.own)
                 own = scratch.own[:distinct]
-                count = merge.unite(points, count, own, roles)
+                count = merge.unite(points, count, own, roles, previous_mjd)
+                if previous_mjd:
+                    withdrawn = settle_moved_rows(
+                        points[:count], own, roles, head.mjd, previous_mjd, scratch.rows
+                    )
+                    for k in range(withdrawn):
+                        _keep(scratch.rows[k], pool, member)
                 if member != NOBODY:
-                    _keep_news(own, roles, pool, member)
+                    for k in range(max(len(own) - MAX_POINTS, 0), len(own)):
+                        if roles[k] != REPEAT:
+                            _keep(own[k], pool, member)
             if slot == OWN:
                 total = count
             else:
                 _undate(scratch.curve[:total], head.mjd)
                 _undate(points[:count], head.mjd)
-                total = merge.unite(scratch.curve, total, points[:count], roles)
+                total = merge.unite(scratch.curve, total, points[:count], roles, 0.0)
         written = light_curve(scratch.curve[:total], head, curves.points[offsets[i] :])
         offsets[i + 1] = offsets[i] + written
     return len(heads)
 
 
 @step
-def _points_before(mjd: float, pool: _Pool, index: int, spare: np.ndarray, out: np.ndarray) -> int:
-    """Merge what alerts earlier than `mjd` reported of an object, and count the points."""
-    source, count = pool.objects[index], 0
+def _points_before(
+    head: Head, seen: np.ndarray, pool: _Pool, index: int, scratch: _Scratch, out: np.ndarray
+) -> tuple[int, float]:
+    """Merge what earlier alerts at this alert's place reported of an object, which was `seen` so.
+
+    Returns the number of points, and the MJD of the last such alert of this programme, or 0.
+    """
+    source = pool.objects[index]
     order = pool.order[source.start : source.start + source.count]
     if source.in_order < source.count:
-        merge.sort(pool.reports, order, spare)
+        sort(pool.reports, order, scratch.orders[1])
         source.in_order = source.count
+    elsewhere = scratch.dates[: alerts_elsewhere(seen, head, scratch.dates)]
+    count = 0
+    previous_mjd = 0.0
     for k in range(len(order)):
         report = pool.reports[order[k]]
-        if report.reported < mjd:
-            count = merge.append(out, count, report)
-    return count
+        if report.reported >= head.mjd:
+            continue
+        if len(elsewhere) and position_among(elsewhere, report.reported) != NOBODY:
+            continue
+        count = merge.append(out, count, report, False)
+        if report.reported > previous_mjd and report.programme == head.programme:
+            previous_mjd = report.reported
+    return count, previous_mjd
 
 
 @step
@@ -166,24 +217,24 @@ def _undate(points: np.ndarray, mjd: float) -> None:
 
 
 @step
-def _keep_news(own: np.ndarray, roles: np.ndarray, pool: _Pool, index: int) -> None:
-    """Add to an object those of an alert's reports that changed its points, unless it has them."""
-    source, first = pool.objects[index], 0
-    order = pool.order[source.start : source.start + source.count]
-    for j in range(len(own)):
-        if roles[j] == REPEAT or j < len(own) - MAX_POINTS:
-            continue
-        report, is_stored = own[j], False
-        while first < len(order) and pool.reports[order[first]].exposure < report.exposure:
-            first += 1
-        k = first
-        while k < len(order) and pool.reports[order[k]].exposure == report.exposure:
-            is_stored |= merge.identical(pool.reports[order[k]], report)
-            k += 1
-        if not is_stored:
-            position = pool.used[0]
-            pool.reports[position] = report
-            pool.owners[position] = index
-            pool.order[source.start + source.count] = position
-            pool.used[0] += 1
-            source.count += 1
+def _keep(report: Report, pool: _Pool, index: int) -> None:
+    """Add a report to an object, unless it has it already."""
+    source = pool.objects[index]
+    order = pool.order[source.start : source.start + source.in_order]
+    low, high = 0, len(order)
+    while low < high:
+        middle = (low + high) // 2
+        if pool.reports[order[middle]].exposure < report.exposure:
+            low = middle + 1
+        else:
+            high = middle
+    while low < len(order) and pool.reports[order[low]].exposure == report.exposure:
+        if merge.identical(pool.reports[order[low]], report):
+            return
+        low += 1
+    position = pool.used[0]
+    pool.reports[position] = report
+    pool.owners[position] = index
+    pool.order[source.start + source.count] = position
+    pool.used[0] += 1
+    source.count += 1

@@ -1,4 +1,7 @@
-"""Format 1, of release 0.1.0: a row for each object, with its merged points as one blob."""
+"""Format 1, of release 0.1.0: a row for each object, with its merged points as one blob.
+
+It did not keep ZTF's programmes, so only its owner knows whether its ZTF points are public.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from broker_module.alerts.batch import offsets_of
+from broker_module.alerts.batch import PUBLIC, offsets_of
 from broker_module.alerts.conversion import GREATEST_FLUX, LEAST_ERROR
 from broker_module.history import journal
 from broker_module.history.database import PLACES, Database, Row, Table
 from broker_module.history.matching import SIGHTING
-from broker_module.history.merge import DETECTED, ONE_SECOND, REPORT, WITHDRAWN
+from broker_module.history.reports import DETECTED, ONE_SECOND, REPORT, WITHDRAWN
 from broker_module.photometry import BANDS
-from broker_module.schema.epochs import FIRST_MJD, LAST_MJD, MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
+from broker_module.schema.dtypes import UInt8, dtype_of
+from broker_module.schema.epochs import (
+    FIRST_MJD,
+    JD_OF_MJD_ZERO,
+    LAST_MJD,
+    MJD_OF_UNIX_EPOCH,
+    SECONDS_A_DAY,
+)
 from broker_module.schema.fields import KINDS
 from broker_module.schema.surveys import ALERT_SURVEYS
 
@@ -32,35 +42,45 @@ OLD_OBJECTS = Table(
     },
     ("name",),
 )
-OLD_POINT = np.dtype(
-    [
-        ("mjd", "<f8"),
-        ("flux", "<f8"),
-        ("flux_err", "<f8"),
-        ("exposure", "<i8"),  # ZTF: the raw jd in 1e-6 days. Rubin: the visit
-        ("source_id", "<i8"),
-        ("reported", "<f8"),  # MJD of the alert that these values are from
-        ("first_reported", "<f8"),  # MJD of the earliest alert that had the exposure
-        ("survey", "u1"),
-        ("band", "u1"),
-        ("kind", "u1"),
-        ("detected", "u1"),
-        ("withdrawn", "u1"),
-    ],
-    align=True,
-)
+
+
+class OldPoint:
+    """An object's `points` are these."""
+
+    mjd: float
+    flux: float
+    flux_err: float
+    exposure: int  # ZTF: the raw jd in 1e-6 days. Rubin: the visit
+    source_id: int
+    reported: float  # MJD of the alert that these values are from
+    first_reported: float  # MJD of the earliest alert that had the exposure
+    survey: UInt8
+    band: UInt8
+    kind: UInt8
+    detected: UInt8
+    withdrawn: UInt8
+
+
+OLD_POINT = dtype_of(OldPoint).newbyteorder("<")
+_ZTF_PREFIX = "ztf:"
 
 log = logging.getLogger(__name__)
 
 
-def copy_objects(rows: Sequence[Row], database: Database) -> None:
+def has_ztf_points(database: Database, table: Table) -> bool:
+    """Whether OLD_OBJECTS, under this name, holds anything of ZTF's. Points lie with their ids."""
+    query = f"SELECT 1 FROM {table.name} WHERE substr(name, 1, length(?)) = ? LIMIT 1"
+    return bool(database.execute(query, [_ZTF_PREFIX, _ZTF_PREFIX]))
+
+
+def copy_objects(rows: Sequence[Row], database: Database, ztf_programme: int) -> None:
     """Write rows of OLD_OBJECTS to a database of today's format, which has none of them yet."""
     blobs = [points for *_, points in rows]
     counts = np.array([len(blob) // OLD_POINT.itemsize for blob in blobs], np.int64)
     whole = (blob[: count * OLD_POINT.itemsize] for blob, count in zip(blobs, counts.tolist()))
     points = np.frombuffer(b"".join(whole), OLD_POINT)
     sound = _is_sound(points)
-    reports = _as_reports(points.compress(sound))
+    reports = _as_reports(points.compress(sound), ztf_programme)
     ends = offsets_of(sound)[offsets_of(counts)].tolist()
 
     journals, places = [], []
@@ -70,9 +90,10 @@ def copy_objects(rows: Sequence[Row], database: Database) -> None:
             log.warning("Some stored points of %s are damaged, and are left out.", name)
         new = journal.Journal(name)
         new.written = written + MJD_OF_UNIX_EPOCH
+        programme = ztf_programme if name.startswith(_ZTF_PREFIX) else PUBLIC
         # Only the latest position was kept. It has to stand for the object's first alert too.
         for mjd in (first_mjd, last_mjd):
-            new.add_sighting(np.array((mjd, ra, dec, 0), SIGHTING).tobytes(), mjd)
+            new.add_sighting(np.array((mjd, ra, dec, programme), SIGHTING).tobytes(), mjd)
         new.add_cell(cell)
         new.add_reports(reports[start:stop].tobytes())
         journals.append(new)
@@ -93,15 +114,15 @@ def _is_sound(points: np.ndarray) -> np.ndarray:
     return sound
 
 
-def _as_reports(points: np.ndarray) -> np.ndarray:
-    """Programmes were not kept, so every point becomes public."""
+def _as_reports(points: np.ndarray, ztf_programme: int) -> np.ndarray:
     reports = np.zeros(len(points), REPORT)
     for field in ("mjd", "flux", "flux_err", "source_id", "band", "kind"):
         reports[field] = points[field]
     reports["reported"] = points["first_reported"]
     reports["marks"] = DETECTED * points["detected"] + WITHDRAWN * points["withdrawn"]
     is_ztf = points["survey"] == ALERT_SURVEYS.index("ztf")
-    stated_mjd = np.where(is_ztf, points["exposure"] / 1e6 - 2_400_000.5, points["mjd"])
+    reports["programme"] = np.where(is_ztf, ztf_programme, PUBLIC)
+    stated_mjd = np.where(is_ztf, points["exposure"] / 1e6 - JD_OF_MJD_ZERO, points["mjd"])
     seconds = np.floor(SECONDS_A_DAY * stated_mjd + 0.5).astype(np.int64)
     reports["exposure"] = ONE_SECOND * seconds + points["band"]  # as `exposure_at` numbers them
     return reports

@@ -8,13 +8,15 @@ import numpy as np
 
 from broker_module.alerts.batch import PUBLIC, Alerts, offsets_of
 from broker_module.history import journal, sky
+from broker_module.history.curves import NO_SURVEY
 from broker_module.history.database import PLACES, Database
 from broker_module.history.fold import fold
 from broker_module.history.journal import Journal
-from broker_module.history.matching import SIGHTING, match
-from broker_module.history.merge import REPORT
+from broker_module.history.matching import SIGHTING, Sightings, match
+from broker_module.history.programmes import BROKERS_MATCH
+from broker_module.history.reports import REPORT
 from broker_module.history.sky import FIRST_NEIGHBOUR, MATCHED, NOBODY, OWN
-from broker_module.photometry import DETECTION, Curves
+from broker_module.photometry import Curves
 from broker_module.schema.surveys import ALERT_SURVEYS
 
 _SURVEY_NUMBERS = {survey: number for number, survey in enumerate(ALERT_SURVEYS)}
@@ -63,7 +65,11 @@ class Neighbourhood:
         claims["cell"] = sky.cell_of(claims["ra"], claims["dec"])
         claims["object"], claims["alert"] = self._members[claimants, slots], claimants
         self._is_new_place = sky.find_neighbours(places, cells, self._members)[len(stored) :]
-        self._sightings = _sightings(alerts).take(claimants)
+        self._sightings = np.empty(len(claimants), SIGHTING)
+        for field in ("mjd", "ra", "dec", "programme"):
+            self._sightings[field] = heads[field][claimants]
+        programmes = self._sightings["programme"]
+        programmes[(slots == MATCHED) & (programmes == PUBLIC)] = BROKERS_MATCH
 
         sizes = np.zeros(len(self.names) + 1, np.int64)  # the last is NOBODY's
         wanted = [name for name in self._names_of(self._members) if name in stored_names]
@@ -95,20 +101,14 @@ class Neighbourhood:
         journals = journal.read(self._database, names, float(alerts.heads["mjd"].min()))
         members = renumbered[members]
 
-        if (members[:, FIRST_NEIGHBOUR] != NOBODY).any():
-            ours = self._claimed(start, stop)
-            stored = [each.all_sightings() for each in journals]
-            counts = np.array(list(map(len, stored))) // SIGHTING.itemsize
-            sightings = np.frombuffer(
-                b"".join([*stored, self._sightings[ours].tobytes()]), SIGHTING
-            )
-            claims = self._claims[ours]
-            owners = np.append(np.arange(len(stored)).repeat(counts), renumbered[claims["object"]])
-            arrivals = np.append(np.full(counts.sum(), NOBODY), claims["alert"] - start)
-            match(alerts.heads, members, surveys, sightings, owners, arrivals)
+        matched_surveys = np.append(surveys, NO_SURVEY)[members[:, MATCHED]]
+        sightings = self._sightings_of(journals, renumbered, start, stop)
+        match(alerts.heads, members, surveys, sightings)
 
         reports = [each.all_reports() for each in journals]
-        curves, news, news_offsets = fold(alerts, members, surveys, reports, point_limit)
+        curves, news, news_offsets = fold(
+            alerts, members, matched_surveys, sightings, reports, point_limit
+        )
         stop = start + len(curves.offsets) - 1
         if today is not None:
             news_bytes, ends = news.tobytes(), (news_offsets * REPORT.itemsize).tolist()
@@ -118,12 +118,28 @@ class Neighbourhood:
             self._store(self._claimed(start, stop), dict(zip(objects.tolist(), journals)), today)
 
         joined = np.append(objects, NOBODY)[members[: stop - start]]
-        joined[:, :FIRST_NEIGHBOUR] = self._given[start:stop]  # solar-system alerts' too
+        moving = context["solar_system"][start:stop]
+        joined[moving, :FIRST_NEIGHBOUR] = self._given[start:stop][moving]
         joined.sort(axis=1)
         present = joined != NOBODY
         ids = [self.names[k] for k in joined[present].tolist()]
         public = heads["programme"][start:stop] == PUBLIC
         return Joined(curves, ids, offsets_of(present.sum(axis=1)), public)
+
+    def _sightings_of(
+        self, journals: list[Journal], renumbered: np.ndarray, start: int, stop: int
+    ) -> Sightings:
+        """Those of these journals, and those that the alerts from `start` to `stop` add."""
+        ours = self._claimed(start, stop)
+        claims = self._claims[ours]
+        stored = [each.all_sightings() for each in journals]
+        counts = np.array(list(map(len, stored)), np.int64) // SIGHTING.itemsize
+        rows = np.frombuffer(b"".join([*stored, self._sightings[ours].tobytes()]), SIGHTING)
+        owners = np.append(np.arange(len(stored)).repeat(counts), renumbered[claims["object"]])
+        arrivals = np.append(np.full(counts.sum(), NOBODY), claims["alert"] - start)
+        order = np.argsort(owners, kind="stable")
+        offsets = offsets_of(np.bincount(owners, minlength=len(stored)))
+        return Sightings(rows.take(order), arrivals[order], offsets)
 
     def _store(self, ours: slice, journals: dict[int, Journal], today: int) -> None:
         """Add the sightings and places of these claims, and write their objects' journals."""
@@ -162,15 +178,3 @@ def _distinct(numbers: np.ndarray) -> np.ndarray:
     """The sorted values other than NOBODY. For a batch's few, `np.unique` is much slower."""
     values = np.sort(numbers[numbers != NOBODY])
     return np.append(values[:1], values[1:][values[1:] != values[:-1]])
-
-
-def _sightings(alerts: Alerts) -> np.ndarray:
-    """Each alert's. A private alert's is public if it shows that the public detected the object."""
-    sightings = np.empty(len(alerts.heads), SIGHTING)
-    for field in ("mjd", "ra", "dec", "programme"):
-        sightings[field] = alerts.heads[field]
-    if (sightings["programme"] != PUBLIC).any():
-        rows = alerts.rows
-        public_before = offsets_of((rows["programme"] == PUBLIC) & (rows["kind"] == DETECTION))
-        sightings["programme"][np.diff(public_before[alerts.offsets]) > 0] = PUBLIC
-    return sightings

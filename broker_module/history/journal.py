@@ -11,15 +11,16 @@ from __future__ import annotations
 import logging
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from broker_module.history.compaction import MAX_RECORDS, compact, trim_reports, trim_sightings
-from broker_module.history.database import OBJECTS, PARTS, Database, Row
+from broker_module.history.database import OBJECTS, PARTS, PLACES, Database, Row
 from broker_module.history.matching import SIGHTING
-from broker_module.history.merge import REPORT
+from broker_module.history.reports import REPORT
 
 TAIL_BYTES = 3600  # so that an object's row fits one page of SQLite
 _COMPACTED_BYTES = 16_384  # a smaller part is not worth the time
@@ -73,7 +74,7 @@ class Journal:
     def __init__(self, name: str) -> None:
         self.name = name
         self.written = 0  # the day of the last write by the clock, as an MJD
-        self.last_mjd = 0.0  # of its alerts. The column `alerted` is its day
+        self.last_mjd = 0.0  # of its alerts
         self.next_part = 0
         self.cells = b""  # those in which it has a place, so that expiry finds them
         self.sightings = self.reports = b""  # the tail
@@ -109,6 +110,14 @@ class Journal:
     def add_reports(self, reports: bytes) -> None:
         self.reports += reports
         self.changed = True
+
+    def alerted(self) -> int:
+        """The day of its last alert. One alone that is dated after it came is passed over."""
+        if self.last_mjd < self.written + 2:
+            return int(self.last_mjd)
+        dates = np.frombuffer(self.all_sightings(), SIGHTING)["mjd"]
+        earlier = dates[dates < self.last_mjd]
+        return max(int(earlier.max()), self.written) if len(earlier) else int(self.last_mjd)
 
     def _tail(self) -> Row:
         """The values of _TAIL_COLUMNS after the name. sqlite3 binds a bytearray the fastest."""
@@ -198,7 +207,8 @@ def write(database: Database, journals: Iterable[Journal], today: int) -> None:
     added: list[Part] = []
     removed: list[Part] = []
     for journal in journals:
-        days = today if today > journal.written else journal.written, int(journal.last_mjd)
+        journal.written = max(journal.written, today)
+        days = journal.written, journal.alerted()
         if not journal.changed and days == journal._stored_days:
             continue
         if len(journal.sightings) + len(journal.reports) > TAIL_BYTES:
@@ -220,7 +230,15 @@ def write(database: Database, journals: Iterable[Journal], today: int) -> None:
             database.execute(_FORGET_SUPERSEDED, [part.name, part.name, math.inf])
 
 
-def unpack_cells(cells: bytes) -> list[int]:
+def delete(database: Database, cells: Mapping[str, bytes]) -> None:
+    """Remove objects, which are locked. `cells` has each one's column of that name."""
+    places = [(cell, name) for name, packed in cells.items() for cell in _unpack_cells(packed)]
+    database.delete(PLACES, ("cell", "name"), places)
+    for table in (PARTS, OBJECTS):
+        database.delete(table, ("name",), [(name,) for name in cells])
+
+
+def _unpack_cells(cells: bytes) -> list[int]:
     """The cells in which an object has a place, from its row."""
     return [cell for (cell,) in _CELL.iter_unpack(cells[: len(cells) - len(cells) % _CELL.size])]
 

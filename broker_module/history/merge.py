@@ -1,57 +1,61 @@
 """The merge rule: one point per exposure, however many alerts report it.
 
-Of two reports, the one of the better kind stands, then the one from the later alert, then the one
-with the higher source id. The marks "detected", "withdrawn" and "distrusted" stick.
+Of two reports that agree, the one of the better kind stands, then the one from the later alert,
+then the one with the higher source id. Of two that contradict each other, a detection beats forced
+photometry, and otherwise the later stands. The latest of the survey's own rows says whether a point
+is distrusted or withdrawn. A point once detected stays so.
 
-A report that only repeats what stands is not stored. Order of arrival can therefore matter in one
-case: a survey returns to an earlier value, and the alert in between comes last. Its value then
-stands until an alert next repeats the other.
+An alert that overturns a settled point is believed in its own packet. Its report is stored as HELD,
+and later packets pass over it unless a second alert says the same.
+
+A report that only repeats what stands is not stored. So the order of arrival can matter where
+alerts disagree about an exposure, until the next alerts that carry it.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from broker_module.compiled import step
+from broker_module.history.reports import (
+    BULK,
+    CONFIRMED,
+    DETECTED,
+    DISPUTED,
+    DISTRUSTED,
+    DOUBTS,
+    HELD,
+    ONE_SECOND,
+    VETTED,
+    WITHDRAWN,
+    Report,
+    same_exposure,
+)
+from broker_module.photometry import DETECTION, LIMIT
 from broker_module.schema.epochs import SECONDS_A_DAY
 
-# What one alert said of one exposure. The store holds these bytes: a change here is a change of
-# its format.
-REPORT = np.dtype(
-    [
-        ("exposure", "<i8"),  # see `alerts.batch.exposure_at`
-        ("reported", "<f8"),  # the MJD of the alert
-        ("mjd", "<f8"),
-        ("flux", "<f8"),
-        ("flux_err", "<f8"),
-        ("source_id", "<i8"),
-        ("template", "<i4"),
-        ("band", "u1"),
-        ("kind", "u1"),
-        ("programme", "u1"),
-        ("marks", "u1"),
-    ],
-    align=True,
-)
-DETECTED, WITHDRAWN, DISTRUSTED = 1, 2, 4
-STICKY = DETECTED | WITHDRAWN | DISTRUSTED
-BULK = 8  # its alert had more points than surveys send, so it goes first when a limit is reached
+# Two fluxes of an exposure contradict each other if they differ by both of these.
+CONTRADICTION_SIGMA = 5.0
+CONTRADICTION_FRACTION = 0.5  # of the larger
+CONTRADICTION_ERROR_RATIO = 5.0  # so do two of one kind whose errors differ by this factor
 
-# In units of `exposure`. Brokers round times, so reports of one exposure can be a second apart.
-ONE_SECOND = 256
-LONGEST_EXPOSURE_DAYS = 1 / 24
-
-# What a report is to the points that it is merged into.
-REPEAT, REVISION, ADDITION = range(3)
+# What a report is to the points that it is merged into. A COMPLETION seconds a held addition, or
+# brings an exposure's first detection or forced row.
+REPEAT, REVISION, REVERSAL, COMPLETION, ADDITION = range(5)
 
 
 @step(forceinline=True)
-def append(points: np.ndarray, count: int, report: np.record) -> int:
-    """Merge a report into `points[:count]`, none of which is later, and return their new count."""
+def append(points: np.ndarray, count: int, report: Report, one_alert: bool) -> int:
+    """Merge a report into `points[:count]`, none of which is later, and return their new count.
+
+    With `one_alert`, all are rows of the same alert, so none corrects another.
+    """
     k = count - 1
     while k >= 0 and points[k].exposure >= report.exposure - ONE_SECOND:
-        if _same_exposure(points[k], report):
-            _absorb(points, k, report)
+        if same_exposure(points[k], report):
+            _absorb(points, k, report, one_alert)
             return count
         k -= 1
     points[count] = report
@@ -59,20 +63,26 @@ def append(points: np.ndarray, count: int, report: np.record) -> int:
 
 
 @step
-def unite(points: np.ndarray, count: int, others: np.ndarray, roles: np.ndarray) -> int:
+def unite(
+    points: np.ndarray, count: int, others: np.ndarray, roles: np.ndarray, previous_mjd: float
+) -> int:
     """Merge `others` into `points[:count]`, and return their new count.
 
-    Both are sorted, with one point per exposure. `roles` learns what each of `others` was.
+    Both are sorted, with one point per exposure. `roles` learns what each of `others` was, and they
+    get the marks with which to store them. `previous_mjd` is that of the alert before theirs.
     """
     first = added = 0
     for j in range(len(others)):
         other = others[j]
         while first < count and points[first].exposure < other.exposure - ONE_SECOND:
             first += 1
-        role, k = ADDITION, first
+        role = ADDITION
+        k = first
         while k < count and points[k].exposure <= other.exposure + ONE_SECOND:
-            if _same_exposure(points[k], other):
-                role = REVISION if _absorb(points, k, other) else REPEAT
+            if same_exposure(points[k], other):
+                settled = _is_settled(points[k], other, previous_mjd)
+                role = _absorb(points, k, other, False)
+                other.marks |= HELD if role == REVERSAL and settled else points[k].marks & CONFIRMED
                 break
             k += 1
         roles[j] = role
@@ -93,91 +103,146 @@ def unite(points: np.ndarray, count: int, others: np.ndarray, roles: np.ndarray)
 
 
 @step
-def identical(a: np.record, b: np.record) -> bool:
+def identical(a: Report, b: Report) -> bool:
     """Whether two reports are the same words of the same alert."""
     return (
         a.exposure == b.exposure
         and a.programme == b.programme
-        and a.marks == b.marks
+        and (a.marks ^ b.marks) & (DETECTED | DOUBTS | BULK) == 0
         and not (_beats(a, b) or _beats(b, a))
     )
 
 
-@step
-def sort(reports: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
-    """Sort `order`, which holds positions in `reports`, by exposure and then by alert.
+def contradict(flux: Any, other_flux: Any, error: Any) -> Any:
+    """Whether two fluxes cannot both be right, for numbers or arrays."""
+    apart = np.abs(flux - other_flux)
+    larger = np.maximum(np.abs(flux), np.abs(other_flux))
+    return (apart > CONTRADICTION_SIGMA * error) & (apart > CONTRADICTION_FRACTION * larger)
 
-    Photometry comes as a few ascending runs, so merging neighbouring runs takes a few passes.
-    """
-    count, start = len(order), 0
-    while True:
-        middle = _end_of_run(reports, order, start)
-        if middle == count:
-            if start == 0:
-                return
-            start = 0
-            continue
-        stop = _end_of_run(reports, order, middle)
-        for k in range(middle, stop):
-            spare[k] = order[k]
-        i, j = middle - 1, stop - 1
-        while j >= middle:
-            place = i + j - middle + 1
-            if i >= start and _precedes(reports[spare[j]], reports[order[i]]):
-                order[place], i = order[i], i - 1
-            else:
-                order[place], j = spare[j], j - 1
-        if stop == count and start == 0:
-            return
-        start = stop if stop < count else 0
+
+step(forceinline=True)(contradict)
+
+
+@step(forceinline=True)
+def _is_settled(point: Report, other: Report, previous_mjd: float) -> bool:
+    """Whether it takes two alerts to overturn the point as `other` would."""
+    if point.marks & DISPUTED:
+        return False  # this is the second
+    # Repeats are not stored, so a point that the previous alert left alone counts as repeated.
+    repeated = point.marks & CONFIRMED != 0 or point.reported < previous_mjd
+    # A survey sets its flags when it measures a detection, so one that comes later is suspect.
+    newly_flagged = other.marks & ~point.marks & DISTRUSTED != 0
+    return repeated or newly_flagged or point.kind > other.kind
 
 
 @step
-def _end_of_run(reports: np.ndarray, order: np.ndarray, start: int) -> int:
-    stop = start + 1
-    while stop < len(order) and not _precedes(reports[order[stop]], reports[order[stop - 1]]):
-        stop += 1
-    return stop if stop < len(order) else len(order)
-
-
-@step(forceinline=True)
-def _precedes(a: np.record, b: np.record) -> bool:
-    return a.exposure < b.exposure or (a.exposure == b.exposure and a.reported < b.reported)
-
-
-@step(forceinline=True)
-def _same_exposure(a: np.record, b: np.record) -> bool:
-    """For reports within a second. Programmes stay apart, so that none can colour another."""
-    apart = abs(a.exposure - b.exposure)  # a caller that numbers exposures itself may use any step
-    rounded_apart = apart == ONE_SECOND and abs(a.mjd - b.mjd) < LONGEST_EXPOSURE_DAYS
-    return (apart == 0 or rounded_apart) and a.band == b.band and a.programme == b.programme
-
-
-@step(forceinline=True)
-def _absorb(points: np.ndarray, index: int, other: np.record) -> bool:
-    """Merge another report of its exposure into a point, and say whether that changed it."""
+def _absorb(points: np.ndarray, index: int, other: Report, one_alert: bool) -> int:
+    """Merge another report of its exposure into a point, and return the report's role."""
     point = points[index]
-    exposure, template, marks = point.exposure, point.template, point.marks & STICKY
+    exposure = point.exposure
+    if other.marks & HELD:
+        point.marks |= DISPUTED
+        return REPEAT
+    if point.marks & HELD:
+        points[index] = other
+        point.exposure = exposure
+        return COMPLETION
+
+    before = point.marks
+    verdict = _verdict(point, other, one_alert)
+    doubts_changed = (before ^ verdict) & DOUBTS
+    clash = _clash(point, other)
+    if doubts_changed & before & WITHDRAWN:
+        wins = True  # the value that was withdrawn does not come back with the point
+    else:
+        wins = _prevails(other, point, one_alert) if clash else _beats(other, point)
+
+    if doubts_changed or (clash and wins):
+        confirmed = other.marks & CONFIRMED
+    elif clash or point.kind == LIMIT or other.kind == LIMIT or point.reported == other.reported:
+        confirmed = (other.marks if wins else before) & CONFIRMED
+    else:
+        confirmed = CONFIRMED
+
+    template = point.template
+    source_id = point.source_id
+    is_better_kind = wins and other.kind > point.kind
     changed = False
-    if _beats(other, point):
+    if wins:
         changed = _differs(other, point)
         points[index] = other
         point.exposure = exposure
-    point.marks |= marks | (other.marks & STICKY)
-    if point.template == 0:  # forced rows and brokers' copies do not name theirs
+    # Forced rows and brokers' copies name neither their template nor their detection.
+    if point.template == 0:
         point.template = template if template else other.template
-    return changed or point.template != template or point.marks & STICKY != marks
+    if point.source_id == 0:
+        point.source_id = source_id if source_id else other.source_id
+    lasting = (before | other.marks) & (DETECTED | DISPUTED)
+    point.marks = (point.marks & BULK) | lasting | verdict | confirmed
+
+    if point.marks & ~before & DETECTED:
+        return COMPLETION
+    if doubts_changed & verdict & WITHDRAWN:
+        return REVISION  # a survey may announce a withdrawal only once
+    if (clash and wins) or (doubts_changed and before & (VETTED | DOUBTS)):
+        return REVERSAL
+    if is_better_kind:
+        return COMPLETION
+    return REVISION if changed or doubts_changed or point.template != template else REPEAT
 
 
 @step(forceinline=True)
-def _beats(a: np.record, b: np.record) -> bool:
+def _verdict(point: Report, other: Report, one_alert: bool) -> int:
+    """The DOUBTS that stand after both reports, and whether the point is then VETTED."""
+    ours = point.marks & (DOUBTS | VETTED)
+    theirs = other.marks & (DOUBTS | VETTED)
+    if point.marks & ~other.marks & DETECTED:
+        return ours | (theirs & DOUBTS)  # a forced row cannot vouch for a detection
+    if other.marks & ~point.marks & DETECTED:
+        return theirs | (ours & DOUBTS)
+    if not one_alert:
+        if other.reported > point.reported and theirs & VETTED:
+            return theirs
+        if other.reported < point.reported and ours & VETTED:
+            return ours
+        if ours & theirs & VETTED and other.source_id == point.source_id:
+            # Two copies of one alert. A flag that only one of them has is not the survey's.
+            return (ours & theirs) | ((ours | theirs) & WITHDRAWN)
+    return ours | theirs
+
+
+@step(forceinline=True)
+def _clash(a: Report, b: Report) -> bool:
+    """Whether two reports of an exposure contradict each other."""
+    if a.kind == LIMIT or b.kind == LIMIT:
+        return False
+    if a.kind != b.kind:  # forced photometry's errors are often too small, so take the detection's
+        return contradict(a.flux, b.flux, a.flux_err if a.kind < b.kind else b.flux_err)
+    smaller = min(a.flux_err, b.flux_err)
+    unlike_errors = max(a.flux_err, b.flux_err) > CONTRADICTION_ERROR_RATIO * smaller
+    return unlike_errors or contradict(a.flux, b.flux, smaller)
+
+
+@step(forceinline=True)
+def _prevails(other: Report, point: Report, one_alert: bool) -> bool:
+    """Whether a report replaces the point that it contradicts."""
+    if (other.marks ^ point.marks) & DETECTED:
+        return other.marks & DETECTED != 0
+    if other.reported != point.reported:
+        return other.reported > point.reported
+    is_sent_again = not one_alert and other.source_id == point.source_id
+    return is_sent_again or _beats(other, point)
+
+
+@step(forceinline=True)
+def _beats(a: Report, b: Report) -> bool:
     if a.kind != b.kind:
         return a.kind > b.kind
     if a.reported != b.reported:
         return a.reported > b.reported
-    if a.source_id != b.source_id:
+    if a.kind == DETECTION and a.source_id != b.source_id:
         return a.source_id > b.source_id
-    # Limits and forced rows may have no id. The values then decide, so that order never does.
+    # Limits and forced rows have no id. The values then decide, so that order never does.
     if a.flux_err != b.flux_err:
         return a.flux_err < b.flux_err
     if a.flux != b.flux:
@@ -186,7 +251,7 @@ def _beats(a: np.record, b: np.record) -> bool:
 
 
 @step(forceinline=True)
-def _differs(a: np.record, b: np.record) -> bool:
+def _differs(a: Report, b: Report) -> bool:
     """Whether two measurements differ by more than a broker's rounding."""
     return (
         a.kind != b.kind

@@ -8,11 +8,13 @@ and workers that start together share the work.
 from __future__ import annotations
 
 import logging
+import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
 
+from broker_module.alerts.batch import PUBLIC
 from broker_module.history.database import (
     FORMAT,
     FORMAT_VERSION,
@@ -24,13 +26,16 @@ from broker_module.history.database import (
     StoreBusy,
     StoreError,
 )
-from broker_module.history.format_1 import OLD_OBJECTS, copy_objects
+from broker_module.history.format_1 import OLD_OBJECTS, copy_objects, has_ztf_points
+from broker_module.history.programmes import UNKNOWN_PROGRAMME
+from broker_module.history.sqlite import SQLite
 
 Progress = Callable[[int, int], object]  # takes the objects upgraded so far, and their total
 
 WAITING = OLD_OBJECTS._replace(name="rainbow_objects_to_upgrade")
 STEP_OBJECTS, _STEP_BYTES = 2000, 8 << 20  # in one transaction
 _LOG_SECONDS = 5.0
+_CHOICE = "upgrade/ztf_programme"  # the note that keeps the owner's choice until all is done
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +53,31 @@ def format_of(database: Database) -> int | None:
     return version
 
 
-def prepare(database: Database, progress: Progress | None) -> None:
-    """Return once the database holds a whole history of today's format."""
+def is_current(database: Database) -> bool:
+    """Whether the database holds a whole history of today's format."""
+    return format_of(database) == FORMAT_VERSION and not database.has_table(WAITING.name)
+
+
+def upgrade_command(database: Database) -> str:
+    """The command that upgrades this history. A URL may hold a password, so it is not spelt out."""
+    location = shlex.quote(database.where) if isinstance(database, SQLite) else "URL"
+    return f"rainbow-broker history upgrade {location}"
+
+
+def prepare(database: Database, progress: Progress | None, public: bool | None = None) -> None:
+    """Return once the database holds a whole history of today's format.
+
+    `public` says what the ZTF points of format 1 are. If nobody has said, they are not touched.
+    """
     with database.transaction(write=False):
-        version = format_of(database)
-        if version == FORMAT_VERSION and not database.has_table(WAITING.name):
+        if is_current(database):
             return
+        version = format_of(database)
+        if version == 1 and public is None and has_ztf_points(database, OLD_OBJECTS):
+            raise _undecided(database)
     while True:
         try:
-            total = _set_up(database)
+            total = _set_up(database, public)
             break
         except StoreBusy:
             if version is None:
@@ -70,7 +91,7 @@ def prepare(database: Database, progress: Progress | None) -> None:
         _upgrade(database, total, progress)
 
 
-def _set_up(database: Database) -> int | None:
+def _set_up(database: Database, public: bool | None) -> int | None:
     """Make today's tables if nobody has, and count the objects to upgrade; None if all is done."""
     with database.transaction():
         database.lock_format()
@@ -79,8 +100,39 @@ def _set_up(database: Database) -> int | None:
             _create_tables(database, version)
         if not database.has_table(WAITING.name):
             return None
+        _note_choice(database, public)
         [(total,)] = database.execute(f"SELECT COUNT(*) FROM {WAITING.name}")
         return total
+
+
+def _undecided(database: Database) -> StoreError:
+    return StoreError(
+        f"the history in {database.where} has ZTF points of format 1, which does not record "
+        f"whether they are private. Run `{upgrade_command(database)}`, with --public if it was "
+        "only ever fed public alerts (programid 1). Without --public, they are kept as private."
+    )
+
+
+def _chosen_programme(database: Database) -> int | None:
+    """What the upgrade under way makes of ZTF's points, if anybody has said."""
+    notes = database.select(NOTES, ["value"], "name", [_CHOICE])
+    return int(notes[0][0]) if notes else None
+
+
+def _note_choice(database: Database, public: bool | None) -> None:
+    """Keep the owner's choice, so that whoever finishes the upgrade follows it."""
+    chosen = _chosen_programme(database)
+    if public is None:
+        if chosen is None and has_ztf_points(database, WAITING):
+            raise _undecided(database)
+        return
+    programme = PUBLIC if public else UNKNOWN_PROGRAMME
+    if chosen not in (None, programme):
+        raise StoreError(
+            f"the upgrade of the history in {database.where} was begun "
+            f"{'without' if public else 'with'} --public, and must be finished that way"
+        )
+    database.insert(NOTES, [(_CHOICE, str(programme))])
 
 
 def _create_tables(database: Database, version: int | None) -> None:
@@ -123,10 +175,12 @@ def _move_objects_after(database: Database, last_name: str) -> list[str]:
         waiting = database.execute(f"{query} LIMIT {STEP_OBJECTS}", [last_name])
         if not waiting:
             database.execute(f"DROP TABLE {WAITING.name}")
+            database.delete(NOTES, ("name",), [(_CHOICE,)])
             return []
         bytes_before = accumulate((size for _, size in waiting), initial=0)
         names = [name for (name, _), before in zip(waiting, bytes_before) if before < _STEP_BYTES]
         rows = database.select(WAITING, list(WAITING.columns), "name", names)
         database.delete(WAITING, ("name",), [(name,) for name in names])
-        copy_objects(rows, database)
+        is_public = _chosen_programme(database) == PUBLIC
+        copy_objects(rows, database, PUBLIC if is_public else UNKNOWN_PROGRAMME)
     return names

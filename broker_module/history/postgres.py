@@ -77,7 +77,8 @@ class PostgreSQL:
                 "in a password, write @ as %40, / as %2F and % as %25"
             ) from None
         host, port, database = (self._parameters.get(key, "") for key in ("host", "port", "dbname"))
-        self.where = f"PostgreSQL at {host}{':' * bool(port)}{port}/{database}"
+        address = f"{host}:{port}" if port else host
+        self.where = f"PostgreSQL at {address}/{database}"
         if "," in host and not read_only:  # of several servers, find the primary
             self._parameters.setdefault("target_session_attrs", "read-write")
         self._connection: Any = None

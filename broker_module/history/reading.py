@@ -13,19 +13,23 @@ from broker_module.alerts.batch import HEAD, PUBLIC, ROW, Alerts
 from broker_module.compiled.arrow import numbers, strings
 from broker_module.errors import InputError
 from broker_module.history import journal, migration, sky
-from broker_module.history.curves import EVERY_PROGRAMME
 from broker_module.history.database import PLACES, Database, StoreUnavailable
 from broker_module.history.expiry import today
-from broker_module.history.format_1 import OLD_OBJECTS, copy_objects
+from broker_module.history.format_1 import OLD_OBJECTS, copy_objects, has_ztf_points
 from broker_module.history.joining import Joined, Neighbourhood
 from broker_module.history.matching import SIGHTING, locate
+from broker_module.history.programmes import EVERY_PROGRAMME, UNKNOWN_PROGRAMME, may_see
+from broker_module.history.reports import REPORT
 from broker_module.history.store import PIECE_POINTS, POSTGRES_SCHEMES, connect, open_store
 from broker_module.photometry import BANDS, unknown_context
+from broker_module.schema.epochs import SECONDS_A_DAY
 from broker_module.schema.fields import KINDS
 from broker_module.schema.surveys import ALERT_SURVEYS
 
 MAX_RADIUS_ARCSEC = 60.0
-_MISDATED_DAYS = 365  # an alert this far ahead of the clock counts only if its object has no other
+_AHEAD_DAYS = 2  # one alert alone that is this far ahead of the clock is misdated
+_FAR_AHEAD_DAYS = 365  # and so are all that are this far ahead
+_TRIGGER_DAYS = 20 / SECONDS_A_DAY  # a row this near to its alert in time is of its trigger
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
@@ -67,7 +71,8 @@ def read_history(
     mjd
         Use only the alerts up to this MJD (TAI). By default, all.
     private
-        Include the points and objects of ZTF's private programmes.
+        Include the points and objects of ZTF's private programmes, and all that only their
+        alerts reported. ZTF's points in a history of format 1 count as private.
 
     Returns
     -------
@@ -89,7 +94,7 @@ def read_history(
         raise InputError(f"ra {ra} and dec {dec} are not a position in degrees")
     if not 0 < radius_arcsec <= MAX_RADIUS_ARCSEC:
         raise InputError(f"the radius must be over 0 and at most {MAX_RADIUS_ARCSEC:g} arcseconds")
-    names = [] if object_id is None else _names_for(object_id)
+    names = [] if object_id is None else names_for(object_id)
     cells = _cells_within(*position, radius_arcsec) if position else []
 
     with ExitStack() as stack:
@@ -101,9 +106,14 @@ def read_history(
             raise InputError(f"there is no history in {where}")
         if database.has_table(migration.WAITING.name):
             raise StoreUnavailable(
-                f"the history in {where} is partly upgraded; `run` or `enrich` on it finishes that"
+                f"the history in {where} is partly upgraded; "
+                f"`{migration.upgrade_command(database)}` finishes that"
             )
+        hint = ""
         if version == 1:
+            if not private and has_ztf_points(database, OLD_OBJECTS):
+                command = migration.upgrade_command(database)
+                hint = f". Its ZTF objects count as private, until `{command} --public`"
             old, database = database, stack.enter_context(open_store()).database
             stack.enter_context(database.transaction())
             _copy_surroundings(old, database, names, cells)
@@ -116,17 +126,18 @@ def read_history(
             found = _nearest(found, *position, radius_arcsec)
         if len(found) != 1:
             wanted = f'within {radius_arcsec:g}" of {ra}, {dec}' if position else str(object_id)
-            raise InputError(
-                f"several surveys have an object {wanted}: write it as survey:{wanted}"
-                if found
-                else f"the history in {where} has no {'' if private else 'public '}object {wanted}"
-            )
+            if found:
+                raise InputError(
+                    f"several surveys have an object {wanted}: write it as survey:{wanted}"
+                )
+            kind = "object" if private else "public object"
+            raise InputError(f"the history in {where} has no {kind} {wanted}{hint}")
         [head] = found
         alerts = Alerts(head, unknown_context(1), np.empty(0, ROW), np.zeros(2, np.int64))
         return _as_table(head, Neighbourhood(database, alerts).join(0, PIECE_POINTS, None))
 
 
-def _names_for(object_id: str | int) -> list[str]:
+def names_for(object_id: str | int) -> list[str]:
     """The names that an id can stand for."""
     text = str(object_id).strip()
     survey, _, rest = text.partition(":")
@@ -155,24 +166,46 @@ def _copy_surroundings(old: Database, new: Database, names: list[str], cells: li
     positions = old.select(OLD_OBJECTS, ("ra", "dec"), "name", names)
     positions += old.select(OLD_OBJECTS, ("ra", "dec"), "cell", cells)
     around = np.unique(sky.cells_around(*np.reshape(positions, (-1, 2)).T)).tolist()
-    copy_objects(old.select(OLD_OBJECTS, list(OLD_OBJECTS.columns), "cell", around), new)
+    rows = old.select(OLD_OBJECTS, list(OLD_OBJECTS.columns), "cell", around)
+    copy_objects(rows, new, UNKNOWN_PROGRAMME)
 
 
 def _head_of(database: Database, name: str, mjd: float | None, programme: int) -> np.ndarray | None:
     """The head of an alert of this object just after `mjd`, if the programme knows it by then."""
-    [stored] = journal.read(database, [name], math.inf)
-    sightings = np.frombuffer(stored.all_sightings(), SIGHTING).view(np.recarray)
-    for until in (today() + _MISDATED_DAYS, math.inf) if mjd is None else (mjd,):
-        just_after = np.nextafter(until, math.inf)
-        index = locate(sightings, just_after, programme)
-        if index != sky.NOBODY:
-            survey, _, object_id = name.partition(":")
-            head = np.zeros(1, HEAD)
-            head["survey"], head["object_id"] = ALERT_SURVEYS.index(survey), object_id
-            head["ra"], head["dec"] = sightings[index].ra, sightings[index].dec
-            head["mjd"], head["programme"] = just_after, programme
-            return head
-    return None
+    sightings = _sightings_for(database, name, programme)
+    until = _last_believable(sightings["mjd"]) if mjd is None else mjd
+    just_after = np.nextafter(until, math.inf)
+    index = locate(sightings.view(np.recarray), just_after, programme)
+    if index == sky.NOBODY:
+        return None
+    survey, _, object_id = name.partition(":")
+    head = np.zeros(1, HEAD)
+    head["survey"] = ALERT_SURVEYS.index(survey)
+    head["object_id"] = object_id
+    head["ra"], head["dec"] = sightings["ra"][index], sightings["dec"][index]
+    head["mjd"] = just_after
+    head["programme"] = programme
+    return head
+
+
+def _sightings_for(database: Database, name: str, programme: int) -> np.ndarray:
+    """The sightings of an object that a programme may see."""
+    [stored] = journal.read(database, [name], -math.inf)
+    sightings = np.frombuffer(stored.all_sightings(), SIGHTING)
+    visible = may_see(programme, sightings["programme"])
+    # Release 0.2.0 stored some private alerts' sightings as public. Their triggers give them away.
+    reports = np.frombuffer(b"".join(stored.all_reports()), REPORT)
+    triggers = reports[abs(reports["mjd"] - reports["reported"]) < _TRIGGER_DAYS]
+    allowed = may_see(programme, triggers["programme"])
+    private_dates = np.setdiff1d(triggers["reported"][~allowed], triggers["reported"][allowed])
+    return sightings[visible & ~np.isin(sightings["mjd"], private_dates)]
+
+
+def _last_believable(dates: np.ndarray) -> float:
+    """The date up to which an object's alerts count. Misdated ones do only if it has no other."""
+    ahead = np.count_nonzero(dates > today() + _AHEAD_DAYS)
+    until = today() + (_AHEAD_DAYS if ahead == 1 else _FAR_AHEAD_DAYS)
+    return until if (dates <= until).any() else math.inf
 
 
 def _nearest(heads: list[np.ndarray], ra: float, dec: float, arcsec: float) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from broker_module.compiled import kernel, step
+from broker_module.schema.dtypes import dtype_of
 
 SAME_SURVEY_ARCSEC = 1.0
 OTHER_SURVEY_ARCSEC = 2.0
@@ -24,16 +25,19 @@ NOBODY = -1
 _CELL_ARCSEC = 20.0
 _ZONES = round(180 * 3600 / _CELL_ARCSEC)
 
-PLACE = np.dtype(
-    [
-        ("cell", "i8"),
-        ("object", "i8"),
-        ("mjd", "f8"),  # of the alert that put the object here
-        ("ra", "f8"),
-        ("dec", "f8"),
-        ("alert", "i8"),  # its position in the batch; NOBODY for a stored place
-    ]
-)
+
+class Place:
+    """Where an object has been seen."""
+
+    cell: int
+    object: int
+    mjd: float  # of the alert that put the object here
+    ra: float
+    dec: float
+    alert: int  # its position in the batch; NOBODY for a stored place
+
+
+PLACE = dtype_of(Place)
 
 
 def cell_of(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:

@@ -111,9 +111,8 @@ class SQLite:
         return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
 
     def create(self, table: Table) -> None:
-        self.execute(
-            create_statement(table, {"bytea": "BLOB"}) + " WITHOUT ROWID" * (table is PLACES)
-        )
+        statement = create_statement(table, {"bytea": "BLOB"})
+        self.execute(f"{statement} WITHOUT ROWID" if table is PLACES else statement)
 
     def lock_format(self) -> None:
         """The transaction already holds the whole file."""

@@ -112,6 +112,8 @@ def open_store(
 ) -> Store:
     """Open a history, after creating it or upgrading its format if need be.
 
+    One of format 1 with ZTF points is refused and left as it is: see `upkeep.upgrade`.
+
     Parameters
     ----------
     location
@@ -131,8 +133,8 @@ def open_store(
     return Store(database, expiry_days)
 
 
-def connect(location: str | Path | None, read_only: bool = False) -> Database:
-    """The database at a URL or path, whatever it holds."""
+def connect(location: str | Path | None, read_only: bool = False, create: bool = True) -> Database:
+    """The database at a URL or path, whatever it holds. Reading never creates a file."""
     text = str(location)
     if text.startswith(POSTGRES_SCHEMES):
         try:
@@ -143,7 +145,7 @@ def connect(location: str | Path | None, read_only: bool = False) -> Database:
     if "://" in text or "password=" in text or text.startswith(("postgresql:", "postgres:")):
         raise InputError("the history is a file's path or a URL that starts with postgresql://")
     path = None if location is None else Path(text).expanduser()
-    if read_only and path and not path.is_file():
+    if (read_only or not create) and path and not path.is_file():
         raise InputError(f"there is no history at {path}")
     return SQLite(path, read_only)
 

@@ -176,3 +176,11 @@ def assert_same_photometry(ours, theirs):
     np.testing.assert_array_equal(ours[:, :2], theirs[:, :2], str(KINDS))
     np.testing.assert_allclose(ours[:, 2], theirs[:, 2], rtol=0, atol=0.001 / 86400)
     np.testing.assert_allclose(ours[:, 3:], theirs[:, 3:], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("alert", "match"), [(ZTF, RUBIN), (RUBIN, ZTF)])
+def test_a_match_that_says_it_lies_elsewhere_is_dropped_with_its_rows(alert, match):
+    trigger = "candidate" if "candidate" in match else "diaSource"
+    wrong = decode(babamul(alert, match | {trigger: match[trigger] | {"dec": 52.0}}))
+    assert wrong.heads["matched_id"].tolist() == [b""]
+    assert wrong.rows.tolist() == decode(babamul(alert)).rows.tolist()

@@ -45,8 +45,8 @@ def test_one_exposure_is_one_point(second_pid):
     ]
     [packet] = packets(ztf(previous=twins))
     assert packet["photometry"]["flux"] == pytest.approx([10 ** (0.4 * 16.42), 91201.08], rel=1e-5)
-    [packet] = packets(ztf(previous=twins, forced=[forced(-1, pid=1)]))
-    assert packet["photometry"]["flux"] == pytest.approx([144543.98, 91201.08], rel=1e-5)
+    [packet] = packets(ztf(previous=twins, forced=[forced(-1, 26_000.0, pid=1)]))
+    assert packet["photometry"]["flux"] == pytest.approx([26 * 144543.98, 91201.08], rel=1e-5)
     assert packet["n_detections"] == 2
 
 

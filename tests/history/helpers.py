@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+from click.testing import CliRunner
 
 from broker_module.alerts.batch import HEAD, ROW, Alerts, concatenate, exposure_at
+from broker_module.cli import main
 from broker_module.history import journal
 from broker_module.history.matching import SIGHTING
-from broker_module.history.merge import REPORT
+from broker_module.history.reports import REPORT
 from broker_module.photometry import BANDS, DETECTION, unknown_context
 from broker_module.schema.surveys import ALERT_SURVEYS
 
@@ -74,6 +76,10 @@ def join(store, alerts, size=None):
 
 def days(result):
     return [point[0] for point in result[0]]
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 def journal_of(store, name, earliest_mjd=-math.inf):

@@ -43,3 +43,40 @@ def test_a_flood_of_past_rows_is_what_goes_at_the_limits(store):
     [result] = join(store, [alert("ztf:a", 50)])
     assert len(days(result)) == MAX_POINTS
     assert days(result)[:11] == list(range(11))
+
+
+def ids_of(results):
+    return [ids for _, ids in results]
+
+
+@pytest.mark.parametrize("size", [1, 20])
+@pytest.mark.parametrize("wrong_day", [2, 4])
+def test_an_alert_that_lies_on_another_source_joins_neither_to_the_other(store, wrong_day, size):
+    alerts = []
+    for day in range(1, 7):
+        alerts.append(alert("ztf:b", day, dec=2 if day == wrong_day else 12))
+        alerts.append(alert("ztf:a", day + 0.5))
+    results = join(store, alerts, size)
+    assert ids_of(results) == [["ztf:b"], ["ztf:a"]] * 6
+    assert days(results[-1]) == [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]
+
+
+@pytest.mark.parametrize("wrong_day", [0.5, 2.5])
+def test_another_sources_alert_under_this_id_leaves_no_points(store, wrong_day):
+    alerts = [alert("ztf:a", wrong_day, series([-3, -2, wrong_day]), dec=12)]
+    alerts += [alert("ztf:a", day) for day in (1, 2, 3)]
+    assert days(join(store, alerts, 1)[-1]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("size", [1, 9])
+@pytest.mark.parametrize("known_alerts", [1, 3])
+def test_a_brokers_match_to_an_object_that_lies_elsewhere_is_refused(store, known_alerts, size):
+    far = [alert("ztf:far", day, dec=52) for day in range(known_alerts)]
+    wrong = [
+        alert("lsst:1", day, [row(0), row(day, band="lsst_r")], matched_id="ztf:far")
+        for day in (5, 6)
+    ]
+    plain = [alert("lsst:1", 7, [row(7, band="lsst_r")]), alert("ztf:far", 8, dec=52)]
+    results = join(store, [*far, *wrong, *plain], size)[known_alerts:]
+    assert ids_of(results) == [["lsst:1"]] * 3 + [["ztf:far"]]
+    assert list(map(days, results)) == [[5], [5, 6], [5, 6, 7], [*range(known_alerts), 8]]

@@ -5,8 +5,9 @@ import time
 
 import pytest
 
+from broker_module.history.expiry import today
 from broker_module.history.store import open_store
-from tests.history.helpers import alert, contents, days, join, series
+from tests.history.helpers import DAY_ZERO, alert, contents, days, join, series
 
 NAMES = [f"ztf:{k}" for k in range(2100)]
 
@@ -66,3 +67,21 @@ def test_one_misdated_alert_does_not_second_a_fast_clock(location, set_clock):
         for day in (31_000, 2):
             join(store, [alert("lsst:1", day)])
             assert store.expire() == 0
+
+
+def test_an_alert_dated_ahead_does_not_keep_its_object(store, set_clock):
+    tonight = today() - DAY_ZERO
+    join(store, [alert("ztf:a", tonight - 1), alert("ztf:a", tonight + 365)])
+    set_clock(367)
+    stream(store, tonight + 367)
+    assert store.expire() == 1
+
+
+def test_the_log_does_not_name_a_private_object(store, set_clock, caplog):
+    caplog.set_level(logging.DEBUG, "broker_module")
+    join(store, [alert("ztf:known", 1), alert("ztf:secret", 1, programme=2, dec=5)])
+    set_clock(400)
+    stream(store, 400)
+    assert store.expire() == 2
+    assert "ztf:known" in caplog.text
+    assert "secret" not in caplog.text

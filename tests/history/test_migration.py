@@ -11,15 +11,20 @@ from pathlib import Path
 from threading import Barrier
 from typing import Callable, NamedTuple
 
+import numpy as np
 import pytest
 
+from broker_module.alerts.batch import take
 from broker_module.alerts.decoder import Decoder
-from broker_module.history import migration, sqlite
-from broker_module.history.merge import DETECTED, WITHDRAWN
+from broker_module.errors import InputError
+from broker_module.history import migration, sqlite, upkeep
+from broker_module.history.format_1 import OLD_OBJECTS
 from broker_module.history.reading import read_history
-from broker_module.history.store import StoreUnavailable, connect, open_store
+from broker_module.history.reports import DETECTED, WITHDRAWN
+from broker_module.history.store import StoreError, StoreUnavailable, connect, open_store
 from tests import releases
-from tests.history.helpers import days, listed, stored_reports
+from tests.history.helpers import command, days, listed, stored_reports
+from tests.postgres import PASSWORD
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +68,11 @@ def points_in(store, names):
     return {name: points(name) for name in names}
 
 
+def upgrade(location, progress=None):
+    with closing(connect(location)) as database:
+        migration.prepare(database, progress, public=True)
+
+
 def assert_whole(location, old):
     with open_store(location) as store:
         assert points_in(store, old.points) == {k: sorted(v) for k, v in old.points.items()}
@@ -73,7 +83,7 @@ def assert_whole(location, old):
 def test_every_point_is_kept_and_progress_is_shown(old, monkeypatch, caplog):
     monkeypatch.setattr(migration, "STEP_OBJECTS", 3)
     location, steps, total = old.copy(), [], len(old.points)
-    open_store(location, progress=lambda *step: steps.append(step)).close()
+    upgrade(location, lambda *step: steps.append(step))
     assert total > 6
     assert steps == [(done, total) for done in (*range(3, total, 3), total)]
     assert f"{total} objects to do" in caplog.text
@@ -84,7 +94,9 @@ def test_later_alerts_get_what_a_history_of_todays_format_gives(old):
     earlier, later = (
         Decoder().decode(part).alerts for part in (old.messages[:500], old.messages[500:])
     )
-    with open_store(old.copy()) as upgraded, open_store() as native:
+    location = old.copy()
+    upgrade(location)
+    with open_store(location) as upgraded, open_store() as native:
         native.join(earlier)
         ours, theirs = listed(upgraded.join(later)), listed(native.join(later))
     assert [(days(each), each[1]) for each in ours] == [(days(each), each[1]) for each in theirs]
@@ -93,7 +105,7 @@ def test_later_alerts_get_what_a_history_of_todays_format_gives(old):
 
 KILLED = """
 import os, signal, sys
-from broker_module.history import migration, store
+from broker_module.history import migration, upkeep
 
 owner, name, calls = {target}
 original = getattr(owner, name)
@@ -105,7 +117,7 @@ def doomed(*arguments, left=iter(range(calls))):
 
 setattr(owner, name, doomed)
 migration.STEP_OBJECTS = 2
-store.open_store(sys.argv[1])
+upkeep.upgrade(sys.argv[1], public=True)
 """
 
 
@@ -116,7 +128,10 @@ def test_an_upgrade_goes_on_after_kills_inside_its_transactions(old):
         assert done.returncode == -signal.SIGKILL
     with pytest.raises(StoreUnavailable, match="partly upgraded"):
         read_history(location, next(iter(old.points)))
-    assert_whole(location, old)
+    with pytest.raises(StoreError, match="begun with --public"):
+        upkeep.upgrade(location)
+    assert_whole(location, old)  # a worker finishes it, as its owner chose
+    assert all(read_history(location, name).num_rows for name in old.points)
 
 
 def test_workers_that_start_together_each_wait_for_the_whole_upgrade(old, monkeypatch):
@@ -125,6 +140,7 @@ def test_workers_that_start_together_each_wait_for_the_whole_upgrade(old, monkey
 
     def start(_):
         barrier.wait()
+        upgrade(location)
         assert_whole(location, old)
 
     with ThreadPoolExecutor(3) as pool:
@@ -138,19 +154,92 @@ def test_a_worker_waits_for_as_long_as_another_holds_the_lock(old, monkeypatch):
     with closing(connect(location)) as other, ExitStack() as held:
         held.enter_context(other.transaction())
         other.lock_format()
-        open_store(location, progress=lambda *_: held.close()).close()
+        upgrade(location, lambda *_: held.close())
     assert_whole(location, old)
+
+
+def of_survey(old, survey):
+    return [name for name in old.points if name.startswith(survey)]
+
+
+def assert_untouched(location):
+    with closing(connect(location)) as database, database.transaction():
+        assert migration.format_of(database) == 1
+        assert not database.has_table(migration.WAITING.name)
+
+
+def assert_ztf_is_private(location, old):
+    for name in of_survey(old, "ztf"):
+        with pytest.raises(InputError, match="no public object"):
+            read_history(location, name)
+    for name in of_survey(old, "lsst"):
+        table = read_history(location, name)
+        assert {band[:4] for band in table["band"].to_pylist()} == {"lsst"}
+        assert b"ztf" not in table.schema.metadata[b"matched_ids"]
 
 
 def test_reading_leaves_format_1_as_it_is(old):
     location = old.copy()
-    before = {name: read_history(location, name) for name in old.points}
+    before = {name: read_history(location, name, private=True) for name in old.points}
     table = next(iter(before.values()))
-    assert read_history(location, ra=table["ra"][0].as_py(), dec=table["dec"][0].as_py()).num_rows
-    with closing(connect(location)) as database, database.transaction():
-        assert migration.format_of(database) == 1
-    open_store(location).close()
+    position = {name: table[name][0].as_py() for name in ("ra", "dec")}
+    assert read_history(location, **position, private=True).num_rows
+    assert_ztf_is_private(location, old)
+    assert_untouched(location)
+    assert command("history", "upgrade", location, "--public").exit_code == 0
     assert all(read_history(location, name).equals(table) for name, table in before.items())
+
+
+def test_ztf_points_are_refused_until_their_owner_says_what_they_are(old, tmp_path):
+    location = old.copy()
+    (tmp_path / "alert.avro").write_bytes(old.messages[-1])
+    enrich = ("enrich", tmp_path / "alert.avro", "-o", tmp_path / "out.jsonl", "--history")
+    for arguments in ((*enrich, location), ("history", "forget", location, "1")):
+        refused = command(*arguments)
+        assert refused.exit_code == 1
+        assert "rainbow-broker history upgrade" in refused.output
+        assert PASSWORD not in refused.output
+    assert_untouched(location)
+
+
+def test_an_upgrade_that_nobody_chose_is_not_finished_either(old):
+    location = old.copy()
+    with closing(connect(location)) as database, database.transaction():
+        migration._create_tables(database, 1)  # as far as release 0.2.0 had got
+    with pytest.raises(StoreError, match="history upgrade"):
+        open_store(location)
+    assert upkeep.upgrade(location)
+    assert_whole(location, old)
+
+
+def test_without_ztf_points_it_is_upgraded_on_opening(old):
+    location = old.copy()
+    with closing(connect(location)) as database, database.transaction():
+        database.delete(OLD_OBJECTS, ["name"], [(name,) for name in of_survey(old, "ztf")])
+    rubin = {name: old.points[name] for name in of_survey(old, "lsst")}
+    assert_whole(location, old._replace(points=rubin))
+
+
+def test_without_public_its_ztf_points_are_kept_whole_and_reach_no_packet(old):
+    location = old.copy()
+    before = {name: read_history(location, name, private=True) for name in old.points}
+    assert "as private" in command("history", "upgrade", location).output
+    assert "nothing was changed" in command("history", "upgrade", location, "--public").output
+    assert_whole(location, old)
+    assert_ztf_is_private(location, old)
+
+    earlier = Decoder().decode(old.messages[:500]).alerts
+    later = Decoder().decode(old.messages[500:]).alerts
+    with open_store(location) as upgraded, open_store() as only_rubin:
+        only_rubin.join(take(earlier, np.flatnonzero(earlier.heads["survey"] == 1)))
+        ours = listed(upgraded.join(later))
+        theirs = listed(only_rubin.join(later))
+    assert [(days(each), each[1]) for each in ours] == [(days(each), each[1]) for each in theirs]
+    # An exposure that public alerts have now reported again is still one point.
+    for name, table in before.items():
+        mjds = read_history(location, name, private=True)["mjd"].to_pylist()
+        assert len(set(mjds)) == len(mjds)
+        assert set(table["mjd"].to_pylist()) <= set(mjds)
 
 
 def test_garbled_points_are_left_out_with_a_warning(old, caplog):
@@ -159,6 +248,7 @@ def test_garbled_points_are_left_out_with_a_warning(old, caplog):
         change = "UPDATE rainbow_objects SET points = {} WHERE name = ?"
         database.execute(change.format("?"), [b"\xff" * 640, first])
         database.execute(change.format("substr(points, 1, 100)"), [second])
+    upgrade(location)
     with open_store(location) as store:
         found = points_in(store, old.points)
     assert (found[first], found[second]) == ([], old.points[second][:1])

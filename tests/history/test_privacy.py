@@ -19,7 +19,7 @@ def test_stored_private_rows_reach_only_their_programme(store, size):
         alert("ztf:a", 6, programme=2),
         alert("ztf:a", 7, programme=3),
     ]
-    expected = [[1, 3], [1, 4], [1, 4, 5], [1, 2, 4, 5, 6], [1, 3, 4, 5, 7]]
+    expected = [[1, 3], [4], [4, 5], [2, 4, 5, 6], [1, 3, 4, 5, 7]]
     assert [days(result) for result in join(store, alerts, size)] == expected
     assert store.join(concatenate(alerts)).public.tolist() == [False, True, True, False, False]
 

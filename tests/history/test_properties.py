@@ -106,10 +106,18 @@ def test_a_replay_in_any_order_repeats_the_first_run_and_stores_nothing(alerts, 
 @settings(max_examples=100)
 @given(ALERTS, st.data())
 def test_what_later_alerts_see_does_not_depend_on_order_or_redelivery(alerts, data):
-    for k, one in enumerate(alerts):  # no survey returns to an earlier value: see the manual
-        one.rows["flux"] += k
-        one.rows["template"] = 0
-        one.rows["exposure"] -= 256 * (one.rows["exposure"] // 256 % 2)
+    for k, one in enumerate(alerts):  # alerts revise, but do not disagree: see the manual
+        rows = one.rows
+        rows["flux"] += k
+        rows["flux_err"] = 100
+        rows["template"] = 0
+        rows["exposure"] -= 256 * (rows["exposure"] // 256 % 2)
+        rows["source_id"] = np.where(
+            rows["kind"] == DETECTION, 3 * rows["exposure"] + rows["source_id"], 0
+        )
+        day = np.rint(rows["mjd"] - DAY_ZERO)
+        rows["withdrawn"] = day == 2
+        rows["distrusted"] = day == 3
     again = data.draw(st.lists(st.sampled_from(alerts), max_size=5))
     shuffled = data.draw(st.permutations(alerts + again))
     probes = [alert(name, 9, [], ra=0, dec=0, programme=2) for name in NAMES]
@@ -135,12 +143,27 @@ def test_a_public_packet_is_the_same_without_the_private_rows(alerts):
     assert all(ours == theirs for one, ours, theirs in pairs if one.heads["programme"][0] == 0)
 
 
+@given(ALERTS)
+def test_a_public_packet_is_the_same_without_the_private_alerts(alerts):
+    public = [one for one in alerts if one.heads["programme"][0] == 0]
+    pairs = zip(alerts, outcome(alerts)[0])
+    ours = [result for one, result in pairs if one.heads["programme"][0] == 0]
+    assert ours == (outcome(public)[0] if public else [])
+
+
+def plain_row(day, flux, kind, number, withdrawn):
+    """One that contradicts no other, is unlike those of other days, and cannot lift a withdrawal."""
+    source_id = 10 * day + number if kind == DETECTION else 0
+    fields = {"flux_err": 100, "source_id": source_id, "withdrawn": withdrawn, "abridged": True}
+    return row(day, flux + day, kind, **fields)
+
+
 PLAIN_ROWS = st.builds(
-    row,
+    plain_row,
     day=st.integers(0, 4),
     flux=st.sampled_from([-100.0, 100.0, 200.0]),
     kind=st.integers(0, 2),
-    source_id=st.integers(0, 2),
+    number=st.integers(1, 3),
     withdrawn=st.sampled_from([False] * 15 + [True]),
 )
 

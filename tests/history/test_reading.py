@@ -5,6 +5,7 @@ import pytest
 
 import broker_module as rb
 from broker_module.errors import InputError
+from broker_module.history.expiry import today
 from broker_module.history.reading import is_history, read_history
 from broker_module.history.store import open_store
 from broker_module.photometry import LIMIT
@@ -59,6 +60,25 @@ def test_private_points_and_objects_come_only_when_asked_for(filled):
     assert days_in(read_history(filled, "secret", private=True)) == [3]
     with pytest.raises(InputError, match="has no public object secret"):
         read_history(filled, "secret")
+
+
+def test_a_private_alert_gives_away_neither_its_position_nor_its_object(store, location):
+    secret = {"programme": 2, "dec": 2 + 0.5 * ARCSEC}
+    rows = [row(1, distrusted=True), row(2, programme=2)]
+    join(store, [alert(NAME, 1), alert(NAME, 2, rows, **secret), alert("ztf:b", 2, rows, **secret)])
+    table = read_history(location, NAME)
+    assert table.select(["dec", "distrusted"]).to_pylist() == [{"dec": 2, "distrusted": False}]
+    assert table.schema.metadata[b"matched_ids"].decode() == NAME
+    with pytest.raises(InputError, match="no public object"):
+        read_history(location, "b")
+    assert read_history(location, NAME, private=True)["dec"][0].as_py() == secret["dec"]
+
+
+def test_an_alert_dated_a_year_after_tonight_is_not_read(store, location):
+    tonight = today() - DAY_ZERO
+    join(store, [alert(NAME, tonight - 9), alert(NAME, tonight + 360, dec=2.001)])
+    table = read_history(location, NAME)
+    assert (days_in(table), table["dec"][0].as_py()) == ([tonight - 9], 2)
 
 
 def test_reading_changes_nothing(filled, store):
