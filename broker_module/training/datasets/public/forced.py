@@ -16,6 +16,7 @@ from broker_module.training.datasets.public.tables import (
     NANOJANSKYS_PER_MICROJANSKY,
     Point,
     Products,
+    forced_point,
     labelled_set,
     source,
 )
@@ -95,8 +96,7 @@ def deep_snia(files: Files) -> Products:
             band = row["FLT"].removeprefix(f"{survey}-")
             if len(band) == 1:  # not another telescope's, such as "CSP-B/u"
                 fluxes = (float(row[name]) * FLUXCAL for name in ("FLUXCAL", "FLUXCALERR"))
-                point = Point(object_id, float(row["MJD"]), survey, band, *fluxes)
-                points.append(point._replace(forced=True))
+                points.append(forced_point(object_id, float(row["MJD"]), survey, band, *fluxes))
     return labelled_set(sources, points)
 
 
@@ -111,8 +111,7 @@ def atlas_bright(files: Files) -> Products:
         sources[name] = source(name, "SN", iau_name=name, **place)
         for row in rows:
             fluxes = (float(row[key]) * NANOJANSKYS_PER_MICROJANSKY for key in ("uJy", "duJy"))
-            point = Point(name, float(row["MJD"]), "ATLAS", row["F"], *fluxes)
-            curves[name].append(point._replace(forced=True))
+            curves[name].append(forced_point(name, float(row["MJD"]), "ATLAS", row["F"], *fluxes))
     for name, curve in curves.items():
         sources[name]["rough_peak_mjd"] = _brightest_night(curve)
     return labelled_set(sources.values(), (point for curve in curves.values() for point in curve))

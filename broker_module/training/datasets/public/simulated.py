@@ -12,8 +12,8 @@ import pyarrow.csv
 from broker_module.training.datasets.public.formats import Files, csv_rows, parquet_table
 from broker_module.training.datasets.public.tables import (
     NANOJANSKYS_PER_MICROJANSKY,
-    Point,
     Products,
+    forced_point,
     labelled_set,
     source,
 )
@@ -45,8 +45,8 @@ def mallorn(files: Files) -> Products:
                 sources.append(source(name, row["SpecType"], **known))
             elif row["Flux"]:
                 fluxes = (float(row[k]) * NANOJANSKYS_PER_MICROJANSKY for k in ("Flux", "Flux_err"))
-                point = Point(name, float(row["Time (MJD)"]), "LSST-sim", row["Filter"], *fluxes)
-                points.append(point._replace(forced=True))
+                mjd = float(row["Time (MJD)"])
+                points.append(forced_point(name, mjd, "LSST-sim", row["Filter"], *fluxes))
     return labelled_set(sources, points)
 
 

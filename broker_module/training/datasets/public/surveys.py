@@ -77,7 +77,8 @@ def bts(files: Files) -> Products:
             for folder, columns in _BTS_POINTS.items()
             if (path := f"{folder}/{object_id}.csv") in files
         ]
-        points += max(reversed(copies), key=len, default=[])
+        if copies:
+            points.extend(sorted(copies, key=len)[-1])  # the longer, or else the later
     return {LIGHT_CURVES: _in_order(points), METADATA: table_of(list(sources.values()))}
 
 

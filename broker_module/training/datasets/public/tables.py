@@ -72,6 +72,13 @@ def ztf_detection(
     return Point(object_id, mjd, "ZTF", band, sign * flux, flux_err, mag, mag_err)
 
 
+def forced_point(
+    object_id: str, mjd: float, survey: str, band: str, flux: float, flux_err: float
+) -> Point:
+    """A point of forced photometry."""
+    return Point(object_id, mjd, survey, band, flux, flux_err, forced=True)
+
+
 def sign_of(isdiffpos: str) -> int:
     """Of a ZTF detection's flux."""
     return 1 if isdiffpos in ("t", "1") else -1

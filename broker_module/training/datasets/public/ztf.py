@@ -144,8 +144,8 @@ def _lasair_agn(files: Files) -> Iterator[tuple[Row, Point]]:
             label_source="TNS",
         )
         for mjd, fid, *microjanskys in np.load(io.BytesIO(contents)).tolist():
-            fluxes = (value * NANOJANSKYS_PER_MICROJANSKY for value in microjanskys)
-            yield row, Point(object_id, mjd, "ZTF", ZTF_BANDS[int(fid)], *fluxes)
+            flux, flux_err = (value * NANOJANSKYS_PER_MICROJANSKY for value in microjanskys)
+            yield row, Point(object_id, mjd, "ZTF", ZTF_BANDS[int(fid)], flux, flux_err)
 
 
 def _alerce_agn(files: Files) -> Iterator[tuple[Row, Point]]:
