@@ -73,7 +73,7 @@ class TopicReader:
             self._connect()
             metadata = self._await_topics()
             self._watcher = self._opened.enter_context(closing(self._new_watcher(metadata, config)))
-            self._watcher.remade(self._topic_ids)
+            self._topic_ids = {name: each for name, each in self._watcher.topic_ids.items() if each}
             self._start(self._watcher.partitions, from_end=start == "latest")
             self._watcher.start(at_once=False)
         except BaseException:
@@ -208,7 +208,6 @@ class TopicReader:
         """Read these topics from their start, with a new client."""
         log.warning("%s was made again; reading it from its start", ", ".join(sorted(remade)))
         self._topic_ids = {name: old for name, old in self._topic_ids.items() if name not in remade}
-        self._watcher.remade(self._topic_ids)
         self._connection.close()
         self._connect()
         if not self._group:
