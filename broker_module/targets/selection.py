@@ -204,8 +204,8 @@ class Selection:
         return self._sources[name].take(self._rows, 0)
 
     def _keep(self, reason: str, wanted: np.ndarray) -> None:
-        kept = np.flatnonzero(wanted)
-        if len(kept) < len(wanted):
+        if not wanted.all():
+            kept = np.flatnonzero(wanted)
             self._left_out[reason] = len(wanted) - len(kept)
             self._rows = self._rows[kept]
             self._derived = {name: column[kept] for name, column in self._derived.items()}

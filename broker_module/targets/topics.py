@@ -15,8 +15,8 @@ class _WithRepeats(Subscription):
     """An alert that comes again from a second broker can bring a class that the first lacked."""
 
     def _is_new(self, packet: dict[str, Any]) -> bool:
-        super()._is_new(packet)  # which counts it
-        return True
+        # Only the first is remembered, to show that the topic can be read.
+        return bool(self._seen) or super()._is_new(packet)
 
 
 def every_packet(
