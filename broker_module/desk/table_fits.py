@@ -61,7 +61,7 @@ def fit_any_table(points: Any, model: Model, conventions: Mapping[str, Any]) -> 
     reader = TableReader(given, model.band_names, as_arrays=True, dust=chosen_dust(given.dust_map))
     points = reader.read_whole([rows])
     name = Sheet(rows, given.column).column("object_id")
-    kind = rows.table[name].type if name and not given.name else pa.string()
+    kind = rows.types[name] if name and not given.name else pa.string()
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     keeps_type = pa.types.is_integer(kind) or pa.types.is_large_string(kind)
     return fit_points(points, reader.objects, model, kind if keeps_type else None)

@@ -124,6 +124,7 @@ def plain(name: str) -> str:
     return re.sub(_PREFIXES + "|[^a-z0-9]", "", _BRACKETS.sub("", micro(name).strip().lower()))
 
 
+@lru_cache(maxsize=4096)
 def unit_in(name: str) -> str:
     """What a column's name says of its unit, as in `flux (mJy)`, `uJy` or `mag_ab`; else ''."""
     if bracketed := _BRACKETS.search(name):

@@ -31,7 +31,7 @@ from broker_module.tables.quantities.brightness import Brightness, has_only_limi
 from broker_module.tables.quantities.objects import FACTS, Objects
 from broker_module.tables.quantities.times import read_times
 from broker_module.tables.repeats import changes
-from broker_module.tables.rows import Rows, replaced
+from broker_module.tables.rows import Rows
 from broker_module.tables.sheet import Sheet
 
 Facts = dict[str, np.ndarray]
@@ -158,10 +158,10 @@ class TableReader:
         if {plain(name) for name in given.column.values()}.intersection(sheet.layout.dereddened):
             self.objects["dereddened"][owners] = 1
 
-        wanted = self._keep(sheet.truth("ignore") != 1, "marked to ignore", owners)
-        for name, bad in quality.failed(sheet, given.where):
-            wanted &= self._keep(~(bad & wanted), f"marked as failed in {name!r}", owners)
-        if not wanted.all():
+        if marked := list(quality.marked_bad(sheet, given.where)):
+            wanted = np.ones(len(sheet), bool)
+            for reason, bad in marked:
+                wanted &= self._keep(~(bad & wanted), reason, owners)
             sheet = sheet.keep(wanted)
             owners = owners[wanted]
         band = self.labels.numbers(sheet)
@@ -177,7 +177,8 @@ class TableReader:
         if self._rejected:
             points = joined([points, unusable(np.concatenate(self._rejected))])
             self._rejected.clear()
-        self.objects["has points"][points["object"][changes(points["object"])]] = 1
+        owners = points["object"]
+        self.objects["has points"][owners[changes(owners)] if self.left_out else slice(None)] = 1
         return points
 
     def _measured(self, sheet: Sheet, owners: np.ndarray, band: np.ndarray) -> Points:
@@ -203,7 +204,8 @@ class TableReader:
         if self.given.mjd_range:
             start, end = self.given.mjd_range
             wanted = self._keep(~((mjd < start) | (mjd > end)), "by --mjd-range")
-        self._note(*self.objects.learn_surroundings(sheet, owners, replaced(mjd, ~wanted, np.nan)))
+            mjd = np.where(wanted, mjd, np.nan)
+        self._note(*self.objects.learn_surroundings(sheet, owners, mjd))
         if not self._as_arrays:  # where the fit itself sets aside, and counts, what it cannot use
             needs = {"in units that are no flux density": ~found.foreign, **are_usable(points)}
             if to_ab is not None:

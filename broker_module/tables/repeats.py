@@ -5,6 +5,7 @@ Arrow's own hashing of such a column takes a quarter as long as fitting a densel
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,11 @@ _NO_OFFSETS = np.frombuffer(b"", np.int32)
 
 
 class _Recent:
-    """A cell that was met lately. Up to two words long, its size and words tell it from others."""
+    """A cell that was met lately."""
 
-    is_filled: bool
+    head: int  # its first word, under a byte that tells short cells by their size; never 0
     start: int  # its first byte
     size: int
-    first_word: int
     last_word: int
     number: int  # its position among the `firsts`
 
@@ -62,6 +62,13 @@ def repeats(cells: pa.Array | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index = np.empty(len(cells), np.int32)
     count = _find_repeats(offsets, width, data, np.zeros(1 << _SLOT_BITS, _RECENT), firsts, index)
     return firsts[:count], index
+
+
+def spread(meanings: Sequence[int], index: np.ndarray) -> np.ndarray:
+    """Each row's meaning, a small number. numpy's `take` would first widen the whole index."""
+    out = np.empty(len(index), np.int16)
+    _spread(np.array(meanings, np.int16), _read_only(np.asarray(index, np.int32), np.int32), out)
+    return out
 
 
 def changes(*columns: np.ndarray) -> np.ndarray:
@@ -132,23 +139,27 @@ def _all_repeat(offsets: np.ndarray, width: int, data: np.ndarray, first: int, e
 @step(forceinline=True)
 def _number_of(data: np.ndarray, start: int, stop: int, recent: np.ndarray, unused: int) -> int:
     """The number of a recent cell like this one; else this one is remembered as `unused`."""
-    key = first_word = last_word = _word(data, start, stop)
+    size = stop - start
+    key = head = _word(data, start, stop) | min(size + 1, 2 * _WORD) << 8 * _WORD
+    last_word = 0
     at = start + _WORD
     while at < stop:
         last_word = _word(data, at, stop)
         key = (key * _SCRAMBLE + last_word) & _KEY_BITS
         at += _WORD
     met: _Recent = recent[np.uint64((key * _SCRAMBLE & _KEY_BITS) >> (63 - _SLOT_BITS))]
-    is_alike = met.is_filled and met.size == stop - start
-    is_alike = is_alike and met.first_word == first_word and met.last_word == last_word
-    if not (is_alike and _same_middle(data, start, met.start, met.size)):
-        met.is_filled = True
-        met.start = start
-        met.size = stop - start
-        met.first_word = first_word
-        met.last_word = last_word
-        met.number = unused
-    return met.number
+    if met.head == head:
+        if size <= _WORD:
+            return met.number
+        is_alike = met.size == size and met.last_word == last_word
+        if is_alike and _same_middle(data, start, met.start, size):
+            return met.number
+    met.head = head
+    met.start = start
+    met.size = size
+    met.last_word = last_word
+    met.number = unused
+    return unused
 
 
 @step(forceinline=True)
@@ -171,3 +182,9 @@ def _same_middle(data: np.ndarray, start: int, other_start: int, size: int) -> b
             return False
         at += _WORD
     return True
+
+
+@kernel(allocates=False)
+def _spread(meanings: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] = meanings[np.uint32(index[row])]

@@ -16,7 +16,7 @@ from broker_module.compiled import arrow
 from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER
-from broker_module.tables.repeats import repeats
+from broker_module.tables.repeats import repeats, spread
 
 BLOCK_ROWS = 100_000  # read from a file at once
 
@@ -72,6 +72,10 @@ class Rows:
     def names(self) -> list[str]:
         return self.table.column_names
 
+    @cached_property
+    def types(self) -> dict[str, pa.DataType]:
+        return dict(zip(self.names, self.table.schema.types))
+
     def keep(self, mask: np.ndarray) -> Rows:
         if mask.all():
             return self
@@ -108,7 +112,7 @@ class Rows:
         return _as_text(self._cells(name), name)
 
     def _cells(self, name: str) -> pa.Array:
-        cells = whole(self.table[name])
+        cells = whole(self.table.column(name))
         if pa.types.is_nested(cells.type):
             raise InputError(f"column {name!r} holds lists; give a table with one row per point")
         return cells
@@ -131,7 +135,7 @@ class Rows:
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
         """As `labels`, for a column that must tell objects apart."""
         ids, index = self.labels(name)
-        kind = self.table[name].type
+        kind = self.types[name]
         if not pa.types.is_floating(kind) and _are_ordinary(ids):
             return ids, index
         labels = arrow.strings(ids)
@@ -175,7 +179,7 @@ class Rows:
 
     def plain_numbers(self, name: str) -> np.ndarray | None:
         """As `numbers`, if every cell is empty or a number and nothing more."""
-        cells = whole(self.table[name])
+        cells = whole(self.table.column(name))
         if cells.type != pa.float64():
             try:
                 cells[:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
@@ -197,7 +201,7 @@ class Rows:
         return replace(self, table=table.append_column(f"{name} ±", errors))
 
     def is_text(self, name: str) -> bool:
-        kind = self.table[name].type
+        kind = self.types[name]
         return not (pa.types.is_primitive(kind) or pa.types.is_nested(kind))
 
     def _has_decimal_commas(self) -> bool:
@@ -216,7 +220,7 @@ class Rows:
         self, name: str, more: Mapping[str, int] | None = None, advice: str = ""
     ) -> np.ndarray:
         """Cells as 1, 0 or UNSTATED; `more` has further spellings."""
-        if self.table[name].type == pa.bool_() and not self.table[name].null_count:
+        if self.types[name] == pa.bool_() and not self.table.column(name).null_count:
             return as_numpy(self._cells(name)).view(np.int8)
         return self.coded(name, {**_TRUTH, **(more or {})}, "true or false" + advice)
 
@@ -227,7 +231,7 @@ class Rows:
         unknown = [label not in meanings and label not in _MISSING for label in labels]
         if any(unknown):
             self.refuse(name, np.array(unknown)[index], f"is not {expected}")
-        return np.array([meanings.get(label, UNSTATED) for label in labels], np.int8).take(index)
+        return spread([meanings.get(label, UNSTATED) for label in labels], index).astype(np.int8)
 
     def equal_to(self, name: str, wanted: str) -> np.ndarray:
         """Which cells say one of the comma-separated values, whatever their case."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class Sheet:
 
     def columns(self, role: str) -> list[str]:
         """Every column that says something of `role`, the best first."""
-        return [name for group in self._candidates(role) for name in group]
+        return list(chain.from_iterable(self._candidates(role)))
 
     def needed(self, role: str) -> str:
         if name := self.column(role):

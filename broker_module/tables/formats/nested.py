@@ -32,7 +32,7 @@ def refuse_packets(names: Sequence[str]) -> None:
 def unnest(rows: Rows, chosen: Sequence[str]) -> Iterator[Rows]:
     """The rows themselves or, if they hold light curves, a row for each point of those."""
     refuse_packets(rows.names)
-    if not any(map(pa.types.is_nested, rows.table.schema.types)):
+    if not any(map(pa.types.is_nested, rows.types.values())):
         yield rows
         return
     columns = dict(zip(rows.names, rows.table.columns))

@@ -18,6 +18,7 @@ from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.layouts import Layout
 from broker_module.tables.quantities.units import VEGA
+from broker_module.tables.repeats import spread
 from broker_module.tables.rows import UNSTATED
 from broker_module.tables.sheet import Sheet
 
@@ -72,7 +73,7 @@ class BandLabels:
         if unknown and not (self._given.skip_unknown_bands or (layout.open_ended and not doubtful)):
             self._refuse(list(unknown), name, bool(self._given.surveys))
         self.unknown.update(unknown)
-        return np.array(numbers, np.int16).take(index)
+        return spread(numbers, index)
 
     def _band(self, label: str, source: str, usual: list[str], layout: Layout) -> str | None:
         """The band that a label means; '' if the user wants it left out, None if it is unknown.

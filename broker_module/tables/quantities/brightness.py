@@ -141,7 +141,7 @@ class Brightness:
             unseen = np.isnan(values) | (is_magnitude & (values == 0))
             values = replaced(values, unseen, rows.numbers(column))
             is_limit = is_limit | unseen
-        place = slice(None) if own.all() else own
+        place = slice(None) if len(sheet) == len(own) else own
         if is_magnitude:
             if self._given.zp is not None or self._given.flux_unit:
                 self._refuse_zero_point(role, name)
@@ -203,15 +203,15 @@ class Brightness:
         self.kind = replaced(self.kind, told, stated.view(np.uint8))
         self.kind[self._is_limit] = LIMIT
 
-        said = self._sheet.truth("detected")
-        self.detected = said == 1
-        if (unsaid := said == UNSTATED).any():
-            is_clear = np.empty(len(stated), bool)
-            columns = (np.ascontiguousarray(each) for each in (self.flux, self.flux_err, self.kind))
-            _mark_clear(*map(read_only, columns), is_clear)
-            self.detected |= unsaid & (is_clear | (stated == DETECTION))
-        if (unseen := (said == 0) & self.is_magnitude).any():
-            self.kind[unseen & ~(self.flux_err > 0)] = LIMIT
+        self.detected = np.empty(len(stated), bool)
+        columns = (np.ascontiguousarray(each) for each in (self.flux, self.flux_err, self.kind))
+        _mark_clear(*map(read_only, columns), self.detected)
+        self.detected |= stated == DETECTION
+        if self._sheet.column("detected"):
+            said = self._sheet.truth("detected")
+            self.detected = (said == 1) | (self.detected & (said == UNSTATED))
+            if (unseen := (said == 0) & self.is_magnitude).any():
+                self.kind[unseen & ~(self.flux_err > 0)] = LIMIT
 
     def _find_limits(self, stated: np.ndarray) -> None:
         """Make limits of the rows that have only a depth, and put all limits at 5 sigma."""

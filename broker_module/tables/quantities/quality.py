@@ -19,15 +19,17 @@ from broker_module.tables.sheet import Sheet
 _FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")
 
 
-def failed(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column that can mark rows as failed, and those rows. The user may overrule a column."""
+def marked_bad(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each way in which the table marks rows, and those rows. The user may overrule a failure."""
+    if sheet.column("ignore"):
+        yield "marked to ignore", sheet.truth("ignore") == 1
     overruled = set(map(plain, overruled))
     for column, test in (*FAILURES, *sheet.layout.failures):
         if column not in overruled and (name := sheet.named(column)):
-            yield name, test(sheet.rows, name)
+            yield f"marked as failed in {name!r}", test(sheet.rows, name)
     for key in ("photflagmskrej", "photflagsaturate"):
         if (marked := snana_flag(sheet, key)) is not None and "photflag" not in overruled:
-            yield "PHOTFLAG", marked
+            yield "marked as failed in 'PHOTFLAG'", marked
 
 
 def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
@@ -41,7 +43,9 @@ def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
 
 def distrusted(sheet: Sheet) -> np.ndarray:
     """The rows that the survey's own quality flags put in doubt."""
-    doubted = sheet.truth("distrusted") == 1
+    doubted = np.zeros(len(sheet), bool)
+    if sheet.column("distrusted"):
+        doubted |= sheet.truth("distrusted") == 1
     for name in filter(None, map(sheet.named, sheet.layout.distrust)):
         doubted |= sheet.rows.truth(name) == 1
     return doubted

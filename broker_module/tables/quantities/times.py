@@ -22,6 +22,7 @@ TAI_MJD = "MJD TAI"  # the unit of a column that needs no more work
 
 _SCALES = ("tai", "utc", "tt", "tdb", "tcb", "tcg", "ut1")
 _SCALE_NUMBERS = {name: i for i, name in enumerate(_SCALES)} | {"ut": 1, "gmt": 1, "tdt": 2}
+_ENDS_IN_SCALE = re.compile(f"({'|'.join(_SCALES)})$")
 _ANY_DATE = r"^\d+[-/.]\d+[-/.]\d+|^\d+[ -][a-z]{3,9}[ -]\d"
 _DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-]\d\d(:?\d\d)?)?$"
 
@@ -73,7 +74,7 @@ def read_times(sheet: Sheet, offset: float | None, any_days: bool) -> tuple[np.n
                 "(0 for MJD, -0.5 for JD - 2400000, 49999.5 for JD - 2450000)",
             )
     scales = np.array([_SCALE_NUMBERS[scale]])  # of all rows, or of each
-    if stated := re.search(f"({'|'.join(_SCALES)})$", label):
+    if stated := _ENDS_IN_SCALE.search(label):
         scales[:] = _SCALE_NUMBERS[stated[1]]
     elif column := sheet.column("time_scale"):
         expected = "a time scale that we know; to keep the times, give --column time_scale="
@@ -114,10 +115,11 @@ def _as_mjd(times: np.ndarray, label: str, offset: float | None) -> tuple[np.nda
 
 def _dates(rows: Rows, name: str) -> np.ndarray | None:
     """Timestamps, or dates such as 2024-03-22 09:51:08, as MJD; None for any other column."""
+    is_typed = pa.types.is_timestamp(rows.types[name]) or pa.types.is_date(rows.types[name])
+    if not (is_typed or rows.is_text(name)):
+        return None
     cells = rows.table[name]
-    if not (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
-        if not rows.is_text(name):
-            return None
+    if not is_typed:
         first = Rows.of(pa.table({name: cells.drop_null()[:5]}))
         if not first.like(name, _ANY_DATE).any():
             return None

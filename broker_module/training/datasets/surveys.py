@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterable, Sequence
-from itertools import dropwhile, zip_longest
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from broker_module.errors import InputError
 from broker_module.photometry import POINT
@@ -60,26 +57,11 @@ def _own_survey(folder: Path, given: Conventions) -> Sample:
     )
     for path in own_tables(folder, "objects"):
         with blamed_on(path):
-            if not sum(_describe(objects, reader, block) for block in _object_rows(path)):
+            blocks = read_rows(path, list(_COLUMNS), of_objects=True, errors="replace")
+            if not sum(_describe(objects, reader, block) for block in blocks):
                 raise InputError(f"it has none of the objects, such as {ids[0]!r}")
     points = records(POINT, **{name: rows[name] for name in POINT.names or ()})
     return assemble(folder.resolve().name, objects, rows["object"], points)
-
-
-def _object_rows(path: Path) -> Iterable[Rows]:
-    """The rows of `objects`, which unlike those of photometry may hold no number at all."""
-    if path.suffix != ".csv":
-        return read_rows(path, ())
-    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    lines = list(
-        dropwhile(lambda line: "objectid" not in re.sub(r"[\W_]", "", line.lower()), lines)
-    )
-    separator = max(",;\t", key="".join(lines[:1]).count)
-    rows = [row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip()]
-    columns = {
-        name: pa.array(cells, pa.string()) for name, *cells in zip_longest(*rows, fillvalue="")
-    }
-    return [Rows.of(pa.table(columns))]
 
 
 def _describe(objects: np.ndarray, reader: TableReader, rows: Rows) -> int:
