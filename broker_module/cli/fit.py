@@ -57,11 +57,15 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
     from broker_module.tables.spool import CHUNK_OBJECTS, Spool
 
     sources = shared.sources_of(tables, options)
-    model, engine = shared.chosen_model(options), options["engine"]
-    reader, statuses, flags = shared.table_reader(options, model), Counter[str](), Counter[str]()
+    model = shared.chosen_model(options)
+    engine = options["engine"]
+    reader = shared.table_reader(options, model)
+    statuses = Counter[str]()
+    flags = Counter[str]()
 
     def results() -> Iterator[pa.Table]:
-        ids, chunks = reader.objects.ids, spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS)
+        ids = reader.objects.ids
+        chunks = spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS)
         if options["wanted"]:
             number = ids.index(shared.choose(ids, options["wanted"]))
             chunks = iter([spool.points(number, number + 1)])

@@ -59,8 +59,10 @@ class Framer:
             raise InputError(f"unknown framing {framing!r}: choose from {', '.join(FRAMINGS)}")
         if framing == "confluent" and register is None:
             raise InputError("the confluent framing needs a schema registry")
-        self.framing, self.full = framing, full
-        self._register, self._topic = register, topic
+        self.framing = framing
+        self.full = full
+        self._register = register
+        self._topic = topic
         self._preamble = lru_cache(CACHED_SCHEMAS)(self._make_preamble)
 
     def frame(
@@ -87,7 +89,8 @@ class Framer:
         """What tells a reader the schema."""
         # A registry holds the schema once. Elsewhere it is in each message, so its docs stay out.
         ours = AVRO_SCHEMA if self.framing == "confluent" else _UNDOCUMENTED
-        schema, subject = _as_text(ours), f"{self._topic}-value"
+        schema = _as_text(ours)
+        subject = f"{self._topic}-value"
         if original is not None:
             schema = _as_text(_full_schema(original.text, ours))
             # Surveys and their versions are not compatible with each other, as one subject needs.

@@ -66,14 +66,17 @@ def read_container(stream: IO[bytes]) -> Iterator[Packet]:
 
 def read_container_columns(stream: IO[bytes]) -> Iterator[pa.RecordBatch]:
     """The same packets as Arrow, many times faster, but without the alerts of full packets."""
-    reader, waiting, size = None, [], 0
+    reader = None
+    waiting = []
+    size = 0
     for block in _blocks(stream):
         prefix = f"{FULL_FIELD}." if FULL_FIELD in block.schema.root.names else ""
         reader = reader or ColumnReader(block.schema, ARROW_SCHEMA, prefix)
         waiting.append(block)
         if (size := size + block.stop) >= _COLUMN_BYTES:
             yield reader.read(waiting)
-            waiting, size = [], 0
+            waiting = []
+            size = 0
     if reader and waiting:
         yield reader.read(waiting)
 
@@ -103,7 +106,8 @@ def _parse(written: WriterSchema) -> Any:
 def _read_block(block: Block) -> Iterator[Packet]:
     import fastavro
 
-    schema, stream = _parse(block.schema), io.BytesIO(block.data)
+    schema = _parse(block.schema)
+    stream = io.BytesIO(block.data)
     stream.seek(block.start)
     for _ in range(block.size):
         record: Any = fastavro.schemaless_reader(stream, schema, None)

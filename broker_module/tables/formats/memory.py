@@ -136,7 +136,8 @@ def as_column(name: str, values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
     data = np.atleast_1d(np.asarray(getattr(values, "unmasked", values)))
     mask = np.broadcast_to(mask, data.shape) if isinstance(mask, (np.ndarray, np.bool_)) else None
     if data.dtype.kind == "M":
-        data, unit = data.astype("M8[us]"), None
+        data = data.astype("M8[us]")
+        unit = None
     return _from_numpy(data, mask), "" if unit is None else str(unit)
 
 

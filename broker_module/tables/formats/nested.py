@@ -70,7 +70,8 @@ def _fields(column: pa.ChunkedArray) -> dict[str, pa.Array]:
         return {}
     if not pa.types.is_struct(array.type.value_type):
         return {"": array}
-    offsets, items = np.r_[0, _lengths(array).cumsum()], array.flatten()
+    offsets = np.r_[0, _lengths(array).cumsum()]
+    items = array.flatten()
     return {
         field.name: pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
         for field, values in zip(items.type, items.flatten())

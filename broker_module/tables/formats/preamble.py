@@ -30,7 +30,8 @@ _NUMERIC_KEYS = {
     for key in HEADER_KEYS[role]
 }
 _VAGUE_KEYS = ("z", "id", "name", "class", "band", "filter")  # in a title they may mean anything
-SNANA_HEADER, SNANA_ROW = "VARLIST:", "OBS:"
+SNANA_HEADER = "VARLIST:"
+SNANA_ROW = "OBS:"
 
 
 class Header(NamedTuple):

@@ -16,7 +16,8 @@ from broker_module.tables.columns import plain, unit_in
 from broker_module.tables.rows import Rows, replaced
 from broker_module.tables.sheet import Sheet
 
-EARLIEST_MJD, LATEST_MJD = 9_000, 100_000  # the years 1883 to 2132
+EARLIEST_MJD = 9_000  # the year 1883
+LATEST_MJD = 100_000  # the year 2132
 SHORTENED_JD = 15_000  # below this, JD - 2450000 is likelier than the nineteenth century
 TAI_MJD = "MJD TAI"  # the unit of a column that needs no more work
 
