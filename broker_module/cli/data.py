@@ -12,7 +12,7 @@ PARTS = (
     *("alerts", "deep_field"),
     *("ztf_supernovae", "ztf_non_ia", "ztf_windows", "ztf_agn", "tde_alerts", "tde_forced"),
     *("deep_snia", "atlas_bright", "bts", "yse", "hsf", "slsn", "slsn_temperatures"),
-    *("mallorn", "plasticc", "elasticc"),
+    *("mallorn", "plasticc", "elasticc", "templates"),
 )
 
 

@@ -133,7 +133,7 @@ def test_the_catalogue_pins_everything():
     for each in downloads:
         assert re.fullmatch("[0-9a-f]{64}", each.sha256)
         assert each.kind == "package" or re.fullmatch("[0-9a-f]{40}", each.version)
-        assert bool(each.saved_as) == (each.part in ("alerts", "hsf"))
+        assert bool(each.saved_as) == (each.part in ("alerts", "hsf", "templates"))
         assert not {"..", "/"} & set(PurePosixPath(each.saved_as).parts)
 
 
