@@ -180,24 +180,30 @@ class _UserFilter(Filter):
     def __init__(self, name: str, function: Callable[[dict[str, Any]], object]) -> None:
         self.name = name
         self._function = function
-        self._failures = 0
+        self._public_failures = 0
+        self._private_failures = 0
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
         mask = np.zeros(len(packets), bool)
-        before = self._failures
+        n_failed = 0
         for row, packet in enumerate(to_dicts(packets)):
-            alert = packet["survey"], packet["alert_id"]
+            alert = f"{packet['survey']} alert {packet['alert_id']}"
+            is_private = packet["public"] is False
             try:
                 mask[row] = bool(self._function(packet))
             except (Exception, SystemExit) as error:
-                self._report(error, *alert)
-        return mask, self._failures - before
+                n_failed += 1
+                if is_private:  # the error's own text may quote the packet
+                    self._private_failures += 1
+                    self._report("a private alert", self._private_failures, type(error).__name__)
+                else:
+                    self._public_failures += 1
+                    self._report(alert, self._public_failures, repr(error))
+        return mask, n_failed
 
-    def _report(self, error: BaseException, survey: str, alert_id: int) -> None:
+    def _report(self, alert: str, count: int, error: str) -> None:
         """Log the 1st, 10th, 100th... failure, so that a broken filter cannot flood the log."""
-        self._failures += 1
-        if str(self._failures).rstrip("0") == "1":
+        if str(count).rstrip("0") == "1":
             log.warning(
-                "the filter %s failed on %s alert %d (failure %d): %r",
-                *(self.name, survey, alert_id, self._failures, error),
+                "the filter %s failed on %s (failure %d): %s", self.name, alert, count, error
             )

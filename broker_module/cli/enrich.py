@@ -20,7 +20,6 @@ from broker_module.errors import InputError, RainbowError
 from broker_module.output import SIDE_FILES, refuse_inputs, replacing
 
 if TYPE_CHECKING:
-    import numpy as np
     import pyarrow as pa
 
     from broker_module.alerts.files import Problem
@@ -151,34 +150,18 @@ class _Selection:
     n_failed: int = 0
 
     def of(self, packets: pa.RecordBatch) -> pa.RecordBatch:
-        """The packets that pass. A failure on a private one is counted, but not logged."""
-        import numpy as np
+        """The packets that pass."""
+        from broker_module.compiled.arrow import numbers
 
-        from broker_module import filters
-        from broker_module.compiled.arrow import as_numpy, numbers
-
-        public = as_numpy(packets.column("public"))
-        mask = np.zeros(len(packets), bool)
-        if public.any():
-            mask[public] = self._judge(packets if public.all() else packets.filter(numbers(public)))
-        if not public.all():
-            filters.log.disabled = True
-            try:
-                mask[~public] = self._judge(packets.filter(numbers(~public)))
-            finally:
-                filters.log.disabled = False
+        mask, n_failed = self.passes(packets)
+        self.n_passed += int(mask.sum())
+        self.n_failed += n_failed
         return packets.filter(numbers(mask))
 
     def summary(self) -> str:
         raised = f"; it raised an error on {self.n_failed:,}" if self.n_failed else ""
         passed = counted(self.n_passed, "packet")
         return f"{passed} passed {self.passes.name}{raised}. Wrote {self.path}."
-
-    def _judge(self, packets: pa.RecordBatch) -> np.ndarray:
-        mask, n_failed = self.passes(packets)
-        self.n_passed += int(mask.sum())
-        self.n_failed += n_failed
-        return mask
 
 
 def _ahead(fits: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
