@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 REMEMBERED = 200_000  # alerts among which a repeat is recognised; a crash repeats one batch
 # With no registry named, a lone message that looks Confluent-framed is taken to be corrupt. This
 # many in a row mean that the topic has that framing, and the user must name its registry.
+_BROKERS_FIELDS = ("known_class", "redshift")
 _CONFLUENT_RUN = 10
 _WAIT_SECONDS = 0.5  # short enough for Ctrl-C to answer
 
@@ -90,12 +91,18 @@ class Subscription:
     `n_repeats` and `n_corrupt` count the messages that were passed over.
     """
 
-    def __init__(self, messages: TopicReader, packets: PacketReader) -> None:
+    def __init__(
+        self, messages: TopicReader, packets: PacketReader, drop_repeats: bool = True
+    ) -> None:
         self.n_repeats = self.n_corrupt = 0
-        self._messages, self._packets = messages, packets
+        self._messages = messages
+        self._packets = packets
+        self._drop_repeats = drop_repeats
+        self._has_read = False  # any packet at all
         self._unread: list[Any] = []  # fetched, and kept while a registry is out of reach
         self._in_hand: list[Any] = []
-        self._seen: OrderedDict[tuple[str, int], None] = OrderedDict()
+        # For each alert, which of _BROKERS_FIELDS its packets have given.
+        self._seen: OrderedDict[tuple[str, int], tuple[str, ...]] = OrderedDict()
         self._confluent: list[InputError] = []  # one for each such message since the last packet
 
     @property
@@ -156,7 +163,8 @@ class Subscription:
         """The next packets, perhaps none; None at the end."""
         self._finish()
         ended = self._messages.done and not self._unread
-        if len(self._confluent) >= _CONFLUENT_RUN or (ended and self._confluent and not self._seen):
+        only_confluent = ended and self._confluent and not self._has_read
+        if len(self._confluent) >= _CONFLUENT_RUN or only_confluent:
             self.close()
             raise self._confluent[0]
         if ended:
@@ -181,6 +189,7 @@ class Subscription:
         else:
             if len(self._confluent) < _CONFLUENT_RUN:
                 self._confluent.clear()
+                self._has_read = True
                 return packet
         return None
 
@@ -193,11 +202,18 @@ class Subscription:
             )
 
     def _is_new(self, packet: dict[str, Any]) -> bool:
+        """An alert that comes again from a second broker is new if that one knows more of it."""
+        if not self._drop_repeats:
+            return True
         key = packet["survey"], packet["alert_id"]
-        if key in self._seen:
+        before = self._seen.get(key, ())
+        given = tuple(
+            name for name in _BROKERS_FIELDS if name in before or packet[name] is not None
+        )
+        if key in self._seen and given == before:
             self.n_repeats += 1
             return False
-        self._seen[key] = None
+        self._seen[key] = given
         if len(self._seen) > REMEMBERED:
             self._seen.popitem(last=False)
         return True

@@ -11,14 +11,6 @@ from broker_module.packets.reading import PacketReader
 from broker_module.settings.sections import Output, reveal
 
 
-class _WithRepeats(Subscription):
-    """An alert that comes again from a second broker can bring a class that the first lacked."""
-
-    def _is_new(self, packet: dict[str, Any]) -> bool:
-        # Only the first is remembered, to show that the topic can be read.
-        return bool(self._seen) or super()._is_new(packet)
-
-
 def every_packet(
     cluster: Output,
     follow: bool,
@@ -38,4 +30,4 @@ def every_packet(
         config=config,
         timeout=timeout,
     )
-    return _WithRepeats(messages, packets)
+    return Subscription(messages, packets, drop_repeats=False)

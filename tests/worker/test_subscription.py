@@ -17,6 +17,7 @@ from broker_module.alerts.decoder import Decoder
 from broker_module.avro.registry import Registry, RegistryUnavailable
 from broker_module.kafka.errors import ClusterError
 from broker_module.packets.framing import FRAMINGS, Framer
+from broker_module.packets.reading import to_batch
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
@@ -109,6 +110,15 @@ def test_repeats_are_dropped_within_and_across_topics(kafka, values, ids):
     subscription = rb.subscribe(kafka.servers, topics, follow=False)
     assert sorted(ids_of(subscription)) == sorted(ids)
     assert subscription.n_repeats == 15
+
+
+def test_a_repeat_that_brings_a_class_is_given_once(kafka, packets):
+    plain = packets.slice(0, 1).to_pylist()[0]
+    classified = plain | {"known_class": "SN Ia"}
+    _, values = Framer().frame(to_batch([plain, classified, plain, classified]))
+    subscription = rb.subscribe(kafka.servers, filled(kafka, values), follow=False)
+    assert [packet.known_class for packet in subscription] == [None, "SN Ia"]
+    assert subscription.n_repeats == 2
 
 
 def test_only_recent_packets_are_remembered(kafka, values, ids, monkeypatch):
