@@ -67,7 +67,9 @@ def _entries(rows: Rows) -> Iterator[Entry]:
     rows = rows.keep(placed)
 
     def cells(role: str, default: str) -> list[str]:
-        return rows.text(column[role]).to_pylist() if role in column else [default] * len(rows)
+        if role not in column:
+            return [default] * len(rows)
+        return [" ".join(cell.split()) for cell in rows.text(column[role]).to_pylist()]
 
     titles = (f"{a} {b}".strip() for a, b in zip(cells("prefix", ""), cells("name", "")))
     kinds = (None if kind.lower() in NO_CLASS else kind for kind in cells("kind", "classified"))

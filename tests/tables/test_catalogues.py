@@ -23,6 +23,7 @@ def read(folder, content, name="mine.csv"):
         "name,ra,dec,type\nSN a,150.25,-0.5,Ia,,\n# a note, of mine\nb,15,2.5\n\nno place\n",
         "Mine\n\nName;RA (deg);DEC;Class;mag\nSN a;150,250;-0,500;Ia;1.5\n;;;;\nb;15;2,5;-;\n",
         "#name|RAJ2000|DEJ2000|type\n|h:m:s|d:m:s|\n-|-|-|-\nSN a|10 01|-0 30|Ia\nb|1 0|2 30|\n",
+        "name,ra,dec,type\nSN\N{NO-BREAK SPACE}a,150.25,-0.5, Ia\nb,15,2.5,\n",
         'name ra dec type\n"SN a" 10:01:00 -00:30:00 Ia\nb 15 2.5 -\n',
         "name,ra,dec,type,by,by\nSN a,150.25,-0.5,Ia,Peña,\nb,15,2.5,,,\n".encode("latin-1"),
     ],
