@@ -45,3 +45,10 @@ def data():
     if not data_folder().is_dir():
         missing(f"no public data in {data_folder()}; run `rainbow-broker data`, or set TEST_DATA")
     return data_folder()
+
+
+@pytest.fixture(scope="session")
+def fetched(data):
+    """Where a file that `rainbow-broker data` saves is. The maintainers keep one apart."""
+    apart = {"babamul/ZTF26aauybpk.avro": data.parent / "cases" / "babamul_captured.avro"}
+    return lambda name: data / name if (data / name).exists() else apart.get(name, data / name)

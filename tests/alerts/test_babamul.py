@@ -105,10 +105,8 @@ def test_its_asteroid_mark_is_read_and_its_point_source_mark_is_no_catalogued_st
     assert not decode(babamul(RUBIN, star=True)).context["known_star"].any()
 
 
-def test_a_real_message_with_a_rubin_match(data):
-    # `rainbow-broker data` puts it in the data's folder; the maintainers' copy has it beside that.
-    [path] = [*data.glob("babamul/*.avro")] or data.parent.glob("cases/babamul_captured.avro")
-    message = path.read_bytes()
+def test_a_real_message_with_a_rubin_match(fetched):
+    message = fetched("babamul/ZTF26aauybpk.avro").read_bytes()
     [record] = fastavro.reader(io.BytesIO(message))
     [packet] = Pipeline(None).process(decode(message)).to_pylist()
     match = record["survey_matches"]["lsst"]

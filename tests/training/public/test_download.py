@@ -137,11 +137,11 @@ def test_the_catalogue_pins_everything():
         assert not {"..", "/"} & set(PurePosixPath(each.saved_as).parts)
 
 
-def test_the_catalogues_checksums_are_those_of_the_alerts(data):
+def test_the_catalogues_checksums_are_those_of_the_alerts(fetched):
     alerts = [each for each in catalogue() if each.saved_as and not each.member]
     assert len(alerts) > 150
     for alert in alerts:
-        assert hashlib.sha256((data / alert.saved_as).read_bytes()).hexdigest() == alert.sha256
+        assert hashlib.sha256(fetched(alert.saved_as).read_bytes()).hexdigest() == alert.sha256
 
 
 def test_the_data_folder_lacks_nothing_that_the_command_makes(data):
