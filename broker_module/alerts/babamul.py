@@ -26,11 +26,12 @@ from broker_module.schema.epochs import (
     SECONDS_A_DAY,
     TAI_MINUS_UTC,
 )
+from broker_module.schema.surveys import SURVEY_NAMED
 
 _ZTF_UNIT = 1e-6  # nJy. ZTF's fluxes are labelled nJy, but are microjanskys times 1e9
 _WRONG_MATCH_ARCSEC = 5.0  # it matches within 2", of a position that may have moved since
 _ZTF_G = BANDS.index("ztf_g")
-_ZTF_LETTERS = tuple(map(word, "gri"))
+_ZTF_LETTERS = tuple(word(band.letter) for band in SURVEY_NAMED["ztf"].bands)
 
 # The public stream's rows have no `programid`, but BOOM's own copies of its alerts do.
 _LIMIT = {"jd": "double", "band": "word", "psfFluxErr": "double", "programid": "long"}
@@ -67,7 +68,9 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(raw)):
         source, row = raw[i], rows[i]
         if source.table == TRIGGER:
-            is_ztf_alert, owner, row.kind = source.fid != 0, _OWN, DETECTION
+            is_ztf_alert = source.fid != 0
+            owner = _OWN
+            row.kind = DETECTION
             row.source_id = source.candid if is_ztf_alert else source.diaSourceId
             row.distrusted, row.template = source.flagged != 0, source.templateVersion
         else:

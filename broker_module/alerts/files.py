@@ -27,7 +27,8 @@ from broker_module.avro.limits import MIB
 from broker_module.errors import InputError, RainbowError
 from broker_module.photometry import CONTEXT
 
-_CHUNK_BYTES, _CHUNK_MESSAGES = 16 * MIB, 1000  # what is decoded at once
+_CHUNK_BYTES = 16 * MIB  # what is decoded at once
+_CHUNK_MESSAGES = 1000
 _BATCH_BYTES = 32 * MIB  # of decoded alerts
 _FRONT_BYTES = HEAD.itemsize + CONTEXT.itemsize  # what is set aside of an alert before its rows
 
@@ -64,8 +65,11 @@ class _Ordered:
         paths = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
         files = list_files(paths)
         self.files = [path for path, _ in files]
-        self._decoder, self._progress = decoder, progress
-        self._ends, self._times, self._ids = array("q", [0]), array("d"), array("q")
+        self._decoder = decoder
+        self._progress = progress
+        self._ends = array("q", [0])
+        self._times = array("d")
+        self._ids = array("q")
         try:
             spool: Any = tempfile.TemporaryFile(buffering=MIB)  # noqa: SIM115
             self._spool = spool
@@ -210,7 +214,9 @@ class Messages(_Ordered):
 
     def _store_messages(self, found: Iterator[bytes | Block]) -> tuple[Decoded, np.ndarray]:
         messages = list(found)
-        decoded, sizes, made = self._decoder.decode(messages), [], {}
+        decoded = self._decoder.decode(messages)
+        sizes = []
+        made = {}
         for i, origin in enumerate(decoded.origins.tolist()):
             message, schema = messages[origin], decoded.schema(i)
             if not isinstance(message, Block):  # in Confluent's framing

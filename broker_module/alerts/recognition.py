@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from broker_module.alerts.conversion import Survey
 from broker_module.alerts.surveys import FROM_BROKERS, KNOWN
 from broker_module.avro.limits import BadMessageError
+from broker_module.schema.surveys import SURVEY_NAMED
 
 FULL_FIELD = "rainbow"  # of a full packet: our own results, beside the alert's fields
 
@@ -19,7 +20,8 @@ class ForeignError(BadMessageError):
     """Valid Avro or Parquet that holds something other than alerts."""
 
     def __init__(self) -> None:
-        super().__init__("not an alert of a known survey (ZTF, Rubin or ELAsTiCC)")
+        *others, last = (SURVEY_NAMED[name].label for name in KNOWN)
+        super().__init__(f"not an alert of a known survey ({', '.join(others)} or {last})")
 
 
 def plain(path: str) -> str:

@@ -10,10 +10,11 @@ from broker_module.alerts.conversion import Raw, Survey, within, word
 from broker_module.compiled import kernel, step
 from broker_module.photometry import BANDS, DETECTION, DETECTION_SNR, FORCED, LIMIT, mag_of
 from broker_module.schema.epochs import FIRST_MJD, LAST_MJD
+from broker_module.schema.surveys import SURVEY_NAMED
 
 PREVIOUS, FORCED_HISTORY, LIMITS = 1, 2, 3  # positions in RUBIN.tables
 _U = BANDS.index("lsst_u")
-_LETTERS = tuple(word(letter) for letter in "ugrizy")
+_LETTERS = tuple(word(band.letter) for band in SURVEY_NAMED["lsst"].bands)
 _LOWER_CASE = word(" ")
 
 # Flags of a detection that put its reality or its flux in doubt. Those that concern any
@@ -116,7 +117,7 @@ def _describe(
     describe_source(raw, "diaSource", triggers, heads, context)
     context["earliest_mjd"] = within(raw["diaObject.firstDiaSourceMjdTai"], FIRST_MJD, LAST_MJD)
     context["n_earlier"] = within(raw["diaObject.nDiaSources"], 0, 1e9)
-    moving = _moving_id(raw) * context["solar_system"]
+    moving = np.where(context["solar_system"], _moving_id(raw), 0)
     return _first_given(moving, _fixed_id(raw), triggers["diaSourceId"]).astype("S20")
 
 

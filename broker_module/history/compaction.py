@@ -36,7 +36,7 @@ def compact(stored: bytes) -> Compacted:
         & (old["programme"] == new["programme"])
         & (old["kind"] <= new["kind"])
         & (old["reported"] < new["reported"])
-        & (old["marks"] & ~new["marks"] | BULK == BULK)
+        & (old["marks"] & ~new["marks"] & ~np.uint8(BULK) == 0)
         & ((old["marks"] ^ new["marks"]) & DOUBTS == 0)
         & (new["marks"] & HELD == 0)
         & ~contradict(old["flux"], new["flux"], np.minimum(old["flux_err"], new["flux_err"]))

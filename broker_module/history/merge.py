@@ -1,9 +1,9 @@
 """The merge rule: one point per exposure, however many alerts report it.
 
 Of two reports that agree, the one of the better kind stands, then the one from the later alert,
-then the one with the higher source id. Of two that contradict each other, a detection beats forced
-photometry, and otherwise the later stands. The latest of the survey's own rows says whether a point
-is distrusted or withdrawn. A point once detected stays so.
+then the one with the higher source id. Of two that contradict each other, a trusted detection beats
+forced photometry, and otherwise the later stands. The latest of the survey's own rows says whether
+a point is distrusted or withdrawn. A point once detected stays so.
 
 An alert that overturns a settled point is believed in its own packet. Its report is stored as HELD,
 and later packets pass over it unless a second alert says the same.
@@ -80,6 +80,10 @@ def unite(
         k = first
         while k < count and points[k].exposure <= other.exposure + ONE_SECOND:
             if same_exposure(points[k], other):
+                if _is_copy(other, points[k]):  # as most are
+                    points[k].reported = max(points[k].reported, other.reported)
+                    role = REPEAT
+                    break
                 settled = _is_settled(points[k], other, previous_mjd)
                 role = _absorb(points, k, other, False)
                 other.marks |= HELD if role == REVERSAL and settled else points[k].marks & CONFIRMED
@@ -121,6 +125,20 @@ def contradict(flux: Any, other_flux: Any, error: Any) -> Any:
 
 
 step(forceinline=True)(contradict)
+
+
+@step(forceinline=True)
+def _is_copy(other: Report, point: Report) -> bool:
+    """Whether a report of the point's exposure has the point's very values and marks."""
+    return (
+        (other.flux == point.flux)
+        & (other.flux_err == point.flux_err)
+        & (other.mjd == point.mjd)
+        & (other.source_id == point.source_id)
+        & (other.template == point.template)
+        & (other.kind == point.kind)
+        & (other.marks | CONFIRMED == point.marks | CONFIRMED)
+    )
 
 
 @step(forceinline=True)
@@ -216,8 +234,11 @@ def _clash(a: Report, b: Report) -> bool:
     """Whether two reports of an exposure contradict each other."""
     if a.kind == LIMIT or b.kind == LIMIT:
         return False
-    if a.kind != b.kind:  # forced photometry's errors are often too small, so take the detection's
-        return contradict(a.flux, b.flux, a.flux_err if a.kind < b.kind else b.flux_err)
+    if a.kind != b.kind:
+        # Forced photometry's errors are often too small, so the detection's is the measure.
+        marks = a.marks if a.kind == DETECTION else b.marks
+        error = a.flux_err if a.kind == DETECTION else b.flux_err
+        return marks & DISTRUSTED == 0 and contradict(a.flux, b.flux, error)
     smaller = min(a.flux_err, b.flux_err)
     unlike_errors = max(a.flux_err, b.flux_err) > CONTRADICTION_ERROR_RATIO * smaller
     return unlike_errors or contradict(a.flux, b.flux, smaller)

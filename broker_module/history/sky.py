@@ -67,7 +67,7 @@ def find_neighbours(places: np.ndarray, cells: np.ndarray, members: np.ndarray) 
     """
     by_cell, cells = np.argsort(places["cell"]), np.sort(cells, axis=1)
     starts, stops = np.searchsorted(places["cell"][by_cell], np.stack([cells, cells + 1]))
-    stops[:, 1:] *= cells[:, 1:] != cells[:, :-1]  # search each cell once
+    stops[:, 1:][cells[:, 1:] == cells[:, :-1]] = 0  # search each cell once
     indexed = places["alert"] == NOBODY
     _find_neighbours(places, by_cell, starts, stops, indexed, members)
     return indexed

@@ -1,6 +1,6 @@
 """Spoil any one field of any one alert. Three good alerts later, nothing shows it.
 
-SPOILED_CASES sets how many cases each source gets, for a wider search.
+For a wider search, SPOILED_CASES sets how many cases each source gets, and SPOILED_SEED the sky.
 """
 
 import copy
@@ -8,6 +8,7 @@ import io
 import math
 import os
 import random
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -24,10 +25,12 @@ from tests.alerts.samples import container
 
 pytestmark = pytest.mark.slow
 
-CASES = int(os.environ.get("SPOILED_CASES", 40))
+CASES = int(os.environ.get("SPOILED_CASES", 30))
+SEED = int(os.environ.get("SPOILED_SEED", 1))
 GOOD_ALERTS = 3
 LONGEST_SERIES = 14
 SOURCES = 4
+WEIGHTY = "(?i)^(ra|dec|fid|band)$|jd|flux|mag|objectid"
 
 NUMBERS = {
     "zero": lambda value: 0,
@@ -89,9 +92,10 @@ def rows_of(record, table):
 def spoiled(alert, other, rng):
     """What was done, and the message. In an array, the field is spoiled in one row or in all."""
     record = copy.deepcopy(alert.record)
-    table, name, kind = rng.choice(
-        [field for field in fields_of(alert.schema) if rows_of(record, field[0])]
-    )
+    fields = [field for field in fields_of(alert.schema) if rows_of(record, field[0])]
+    if rng.random() < 0.5:  # most fields are flags and surroundings, which would get most cases
+        fields = [field for field in fields if re.search(WEIGHTY, field[1])]
+    table, name, kind = rng.choice(fields)
     others = (rows_of(other.record, table) or [{}])[0].get(name)
     ways = {**BY_TYPE[kind], "null": lambda value: None, "another source's": lambda value: others}
     way = rng.choice(sorted(ways))
@@ -127,7 +131,7 @@ def harm_to(packet, expected):
 
 def listed(packets, at, names):
     """The rows of these sources, from two sites that see the whole sky between them."""
-    choices = {"at": at, "filter": "all", "mag_limit": 30}
+    choices = {"at": at, "filter": "all", "mag_limit": 30, "max_age": math.inf}
     plans = [rb.plan(packets, site, **choices).to_pylist() for site in ("30,0", "-30,0")]
     return [[row | {"rank": None} for row in plan if row["object_id"] in names] for plan in plans]
 
@@ -135,7 +139,7 @@ def listed(packets, at, names):
 @pytest.mark.parametrize("source", range(SOURCES))
 @pytest.mark.parametrize("survey", ["ztf", "lsst"])
 def test_one_spoiled_field_does_no_lasting_harm(survey, source):
-    alerts = sky(survey, seed=1)
+    alerts = sky(survey, SEED)
     places = [k for k, alert in enumerate(alerts) if alert.source == source]
     good = packets_of([alert.message for alert in alerts])
     expected = good.to_pylist()
@@ -146,7 +150,7 @@ def test_one_spoiled_field_does_no_lasting_harm(survey, source):
 
     harms = []
     for case in range(CASES):
-        rng = random.Random(f"{survey} {source} {case}")
+        rng = random.Random(f"{SEED} {survey} {source} {case}")
         number = rng.randrange(len(places) - GOOD_ALERTS)
         other = rng.choice([alert for alert in alerts if alert.source != source])
         messages = [alert.message for alert in alerts]

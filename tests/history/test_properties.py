@@ -152,7 +152,7 @@ def test_a_public_packet_is_the_same_without_the_private_alerts(alerts):
 
 
 def plain_row(day, flux, kind, number, withdrawn):
-    """One that contradicts no other, is unlike those of other days, and cannot lift a withdrawal."""
+    """One that contradicts no other, equals none of another day, and lifts no withdrawal."""
     source_id = 10 * day + number if kind == DETECTION else 0
     fields = {"flux_err": 100, "source_id": source_id, "withdrawn": withdrawn, "abridged": True}
     return row(day, flux + day, kind, **fields)
