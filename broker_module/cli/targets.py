@@ -156,7 +156,7 @@ def targets(
 
     def read() -> Iterator[pa.RecordBatch]:
         with progress("Reading packets") as advance:
-            for packets in _from_topic(cluster) if cluster else batches_of(files):
+            for packets in _from_topic(cluster, private) if cluster else batches_of(files):
                 yield packets
                 advance(len(packets))
 
@@ -193,8 +193,8 @@ def origin(
         raise click.UsageError(f"give a FILE of packets, or {error.message}") from None
 
 
-def _from_topic(cluster: Output) -> Iterator[pa.RecordBatch]:
+def _from_topic(cluster: Output, private: bool) -> Iterator[pa.RecordBatch]:
     from broker_module.targets.topics import every_packet
 
-    with every_packet(cluster, follow=False) as packets:
+    with every_packet(cluster, follow=False, private=private) as packets:
         yield from packets.batches()

@@ -14,6 +14,7 @@ from broker_module.settings.sections import Output, reveal
 def every_packet(
     cluster: Output,
     follow: bool,
+    private: bool,
     group: str | None = None,
     defaults: Mapping[str, Any] | None = None,
     timeout: float = 15.0,
@@ -23,7 +24,7 @@ def every_packet(
     config = {**(defaults or {}), **cluster.client_config()}
     messages = TopicReader(
         cluster.servers,
-        [cluster.topic],
+        cluster.packet_topics(private),
         group=group or config.get("group.id"),
         start="earliest",
         follow=follow,

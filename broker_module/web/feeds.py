@@ -98,6 +98,7 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
     with every_packet(
         cluster,
         follow=True,
+        private=store.options.private,
         group=group or store.group,
         defaults=_IMPATIENT,
         timeout=_RETRY_SECONDS,

@@ -68,7 +68,7 @@ class Store:
     """Takes packets in any order, and again. `group` is the Kafka group that fills this store."""
 
     def __init__(self, options: StoreOptions) -> None:
-        self._options = options
+        self.options = options
         self._filters = list(map(filters.load, options.filter_names))
         if len(self._filters) > MAX_FILTERS:
             raise InputError(f"a page can have at most {MAX_FILTERS} filters")
@@ -84,7 +84,7 @@ class Store:
     def _take_over(self) -> None:
         database = self.database
         notes = database.notes()
-        check_privacy(notes, self._options)
+        check_privacy(notes, self.options)
         self.group = notes.get("group") or f"rainbow-page-{secrets.token_hex(6)}"
         text = AVRO_TEXT.encode()
         database.execute("INSERT OR IGNORE INTO schemas (text) VALUES (?)", (text,))
@@ -95,7 +95,7 @@ class Store:
             database.add_classes()
             self._summarise_again()
         database.note(
-            recipe=self._recipe, private=self._options.private, group=self.group, trouble=None
+            recipe=self._recipe, private=self.options.private, group=self.group, trouble=None
         )
 
     def close(self) -> None:
@@ -109,7 +109,7 @@ class Store:
         until: float = math.inf,
     ) -> None:
         """Store a batch, but for packets after `until`. `cutouts` go by their alerts' ids."""
-        private = self._options.private
+        private = self.options.private
         if not private:  # not even the time of their arrival is noted
             packets = public_only(packets)
         if not len(packets):
@@ -119,7 +119,7 @@ class Store:
         with self.database.transaction(write=True):
             notes = self.database.notes()
             if notes["recipe"] != self._recipe or notes["private"] != private:
-                raise StoreError(f"another `serve` has taken {self._options.path} over")
+                raise StoreError(f"another `serve` has taken {self.options.path} over")
             if len(packets):
                 self._write(packets, now, cutouts or {}, until)
             if False in packets.column("public").to_pylist():
@@ -138,7 +138,7 @@ class Store:
         """Forget some objects whose sources had no packet for `keep_days`; returns how many."""
         database = self.database
         oldest = "SELECT name, written FROM objects WHERE name NOT NULL ORDER BY revision LIMIT ?"
-        since = time.time() - self._options.keep_days * SECONDS_A_DAY
+        since = time.time() - self.options.keep_days * SECONDS_A_DAY
         with database.transaction(write=True):
             found = database.execute(oldest, (_FORGET_AT_ONCE,)).fetchall()
             stale = [name for name, written in found if written < since]

@@ -80,7 +80,7 @@ def test_the_page_reads_the_private_topic_among_its_rejections(deployment, tmp_p
     deployment.writing["private_topic"] = deployment.private
     deployment.send([private(0)[:-30], private(1)])
     deployment.run_to_end()
-    flags = ["--topic", deployment.private, "--private", "--store", tmp_path / "page.sqlite"]
+    flags = ["--private", "--store", tmp_path / "page.sqlite"]
     with running("serve", "-c", deployment.settings_file(), *flags, "--keep", 10**5) as page:
         wait_for(lambda: page.get("/api/source", params={"id": f"ztf:{NAME}"}).is_success, NAME)
 
