@@ -71,7 +71,7 @@ def alerts():
 class Clone:
     def __init__(self, folder):
         self.folder = folder
-        self.environment = {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(folder / "cache")}
+        self.environment = {"PYTHONPATH": str(folder)}
         package = Path(rb.__file__).parent
         shutil.copytree(package, folder / package.name, ignore=shutil.ignore_patterns("*.pyc"))
 
@@ -142,7 +142,7 @@ def test_a_new_surveys_alerts_get_a_colour_an_outlook_and_a_page(clone):
 @pytest.mark.slow
 def test_tables_are_read_in_the_new_bands_and_in_the_old(clone):
     fitted = "rb.fit(rb.read_table({!r}, {})).to_dict()".format
-    own = clone.answer(fitted("own.csv", ""))
+    own = clone.answer(fitted("own.csv", "survey='example'"))
     assert {row["band"] for row in own["outlook"]} == {"example_blue", "example_red"}
     assert own["color"] == pytest.approx(-0.2, abs=0.01)
     bare = clone.answer(fitted("bare.csv", "survey='ztf'"))
@@ -168,8 +168,8 @@ def test_classes_that_the_forecast_lacks_are_null_and_change_nothing(clone):
 
 @pytest.mark.slow
 def test_new_classes_have_their_own_names_in_a_result_a_filter_and_the_page(clone):
-    fitted = "rb.fit(rb.read_table('own.csv'), model='forecast=nine.npz').to_dict()"
-    result = clone.answer(fitted)
+    fitted = "rb.fit(rb.read_table('own.csv', survey='example'), model='forecast=nine.npz')"
+    result = clone.answer(f"{fitted}.to_dict()")
     assert result["p_kilonova"] == pytest.approx(3 * result["p_ia"], rel=1e-4)
     assert result["p_lens"] == pytest.approx(2 * result["p_star"], rel=1e-4)
     classes = ("ia", "ii", "ibc", "slsn", "tde", "agn", "star", "kilonova", "lens")
