@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, list_offsets
-from broker_module.errors import InputError
+from broker_module.errors import InputError, RainbowError
 from broker_module.packets.reading import to_dicts
 from broker_module.schema.classes import CLASSES, VARIABLES
 from broker_module.user_code import load_object
@@ -41,6 +41,9 @@ class Filter:
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
         return self._select(packets), 0
+
+    def raise_if_broken(self) -> None:
+        """If it failed on every packet so far, its choice of none means nothing."""
 
 
 def load(spec: str) -> Filter:
@@ -180,12 +183,14 @@ class _UserFilter(Filter):
     def __init__(self, name: str, function: Callable[[dict[str, Any]], object]) -> None:
         self.name = name
         self._function = function
+        self._n_packets = 0
         self._public_failures = 0
         self._private_failures = 0
 
     def __call__(self, packets: pa.RecordBatch) -> tuple[np.ndarray, int]:
         mask = np.zeros(len(packets), bool)
         n_failed = 0
+        self._n_packets += len(packets)
         for row, packet in enumerate(to_dicts(packets)):
             alert = f"{packet['survey']} alert {packet['alert_id']}"
             is_private = packet["public"] is False
@@ -200,6 +205,10 @@ class _UserFilter(Filter):
                     self._public_failures += 1
                     self._report(alert, self._public_failures, repr(error))
         return mask, n_failed
+
+    def raise_if_broken(self) -> None:
+        if self._public_failures + self._private_failures == self._n_packets > 0:
+            raise RainbowError(f"the filter {self.name} raised an error on every packet")
 
     def _report(self, alert: str, count: int, error: str) -> None:
         """Log the 1st, 10th, 100th... failure, so that a broken filter cannot flood the log."""

@@ -16,7 +16,7 @@ import click
 
 from broker_module.cli.problems import shown
 from broker_module.cli.report import counted, progress, summary
-from broker_module.errors import InputError, RainbowError
+from broker_module.errors import InputError
 from broker_module.output import SIDE_FILES, refuse_inputs, replacing
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def enrich(
 
     A PATH is an Avro or Parquet file, a folder of them, or one of ZTF's nightly tarballs. Alerts
     are taken in time order, each joined to the earlier ones of its source. If a filter raises an
-    error, all the files are still written, and the exit status is 1.
+    error on every packet, all the files are still written, and the exit status is 1.
     """
     from broker_module import filters
     from broker_module.alerts.decoder import Decoder
@@ -136,8 +136,8 @@ def enrich(
         click.echo(selection.summary(), err=True)
     if n_private:
         click.echo(f"{output} holds {counted(n_private, 'private packet')}.", err=True)
-    if incomplete := " and ".join(str(each.path) for each in selections if each.n_failed):
-        raise RainbowError(f"a filter raised errors, so {incomplete} may lack packets")
+    for selection in selections:
+        selection.passes.raise_if_broken()
 
 
 @dataclass

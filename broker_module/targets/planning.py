@@ -97,6 +97,8 @@ def make_plan(
     latest = Latest(chosen, min(until, end_of_night(request)), private)
     for packets in batches:
         latest.add(packets)
+    for each in chosen:
+        each.raise_if_broken()
     summaries = latest.sources()
     sources = {name: np.ascontiguousarray(summaries[name]) for name in SUMMARY.names or ()}
     if known:

@@ -10,8 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 from broker_module.cli import main
+from broker_module.errors import RainbowError
 from broker_module.history.store import Store
 from broker_module.packets.files import read_packets
+from broker_module.targets.planning import plan
 from tests.alerts.samples import detection, ztf
 from tests.packets.samples import full_messages, rows
 
@@ -92,12 +94,11 @@ def test_rejections_are_reported_and_cost_nothing_else(folder):
 def test_filters_route_packets_and_a_broken_one_costs_none(folder):
     (folder / "mine.py").write_text("def picky(packet):\n    return packet['t_rise'] > 0\n")
     routes = ("--filter", "mine.py:picky", "mine.jsonl", "--filter", "rising:99", "rising.avro")
-    said = enrich("in", "-o", "out.parquet", *routes, fails=True)
+    said = enrich("in", "-o", "out.parquet", *routes)
     everything = rows(read_packets("out.parquet"))
     assert len(everything) == 3
     assert rows(read_packets("mine.jsonl")) == rows(read_packets("rising.avro")) == everything[2:]
     assert "1 packet passed mine.py:picky; it raised an error on 2" in said
-    assert said.endswith("Error: a filter raised errors, so mine.jsonl may lack packets\n")
 
 
 def test_a_filter_that_always_raises_fails_and_names_no_private_alert(folder, caplog):
@@ -105,7 +106,10 @@ def test_a_filter_that_always_raises_fails_and_names_no_private_alert(folder, ca
     (folder / "in" / "d.avro").write_bytes(ztf(private, name="ZTF25secrets", ra=10.0))
     (folder / "mine.py").write_text("def broken(packet):\n    raise KeyError(packet['object_id'])")
     said = enrich("in", "-o", "out.avro", "--filter", "mine.py:broken", "a.avro", fails=True)
-    assert "it raised an error on 4" in said
+    assert said.endswith("Error: the filter mine.py:broken raised an error on every packet\n")
+    assert len(rows(read_packets("out.avro"))) == 4
+    with pytest.raises(RainbowError, match="on every packet"):
+        plan("out.avro", filter="mine.py:broken")
     assert "out.avro holds 1 private packet." in said
     assert "ZTF25aaaaaaa" in caplog.text
     caplog.clear()
