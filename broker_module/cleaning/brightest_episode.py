@@ -23,11 +23,8 @@ from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 
 UNCONFIRMED = 0.5  # no later night can confirm the last one, so this fraction of its flux counts
-# An episode is taken to start one rise time before its onset, but within these bounds.
-SHORTEST_LEAD_DAYS = 10.0
-LONGEST_LEAD_DAYS = 100.0
+LEAD_DAYS = 10.0  # an episode is taken to start this long before its onset
 SUSTAINED_DATES = 4  # an episode with detections on this many dates is sustained
-FADE_DAYS = 250.0  # a transient takes less than this to rise, and less than this to fade
 
 # Fractions of the peak
 FADED = 1 / 2  # below this, the source has faded
@@ -42,7 +39,7 @@ class Episode(NamedTuple):
     peak_mjd: float
     flux: float  # at the peak
     is_sustained: bool  # it is a run of detections, and not a star's flash or noise
-    came_and_went: bool  # it is sustained, and was seen both to rise and to fade
+    has_faded: bool  # it is sustained, and was seen to fade
 
 
 @step
@@ -79,50 +76,31 @@ def confirmed_peak(nights: np.ndarray, scratch: Scratch) -> int:
 def episode_at(nights: np.ndarray, peak: int) -> Episode:
     """The episode whose peak is `nights[peak]`."""
     top = nights[peak]
-    start_mjd = _start(nights, peak)
     is_sustained = _is_sustained(nights, peak)
     n_faded = 0
     for night in nights[peak:]:
-        if night.mjd > top.mjd + FADE_DAYS:
-            break
         n_faded += (night.band == top.band) & (ceiling(night) < FADED * top.flux)
-    came_and_went = is_sustained and n_faded >= 2 and top.mjd - start_mjd < FADE_DAYS
-    return Episode(start_mjd, top.mjd, top.flux, is_sustained, came_and_went)
+    has_faded = is_sustained and n_faded >= 2
+    return Episode(_start(nights, peak), top.mjd, top.flux, is_sustained, has_faded)
 
 
 @step
 def _start(nights: np.ndarray, peak: int) -> float:
-    """A date safely before the rise. The peak's own band decides, if it has a faint night."""
+    """A date safely before the rise, or minus infinity if the peak's band did not show it."""
     top = nights[peak]
-    onset = -1
-    risen = peak  # the first night in the peak's band after the onset
     for i in range(peak - 1, -1, -1):
-        is_faint = ceiling(nights[i]) < FAINT * top.flux
-        if nights[i].band == top.band:
-            if is_faint:
-                onset = i
-                break
-            risen = i
-        elif is_faint and onset < 0:
-            onset = i
-    if onset < 0:
-        return -np.inf
-    rise_days = top.mjd - nights[risen].mjd
-    return nights[onset].mjd - min(max(rise_days, SHORTEST_LEAD_DAYS), LONGEST_LEAD_DAYS)
+        if nights[i].band == top.band and ceiling(nights[i]) < FAINT * top.flux:
+            return nights[i].mjd - LEAD_DAYS
+    return -np.inf
 
 
 @step
 def _is_sustained(nights: np.ndarray, peak: int) -> bool:
-    """Whether enough dates near the peak have detections, with no negative night among them."""
-    first = last = peak
-    while first > 0 and nights[first - 1].flux > -nights[first - 1].flux_err:
-        first -= 1
-    while last + 1 < len(nights) and nights[last + 1].flux > -nights[last + 1].flux_err:
-        last += 1
+    """Whether enough dates near the peak have detections."""
     top = nights[peak]
     n_dates = 0
     last_mjd = -np.inf
-    for night in nights[first : last + 1]:
+    for night in nights:
         is_high = is_bright(night) and night.flux > SLIGHT * top.flux
         if is_high and night.mjd > last_mjd + NIGHT_DAYS and abs(night.mjd - top.mjd) < REACH_DAYS:
             n_dates += 1

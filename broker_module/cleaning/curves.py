@@ -55,12 +55,9 @@ def _clean(
 
         n_nights = merge_nights(points, recipe.n_bands, room, scratch, record)
         nights = room[:n_nights]
-        is_quiet_source = remove_offsets(nights, scratch)
+        remove_offsets(nights, scratch)
         reject_false_limits(nights)
         reject_spikes(nights, scratch)
-        if is_quiet_source:  # its spikes are bad images, so they must not count as detections
-            for night in nights:
-                night.detected &= not night.rejected
 
         first, stop = choose_episode(nights, scratch)
         read_off(points, recipe.n_bands, nights[:stop], first, record)

@@ -21,12 +21,9 @@ from broker_module.compiled import step
 from broker_module.photometry import DETECTION_SNR, LIMIT
 
 GONE_NIGHTS = 3  # this many fainter non-detections show that an episode is over
-PAUSE_DAYS = 60.0  # once a source has faded, detections after such a pause are not its tail
 EARLIER_NIGHTS = 8  # the level before an episode is the mean of this many nights in its band
 NEW_LIGHT_FACTOR = 2.0  # a new episode is this many times brighter than that level
 NEW_LIGHT_SIGMA = 4.5  # and this many errors above it
-FLICKER = 0.05  # under this fraction of the old peak, it must be FLICKER_SIGMA errors above it
-FLICKER_SIGMA = 8.0
 
 
 @step
@@ -39,9 +36,9 @@ def choose_episode(nights: np.ndarray, scratch: Scratch) -> tuple[int, int]:
     peak = confirmed_peak(nights, scratch)
     if peak < 0 or peak >= first:
         return first, stop
-    if _is_active(nights[first:]) and _is_new_light(nights, first, nights[peak].flux, scratch):
+    if _is_active(nights[first:]) and _is_new_light(nights, first, scratch):
         return first, stop
-    stop = peak + _end_of_tail(nights[peak:])
+    stop = peak + _next_rise(nights[peak:])
     first = latest_episode(nights[:stop], scratch)
     while first > peak:
         stop = first
@@ -68,7 +65,7 @@ def _is_hidden(night: Night) -> bool:
 
 
 @step
-def _is_new_light(nights: np.ndarray, first: int, old_peak: float, scratch: Scratch) -> bool:
+def _is_new_light(nights: np.ndarray, first: int, scratch: Scratch) -> bool:
     """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
     top = nights[first + brightest(nights[first:])]
     n = 0
@@ -82,10 +79,7 @@ def _is_new_light(nights: np.ndarray, first: int, old_peak: float, scratch: Scra
             if night.kind != LIMIT:
                 total += night.flux
     level = total / max(n, 1)
-    sigmas = FLICKER_SIGMA if top.flux < FLICKER * old_peak else NEW_LIGHT_SIGMA
-    stands_out = top.flux > max(NEW_LIGHT_FACTOR * level, level + sigmas * top.flux_err)
-    stands_out |= total == 0  # only limits came before it
-    stands_out |= floor(top) > old_peak
+    stands_out = top.flux > max(NEW_LIGHT_FACTOR * level, level + NEW_LIGHT_SIGMA * top.flux_err)
     return stands_out and not is_flat(nights[first:], scratch)
 
 
@@ -103,16 +97,11 @@ def first_faded(nights: np.ndarray) -> int:
 
 
 @step
-def _end_of_tail(nights: np.ndarray) -> int:
-    """Where the decline from `nights[0]` ends: at a pause or a new rise, once it has faded."""
+def _next_rise(nights: np.ndarray) -> int:
+    """The first night that is bright again after the source has faded from `nights[0]`."""
     top = nights[0]
-    faded = first_faded(nights)
-    last_mjd = top.mjd
-    for i in range(len(nights)):
+    for i in range(first_faded(nights), len(nights)):
         night = nights[i]
-        if is_bright(night):
-            rises = night.band == top.band and floor(night) > 2 * VALLEY * top.flux
-            if i >= faded and (rises or night.mjd - last_mjd > PAUSE_DAYS):
-                return i
-            last_mjd = night.mjd
+        if is_bright(night) and night.band == top.band and floor(night) > 2 * VALLEY * top.flux:
+            return i
     return len(nights)

@@ -16,7 +16,6 @@ from broker_module.schema.record import LIKELY_BOGUS, FitRecord
 
 CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
 AGREE_SIGMA = 3.5  # if all of a night's exposures lie this near their mean, none is left out
-GROSS_FRACTION = 0.3  # two exposures must differ by this much of the brighter to be kept apart
 UNDETECTED_SNR = 2 * DETECTION_SNR  # the survey would have detected a flux with a higher S/N
 
 # Beyond these, squares and sums stop being finite.
@@ -222,9 +221,7 @@ def _close_night(
 
 @step(forceinline=True)
 def _disagree(night: Night, point: Point) -> bool:
-    noise = CLIP_SIGMA * (night.flux_err + _error(point))
-    gross = GROSS_FRACTION * max(abs(night.flux), abs(point.flux))
-    return abs(night.flux - point.flux) > max(noise, gross)
+    return abs(night.flux - point.flux) > CLIP_SIGMA * (night.flux_err + _error(point))
 
 
 @step

@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.brightest_episode import (
-    FADED,
     SLIGHT,
     Episode,
     confirmed_peak,
@@ -22,28 +21,23 @@ from broker_module.compiled import step
 from broker_module.photometry import DETECTION_SNR, FORCED
 
 OFFSET_SIGMA = 3.0  # a level must differ this surely from the last to be a new one
-NEGATIVE_SIGMA = 4.0  # a night this far below its template's level is wrong
 LARGE = 1 / 4  # of the episode's height: a larger scatter, level or step is the source's own
 FIRM_NIGHTS = 15  # this many steady nights show a template's level, however far it has moved
-CALM_MAJORITY = 2  # calm stretches needed for each restless one, unless the episode came and went
 JOIN_DAYS = 7.0  # nights this close are compared across a change of template
 FASTEST_FADE_DAYS = 15.0  # a drop there with a shorter e-folding time is an offset
 
 
 @step
-def remove_offsets(nights: np.ndarray, scratch: Scratch) -> bool:
-    """Subtract the offsets and widen the errors to the scatter.
-
-    Returns whether the source is quiet outside its episodes, and the brightest is sustained.
-    """
+def remove_offsets(nights: np.ndarray, scratch: Scratch) -> None:
+    """Subtract the offsets, and widen the errors to the scatter."""
     peak = confirmed_peak(nights, scratch) if _may_have_offsets(nights) else -1
     if peak < 0:
-        return False
+        return
     episode = episode_at(nights, peak)
     n_stretches = cut_stretches(nights, episode, scratch)
     stretches = scratch.stretches[:n_stretches]
     if not _mark_quiet(stretches, episode):
-        return False
+        return
     first = 0
     for stop in range(1, len(stretches) + 1):
         if stop == len(stretches) or stretches[stop].opens_series:
@@ -58,7 +52,6 @@ def remove_offsets(nights: np.ndarray, scratch: Scratch) -> bool:
     for stretch in stretches:
         if stretch.quiet and episode.is_sustained:
             _forget_lone_detections(nights, scratch.places[stretch.first : stretch.stop])
-    return episode.is_sustained
 
 
 @step
@@ -75,42 +68,33 @@ def _mark_quiet(stretches: np.ndarray, episode: Episode) -> bool:
     """Mark the quiet stretches, and say whether the source is calm enough to have offsets removed.
 
     A stretch is calm if it is quiet and near the level of the one before. Any other is restless, a
-    sign of a variable source, unless it may be the episode's tail.
+    sign of a variable source.
     """
     n_calm = n_restless = 0
-    previous = base = 0.0  # the series' last level, and its last before the episode
+    previous = 0.0  # the series' last level
     may_jump = any_new_template = False
     for stretch in stretches:
         if stretch.opens_series:
-            previous = base = 0.0
+            previous = 0.0
             may_jump = stretch.new_template
             any_new_template |= may_jump
         if not stretch.measured:
             continue
-        level = stretch.level
-        doubt = OFFSET_SIGMA * stretch.level_err
-        height = episode.flux - min(level, 0.0)
-        # Beside a clear transient, a stretch may be noisier and its level may move further.
-        is_sure = episode.came_and_went or (episode.is_sustained and stretch.steady)
-        stretch.quiet = stretch.scatter < (LARGE if is_sure else SLIGHT) * height
-        stretch.quiet &= level < LARGE * height
-        most = LARGE * height + doubt if episode.came_and_went else max(SLIGHT * height, doubt)
+        height = episode.flux - min(stretch.level, 0.0)
+        # An episode that has faded is surely a transient, so the nights around it may be noisier.
+        stretch.quiet = stretch.scatter < (LARGE if episode.has_faded else SLIGHT) * height
+        stretch.quiet &= stretch.level < LARGE * height
         # An active nucleus drifts within a season too, so a jump to a steady level is an offset.
         is_firm = stretch.steady and stretch.stop - stretch.first >= FIRM_NIGHTS
         may_jump |= is_firm and stretch.scatter < SLIGHT * height
-
-        if stretch.part == BEFORE:
-            base = min(level, 0.0)
-        above_base = base + doubt < level < base + FADED * (episode.flux - base)
-        is_tail = stretch.part == AFTER and (above_base or -doubt < level < FADED * height)
-        if stretch.quiet and (may_jump or abs(level - previous) < most):
+        is_near = abs(stretch.level - previous) < LARGE * height + OFFSET_SIGMA * stretch.level_err
+        if stretch.quiet and (may_jump or is_near):
             n_calm += 1
-        elif not is_tail:
+        else:
             n_restless += 1
-        previous = min(level, 0.0) if is_tail else level
+        previous = stretch.level
         may_jump = False
-    enough = n_calm >= n_restless * (1 if episode.came_and_went else CALM_MAJORITY)
-    return enough and (n_calm > 0 or any_new_template)
+    return n_calm >= n_restless and (n_calm > 0 or any_new_template)
 
 
 @step
@@ -180,7 +164,6 @@ def _subtract(stretch: Stretch, nights: np.ndarray, places: np.ndarray) -> None:
             night.detected = night.flux > MARGINAL_SNR * night.flux_err
         elif night.detected or may_be_hidden:  # the offset made a detection, or hid one
             night.detected = night.flux > DETECTION_SNR * night.flux_err
-        night.rejected = night.flux < -NEGATIVE_SIGMA * night.flux_err
 
 
 @step

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.nights import (
-    COMPANY_DAYS,
     REACH_DAYS,
     Night,
     ceiling,
@@ -19,12 +18,6 @@ from broker_module.photometry import LIMIT
 
 OTHER_BAND = 0.6  # a detection implies at least this fraction of its flux in another band
 FASTEST_FADE_DAYS = 3.0  # the shortest e-folding time of a decline
-
-# A rise is run backwards at LEAST_GROWTH a day plus GROWTH_FACTOR times its own rate, and must
-# still pass LIMIT_MARGIN times above a limit for that limit to be false.
-LEAST_GROWTH = 0.11
-GROWTH_FACTOR = 3.0
-LIMIT_MARGIN = 1.5
 
 SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 # A true peak stands above its neighbours by at most this factor, plus the product of the days to
@@ -58,33 +51,6 @@ def reject_false_limits(nights: np.ndarray) -> None:
             elif night.flux < least:
                 least *= np.exp((nights[before].mjd - night.mjd) / FASTEST_FADE_DAYS)
             night.rejected = night.flux < least
-
-
-@step
-def reject_abrupt_limits(nights: np.ndarray) -> None:
-    """Reject limits from which an episode would have to leap to its first detection.
-
-    The rise that the detections show, as the square of the time since explosion, is run backwards
-    at several times its speed. A real episode can be that abrupt, but then it peaks at its first
-    detection with or without the limit.
-    """
-    first = 0
-    while first < len(nights) and not is_bright(nights[first]):
-        first += 1
-    if first == 0 or first == len(nights):
-        return
-    start = nights[first]
-    growth = -1.0
-    for later in nights[first:]:
-        if is_bright(later) and later.band == start.band and later.mjd > start.mjd + COMPANY_DAYS:
-            growth = max(np.sqrt(later.flux / start.flux) - 1, 0.0) / (later.mjd - start.mjd)
-            break
-    if growth < 0:
-        return
-    for night in nights[:first]:
-        if night.kind == LIMIT:
-            left = max(1 - (LEAST_GROWTH + GROWTH_FACTOR * growth) * (start.mjd - night.mjd), 0.0)
-            night.rejected |= LIMIT_MARGIN * night.flux < _implied(start, night) * left**2
 
 
 @step

@@ -16,13 +16,11 @@ AROUND_DAYS = 2 * PAUSE_DAYS  # the two sides of a pause are compared over this 
 MOST_NIGHTS = 40  # at most this many nights before a pause are compared
 BRIEF_DAYS = 8.0  # a shorter group of detections cannot show whether it was rising
 RECENT_DAYS = 30.0  # a group that was brightest this near its end may still have been rising
-MANY_NIGHTS = 5  # among this many detections, the brightest may be an outlier and is passed over
 
 # Ratios of fluxes
 STILL_RISING = 1.1  # growth before a pause that may have gone on into it
 RISING = 1.5  # growth after a pause that counts as a new rise
 BRIGHTER = 1.3  # a night after the pause, over the last one before it in its band
-MUCH_BRIGHTER = 2.0  # the peak on one side of the pause, over that on the other
 DIM = 0.5  # a night in the pause, over the first detection after it
 DARK = 0.4  # a night in the pause, over the fainter of the detections on its two sides
 
@@ -41,14 +39,12 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
     # The group of detections before the pause
     start = last
     n_earlier = 1  # dates
-    earlier_peak = 0.0
     for i in range(last, -1, -1):
         if nights[start].mjd - nights[i].mjd > AROUND_DAYS or n_earlier > MOST_NIGHTS:
             break
         if is_bright(nights[i]):
             n_earlier += nights[start].mjd - nights[i].mjd > NIGHT_DAYS
             start = i
-            earlier_peak = max(earlier_peak, nights[i].flux)
             if ending[nights[i].band] == 0:
                 ending[nights[i].band] = nights[i].flux + nights[i].flux_err
 
@@ -65,12 +61,8 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
                 n_compared += 1
                 n_brighter += floor(night) > BRIGHTER * ending[night.band]
     later = nights[first:stop]
-    later_top = brightest(later)
-    later_peak = later[later_top].flux
-    rises = _growth(later, later_top) > RISING
+    rises = _growth(later, brightest(later)) > RISING
     is_brighter = 3 * n_brighter > n_compared
-    if n_compared == 0:  # the two sides share no band
-        is_brighter = later_peak > MUCH_BRIGHTER * earlier_peak
 
     # The non-detections within it
     n_dim = n_dark = 0
@@ -83,8 +75,8 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
         return True
     if pause > LONG_PAUSE_DAYS and n_dark >= 3:
         return True
-    if rises and pause > MONTHS_DAYS:  # a new episode, unless it is a small bump on the tail
-        return is_brighter or MUCH_BRIGHTER * later_peak > earlier_peak
+    if pause > MONTHS_DAYS and rises:
+        return True
     if not is_brighter:
         return False
     # One episode can be brighter after a pause only if it rose all through the pause.
@@ -94,18 +86,10 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
 @step
 def _growth(nights: np.ndarray, peak: int) -> float:
     """By what factor the detections surely rose, in the band of the brightest, `peak`."""
-    start = -1
-    n = 0
-    runner_up = 0.0
-    for i in range(len(nights)):
-        if is_bright(nights[i]) and nights[i].band == nights[peak].band:
-            n += 1
-            if start < 0:
-                start = i
-            if i != peak:
-                runner_up = max(runner_up, floor(nights[i]))
-    top = runner_up if n >= MANY_NIGHTS else floor(nights[peak])
-    return top / (nights[start].flux + nights[start].flux_err)
+    first = 0
+    while not (is_bright(nights[first]) and nights[first].band == nights[peak].band):
+        first += 1
+    return floor(nights[peak]) / (nights[first].flux + nights[first].flux_err)
 
 
 @step

@@ -16,7 +16,6 @@ from broker_module.photometry import FORCED, LIMIT
 from broker_module.schema.dtypes import Int8, dtype_of
 
 FEWEST_NIGHTS = 4  # fewer give no level
-SHORTEST_DAYS = 25.0  # after the episode, a shorter stretch may hold nothing but a new episode
 GAP_DAYS = 45.0  # a longer gap ends a season
 LONGEST_DAYS = 200.0  # a field that never sets is cut this often
 EPISODE_DAYS = 100.0  # a stretch that begins this soon after the peak belongs to the episode
@@ -78,9 +77,7 @@ def cut_stretches(nights: np.ndarray, episode: Episode, scratch: Scratch) -> int
             stretch.quiet = False
             stretch.opens_series = n == opening
             stretch.new_template = new_template
-            days = nights[places[stop - 1]].mjd - nights[places[first]].mjd
-            long_enough = stretch.part == BEFORE or (stretch.part == AFTER and days > SHORTEST_DAYS)
-            stretch.measured = long_enough and stop - first >= FEWEST_NIGHTS
+            stretch.measured = stretch.part != DURING and stop - first >= FEWEST_NIGHTS
             if stretch.measured:
                 _measure(nights, places[first:stop], scratch.values, stretch)
             first = stop

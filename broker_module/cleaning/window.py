@@ -6,7 +6,6 @@ import numpy as np
 
 from broker_module.cleaning.episode_choice import first_faded
 from broker_module.cleaning.nights import brightest, is_bright
-from broker_module.cleaning.outliers import reject_abrupt_limits
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.schema.record import FitRecord
@@ -35,7 +34,6 @@ def keep_episode(
                 if i < stop:
                     end_mjd = nights[i].mjd + AFTER_DAYS
         start_mjd = nights[first].mjd - BEFORE_DAYS
-        reject_abrupt_limits(nights[opening:stop])
     n = 0
     for i in range(len(nights)):
         if nights[i].rejected:
