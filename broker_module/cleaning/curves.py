@@ -48,7 +48,8 @@ def _clean(
 ) -> None:
     recipe = recipes[0]
     for c in range(len(records)):
-        start, end = curves.offsets[c], curves.offsets[c + 1]
+        start = curves.offsets[c]
+        end = curves.offsets[c + 1]
         points = curves.points[start:end]
         room = all_nights[start:end]
         record = records[c]

@@ -58,7 +58,8 @@ def is_flat(nights: np.ndarray, scratch: Scratch) -> bool:
         return False
     for night in nights:
         all_sums[night.band].count = 0
-    first, last = np.inf, -np.inf  # the dates of the first and last detections
+    first = np.inf  # the date of the first detection
+    last = -np.inf  # and of the last
     middle = (nights[0].mjd + nights[-1].mjd) / 2
     n_bands = n_detected = n_exposures = 0
     for night in nights:

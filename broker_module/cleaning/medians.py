@@ -34,7 +34,8 @@ def median(values: np.ndarray, n: int) -> float:
 @step
 def _narrow(values: np.ndarray, n: int, middle: int) -> tuple[int, int]:
     """Partition until the value of rank `middle` lies in a span of a few, and return that span."""
-    low, stop = 0, n
+    low = 0
+    stop = n
     pivot = 0.0
     with_ties = False
     while stop - low > _FEW:

@@ -175,7 +175,8 @@ def _repeats(point: Point, previous: Point) -> bool:
 def _clear(sums: NightSums) -> None:
     sums.count = sums.n_forced = sums.n_detected = 0
     sums.weight = sums.days = sums.flux = sums.squares = 0.0
-    sums.at_least, sums.at_most = -np.inf, np.inf
+    sums.at_least = -np.inf
+    sums.at_most = np.inf
 
 
 @step(forceinline=True)

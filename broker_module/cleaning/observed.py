@@ -41,10 +41,12 @@ def read_off(
     points: np.ndarray, n_bands: int, nights: np.ndarray, first: int, record: FitRecord
 ) -> None:
     """Fill the record for the episode that begins at `nights[first]`; -1 if there is none."""
-    start, end = -np.inf, np.inf
+    start = -np.inf
+    end = np.inf
     if first >= 0:  # a night can be a detection though none of its exposures was called one
         record.first_detection_mjd = nights[first].mjd
-        start, end = nights[first].mjd - NIGHT_DAYS, nights[first].mjd + NIGHT_DAYS
+        start = nights[first].mjd - NIGHT_DAYS
+        end = nights[first].mjd + NIGHT_DAYS
     for point in points:
         if point.mjd > start and is_detection(point) and is_valid(point, n_bands):
             if point.mjd > end:

@@ -140,7 +140,8 @@ def _bridge_templates(series: np.ndarray, nights: np.ndarray, first: int) -> Non
     before = neighbour(nights, first, -1)
     if before < 0:
         return
-    old, new = nights[before], nights[first]
+    old = nights[before]
+    new = nights[first]
     days = new.mjd - old.mjd
     variance = old.flux_err**2 + new.flux_err**2
     least = old.flux * np.exp(-days / FASTEST_FADE_DAYS) - OFFSET_SIGMA * np.sqrt(variance)

@@ -96,7 +96,8 @@ def _growth(nights: np.ndarray, peak: int) -> float:
 def _was_rising(group: np.ndarray) -> bool:
     """Whether a group, which begins and ends with a detection, may have been rising at its end."""
     top = brightest(group)
-    start, end = group[0].mjd, group[-1].mjd
+    start = group[0].mjd
+    end = group[-1].mjd
     grew = end - start < BRIEF_DAYS or _growth(group, top) > STILL_RISING
     grew |= end - start < PAUSE_DAYS and group[top].mjd > (start + end) / 2
     return grew and group[top].mjd > end - RECENT_DAYS

@@ -73,7 +73,8 @@ def cut_stretches(nights: np.ndarray, episode: Episode, scratch: Scratch) -> int
         while first < n_places:
             stretch = stretches[n]
             stop = first + _open(nights, places[first:n_places], episode, stretch)
-            stretch.first, stretch.stop = first, stop
+            stretch.first = first
+            stretch.stop = stop
             stretch.quiet = False
             stretch.opens_series = n == opening
             stretch.new_template = new_template

@@ -23,7 +23,8 @@ def keep_episode(
     nights: np.ndarray, first: int, stop: int, keep_quiet: bool, record: FitRecord
 ) -> int:
     """Move the nights to fit to the front, count those set aside, and return how many to fit."""
-    start_mjd, end_mjd = -np.inf, np.inf
+    start_mjd = -np.inf
+    end_mjd = np.inf
     opening = 0  # the night after the last detection of any earlier episode
     if first >= 0:
         for i in range(len(nights)):

@@ -153,7 +153,8 @@ def _stream(
         pool = stack.enter_context(WorkerPool(settings, Monitor(settings)))
         replay = Replay(settings.sources["simulated"], "alerts")
         subscription = stack.enter_context(subscribe(servers, "rainbow", config=_PROMPT))
-        messages, total = (message.value for message in simulation), len(simulation)
+        messages = (message.value for message in simulation)
+        total = len(simulation)
         sent = received = 0
         started = heard = time.monotonic()
         for packets in subscription.batches(wait=0.1, idle=True):
@@ -161,7 +162,8 @@ def _stream(
             if received < at_once:
                 started = now  # the clock waits for the worker to answer those
             if len(packets):
-                received, heard = received + len(packets), now
+                received = received + len(packets)
+                heard = now
             yield packets
             if received >= total or not pool.take_reports(0):
                 return
@@ -177,7 +179,8 @@ class _Sky:
 
     def __init__(self, simulation: Simulation) -> None:
         self.statuses: Counter[str] = Counter()
-        self._total, self._mjd = len(simulation), 0.0
+        self._total = len(simulation)
+        self._mjd = 0.0
         self._truth = {
             f"{survey}:{truth[f'{survey}_id']}": (number, truth)
             for number, truth in enumerate(simulation.truth.to_pylist())

@@ -32,7 +32,8 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
 
 
 def _lines(description: str, total: int | None) -> Callable[[int], None]:
-    done, due = 0, time.monotonic() + _LINE_SECONDS
+    done = 0
+    due = time.monotonic() + _LINE_SECONDS
 
     def advance(count: int) -> None:
         nonlocal done, due
@@ -46,14 +47,15 @@ def _lines(description: str, total: int | None) -> Callable[[int], None]:
 
 def counted(count: int, noun: str) -> str:
     """Such as `1 alert` or `1,200 alerts`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def summary(statuses: Mapping[str, int], rejected: int = 0, noun: str = "packet") -> str:
     """Such as `120 packets: 100 ok, 20 too_few_points; 0 rejected`."""
     tally = ", ".join(f"{n:,} {status}" for status, n in Counter(statuses).most_common() if n)
     total = counted(sum(statuses.values()), noun)
-    return f"{total}{': ' * bool(tally)}{tally}; {rejected:,} rejected"
+    made = f"{total}: {tally}" if tally else total
+    return f"{made}; {rejected:,} rejected"
 
 
 def printable(text: str) -> str:

@@ -49,7 +49,8 @@ def serve(settings: Settings, to_end: bool) -> None:
     from broker_module.worker.monitor import Monitor
     from broker_module.worker.processes import WorkerPool
 
-    monitor, monitoring = Monitor(settings), settings.monitoring
+    monitor = Monitor(settings)
+    monitoring = settings.monitoring
     logs.configure(monitoring)
     with ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
@@ -61,7 +62,8 @@ def serve(settings: Settings, to_end: bool) -> None:
                 log.info("stopping after the batch in hand")
                 break
 
-    rejected, errors = sum(monitor.counts("rejections").values()), monitor.counts("filter_errors")
+    rejected = sum(monitor.counts("rejections").values())
+    errors = monitor.counts("filter_errors")
     lines = [f"{summary(monitor.statuses, rejected)}."]
     if missed := sum(monitor.counts("missed_alerts").values()):
         lines.append(f"The source removed {counted(missed, 'alert')} unread.")

@@ -72,7 +72,8 @@ def load_settings(
     from broker_module.settings.loading import assign, assign_flags, read_values, validated
     from broker_module.settings.sections import Settings
 
-    values, given = read_values(config), flags.get
+    values = read_values(config)
+    given = flags.get
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:

@@ -61,7 +61,8 @@ def fetch_metadata(cluster: Cluster) -> ClusterMetadata:
     """The cluster's topics, or an error that says why they cannot be had."""
     errors = ClientErrors()
     client = open_client(Producer, cluster, {"error_cb": errors})
-    deadline, patience = time.monotonic() + CONNECT_SECONDS, 0.5
+    deadline = time.monotonic() + CONNECT_SECONDS
+    patience = 0.5
     while True:
         try:
             return client.list_topics(timeout=patience)

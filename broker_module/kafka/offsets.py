@@ -77,8 +77,10 @@ class EndOfTopics:
 
     def includes(self, event: Any) -> bool:
         """Whether this message, or this notice that a partition has no more, is within the end."""
-        partition, is_message = (event.topic(), event.partition()), event.error() is None
-        end, next_offset = self.ends.get(partition, 0), event.offset() + is_message
+        partition = (event.topic(), event.partition())
+        is_message = event.error() is None
+        end = self.ends.get(partition, 0)
+        next_offset = event.offset() + is_message
         if self._unfinished and (next_offset >= end or not is_message):
             self._unfinished.discard(partition)
         return next_offset <= end
@@ -98,7 +100,8 @@ def _ask(
 ) -> dict[Partition, TopicPartition]:
     """Ask until `timeout`: a partition or group that is new, or is moving, has no leader yet."""
     # A request to a broker that has just stopped waits its whole time, so the first are short.
-    deadline, patience = time.monotonic() + timeout, min(timeout, _FIRST_TRY_SECONDS)
+    deadline = time.monotonic() + timeout
+    patience = min(timeout, _FIRST_TRY_SECONDS)
     while True:
         try:
             answers = request(asked, patience) if asked else []

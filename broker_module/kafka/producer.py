@@ -66,7 +66,9 @@ class Publisher:
     ) -> None:
         metadata = ensure_topics(cluster, topics)
         self._sizes = {name: len(metadata.topics[name].partitions) for name in topics}
-        self._servers, self._waiting, self._headers = cluster.servers, waiting, headers or []
+        self._servers = cluster.servers
+        self._waiting = waiting
+        self._headers = headers or []
         self._errors = ClientErrors()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
         callbacks = {**self._errors.callbacks(), "on_delivery": self._report}
@@ -84,7 +86,8 @@ class Publisher:
         partitions: Iterable[int] | None = None,
     ) -> None:
         """Queue messages, waiting for room if need be. Only `confirm` says that they arrived."""
-        produce, headers = self._producer.produce, self._headers
+        produce = self._producer.produce
+        headers = self._headers
         for key, value, partition in zip(keys, values, partitions or itertools.repeat(ANY)):
             try:
                 produce(topic, value, key, partition, headers=headers)
@@ -130,7 +133,9 @@ class Publisher:
     def flush(self) -> list[Outgoing]:
         """Wait for the queue to empty. Returns what was refused for its size."""
         self._drain()
-        failed, self._failed, self._errors.latest = self._failed, [], None
+        failed = self._failed
+        self._failed = []
+        self._errors.latest = None
         for error, message in failed:
             if error.code() not in _TOO_LARGE:
                 raise ClusterError(

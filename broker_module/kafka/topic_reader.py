@@ -45,8 +45,11 @@ class TopicReader:
         config: Mapping[str, Any],
         timeout: float,
     ) -> None:
-        self._servers, self._topics, self._group = servers, list(topics), group
-        self._follow, self._timeout = follow, timeout
+        self._servers = servers
+        self._topics = list(topics)
+        self._group = group
+        self._follow = follow
+        self._timeout = timeout
         self._errors = ClientErrors()
         self._next: offsets.Offsets = {}  # where to go on in each partition, if no group knows
         self._end: EndOfTopics | None = None
@@ -211,7 +214,8 @@ class TopicReader:
         self._connection.close()
         self._connect()
         if not self._group:
-            places, self._next = self._next, {}
+            places = self._next
+            self._next = {}
             self._take(partitions, {at: places[at] for at in places if at[0] not in remade})
             return
         is_eager = "cooperative" not in self._settings.get("partition.assignment.strategy", "")

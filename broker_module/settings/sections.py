@@ -100,7 +100,8 @@ class Section(BaseModel):
                     cause = getattr(error, "strerror", "it is not UTF-8 text")
                     raise ValueError(f"cannot read {name}_file: {cause}") from None
                 values[name] = text.strip("\r\n")
-        for key in values.keys() - cls.model_fields.keys():
+        if unknown := values.keys() - cls.model_fields.keys():
+            key = min(unknown)
             known = [*cls.model_fields, *(f"{name}_file" for name in secrets)]
             close = difflib.get_close_matches(key, known, 1)
             hint = f"; did you mean {close[0]}?" if close else ""

@@ -89,7 +89,8 @@ def magnitudes(grid: np.ndarray, ahead: np.ndarray, rows: np.ndarray | None = No
     rows = np.arange(len(grid)) if rows is None else rows
     days = np.fmin(np.fmax(ahead, 0), DAYS[-1]).astype("f4")
     step = _STEP_OF_DAY[days.astype(int)]
-    before, after = grid[rows, step].astype("f4"), grid[rows, step + 1].astype("f4")
+    before = grid[rows, step].astype("f4")
+    after = grid[rows, step + 1].astype("f4")
     share = (days - DAYS.astype("f4")[step]) / np.diff(DAYS).astype("f4")[step]
     known = (after > 0) & (ahead >= -1) & (ahead <= DAYS[-1])
     return np.where(known, (before + share * (after - before)) / 1000, np.nan)

@@ -69,7 +69,8 @@ class Night:
         self.mjd = noon(evening, site.longitude) + np.linspace(0, 1, _SAMPLES + 1)
         tt = self.mjd + _TT_MINUS_UTC
         to_earth = erfa.c2t00b(erfa.DJM0, tt, erfa.DJM0, self.mjd, 0.0, 0.0)
-        longitude, latitude = math.radians(site.longitude), math.radians(site.latitude)
+        longitude = math.radians(site.longitude)
+        latitude = math.radians(site.latitude)
         self._zenith = erfa.trxp(to_earth, erfa.s2c(longitude, latitude))
         observer = erfa.trxp(to_earth, erfa.gd2gc(erfa.WGS84, longitude, latitude, site.height))
         _, sun = erfa.pn(-erfa.epv00(erfa.DJM0, tt)[0]["p"])

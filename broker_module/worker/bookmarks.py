@@ -48,7 +48,8 @@ def open_bookmarks(
 
     new: Bookmarks = {}
     for name in settings.sources.keys() - saved.keys():
-        source, topic_ids = settings.sources[name], watchers[name].topic_ids
+        source = settings.sources[name]
+        topic_ids = watchers[name].topic_ids
         partitions = offsets.partitions_of(metadata[name], topic_ids)
         try:
             # A history with no bookmarks may have replaced one that was lost.

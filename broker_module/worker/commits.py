@@ -21,7 +21,9 @@ class Commit:
     """Positions on their way to the cluster. Clear `sent` once it has answered, to send again."""
 
     def __init__(self, positions: dict[Partition, Position]) -> None:
-        self.positions, self.sent, self.begun_at = positions, False, time.monotonic()
+        self.positions = positions
+        self.sent = False
+        self.begun_at = time.monotonic()
 
     def arrived(self, consumer: Consumer) -> bool:
         """Send them if need be, and wait a moment to see that the cluster has them."""

@@ -53,7 +53,10 @@ class SourceConsumer:
         saved: Mapping[Partition, Position],
         to_end: bool,
     ) -> None:
-        self.name, self._source, self._watcher, self._to_end = name, source, watcher, to_end
+        self.name = name
+        self._source = source
+        self._watcher = watcher
+        self._to_end = to_end
         self.positions = Positions(name, saved, resume_saved=source.start == "latest")
         self.revoked = False  # whether the last batch's partitions have since been taken from us
         self.sending = False  # whether any packet of the last batch has been sent
@@ -121,7 +124,8 @@ class SourceConsumer:
         self._errors = ClientErrors()
         self._subscribed: list[str] | None = None
         self._topic_ids: dict[str, str] = {}  # of every topic that this client has known
-        self._assigned, self._commit = False, None
+        self._assigned = False
+        self._commit = None
         self._outdated: str | None = None  # why this client must be replaced
         self._end = EndOfTopics(self._watcher.present_ends()) if self._to_end else None
         config = {**consumer_config(self._source.refresh_seconds), **_CONFIG}
@@ -159,7 +163,9 @@ class SourceConsumer:
             self.positions.forget_deleted({})
 
     def _gather(self, count: int, wait: float) -> list[Any]:
-        poll, size, deadline = self._consumer.poll, 0, 0.0
+        poll = self._consumer.poll
+        size = 0
+        deadline = 0.0
         batch = self._batch = []
         event = poll(wait)
         while event is not None:
@@ -189,7 +195,8 @@ class SourceConsumer:
         return self._end is None or self._end.includes(event)
 
     def _advance(self, event: Any) -> None:
-        partition, offset = (event.topic(), event.partition()), event.offset()
+        partition = (event.topic(), event.partition())
+        offset = event.offset()
         # Transactions and compaction leave gaps too, but those lie after the oldest message.
         if offset > self.positions.next[partition]:
             oldest, _ = self._consumer.get_watermark_offsets(
@@ -249,6 +256,8 @@ class SourceConsumer:
         if self._commit:  # trying again from inside this callback can block for ever
             log.warning("source %s: the last batch may repeat", self.name)
         self._batch.clear()  # not started on: their next owner reads them
-        self._commit, self._assigned, self.revoked = None, False, True
+        self._commit = None
+        self._assigned = False
+        self.revoked = True
         if self._end is not None:
             self._end.assign(None)

@@ -26,15 +26,19 @@ class Delivery:
     def __init__(
         self, batch: Batch, consumer: SourceConsumer, publisher: Publisher, output: Output
     ) -> None:
-        self._batch, self._consumer = batch, consumer
-        self._publisher, self._output = publisher, output
+        self._batch = batch
+        self._consumer = consumer
+        self._publisher = publisher
+        self._output = output
         self._counts = BatchCounts(consumer.name, batch.messages)
-        self._backoff, self._retry_at = _FIRST_BACKOFF_SECONDS, 0.0
+        self._backoff = _FIRST_BACKOFF_SECONDS
+        self._retry_at = 0.0
         self.outages: dict[str, str] = {}
 
     def attempt(self, stay_in_groups: Callable[[], None]) -> Delivered | None:
         """Deliver and commit the rest of the batch. None if it must wait, or is no longer ours."""
-        batch, consumer = self._batch, self._consumer
+        batch = self._batch
+        consumer = self._consumer
         if time.monotonic() < self._retry_at:
             return None
         while True:
@@ -65,7 +69,8 @@ class Delivery:
 
     def _send(self, part: Enriched) -> list[int]:
         """Send the packets. Returns those too large to send, whose messages get a reason."""
-        output, publisher = self._output, self._publisher
+        output = self._output
+        publisher = self._publisher
         names = object_keys(part.packets) if output.framing == "fink" else []
         destinations = {output.topic: part.public, **part.routes}
         if output.private_topic:

@@ -49,7 +49,8 @@ class Enricher:
     """The decoder, framing and filters that the settings name. It connects to nothing."""
 
     def __init__(self, settings: Settings) -> None:
-        output, url = settings.output, reveal(settings.output.registry_url)
+        output = settings.output
+        url = reveal(settings.output.registry_url)
         register = Registry(url).register if url else None
         self._framer = Framer(output.framing, output.full, register, output.topic)
         self._filters = {topic: filters.load(spec) for topic, spec in settings.filters.items()}
@@ -99,7 +100,9 @@ class Batch:
     """
 
     def __init__(self, messages: Sequence[Any], enricher: Enricher, pipeline: Pipeline) -> None:
-        self.messages, self._enricher, self._pipeline = messages, enricher, pipeline
+        self.messages = messages
+        self._enricher = enricher
+        self._pipeline = pipeline
         self.reasons: dict[int, str] = {}
         self.faults: dict[int, Exception] = {}
         self._n_unframed = 0
@@ -118,7 +121,8 @@ class Batch:
                 if not self._unanswered:
                     return None
                 self._parts = self._enrich(list(islice(self._unanswered, self._at_once)))
-            parts, self._parts = self._parts, None
+            parts = self._parts
+            self._parts = None
             try:
                 part = next(parts, None)
             except (RainbowError, OSError):
@@ -145,7 +149,8 @@ class Batch:
 
     def _unframe(self, origin: int) -> Sequence[Block]:
         """A block for each alert of a message."""
-        message, decoder = self.messages[origin], self._enricher.decoder
+        message = self.messages[origin]
+        decoder = self._enricher.decoder
         try:
             block = decoder.unframe(message.value(), message.key())
             if block.size == 1:
@@ -176,7 +181,8 @@ class Batch:
                 [records[index].origin for index in indices],
             )
             self._drop(indices[-1] + 1 - n_answered)
-            n_packets, n_answered = piece.stop, indices[-1] + 1
+            n_packets = piece.stop
+            n_answered = indices[-1] + 1
             yield part
         self._drop(len(records) - n_answered)
 

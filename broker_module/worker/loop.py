@@ -60,7 +60,10 @@ class Worker:
         report: Callable[[Report], object],
         to_end: bool = False,
     ) -> None:
-        self._settings, self._stop, self._report, self._to_end = settings, stop, report, to_end
+        self._settings = settings
+        self._stop = stop
+        self._report = report
+        self._to_end = to_end
         self._next_heartbeat = self._next_bookmarks = self._next_expiry = 0.0
         self._expired = 0
 
@@ -91,7 +94,8 @@ class Worker:
             progress=self._await_upgrade,
         )
         stack.enter_context(self._pipeline)
-        output, topics = settings.output, settings.written_topics
+        output = settings.output
+        topics = settings.written_topics
         headers = _CONTAINER_HEADERS if output.framing == "container" else None
         self._publisher = Publisher(output, topics, self._await_output, headers)
         stack.callback(self._publisher.close)
@@ -147,7 +151,8 @@ class Worker:
         return self._pipeline.store
 
     def _serve(self) -> None:
-        consumers, busy = self._consumers, False
+        consumers = self._consumers
+        busy = False
         while self._in_hand or not all(consumer.done for consumer in consumers):
             # No source waits for messages while another has some.
             wait = 0 if busy and len(consumers) > 1 else _IDLE_SECONDS / len(consumers)
@@ -206,10 +211,12 @@ class Worker:
             return
         self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
         outages = {"output": output_outage or self._output_watcher.outage}
-        lags, missed = {}, {}
+        lags = {}
+        missed = {}
         for consumer in self._consumers:
             outages[f"source {consumer.name}"] = consumer.outage
-            missed[consumer.name], consumer.positions.missed = consumer.positions.missed, 0
+            missed[consumer.name] = consumer.positions.missed
+            consumer.positions.missed = 0
             if consumer.lag is not None:
                 lags[consumer.name] = consumer.lag
         for delivery in self._in_hand.values():

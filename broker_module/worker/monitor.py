@@ -46,14 +46,16 @@ class Monitor:
     """A Prometheus collector. One thread gives it reports; others may read it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._workers, self._sources = settings.workers, list(settings.sources)
+        self._workers = settings.workers
+        self._sources = list(settings.sources)
         self._lock = threading.Lock()
         self._counts: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _COUNTERS}
         self._latency = {name: [0.0] * (len(LATENCY_EDGES) + 1) for name in self._sources}
         self._heartbeats: dict[int, tuple[float, Heartbeat]] = {}
         self._outages: dict[str, str] = {}
         self._starting_at = self._logged_at = time.monotonic()
-        self._unlogged, self._last = 0, dict[str, object]()
+        self._unlogged = 0
+        self._last = dict[str, object]()
         self.statuses = Counter[str]()
         self.private = Counter[str]()  # by kind
         self._private_counter = "private" if settings.output.private_topic else "withheld"

@@ -49,7 +49,9 @@ class Positions:
     """
 
     def __init__(self, source: str, saved: Mapping[Partition, Position], resume_saved: bool):
-        self._source, self._saved, self._resume_saved = source, saved, resume_saved
+        self._source = source
+        self._saved = saved
+        self._resume_saved = resume_saved
         self.next: dict[Partition, int] = {}  # the offset after the last message taken
         self._delivered: dict[Partition, int] = {}  # the same, without the batch in hand
         self.unsaved: dict[Partition, Position] = {}  # committed, but not yet in the history
@@ -67,14 +69,20 @@ class Positions:
     ) -> list[TopicPartition]:
         """Take these partitions in place of the last. Returns where to start reading each."""
         self.forget_deleted(topic_ids)
-        self.next, self._committed, self._topic_ids = {}, dict(committed), dict(topic_ids)
-        starts, self._confirmed = [], set()
+        self.next = {}
+        self._committed = dict(committed)
+        self._topic_ids = dict(topic_ids)
+        starts = []
+        self._confirmed = set()
         for partition in partitions:
             topic_id = self._topic_ids.setdefault(partition[0], "")
-            commit, saved = committed.get(partition), self._saved.get(partition)
-            start, self.next[partition] = OFFSET_BEGINNING, 0
+            commit = committed.get(partition)
+            saved = self._saved.get(partition)
+            start = OFFSET_BEGINNING
+            self.next[partition] = 0
             if commit and commit.is_in(topic_id):
-                start, self.next[partition] = OFFSET_STORED, commit.offset
+                start = OFFSET_STORED
+                self.next[partition] = commit.offset
             elif saved and saved.is_in(topic_id):
                 self.next[partition] = saved.offset
                 if self._resume_saved and saved.topic_id and topic_id:
@@ -113,7 +121,8 @@ class Positions:
     def forget_deleted(self, topic_ids: Mapping[str, str]) -> None:
         """Drop the partitions of topics that are gone or made anew, and count their unread."""
         for partition in list(self.next):
-            topic, offset = partition[0], self._delivered[partition]
+            topic = partition[0]
+            offset = self._delivered[partition]
             ours = Position(offset, self._topic_ids[topic])
             if topic not in topic_ids or not ours.is_in(topic_ids[topic]):
                 end = self._ends.pop(partition, 0)

@@ -30,7 +30,8 @@ class WorkerPool:
     """A context manager. If one worker fails, all stop, and leaving the block raises its reason."""
 
     def __init__(self, settings: Settings, monitor: Monitor, to_end: bool = False) -> None:
-        self._monitor, self._stop_seconds = monitor, settings.stop_seconds
+        self._monitor = monitor
+        self._stop_seconds = settings.stop_seconds
         self._stop = threading.Event()
         self._pipes: dict[Any, int] = {}
         self._processes: list[Any] = []
@@ -118,7 +119,9 @@ def _keep_freed_memory() -> None:
     A thread's heaps are 64 MiB each, and glibc keeps an empty one only if its padding is as large.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        trim_threshold = -1
+        top_pad = -2
+        mmap_threshold = -3
         for option, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(option, mebibytes << 20)
 

@@ -98,14 +98,17 @@ def assemble(name: str, objects: np.ndarray, owners: np.ndarray, points: np.ndar
     owner = order[np.searchsorted(ids, owners, sorter=order).clip(max=len(ids) - 1)]
     usable = (ids[owner] == owners) & (points["band"] < len(BANDS)) & (points["flux_err"] > 0)
     usable &= np.isfinite(points["mjd"] + points["flux"] + points["flux_err"])
-    owner, points = owner[usable], points[usable]
+    owner = owner[usable]
+    points = points[usable]
     order = np.lexsort((points["band"], points["mjd"], owner))
-    owner, points = owner[order], points[order]
+    owner = owner[order]
+    points = points[order]
     first = np.ones(len(points), bool)
     first[1:] = (np.diff(owner) != 0) | (np.diff(points["mjd"]) != 0)
     first[1:] |= points["band"][1:] != points["band"][:-1]
     detected = np.bincount(np.cumsum(first) - 1, points["detected"]) > 0
-    owner, points = owner[first], points[first]
+    owner = owner[first]
+    points = points[first]
     points["detected"] = detected
     present, counts = np.unique(owner, return_counts=True)
     offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)

@@ -56,7 +56,8 @@ def read_elasticc(folder: Path) -> Sample:
     truth = ["SNID", "GENTYPE", "RA", "DEC", "ZHELIO", "MWEBV", "PEAKMJD"]
     bands = {name: f"lsst_{name.lower()}" for name in "ugrizY"}
     files = [pq.read_table(p, columns=[*truth, *sources]) for p in sorted(folder.glob("*.parquet"))]
-    owners, points = [], []
+    owners = []
+    points = []
     for source, kind in sources.items():
         for alerts in files:
             rows = alerts[source].combine_chunks()

@@ -37,7 +37,8 @@ _FIT_COLUMNS = {
 
 def tde_forced(files: Files) -> Products:
     """From manyTDE's JSON files, less their mid-infrared photometry."""
-    sources, points = [], []
+    sources = []
+    points = []
     for tde in map(json.loads, ending(files, ".json").values()):
         name = tde["name"]
         sources.append(
@@ -69,7 +70,8 @@ def deep_snia(files: Files) -> Products:
         (_PANTHEON_SURVEYS.get(row["IDSURVEY"]), row["CID"]): row
         for row in spaced_rows(files[table])
     }
-    sources, points = [], []
+    sources = []
+    points = []
     for path in files.keys() - {table}:
         contents = gzip.decompress(files[path]) if path.endswith(".gz") else files[path]
         file = read_snana(contents)

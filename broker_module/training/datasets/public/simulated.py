@@ -36,7 +36,8 @@ _PLASTICC_FLAGS = dict.fromkeys(("ddf", "ddf_bool", "detected_bool"), pa.bool_()
 
 def mallorn(files: Files) -> Products:
     """From the challenge's training set: `train_log.csv`, and the light curves in twenty parts."""
-    sources, points = [], []
+    sources = []
+    points = []
     for path, contents in files.items():
         for row in csv_rows(contents):
             name = row["object_id"]

@@ -103,7 +103,8 @@ def yse(files: Files) -> Products:
     """The Young Supernova Experiment's first release, with BayeSN's dates for its SNe Ia."""
     (table,) = ending(files, "mnras_table.txt").values()
     fits = {row["SNID"]: row for row in spaced_rows(table) if row["SURVEY"] == "YSE"}
-    sources, points = [], []
+    sources = []
+    points = []
     for file in map(read_snana, ending(files, ".snana.dat").values()):
         object_id = file.header["SNID"]
         row: Row = {"object_id": object_id}
@@ -123,7 +124,8 @@ def yse(files: Files) -> Products:
 def slsn(files: Files) -> Products:
     """The superluminous supernovae of Gomez et al. (2024), from a text file for each."""
     (table,) = ending(files, "sne_data.txt").values()
-    sources, points = [], []
+    sources = []
+    points = []
     for entry in spaced_rows(table):
         name = entry["Name"]
         row: Row = {"object_id": name, "Quality": entry["Quality"]}

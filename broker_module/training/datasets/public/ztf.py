@@ -70,7 +70,8 @@ def _alerce_points(object_id: str, text: str) -> Iterator[Point]:
 def tde_alerts(files: Files) -> Products:
     """From Fink's table of TDEs, which has a row for each source."""
     (contents,) = ending(files, ".parquet").values()
-    sources, points = [], []
+    sources = []
+    points = []
     left_out = held_out()
     for row in parquet_table(contents).to_pylist():
         object_id = row["objectId"]
@@ -155,6 +156,7 @@ def _alerce_agn(files: Files) -> Iterator[tuple[Row, Point]]:
         place = {"ra": float(found["ra"]), "dec": float(found["dec"])}
         row = source(object_id, "AGN", **place, label_source="ALeRCE")
         band = ZTF_BANDS[int(found["fid"])]
-        mag, mag_err = float(found["magpsf"]), float(found["sigmapsf"])
+        mag = float(found["magpsf"])
+        mag_err = float(found["sigmapsf"])
         sign = sign_of(found["isdiffpos"])
         yield row, ztf_detection(object_id, float(found["mjd"]), band, mag, mag_err, sign)
