@@ -25,6 +25,7 @@ from broker_module.history.store import StoreError, StoreUnavailable, connect, o
 from tests import releases
 from tests.history.helpers import command, days, listed, stored_reports
 from tests.postgres import PASSWORD
+from tests.worker.harness import Deployment
 
 pytestmark = pytest.mark.slow
 
@@ -254,3 +255,14 @@ def test_garbled_points_are_left_out_with_a_warning(old, caplog):
     assert (found[first], found[second]) == ([], old.points[second][:1])
     assert all(found[name] == sorted(old.points[name]) for name in others)
     assert caplog.text.count("are damaged") == 2
+
+
+def test_a_worker_stops_at_ztf_points_and_names_the_command(old, kafka, tmp_path):
+    location = old.copy()
+    with Deployment(tmp_path, kafka) as deployment:
+        deployment.settings["history"] = {"url" if "://" in location else "path": location}
+        worker = deployment.start()
+        assert worker.process.wait(300) == 1
+        assert "rainbow-broker history upgrade" in worker.text()
+        assert PASSWORD not in worker.text()
+    assert_untouched(location)
