@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,12 +30,17 @@ class FittedCurve(FitFields):
     `points` is the photometry as given, in time order, and `fits` the arrays behind the fields.
     """
 
+    # Counts of the record that no packet has
+    n_nights: int
+    n_bands: int
+    n_classes: int
+
     def __init__(self, fits: Fits, points: np.ndarray) -> None:
         self.fits = fits
         self.points = points
         self.status = STATUSES[fits.records[0]["status"]]
 
-    def __getattr__(self, name: str) -> Any:
+    def _field(self, name: str) -> Any:
         # Numbers come straight from the arrays; only the rest is worth a detour through Arrow.
         base = name.removesuffix("_err")
         if name == "flags":
@@ -50,6 +55,9 @@ class FittedCurve(FitFields):
         else:
             raise AttributeError(f"a result has no field {name!r}")
         return value if math.isfinite(value) else None
+
+    if not TYPE_CHECKING:  # which would take every probability for `Any`
+        __getattr__ = _field
 
     @cached_property
     def _fields(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ record. Subscribers hold older copies of the schema: add only optional fields, a
 # No postponed annotations: they are read when the package loads, on Python 3.9 too.
 from dataclasses import dataclass, make_dataclass
 from datetime import datetime
-from typing import Annotated, Any, Optional
+from typing import TYPE_CHECKING, Annotated, Optional
 
 from broker_module.schema.classes import CLASS_TABLE, TRANSIENTS
 
@@ -158,15 +158,21 @@ class _FitAndPeak:
 
 
 # A `p_<name>` for each class. They sum to 1, but for any that the forecast was not trained for.
-_Probabilities: Any = make_dataclass(
-    "_Probabilities",
-    [
-        (f"p_{entry.name}", Annotated[Number, f"Probability of {entry.meaning}"])
-        for entry in CLASS_TABLE
-    ],
-    repr=False,
-    eq=False,
-)
+if TYPE_CHECKING:
+
+    class _Probabilities:
+        def __getattr__(self, probability: str) -> Number: ...
+
+else:
+    _Probabilities = make_dataclass(
+        "_Probabilities",
+        [
+            (f"p_{entry.name}", Annotated[Number, f"Probability of {entry.meaning}"])
+            for entry in CLASS_TABLE
+        ],
+        repr=False,
+        eq=False,
+    )
 
 
 @dataclass(repr=False, eq=False)

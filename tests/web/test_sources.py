@@ -173,6 +173,15 @@ def test_a_new_class_replaces_the_old_from_its_own_date(rows):
         (JULY_4, TODAY, str(JULY_4)),
         (TODAY - 100, TODAY, None),
     ],
+    ids=[
+        "live",
+        "live to latest",
+        "kept",
+        "replayed",
+        "replayed to latest",
+        "replayed at",
+        "recent",
+    ],
 )
 @pytest.mark.parametrize("days", [20, YEAR])
 def test_an_alert_dated_ahead_changes_no_row(rows, now, made_at, at, days):
