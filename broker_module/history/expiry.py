@@ -11,11 +11,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from broker_module.alerts.batch import PUBLIC
 from broker_module.history import journal
 from broker_module.history.database import OBJECTS, Database
-from broker_module.history.matching import SIGHTING
-from broker_module.history.programmes import may_see
 from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, MJD_ZERO, SECONDS_A_DAY
 
 _STEP = 2000  # objects in one transaction
@@ -37,7 +34,8 @@ class Expiry:
     """
 
     def __init__(self, database: Database, days: int) -> None:
-        self._database, self.days = database, days
+        self._database = database
+        self.days = days
         self._recent_mjds: deque[float] = deque(maxlen=_WITNESSES)
 
     def witness(self, mjds: np.ndarray) -> None:
@@ -57,7 +55,7 @@ class Expiry:
             if not forgotten:
                 break
             total += len(forgotten)
-            names = [each.name for each in forgotten if _is_public(each)]
+            names = [each.name for each in forgotten if each.is_public()]
             shown = names[:_NAMES_SHOWN]
             if len(forgotten) > len(shown):
                 shown.append("...")
@@ -93,9 +91,3 @@ class Expiry:
             stored = journal.read(database, sorted(name for name in due if due[name]), math.inf)
             journal.delete(database, due)
         return stored
-
-
-def _is_public(stored: journal.Journal) -> bool:
-    """Whether a log may name the object."""
-    programmes = np.frombuffer(stored.all_sightings(), SIGHTING)["programme"]
-    return bool(may_see(PUBLIC, programmes).any())

@@ -17,9 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from broker_module.alerts.batch import PUBLIC
 from broker_module.history.compaction import MAX_RECORDS, compact, trim_reports, trim_sightings
 from broker_module.history.database import OBJECTS, PARTS, PLACES, Database, Row
 from broker_module.history.matching import SIGHTING
+from broker_module.history.programmes import may_see
 from broker_module.history.reports import REPORT
 
 TAIL_BYTES = 3600  # so that an object's row fits one page of SQLite
@@ -95,6 +97,11 @@ class Journal:
             [*(part.reports for part in self.parts), self.reports] if self.parts else [self.reports]
         )
 
+    def is_public(self) -> bool:
+        """Whether a public alert is known to have named the object, so that a log may."""
+        programmes = np.frombuffer(self.all_sightings(), SIGHTING)["programme"]
+        return bool(may_see(PUBLIC, programmes).any())
+
     def add_cell(self, cell: int) -> None:
         self.cells = (self.cells + _CELL.pack(cell))[-_MAX_CELLS * _CELL.size :]
         self.changed = True
@@ -132,7 +139,8 @@ class Journal:
 
     def _seal(self) -> None:
         """Turn the tail into a part."""
-        sightings, reports = self.sightings, self.reports
+        sightings = self.sightings
+        reports = self.reports
         current = [part for part in self.parts if part.needed_until == math.inf]
         too_long = (
             len(reports) + sum(len(part.reports) for part in current)
@@ -141,23 +149,27 @@ class Journal:
         )
         limit = max(_MERGED_BYTES, 8 * (len(sightings) + len(reports)))
         while current:
-            size, last = len(sightings) + len(reports), current[-1]
+            size = len(sightings) + len(reports)
+            last = current[-1]
             last_size = len(last.sightings) + len(last.reports)
             if not too_long and (last_size > 1.5 * size or last_size + size > limit):
                 break
-            sightings, reports = last.sightings + sightings, last.reports + reports
+            sightings = last.sightings + sightings
+            reports = last.reports + reports
             self.removed += (current.pop(),)
         if len(reports) >= _COMPACTED_BYTES:
             reports, superseded, needed_until = compact(reports)
             if superseded:
                 self._add_part(needed_until, b"", superseded)
         if too_long:
-            sightings, reports = trim_sightings(sightings), trim_reports(reports)
+            sightings = trim_sightings(sightings)
+            reports = trim_reports(reports)
         self._add_part(math.inf, sightings, reports)
         self.sightings = self.reports = b""
 
     def _add_part(self, needed_until: float, sightings: bytes, reports: bytes) -> None:
-        size, checksum = len(reports) // REPORT.itemsize, _checksum(sightings, reports)
+        size = len(reports) // REPORT.itemsize
+        checksum = _checksum(sightings, reports)
         part = Part(self.name, needed_until, self.next_part, size, checksum, sightings, reports)
         self.added += (part,)
         self.next_part += 1
@@ -170,15 +182,20 @@ def read(database: Database, names: Sequence[str], earliest_mjd: float) -> list[
     """
     journals = {name: Journal(name) for name in names}
     sealed = []
+    damaged = set()
     rows = database.select(OBJECTS, list(OBJECTS.columns), "name", names)
     for name, written, alerted, last_mjd, next_part, cells, checksum, sightings, reports in rows:
         journal = journals[name]
-        journal.written, journal._stored_days = written, (written, alerted)
-        journal.last_mjd, journal.next_part, journal.cells = last_mjd, next_part, cells
+        journal.written = written
+        journal._stored_days = (written, alerted)
+        journal.last_mjd = last_mjd
+        journal.next_part = next_part
+        journal.cells = cells
         if checksum == _checksum(sightings, reports):
-            journal.sightings, journal.reports = sightings, reports
+            journal.sightings = sightings
+            journal.reports = reports
         else:
-            _note_damage(database, journal)
+            damaged.add(name)
         if next_part:
             sealed.append(name)
 
@@ -190,7 +207,9 @@ def read(database: Database, names: Sequence[str], earliest_mjd: float) -> list[
             journal.parts.append(part)
         else:
             journal.removed += (part,)
-            _note_damage(database, journal)
+            damaged.add(part.name)
+    for name in sorted(damaged):
+        _note_damage(database, journals[name])
     return list(journals.values())
 
 
@@ -252,6 +271,6 @@ def _note_damage(database: Database, journal: Journal) -> None:
     log.warning(
         "Some stored points of %s are damaged in %s, and are left out. "
         "Its next alerts restore those that they carry.",
-        journal.name,
+        journal.name if journal.is_public() else "an object that may be private",
         database.where,
     )

@@ -6,9 +6,10 @@ import pytest
 from benchmarks import alerts
 from broker_module.alerts.batch import concatenate
 from broker_module.alerts.files import read_batches
+from broker_module.history.merge import contradict
 from broker_module.history.store import open_store, without_history
 from broker_module.packets.reading import PacketReader
-from broker_module.photometry import FORCED, LIMIT
+from broker_module.photometry import DETECTION, FORCED, LIMIT
 from broker_module.pipeline import Pipeline
 from tests.alerts.samples import assert_same, decode
 
@@ -47,8 +48,12 @@ def test_the_reference_stack_fits_the_same_measurements(data, name):
         statuses.add(packet["status"])
         points = without_history(decode(message)).curves.points
         theirs = np.array(packet["photometry"]["flux"])
-        measured = points["flux"][points["kind"] != LIMIT]
-        assert theirs[: len(measured)] == pytest.approx(measured, rel=1e-5)
+        ours = points[points["kind"] != LIMIT]
+        theirs = theirs[: len(ours)]
+        # The reference stack keeps a forced flux even where its detection contradicts it.
+        overruled = (ours["kind"] == DETECTION) & contradict(ours["flux"], theirs, ours["flux_err"])
+        assert name == "deep field" or not overruled.any()
+        assert theirs[~overruled] == pytest.approx(ours["flux"][~overruled], rel=1e-5)
     assert "ok" in statuses
 
 

@@ -44,3 +44,12 @@ def test_a_private_report_does_not_colour_a_public_one_of_the_same_exposure(stor
     results = join(store, [alert("ztf:a", 1, [row(1, 50, LIMIT)]), private, alert("ztf:a", 3, [])])
     assert results[1][0] == [(1, 777, FORCED, False)]
     assert results[2][0] == [(1, 50, LIMIT, False)]
+
+
+def test_the_warning_of_damage_names_no_private_object(store, caplog):
+    join(store, [alert("ztf:secret", 1, programme=2)])
+    with store.database.transaction():
+        store.database.execute("UPDATE rainbow_journals SET reports = ?", [b"short"])
+    join(store, [alert("ztf:secret", 2, programme=2)])
+    assert "are damaged" in caplog.text
+    assert "ztf:secret" not in caplog.text
