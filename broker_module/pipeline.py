@@ -39,7 +39,9 @@ class Pipeline:
     def __init__(
         self, store: Store | None, model: Model = DEFAULT_MODEL, dust: Dust | None = coarse_ebv
     ) -> None:
-        self.store, self.model, self.dust = store, model, dust
+        self.store = store
+        self.model = model
+        self.dust = dust
 
     def process(self, alerts: Alerts) -> pa.RecordBatch:
         """The packets, in the alerts' order. Offering a batch again after an error is safe."""

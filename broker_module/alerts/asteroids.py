@@ -10,7 +10,9 @@ from broker_module.photometry import DETECTION, mag_of
 
 # How far from ZTF's detection its ephemeris may put the asteroid, arcsec. Ephemerides drift: in
 # 2026, a fifth of the asteroids lay beyond NEAR. ZTF looks no farther than SEARCHED.
-ON_TOP, NEAR, SEARCHED = 1.5, 12.0, 30.0
+ON_TOP = 1.5
+NEAR = 12.0
+SEARCHED = 30.0
 MAG_TOLERANCE = 1.5  # between the predicted V magnitude and the measured one
 FEW_DETECTIONS = 5  # asteroids and noise can add up to this many at one place
 NIGHT_DAYS = 0.5
@@ -21,7 +23,8 @@ def seen_before(
     raw: Raw, rows: np.ndarray, beside_asteroid: np.ndarray | bool = False
 ) -> np.ndarray:
     """For each alert, whether its history has a detection that no asteroid can account for."""
-    starts, counts = raw.offsets[:-1], np.diff(raw.offsets)
+    starts = raw.offsets[:-1]
+    counts = np.diff(raw.offsets)
     age = np.repeat(rows["mjd"][starts], counts) - rows["mjd"]
     old_enough = age > np.where(beside_asteroid, LINGERING_DAYS, NIGHT_DAYS)
     detected = (rows["kind"] == DETECTION) & (rows["flux_err"] > 0)
@@ -32,7 +35,8 @@ def seen_before(
 
 def ztf_asteroids(raw: Raw, rows: np.ndarray, marked: np.ndarray | bool = False) -> np.ndarray:
     """`marked` are the alerts that their broker takes for known asteroids."""
-    heads, starts = raw.heads, raw.offsets[:-1]
+    heads = raw.heads
+    starts = raw.offsets[:-1]
     arcsec = raw.rows["ssdistnr"][starts]
     if not np.any(marked | (arcsec >= 0)):
         return np.zeros(len(heads), bool)

@@ -66,13 +66,15 @@ def _tai(jd: Any) -> Any:
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     is_ztf_alert = False
     for i in range(len(raw)):
-        source, row = raw[i], rows[i]
+        source = raw[i]
+        row = rows[i]
         if source.table == TRIGGER:
             is_ztf_alert = source.fid != 0
             owner = _OWN
             row.kind = DETECTION
             row.source_id = source.candid if is_ztf_alert else source.diaSourceId
-            row.distrusted, row.template = source.flagged != 0, source.templateVersion
+            row.distrusted = source.flagged != 0
+            row.template = source.templateVersion
         else:
             owner, array = divmod(source.table - 1, len(_KINDS))
             row.kind = _KINDS[array]
@@ -85,7 +87,8 @@ def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
             ztf.set_time(row, source.jd, source.exptime)
             unit = _ZTF_UNIT
         else:
-            row.band, unit = rubin.lsst_band(source.band), 1.0
+            row.band = rubin.lsst_band(source.band)
+            unit = 1.0
             row.mjd = source.midpointMjdTai
             if math.isnan(row.mjd):  # `jd` is the middle of the exposure already
                 row.mjd = _tai(source.jd)

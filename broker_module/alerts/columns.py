@@ -141,7 +141,8 @@ def _raw(survey: Survey, columns: Mapping[str, Any], counts: Mapping[str, Any]) 
     lengths = [np.ones(size, np.int64)]
     lengths += [np.asarray(counts.get(name, np.zeros(size)), np.int64) for name in survey.histories]
     offsets = offsets_of(np.sum(lengths, axis=0))
-    heads, rows = nulls(survey.head_dtype, size), nulls(survey.row_dtype, offsets[-1])
+    heads = nulls(survey.head_dtype, size)
+    rows = nulls(survey.row_dtype, offsets[-1])
 
     def cells(path: str, count: int) -> np.ndarray:
         if len(columns[path]) != count:

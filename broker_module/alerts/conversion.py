@@ -32,7 +32,8 @@ TYPES = {
 }
 TRIGGER = 0  # the `table` of the row that made the alert
 
-LEAST_ERROR, GREATEST_FLUX = 1e-6, 1e15  # nJy; the latter is magnitude -6
+LEAST_ERROR = 1e-6  # nJy
+GREATEST_FLUX = 1e15  # nJy, which is magnitude -6
 
 
 def cell_name(field: str, kind: str) -> str:
@@ -188,11 +189,14 @@ def _keep_usable(rows: np.ndarray, offsets: np.ndarray, heads: np.ndarray, named
         rows[j].exposure = exposure_at(rows[j].mjd, rows[j].band)
     kept = start = 0
     for i in range(len(heads)):
-        head, trigger, stop = heads[i], rows[start], offsets[i + 1]
+        head = heads[i]
+        trigger = rows[start]
+        stop = offsets[i + 1]
         head.alert_id = head.alert_id or trigger.source_id
         head.mjd = trigger.mjd if FIRST_MJD < trigger.mjd < LAST_MJD else np.nan
         head.exposure = trigger.exposure
-        head.band, head.programme = trigger.band, trigger.programme
+        head.band = trigger.band
+        head.programme = trigger.programme
         for j in range(start, stop):
             row = rows[j]
             is_others = row.programme != PUBLIC and row.programme != head.programme

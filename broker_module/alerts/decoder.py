@@ -99,7 +99,8 @@ class Decoder(Unframer):
             rejections += {int(origins[i]): reason for i, reason in unusable.items()}.items()
             order = np.argsort(origins, kind="stable")
             order = order[~np.isin(order, list(unusable))]
-            alerts, origins = take(alerts, order), origins[order]
+            alerts = take(alerts, order)
+            origins = origins[order]
             records = [records[i] for i in order.tolist()] if originals else []
         return Decoded(alerts, origins, sorted(rejections), records)
 
@@ -127,7 +128,8 @@ class _Tables:
         """Project all of a block's records, or none."""
         schema, data, at, stop, count = block
         array = np.frombuffer(data, np.uint8)
-        offsets, before = self._offsets, len(self.origins)
+        offsets = self._offsets
+        before = len(self.origins)
         try:
             while len(self.origins) < before + count:
                 end, free = reader.project(

@@ -13,19 +13,23 @@ from broker_module.photometry import DETECTION, FORCED
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(raw)):
-        source, row = raw[i], rows[i]
+        source = raw[i]
+        row = rows[i]
         band = lsst_band(source.filterName)
-        row.mjd, row.band = source.midPointTai, band
+        row.mjd = source.midPointTai
+        row.band = band
         row.source_id = source.diaSourceId
         row.kind = FORCED if source.table == FORCED_HISTORY else DETECTION
-        row.flux, row.flux_err = source.psFlux, source.psFluxErr
+        row.flux = source.psFlux
+        row.flux_err = source.psFluxErr
 
 
 def _describe(
     raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
 ) -> np.ndarray:
     # Redshift and dust are left unknown, as in the real alerts that people train for.
-    heads["ra"], heads["dec"] = raw["diaSource.ra"], raw["diaSource.decl"]
+    heads["ra"] = raw["diaSource.ra"]
+    heads["dec"] = raw["diaSource.decl"]
     context["nearest_source_arcsec"] = within(raw["diaObject.hostgal_snsep"], 0, 3600)
     known = raw["diaSource.diaObjectId"]
     return np.where(known != 0, known, triggers["diaSourceId"]).astype("S20")

@@ -148,7 +148,8 @@ class Batches(_Ordered):
         super().__init__(paths, decoder, progress)
 
     def __iter__(self) -> Iterator[Decoded]:
-        ends, done = np.frombuffer(self._ends, np.int64), 0
+        ends = np.frombuffer(self._ends, np.int64)
+        done = 0
         while done < len(self):
             chosen = self._order[done : done + self._size]
             sizes = ends[chosen + 1] - ends[chosen]
@@ -159,7 +160,8 @@ class Batches(_Ordered):
 
     def _load(self, starts: np.ndarray, sizes: np.ndarray) -> Alerts:
         offsets = offsets_of((sizes - _FRONT_BYTES) // ROW.itemsize)
-        fronts, rows = np.empty((len(starts), _FRONT_BYTES), np.uint8), np.empty(offsets[-1], ROW)
+        fronts = np.empty((len(starts), _FRONT_BYTES), np.uint8)
+        rows = np.empty(offsets[-1], ROW)
         spool = self._spool.raw  # the buffer would read far too much
         for start, (front, own_rows) in zip(starts.tolist(), _parts(fronts, rows, offsets)):
             spool.seek(start)
@@ -187,7 +189,8 @@ def _as_bytes(records: np.ndarray) -> np.ndarray:
 
 def _parts(fronts: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> Iterator[tuple[Any, Any]]:
     """The memory of each alert's front, and of its rows."""
-    front, row = fronts.ravel().data, _as_bytes(rows).ravel().data
+    front = fronts.ravel().data
+    row = _as_bytes(rows).ravel().data
     edges = (offsets * ROW.itemsize).tolist()
     for at, start, stop in zip(range(0, len(front), _FRONT_BYTES), edges, edges[1:]):
         yield front[at : at + _FRONT_BYTES], row[start:stop]
@@ -218,16 +221,19 @@ class Messages(_Ordered):
         sizes = []
         made = {}
         for i, origin in enumerate(decoded.origins.tolist()):
-            message, schema = messages[origin], decoded.schema(i)
+            message = messages[origin]
+            schema = decoded.schema(i)
             if not isinstance(message, Block):  # in Confluent's framing
-                header, rest = b"", message
+                header = b""
+                rest = message
             elif message.start:
                 header = self._decoder.header(message.data).raw
                 rest = message.data[len(header) :]
             else:
                 if schema not in made:
                     made[schema] = containers.container_header(schema.text)
-                header, rest = made[schema], containers.container_block(bytes(decoded.record(i)))
+                header = made[schema]
+                rest = containers.container_block(bytes(decoded.record(i)))
             sizes.append(self._store(header, rest))
         return decoded, np.array(sizes)
 

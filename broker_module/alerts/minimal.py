@@ -102,7 +102,8 @@ def _encode(
     out = np.empty(len(which) * int((columns[:, 2] + 3).sum()), np.uint8)
     ends = np.zeros(len(which) + 1, np.int64)
     _write(records.view(np.uint8), dtype.itemsize, which, columns, out, ends)
-    data, edges = out[: ends[-1]].tobytes(), ends[bounds].tolist()
+    data = out[: ends[-1]].tobytes()
+    edges = ends[bounds].tolist()
     return [data[start:stop] for start, stop in zip(edges, edges[1:])]
 
 
@@ -118,7 +119,8 @@ def _write(
     at = 0
     for i in range(len(which)):
         for column in range(len(columns)):
-            writer, start = columns[column, 0], which[i] * stride + columns[column, 1]
+            writer = columns[column, 0]
+            start = which[i] * stride + columns[column, 1]
             bits: Any = 0
             for k in range(8):
                 bits |= np.int64(data[start + k]) << (8 * k)

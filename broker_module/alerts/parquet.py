@@ -22,7 +22,8 @@ def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Survey, Raw]]:
     """Raises `InputError` if the file is corrupt or past a limit, or `ForeignError`."""
     try:
         file = pq.ParquetFile(stream)
-        survey, columns = recognise(file.schema_arrow), list(leaves(file.schema_arrow))
+        survey = recognise(file.schema_arrow)
+        columns = list(leaves(file.schema_arrow))
         for path, kind in columns:
             if path in survey.ids and pa.types.is_floating(kind):
                 raise InputError(f"{path} was saved as floating point, which has rounded the ids")

@@ -52,18 +52,23 @@ def lsst_band(letter: int) -> int:
 @kernel
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(raw)):
-        source, row = raw[i], rows[i]
+        source = raw[i]
+        row = rows[i]
         band = lsst_band(source.band)
-        row.mjd, row.band = source.midpointMjdTai, band
+        row.mjd = source.midpointMjdTai
+        row.band = band
         row.source_id = source.diaSourceId
         row.withdrawn = FIRST_MJD < source.timeWithdrawnMjdTai < LAST_MJD
-        row.distrusted, row.template = source.flagged != 0, source.templateVersion
+        row.distrusted = source.flagged != 0
+        row.template = source.templateVersion
         if source.table == LIMITS:
             row.kind = LIMIT
-            row.flux, row.flux_err = DETECTION_SNR * source.diaNoise, source.diaNoise
+            row.flux = DETECTION_SNR * source.diaNoise
+            row.flux_err = source.diaNoise
         else:
             row.kind = FORCED if source.table == FORCED_HISTORY else DETECTION
-            row.flux, row.flux_err = source.psfFlux, source.psfFluxErr
+            row.flux = source.psfFlux
+            row.flux_err = source.psfFluxErr
 
 
 def _first_given(*ids: np.ndarray) -> np.ndarray:
@@ -98,7 +103,8 @@ def describe_source(
     raw: np.ndarray, record: str, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
 ) -> None:
     """Fill in what the triggering detection says. Its SOURCE_HEAD fields lie in `record`."""
-    heads["ra"], heads["dec"] = raw[f"{record}.ra"], raw[f"{record}.dec"]
+    heads["ra"] = raw[f"{record}.ra"]
+    heads["dec"] = raw[f"{record}.dec"]
     context["real_bogus"] = within(raw[f"{record}.reliability"], 0, 1)
     context["artefact"] = triggers["flagged"] != 0
 

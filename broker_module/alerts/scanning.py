@@ -58,7 +58,8 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bool]
 
 def _list_folder(top: str, files: dict[str, tuple[str, bool]]) -> None:
     """Add what lies at any depth, in order of name, but no pipes or devices."""
-    waiting, seen = [top], set()
+    waiting = [top]
+    seen = set()
     while waiting:
         folder = waiting.pop()
         real = os.path.join(os.path.realpath(folder), "")

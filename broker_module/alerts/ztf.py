@@ -77,7 +77,8 @@ def programme_of(programid: int) -> int:
 def _measure(raw: np.ndarray, rows: np.ndarray) -> None:
     alerts_programid = 0
     for i in range(len(raw)):
-        source, row = raw[i], rows[i]
+        source = raw[i]
+        row = rows[i]
         row.band = _G + source.fid - 1 if 1 <= source.fid <= 3 else NO_BAND
         set_time(row, source.jd, source.exptime)
         if source.table == TRIGGER:
@@ -106,7 +107,8 @@ def _describe(
     raw: np.ndarray, triggers: np.ndarray, heads: np.ndarray, context: np.ndarray
 ) -> np.ndarray:
     heads["alert_id"] = np.where(raw["candid"] != 0, raw["candid"], triggers["candid"])
-    heads["ra"], heads["dec"] = raw["candidate.ra"], raw["candidate.dec"]
+    heads["ra"] = raw["candidate.ra"]
+    heads["dec"] = raw["candidate.dec"]
     deep = within(raw["candidate.drb"], 0, 1)
     context["real_bogus"] = np.where(np.isnan(deep), within(raw["candidate.rb"], 0, 1), deep)
     context["star_score"] = within(raw["candidate.sgscore1"], 0, 1)

@@ -14,7 +14,8 @@ from broker_module.history.reports import BULK, DOUBTS, HELD, REPORT
 
 # One object's journal is cut down to the first size when it passes the second. No alert adds more
 # than MAX_POINTS, so none can push out a light curve.
-KEPT_RECORDS, MAX_RECORDS = 2 * MAX_POINTS, 5 * MAX_POINTS // 2
+KEPT_RECORDS = 2 * MAX_POINTS
+MAX_RECORDS = 5 * MAX_POINTS // 2
 
 
 class Compacted(NamedTuple):
@@ -29,7 +30,8 @@ def compact(stored: bytes) -> Compacted:
     if (reports["exposure"][1:] > reports["exposure"][:-1]).all():
         return Compacted(stored, b"", -math.inf)
     reports = reports.take(np.lexsort((reports["reported"], reports["exposure"])))
-    old, new = reports[:-1], reports[1:]
+    old = reports[:-1]
+    new = reports[1:]
     superseded = np.zeros(len(reports), bool)
     superseded[:-1] = (
         (old["exposure"] == new["exposure"])

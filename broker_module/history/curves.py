@@ -40,8 +40,10 @@ _SURVEY_OF_BAND[: len(BANDS)] = [
 def own_curves(alerts: Alerts) -> Curves:
     """The light curve of each alert, from its own rows alone."""
     longest = int((alerts.offsets[1:] - alerts.offsets[:-1]).max(initial=0))
-    reports, orders = np.empty((2, longest), REPORT), np.empty((2, longest), np.int32)
-    points, offsets = np.empty(len(alerts.rows), POINT), np.zeros(len(alerts.offsets), np.int64)
+    reports = np.empty((2, longest), REPORT)
+    orders = np.empty((2, longest), np.int32)
+    points = np.empty(len(alerts.rows), POINT)
+    offsets = np.zeros(len(alerts.offsets), np.int64)
     _own_curves(alerts.heads, alerts.rows, alerts.offsets, reports, orders, points, offsets)
     return Curves(points[: offsets[-1]], offsets)
 
@@ -57,7 +59,9 @@ def _own_curves(
     offsets: np.ndarray,
 ) -> None:
     for i in range(len(heads)):
-        head, unmerged, merged = heads[i], reports[0], reports[1]
+        head = heads[i]
+        unmerged = reports[0]
+        merged = reports[1]
         own = rows[row_offsets[i] : row_offsets[i + 1]]
         count = copy_rows(own, head, NO_SURVEY, False, unmerged)
         count = one_per_exposure(unmerged[:count], orders, merged)
@@ -76,10 +80,15 @@ def copy_rows(rows: np.ndarray, head: Head, survey: int, of_survey: bool, out: n
         row = rows[k]
         if (_SURVEY_OF_BAND[row.band] == survey) == of_survey and _observed_by(row, head):
             report = out[count]
-            report.exposure, report.reported = row.exposure, head.mjd
-            report.mjd, report.flux, report.flux_err = row.mjd, row.flux, row.flux_err
-            report.source_id, report.template = row.source_id, row.template
-            report.band, report.kind = row.band, row.kind
+            report.exposure = row.exposure
+            report.reported = head.mjd
+            report.mjd = row.mjd
+            report.flux = row.flux
+            report.flux_err = row.flux_err
+            report.source_id = row.source_id
+            report.template = row.template
+            report.band = row.band
+            report.kind = row.kind
             report.programme = head.programme if row.programme == PUBLIC else row.programme
             report.marks = DETECTED if row.kind == DETECTION else 0
             if row.withdrawn:
@@ -98,7 +107,8 @@ def one_per_exposure(reports: np.ndarray, orders: np.ndarray, out: np.ndarray) -
 
     `orders` is two rows of scratch.
     """
-    order, count = orders[0][: len(reports)], 0
+    order = orders[0][: len(reports)]
+    count = 0
     for k in range(len(order)):
         order[k] = k
     sort(reports, order, orders[1])
@@ -168,7 +178,11 @@ def _insert(curve: np.ndarray, count: int, report: Report) -> None:
         curve[count] = curve[count - 1]
         count -= 1
     point = curve[count]
-    point.mjd, point.flux, point.flux_err = report.mjd, report.flux, report.flux_err
-    point.band, point.kind, point.template = report.band, report.kind, report.template
+    point.mjd = report.mjd
+    point.flux = report.flux
+    point.flux_err = report.flux_err
+    point.band = report.band
+    point.kind = report.kind
+    point.template = report.template
     point.detected = report.marks & DETECTED != 0
     point.distrusted = report.marks & DISTRUSTED != 0

@@ -89,12 +89,14 @@ def fold(
     objects["start"] = starts[:-1]
     objects["count"] = sizes
     reports = np.empty(n_stored + most_news.sum(), REPORT)
-    memory, position = reports.view(np.uint8).data, 0
+    memory = reports.view(np.uint8).data
+    position = 0
     for runs in stored:
         for run in runs:
             memory[position : position + len(run)] = run
             position += len(run)
-    owners, order = np.empty(len(reports), np.int32), np.empty(starts[-1], np.int32)
+    owners = np.empty(len(reports), np.int32)
+    order = np.empty(starts[-1], np.int32)
     pool = _Pool(reports, owners, np.zeros(1, np.int64), order, objects)
 
     most_points = rows + np.append(room, 0)[members].sum(axis=1)
@@ -136,7 +138,8 @@ def _fold(
             pool.order[start + k] = pool.used[0] + k
         pool.used[0] += pool.objects[index].count
 
-    offsets, roles = curves.offsets, scratch.orders[0]
+    offsets = curves.offsets
+    roles = scratch.orders[0]
     for i in range(len(heads)):
         if offsets[i] > point_limit:
             return i

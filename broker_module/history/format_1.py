@@ -83,7 +83,8 @@ def copy_objects(rows: Sequence[Row], database: Database, ztf_programme: int) ->
     reports = _as_reports(points.compress(sound), ztf_programme)
     ends = offsets_of(sound)[offsets_of(counts)].tolist()
 
-    journals, places = [], []
+    journals = []
+    places = []
     for row, start, stop in zip(rows, ends, ends[1:]):
         name, cell, ra, dec, first_mjd, last_mjd, written, blob = row
         if (stop - start) * OLD_POINT.itemsize != len(blob):

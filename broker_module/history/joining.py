@@ -38,9 +38,12 @@ class Neighbourhood:
     """
 
     def __init__(self, database: Database, alerts: Alerts) -> None:
-        self._database, self._alerts = database, alerts
-        heads, fixed = alerts.heads, ~alerts.context["solar_system"]
-        own, matched = own_names(heads), matched_names(heads)
+        self._database = database
+        self._alerts = alerts
+        heads = alerts.heads
+        fixed = ~alerts.context["solar_system"]
+        own = own_names(heads)
+        matched = matched_names(heads)
         cells = sky.cells_around(heads["ra"], heads["dec"])
         searched = _distinct(cells[fixed]).tolist()
         stored = database.select(PLACES, list(PLACES.columns), "cell", searched)
@@ -63,7 +66,8 @@ class Neighbourhood:
         for field in ("mjd", "ra", "dec"):
             claims[field] = heads[field][claimants]
         claims["cell"] = sky.cell_of(claims["ra"], claims["dec"])
-        claims["object"], claims["alert"] = self._members[claimants, slots], claimants
+        claims["object"] = self._members[claimants, slots]
+        claims["alert"] = claimants
         self._is_new_place = sky.find_neighbours(places, cells, self._members)[len(stored) :]
         self._sightings = np.empty(len(claimants), SIGHTING)
         for field in ("mjd", "ra", "dec", "programme"):
@@ -111,7 +115,8 @@ class Neighbourhood:
         )
         stop = start + len(curves.offsets) - 1
         if today is not None:
-            news_bytes, ends = news.tobytes(), (news_offsets * REPORT.itemsize).tolist()
+            news_bytes = news.tobytes()
+            ends = (news_offsets * REPORT.itemsize).tolist()
             for each, first, last in zip(journals, ends, ends[1:]):
                 if last > first:
                     each.add_reports(news_bytes[first:last])
@@ -143,8 +148,10 @@ class Neighbourhood:
 
     def _store(self, ours: slice, journals: dict[int, Journal], today: int) -> None:
         """Add the sightings and places of these claims, and write their objects' journals."""
-        claims, sightings = self._claims[ours], self._sightings[ours].tobytes()
-        owners, mjds = claims["object"].tolist(), claims["mjd"].tolist()
+        claims = self._claims[ours]
+        sightings = self._sightings[ours].tobytes()
+        owners = claims["object"].tolist()
+        mjds = claims["mjd"].tolist()
         size = SIGHTING.itemsize
         for owner, mjd, at in zip(owners, mjds, range(0, len(sightings), size)):
             journals[owner].add_sighting(sightings[at : at + size], mjd)

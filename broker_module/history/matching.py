@@ -79,11 +79,13 @@ def _match(
     positions: np.ndarray,
 ) -> None:
     for i in range(len(heads)):
-        head, slots = heads[i], members[i]
+        head = heads[i]
+        slots = members[i]
         if slots[MATCHED] == NOBODY and slots[FIRST_NEIGHBOUR] == NOBODY:
             continue
         for slot in range(len(slots)):
-            member, position = slots[slot], positions[slot]
+            member = slots[slot]
+            position = positions[slot]
             position.survey = NOBODY
             if member == NOBODY:
                 continue
@@ -98,7 +100,8 @@ def _match(
                 continue
             there = seen[found]
             position.survey = surveys[member]
-            position.ra, position.dec = there.ra, there.dec
+            position.ra = there.ra
+            position.dec = there.dec
             position.arcsec = separation(head.ra, head.dec, there.ra, there.dec)
 
         if _is_elsewhere(positions[MATCHED]):

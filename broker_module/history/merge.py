@@ -93,7 +93,8 @@ def unite(
         added += role == ADDITION
 
     # Additions are mostly the latest, so filling in from the end moves few points.
-    total, j = count + added, len(others) - 1
+    total = count + added
+    j = len(others) - 1
     while added:
         if roles[j] != ADDITION:
             j -= 1
@@ -102,7 +103,8 @@ def unite(
             count -= 1
         else:
             points[count + added - 1] = others[j]
-            added, j = added - 1, j - 1
+            added = added - 1
+            j = j - 1
     return total
 
 

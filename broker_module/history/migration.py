@@ -33,7 +33,8 @@ from broker_module.history.sqlite import SQLite
 Progress = Callable[[int, int], object]  # takes the objects upgraded so far, and their total
 
 WAITING = OLD_OBJECTS._replace(name="rainbow_objects_to_upgrade")
-STEP_OBJECTS, _STEP_BYTES = 2000, 8 << 20  # in one transaction
+STEP_OBJECTS = 2000  # in one transaction
+_STEP_BYTES = 8 << 20
 _LOG_SECONDS = 5.0
 _CHOICE = "upgrade/ztf_programme"  # the note that keeps the owner's choice until all is done
 
@@ -150,13 +151,16 @@ def _create_tables(database: Database, version: int | None) -> None:
 def _upgrade(database: Database, total: int, progress: Progress | None) -> None:
     what = f"Upgrading the history in {database.where} to format {FORMAT_VERSION}"
     log.warning("%s: %s objects to do. It is safe to stop and start again.", what, f"{total:,}")
-    done, last_name, next_log = 0, "", time.monotonic() + _LOG_SECONDS
+    done = 0
+    last_name = ""
+    next_log = time.monotonic() + _LOG_SECONDS
     while True:
         with suppress(StoreBusy):  # another worker is doing the same
             names = _move_objects_after(database, last_name)
             if not names:
                 break
-            done, last_name = done + len(names), names[-1]
+            done = done + len(names)
+            last_name = names[-1]
         if progress:
             progress(done, total)
         if time.monotonic() > next_log:

@@ -54,7 +54,8 @@ _STORAGE = {
     "ALTER sightings SET STORAGE EXTERNAL, ALTER reports SET STORAGE EXTERNAL",
 }
 
-_LOCK_TIMEOUT, _READ_ONLY = "55P03", "25006"
+_LOCK_TIMEOUT = "55P03"
+_READ_ONLY = "25006"
 # Connection, rollback, shutdown; idle timeout, too many connections, and a failover.
 _PASSING = ("08", "40", "57", "25P03", "53300", _READ_ONLY)
 # Refusals at log-in reach the client as text alone, with no SQLSTATE.

@@ -114,7 +114,8 @@ def read_history(
             if not private and has_ztf_points(database, OLD_OBJECTS):
                 command = migration.upgrade_command(database)
                 hint = f". Its ZTF objects count as private, until `{command} --public`"
-            old, database = database, stack.enter_context(open_store()).database
+            old = database
+            database = stack.enter_context(open_store()).database
             stack.enter_context(database.transaction())
             _copy_surroundings(old, database, names, cells)
 
@@ -154,8 +155,10 @@ def _cells_within(ra: float, dec: float, arcsec: float) -> list[int]:
     steps = np.linspace(-reach, reach, 2 + int(2 * reach / sky.SEARCH_ARCSEC))
     # Along the axes of the tangent plane, which holds at the poles too.
     east, north = (np.radians(each.ravel() / 3600) for each in np.meshgrid(steps, steps))
-    sin_dec, cos_dec = math.sin(math.radians(dec)), math.cos(math.radians(dec))
-    outward, up = cos_dec - north * sin_dec, sin_dec + north * cos_dec
+    sin_dec = math.sin(math.radians(dec))
+    cos_dec = math.cos(math.radians(dec))
+    outward = cos_dec - north * sin_dec
+    up = sin_dec + north * cos_dec
     ras = (ra + np.degrees(np.arctan2(east, outward))) % 360
     decs = np.degrees(np.arctan2(up, np.hypot(east, outward)))
     return np.unique(sky.cells_around(ras, decs)).tolist()
@@ -182,7 +185,8 @@ def _head_of(database: Database, name: str, mjd: float | None, programme: int) -
     head = np.zeros(1, HEAD)
     head["survey"] = ALERT_SURVEYS.index(survey)
     head["object_id"] = object_id
-    head["ra"], head["dec"] = sightings["ra"][index], sightings["dec"][index]
+    head["ra"] = sightings["ra"][index]
+    head["dec"] = sightings["dec"][index]
     head["mjd"] = just_after
     head["programme"] = programme
     return head

@@ -56,7 +56,8 @@ def sort(reports: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
 
     Photometry comes as a few ascending runs, so merging neighbouring runs takes a few passes.
     """
-    count, start = len(order), 0
+    count = len(order)
+    start = 0
     while True:
         middle = _end_of_run(reports, order, start)
         if middle == count:
@@ -67,13 +68,16 @@ def sort(reports: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
         stop = _end_of_run(reports, order, middle)
         for k in range(middle, stop):
             spare[k] = order[k]
-        i, j = middle - 1, stop - 1
+        i = middle - 1
+        j = stop - 1
         while j >= middle:
             place = i + j - middle + 1
             if i >= start and _precedes(reports[spare[j]], reports[order[i]]):
-                order[place], i = order[i], i - 1
+                order[place] = order[i]
+                i = i - 1
             else:
-                order[place], j = spare[j], j - 1
+                order[place] = spare[j]
+                j = j - 1
         if stop == count and start == 0:
             return
         start = stop if stop < count else 0

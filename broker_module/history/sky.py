@@ -65,7 +65,8 @@ def find_neighbours(places: np.ndarray, cells: np.ndarray, members: np.ndarray) 
     `places` are the stored ones, then those that the batch's alerts claim, in their order.
     `cells` are those around each alert. Returns which of the places belong in the index.
     """
-    by_cell, cells = np.argsort(places["cell"]), np.sort(cells, axis=1)
+    by_cell = np.argsort(places["cell"])
+    cells = np.sort(cells, axis=1)
     starts, stops = np.searchsorted(places["cell"][by_cell], np.stack([cells, cells + 1]))
     stops[:, 1:][cells[:, 1:] == cells[:, :-1]] = 0  # search each cell once
     indexed = places["alert"] == NOBODY
@@ -83,7 +84,8 @@ def _find_neighbours(
     members: np.ndarray,
 ) -> None:
     for k in range(len(places)):
-        claim, is_new = places[k], True
+        claim = places[k]
+        is_new = True
         if claim.alert == NOBODY:
             continue
         slots = members[claim.alert]
@@ -110,7 +112,8 @@ def _add_neighbour(slots: np.ndarray, index: int) -> None:
         if held == index:
             return
         if held == NOBODY or held > index:
-            slots[slot], index = index, held
+            slots[slot] = index
+            index = held
             if held == NOBODY:
                 return
 

@@ -41,7 +41,8 @@ class Store:
         PIECE_POINTS points at most. A slice is committed before it is yielded. After an error, it
         is safe to offer the batch again.
         """
-        start, count = 0, len(alerts.heads)
+        start = 0
+        count = len(alerts.heads)
         if not count:
             return
         _load_kernels()
@@ -165,7 +166,8 @@ def without_history(alerts: Alerts) -> Joined:
 def _load_kernels() -> None:
     """Join two neighbours in a history of their own: compiling must not happen under locks."""
     heads = np.zeros(2, HEAD)
-    heads["object_id"], heads["mjd"] = [b"a", b"b"], [1, 2]
+    heads["object_id"] = [b"a", b"b"]
+    heads["mjd"] = [1, 2]
     alerts = Alerts(heads, unknown_context(2), np.empty(0, ROW), np.zeros(3, np.int64))
     with closing(open_store().database) as database, database.transaction():
         Neighbourhood(database, alerts).join(0, PIECE_POINTS, None)
