@@ -164,7 +164,7 @@ def _fold(
                 count = merge.unite(points, count, own, roles, previous_mjd)
                 if previous_mjd:
                     withdrawn = settle_moved_rows(
-                        points[:count], own, roles, head.mjd, previous_mjd, scratch.rows
+                        points[:count], own, roles, head, previous_mjd, scratch.rows
                     )
                     for k in range(withdrawn):
                         _keep(scratch.rows[k], pool, member)

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.alerts.batch import Head
 from broker_module.compiled import step
 from broker_module.history.merge import ADDITION, COMPLETION
 from broker_module.history.reports import (
     DETECTED,
     HELD,
     LONGEST_EXPOSURE_DAYS,
+    ONE_SECOND,
     WITHDRAWN,
     Report,
     same_exposure,
@@ -29,7 +31,7 @@ def settle_moved_rows(
     points: np.ndarray,
     own: np.ndarray,
     roles: np.ndarray,
-    mjd: float,
+    head: Head,
     previous_mjd: float,
     withdrawals: np.ndarray,
 ) -> int:
@@ -44,7 +46,7 @@ def settle_moved_rows(
         if roles[j] < COMPLETION or searches == 0:
             continue
         searches -= 1
-        is_earlier_row = own[j].mjd < mjd - LONGEST_EXPOSURE_DAYS
+        is_earlier_row = own[j].exposure < head.exposure - ONE_SECOND
         forced_from = own[0].mjd if is_earlier_row else np.inf
         found = _elsewhere(points, own[j], forced_from)
         if found == _NONE or _elsewhere(own, own[j], forced_from) != _NONE:
@@ -52,7 +54,7 @@ def settle_moved_rows(
         if roles[j] == ADDITION:
             own[j].marks |= HELD
         else:
-            count = _withdraw(points, found, mjd, withdrawals, count)
+            count = _withdraw(points, found, head.mjd, withdrawals, count)
 
     # An alert that was dated ahead came before the others that have its detection, but counts only
     # from its date on. So the first alert after that date has to look.
@@ -62,7 +64,7 @@ def settle_moved_rows(
         if point.reported == previous_mjd and not point.marks & (WITHDRAWN | HELD):
             searches -= 1
             if count <= len(own) and _elsewhere(points[:k], point, np.inf) != _NONE:
-                count = _withdraw(points, k, mjd, withdrawals, count)
+                count = _withdraw(points, k, head.mjd, withdrawals, count)
         k -= 1
     return count
 
