@@ -179,8 +179,11 @@ def test_new_classes_have_their_own_names_in_a_result_a_filter_and_the_page(clon
     assert "lens" not in peaks
 
     model = ("--model", "forecast=nine.npz")
-    [packet] = clone.packets("kilonovae.parquet", *model, "--filter", "class:kilonova:0.3")
-    assert not clone.packets("lenses.parquet", *model, "--filter", "class:lens:0.3")
+    kilonovae = ("--filter", "class:kilonova:0.3", "kilonovae.parquet")
+    lenses = ("--filter", "class:lens:0.3", "lenses.parquet")
+    [packet] = clone.packets("all.parquet", *model, *kilonovae, *lenses)
+    assert pq.read_table(clone.folder / "kilonovae.parquet").to_pylist() == [packet]
+    assert len(pq.read_table(clone.folder / "lenses.parquet")) == 0
     with clone.page("kilonovae.parquet") as page:
         query = {"filter": "all", "classes": "kilonova", "min_probability": 0.3, "sort": "kilonova"}
         [target] = page.get("/api/targets", params=query).json()["targets"]

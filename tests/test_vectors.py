@@ -1,7 +1,10 @@
+from typing import Annotated
+
 import numba
 import numpy as np
 
 from broker_module.compiled import alignment, products, vectors
+from broker_module.schema.dtypes import Int32
 
 
 @numba.njit
@@ -44,7 +47,12 @@ def test_dots_are_those_of_eight_rows_in_order():
 
 
 def test_the_arrays_of_an_aligned_record_start_on_cache_lines():
-    dtype = alignment.aligned_record([("count", "i4"), ("a", "f8", 3), ("b", "f8", (2, 8))])
+    class Row:
+        count: Int32
+        a: Annotated[np.ndarray, "f8", 3]
+        b: Annotated[np.ndarray, "f8", (2, 8)]
+
+    dtype = alignment.aligned_record(Row)
     for record in (alignment.aligned_zeros(3, dtype)[k : k + 1] for k in range(3)):
         assert record["a"].ctypes.data % 64 == record["b"].ctypes.data % 64 == 0
 

@@ -59,13 +59,16 @@ def held(value, kind):
 
 
 def assert_matches(survey, alert, head, rows):
-    for path, kind in survey.head.items():
+    def at(path):
         value = alert
         for name in path.split("."):
             value = (value or {}).get(name)
-        np.testing.assert_equal(head[path], held(value, kind), path)
+        return value
+
+    for path, kind in survey.head.items():
+        np.testing.assert_equal(head[path], held(at(path), kind), path)
     for number, (table, fields) in enumerate(survey.tables.items()):
-        records = alert.get(table) or [] if number else [alert.get(table)]
+        records = at(table) or [] if number else [at(table)]
         flags = [name for name, kind in fields.items() if kind == "flag"]
         for name, kind in fields.items():
             expected = [held((record or {}).get(name), kind) for record in records]
@@ -75,9 +78,9 @@ def assert_matches(survey, alert, head, rows):
             np.testing.assert_array_equal(ours, np.array(expected, ours.dtype), f"{table}.{name}")
 
 
-def test_every_shared_alert(data):
+def test_every_shared_alert(data, fetched):
     decoder, count = Decoder(), 0
-    for path in sorted(data.glob("**/*.avro")):
+    for path in sorted({*data.glob("**/*.avro"), fetched("babamul/ZTF26aauybpk.avro")}):
         content = path.read_bytes()
         if content.startswith(b"\0"):
             schema = rubin_schema(int.from_bytes(content[1:5], "big"))
@@ -97,7 +100,7 @@ def test_every_shared_alert(data):
                 assert start + end == stream.tell()
                 assert_matches(writer.survey, alert, head, rows)
                 count += 1
-    assert count == 334
+    assert count == 335
 
 
 def without_defaults(schema):

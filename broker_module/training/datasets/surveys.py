@@ -20,6 +20,7 @@ from broker_module.training.datasets.sample import OBJECT, Sample, assemble, rec
 
 SUFFIXES = (".csv", ".parquet")
 _COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
+_NEEDED = f"it needs the column object_id, and one of {', '.join(_COLUMNS)}"
 
 
 def own_tables(folder: Path, stem: str) -> list[Path]:
@@ -57,11 +58,18 @@ def _own_survey(folder: Path, given: Conventions) -> Sample:
     )
     for path in own_tables(folder, "objects"):
         with blamed_on(path):
-            blocks = read_rows(path, list(_COLUMNS), of_objects=True, errors="replace")
+            blocks = _object_rows(path)
             if not sum(_describe(objects, reader, block) for block in blocks):
                 raise InputError(f"it has none of the objects, such as {ids[0]!r}")
     points = records(POINT, **{name: rows[name] for name in POINT.names or ()})
     return assemble(folder.resolve().name, objects, rows["object"], points)
+
+
+def _object_rows(path: Path) -> list[Rows]:
+    try:
+        return list(read_rows(path, list(_COLUMNS), of_objects=True, errors="replace"))
+    except InputError as error:
+        raise InputError(f"{error}; {_NEEDED}") from error
 
 
 def _describe(objects: np.ndarray, reader: TableReader, rows: Rows) -> int:
@@ -69,7 +77,7 @@ def _describe(objects: np.ndarray, reader: TableReader, rows: Rows) -> int:
     names = {plain(name): name for name in rows.names}
     given = {field: names[plain(key)] for key, field in _COLUMNS.items() if plain(key) in names}
     if plain("object_id") not in names or not given:
-        raise InputError(f"it needs the column object_id, and one of {', '.join(_COLUMNS)}")
+        raise InputError(_NEEDED)
     ids, index = rows.ids(names[plain("object_id")])
     owners = reader.objects.numbers(ids, add=False)[index]
     for field, name in given.items():
