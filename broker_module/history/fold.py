@@ -16,6 +16,7 @@ from broker_module.history.curves import (
     light_curve,
     one_per_exposure,
 )
+from broker_module.history.discredited import withdraw_discredited
 from broker_module.history.matching import (
     Sightings,
     alerts_elsewhere,
@@ -78,7 +79,7 @@ def fold(
     `stored` has each object's reports, as runs of bytes.
     """
     rows = np.diff(alerts.offsets)
-    most_news = 2 * rows + 2  # each row, and what `settle_moved_rows` withdraws
+    most_news = 3 * rows + 2  # each row, and the moved and discredited rows that are withdrawn
     sizes = np.array([sum(map(len, runs)) for runs in stored], np.int64) // REPORT.itemsize
     reporting = members[:, : MATCHED + 1].ravel() - NOBODY
     room = sizes + np.bincount(reporting, most_news.repeat(2), len(sizes) + 1)[1:].astype(np.int64)
@@ -165,6 +166,10 @@ def _fold(
                 if previous_mjd:
                     withdrawn = settle_moved_rows(
                         points[:count], own, roles, head, previous_mjd, scratch.rows
+                    )
+                    room = scratch.rows[withdrawn : withdrawn + len(own)]
+                    withdrawn += withdraw_discredited(
+                        points[:count], own, roles, head.mjd, previous_mjd, room
                     )
                     for k in range(withdrawn):
                         _keep(scratch.rows[k], pool, member)

@@ -12,13 +12,13 @@ from broker_module.alerts.batch import Head
 from broker_module.compiled import step
 from broker_module.history.merge import ADDITION, COMPLETION
 from broker_module.history.reports import (
-    DETECTED,
     HELD,
     LONGEST_EXPOSURE_DAYS,
     ONE_SECOND,
     WITHDRAWN,
     Report,
     same_exposure,
+    withdraw,
 )
 from broker_module.photometry import FORCED
 
@@ -54,7 +54,7 @@ def settle_moved_rows(
         if roles[j] == ADDITION:
             own[j].marks |= HELD
         else:
-            count = _withdraw(points, found, head.mjd, withdrawals, count)
+            count = withdraw(points, found, head.mjd, withdrawals, count)
 
     # An alert that was dated ahead came before the others that have its detection, but counts only
     # from its date on. So the first alert after that date has to look.
@@ -64,7 +64,7 @@ def settle_moved_rows(
         if point.reported == previous_mjd and not point.marks & (WITHDRAWN | HELD):
             searches -= 1
             if count <= len(own) and _elsewhere(points[:k], point, np.inf) != _NONE:
-                count = _withdraw(points, k, head.mjd, withdrawals, count)
+                count = withdraw(points, k, head.mjd, withdrawals, count)
         k -= 1
     return count
 
@@ -88,12 +88,3 @@ def _elsewhere(points: np.ndarray, report: Report, forced_from: float) -> int:
         ):
             return k
     return _NONE
-
-
-@step
-def _withdraw(points: np.ndarray, index: int, mjd: float, out: np.ndarray, count: int) -> int:
-    points[index].marks |= WITHDRAWN
-    out[count] = points[index]
-    out[count].reported = mjd
-    out[count].marks &= DETECTED | WITHDRAWN
-    return count + 1

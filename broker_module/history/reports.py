@@ -51,6 +51,16 @@ def same_exposure(a: Report, b: Report) -> bool:
 
 
 @step
+def withdraw(points: np.ndarray, index: int, mjd: float, out: np.ndarray, count: int) -> int:
+    """Withdraw a point as of the alert at `mjd`, add that report to `out`, and count them."""
+    points[index].marks |= WITHDRAWN
+    out[count] = points[index]
+    out[count].reported = mjd
+    out[count].marks &= DETECTED | WITHDRAWN
+    return count + 1
+
+
+@step
 def sort(reports: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
     """Sort `order`, which holds positions in `reports`, by exposure, alert and kind.
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from broker_module.history.curves import MAX_POINTS
+from broker_module.photometry import FORCED
 from tests.history.helpers import alert, days, join, row, series
 
 YEAR_2108 = 31_000
@@ -80,3 +81,14 @@ def test_a_brokers_match_to_an_object_that_lies_elsewhere_is_refused(store, know
     results = join(store, [*far, *wrong, *plain], size)[known_alerts:]
     assert ids_of(results) == [["lsst:1"]] * 3 + [["ztf:far"]]
     assert list(map(days, results)) == [[5], [5, 6], [5, 6, 7], [*range(known_alerts), 8]]
+
+
+@pytest.mark.parametrize(("first_flux", "kept"), [(30_000.0, range(3, 12)), (1010.0, range(12))])
+def test_rows_that_only_a_discredited_alert_carried_go_with_it(store, first_flux, kept):
+    alerts = [
+        alert("ztf:a", 9, series(range(10), first_flux, FORCED)),
+        alert("ztf:a", 10, series(range(3, 11), 1000.0, FORCED)),
+        alert("ztf:a", 11, series(range(4, 12), 1000.0, FORCED)),
+    ]
+    for _ in ("first run", "replay"):
+        assert days(join(store, alerts, 1)[-1]) == list(kept)
