@@ -20,7 +20,7 @@ from broker_module.history.reports import (
     same_exposure,
     withdraw,
 )
-from broker_module.photometry import FORCED
+from broker_module.photometry import FORCED, LIMIT
 
 _NONE = -1
 _MOST_COMPARISONS = 1_000_000  # for one alert
@@ -41,6 +41,7 @@ def settle_moved_rows(
     `points` have had `own` merged in. Writes the `withdrawals` to store, and counts them.
     """
     count = 0
+    has_moved_rows = False
     searches = _MOST_COMPARISONS // (len(points) + 1)
     for j in range(len(own) - 1, -1, -1):
         if roles[j] < COMPLETION or searches == 0:
@@ -53,8 +54,15 @@ def settle_moved_rows(
             continue
         if roles[j] == ADDITION:
             own[j].marks |= HELD
+            has_moved_rows = True
         else:
             count = withdraw(points, found, head.mjd, withdrawals, count)
+
+    # Nothing tells one limit from another, so the new limits of such an alert wait as well.
+    if has_moved_rows:
+        for j in range(len(own)):
+            if roles[j] == ADDITION and own[j].kind == LIMIT:
+                own[j].marks |= HELD
 
     # An alert that was dated ahead came before the others that have its detection, but counts only
     # from its date on. So the first alert after that date has to look.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from broker_module.history.curves import MAX_POINTS
-from broker_module.photometry import FORCED
+from broker_module.photometry import FORCED, LIMIT
 from tests.history.helpers import alert, days, join, row, series
 
 YEAR_2108 = 31_000
@@ -92,3 +92,15 @@ def test_rows_that_only_a_discredited_alert_carried_go_with_it(store, first_flux
     ]
     for _ in ("first run", "replay"):
         assert days(join(store, alerts, 1)[-1]) == list(kept)
+
+
+def test_limits_that_moved_with_a_known_detection_are_not_believed(store):
+    def rows(shift):
+        return [row(1 + shift, kind=LIMIT), row(3 + shift, source_id=7)]
+
+    alerts = [
+        alert("ztf:a", 3, rows(0)),
+        alert("ztf:a", 5, [*rows(0.5), row(5, source_id=8)]),
+        alert("ztf:a", 6, [*rows(0), row(5, source_id=8), row(6, source_id=9)]),
+    ]
+    assert days(join(store, alerts, 1)[-1]) == [1, 3, 5, 6]
