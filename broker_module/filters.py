@@ -14,7 +14,7 @@ from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, list_offsets
 from broker_module.errors import InputError, RainbowError
 from broker_module.packets.reading import to_dicts
-from broker_module.schema.classes import CLASSES, VARIABLES
+from broker_module.schema.classes import CLASS_NAMED, CLASSES, VARIABLES
 from broker_module.user_code import load_object
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ RISING_DAYS = 10.0
 YOUNG_DAYS = 3.0
 LIKELY = 0.5  # a probability
 TDE_LIKE = 0.3  # of p_tde
+ODD = 0.98  # the oddity from which a source is odd
 TIDES_MAG = 22.5  # the faintest target
 TIDES_DAYS = 5.0  # the oldest last detection
 _GRIZ = {letter: place for place, letter in enumerate("griz")}
@@ -58,10 +59,15 @@ def load(spec: str) -> Filter:
         if not _number(argument) > 0:
             raise InputError(f"the filter {spec!r} needs a positive number of days after the colon")
         return Filter(spec, partial(BUILT_IN[name], days=_number(argument)))
+    if name in ("fast", "odd") and not argument.isidentifier():
+        if not 0 <= _number(argument) <= 1:
+            raise InputError(f"the filter {spec!r} needs a number from 0 to 1 after the colon")
+        return Filter(spec, partial(BUILT_IN[name], least=_number(argument)))
     if not (name and argument.isidentifier()):
         raise InputError(
-            f"unknown filter {spec!r}: choose rising, rising:DAYS, young, young:DAYS, tde-like, "
-            "tides, class:NAME, class:NAME:PROBABILITY, module:function or file.py:function"
+            f"unknown filter {spec!r}: choose rising, rising:DAYS, young, young:DAYS, fast, "
+            "fast:PROBABILITY, odd, odd:ODDITY, tde-like, tides, class:NAME, "
+            "class:NAME:PROBABILITY, module:function or file.py:function"
         )
     function = load_object(spec, "filter")
     if not callable(function):
@@ -88,9 +94,21 @@ def young(packets: Packets, days: float = YOUNG_DAYS) -> np.ndarray:
     )
 
 
-def of_class(packets: Packets, name: str, least: float = LIKELY) -> np.ndarray:
-    """Sources whose probability of the class `name` is `least` or more."""
-    return _column(packets, f"p_{name}") >= least
+def of_class(packets: Packets, name: str, least: float | None = None) -> np.ndarray:
+    """Sources whose probability of the class is `least` or more; by default, its own threshold."""
+    return _column(packets, f"p_{name}") >= (
+        CLASS_NAMED[name].threshold if least is None else least
+    )
+
+
+def fast(packets: Packets, least: float | None = None) -> np.ndarray:
+    """Candidates for kilonovae, afterglows and fast blue transients. Needs no fit."""
+    return of_class(packets, "fast", least) & ~_flagged(packets, "likely_bogus")
+
+
+def odd(packets: Packets, least: float = ODD) -> np.ndarray:
+    """Transients whose oddity is `least` or more."""
+    return (_column(packets, "oddity") >= least) & ~_flagged(packets, "likely_bogus")
 
 
 def tde_like(packets: Packets) -> np.ndarray:
@@ -131,7 +149,14 @@ def tides(packets: pa.RecordBatch) -> np.ndarray:
     )
 
 
-BUILT_IN: dict[str, Any] = {"rising": rising, "young": young, "tde-like": tde_like, "tides": tides}
+BUILT_IN: dict[str, Any] = {
+    "rising": rising,
+    "young": young,
+    "fast": fast,
+    "odd": odd,
+    "tde-like": tde_like,
+    "tides": tides,
+}
 
 
 def _star_or_agn(packets: Packets) -> np.ndarray:
@@ -174,7 +199,7 @@ def _class_filter(spec: str) -> Callable[[Packets], np.ndarray]:
         raise InputError(f"the filter {spec!r} needs one of the classes {', '.join(CLASSES)}")
     if given and not 0 <= _number(least) <= 1:
         raise InputError(f"the filter {spec!r} needs a probability from 0 to 1 after the class")
-    return partial(of_class, name=name, least=_number(least) if given else LIKELY)
+    return partial(of_class, name=name, least=_number(least) if given else None)
 
 
 class _UserFilter(Filter):

@@ -49,6 +49,7 @@ class Context:
     n_earlier: float  # ZTF: ndethist. Rubin: nDiaSources
     redshift: float
     redshift_err: float  # 1 sigma
+    host_offset_arcsec: float  # to the galaxy of the user's catalogue that was matched
     ebv: float  # Milky Way E(B-V) to remove
     galactic_longitude: float  # degrees
     galactic_latitude: float

@@ -133,6 +133,8 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         outlook=_outlook(fits, band_names),
         redshift_origin=_redshift_origins(fits.context),
         known_class=_known_classes(fits.context["known_class"]),
+        host_name=pa.nulls(count, pa.string()),
+        oddity_reason=pa.nulls(count, pa.string()),
         forecast_version=_repeated(fits.forecast_version, count),
         band_peaks=_lists(records["n_bands"], _structs("band_peaks", measured, peaks)),
     )

@@ -20,24 +20,28 @@ class SourceClass(NamedTuple):
     colour: str  # on the page, from Tol's colour-blind palettes
     dark_colour: str  # the same in the page's dark mode
     is_transient: bool = True  # it rises and fades once, and so has a peak
+    threshold: float = 0.5  # the probability from which its filter passes a source
 
 
+# Supernovae have the shares that they have in a flux-limited survey such as ZTF's.
 # fmt: off
 CLASS_TABLE = (
     SourceClass("ia", "SN Ia", "Ia", "a type Ia supernova",
-                share=0.48, colour="#4477aa", dark_colour="#5588bb"),
+                share=0.62, colour="#4477aa", dark_colour="#5588bb"),
     SourceClass("ii", "SN II", "II", "a type II supernova, IIb and IIn included",
-                share=0.2, colour="#66ccee", dark_colour="#66bbd8"),
+                share=0.17, colour="#66ccee", dark_colour="#66bbd8", threshold=0.4),
     SourceClass("ibc", "SN Ib/c", "Ibc", "a type Ib or Ic supernova",
-                share=0.11, colour="#228833", dark_colour="#339944"),
+                share=0.0425, colour="#228833", dark_colour="#339944", threshold=0.25),
     SourceClass("slsn", "SLSN", "SLSN", "a superluminous supernova",
-                share=0.055, colour="#ccbb44", dark_colour="#ccbb44"),
+                share=0.017, colour="#ccbb44", dark_colour="#ccbb44", threshold=0.25),
     SourceClass("tde", "TDE", "TDE", "a tidal disruption event",
-                share=0.04, colour="#aa3377", dark_colour="#c04a8d"),
+                share=0.008, colour="#aa3377", dark_colour="#c04a8d", threshold=0.2),
+    SourceClass("fast", "Fast", "fast", "a kilonova, an afterglow or a fast blue transient",
+                share=0.0025, colour="#009988", dark_colour="#22bbaa", threshold=0.1),
     SourceClass("agn", "AGN", "AGN", "an active galactic nucleus",
-                share=0.055, colour="#ee8866", dark_colour="#ee8866", is_transient=False),
+                share=0.06, colour="#ee8866", dark_colour="#ee8866", is_transient=False),
     SourceClass("star", "Star", "star", "a star, cataclysmic variables and novae included",
-                share=0.06, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
+                share=0.08, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
 )
 # fmt: on
 

@@ -110,6 +110,7 @@ class _FitAndPeak:
         "with only one night, the least rate that the earlier limits allow",
     ]
     color: Annotated[Number, "g - r from the latest detections within 3 days of each other, mag"]
+    color_mjd: Annotated[Number, "The date of those detections, MJD"]
 
     # The fit
     model: Annotated[str, "The terms and options that were fitted"]
@@ -184,6 +185,10 @@ class FitFields(_Probabilities, _FitAndPeak):
         Optional[list[OutlookPoint]],
         "Magnitudes over the next 30 days, band by band, on a grid fine enough to interpolate",
     ]
+    oddity: Annotated[
+        Number, "Share of ordinary transients, at a like age, that look less strange, 0 to 1"
+    ]
+    oddity_reason: Annotated[Text, "What is odd, in a few words; null unless oddity is high"]
     forecast_version: Annotated[Text, "The forecast; null if none is trained for the model"]
 
     # Read off the model
@@ -204,6 +209,8 @@ class FitFields(_Probabilities, _FitAndPeak):
     redshift: Annotated[Number, "The redshift that the alert or the user gave, passed on"]
     redshift_err: Annotated[Number, "Its 1-sigma error; null if it is exact or none was given"]
     redshift_origin: Annotated[Text, f"Where it came from: one of {', '.join(REDSHIFT_ORIGINS)}"]
+    host_name: Annotated[Text, "The galaxy that was matched in the user's catalogue, if named"]
+    host_offset_arcsec: Annotated[Number, "Distance to that galaxy, arcsec; null with no match"]
     known_class: Annotated[Text, "The class that the alert or the user gave, passed on"]
 
 

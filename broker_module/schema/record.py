@@ -28,7 +28,7 @@ OK, TOO_FEW_POINTS, SOLAR_SYSTEM, NOT_TRANSIENT, FAILED = range(len(STATUSES))
 
 # These fields are not on the record: they come from the solution, and from the context.
 PAPER_PARAMETERS = ("amplitude", "t0", "t_rise", "t_fall", "temp_min", "temp_delta", "k_sig")
-GIVEN = ("ebv", "redshift", "redshift_err")
+GIVEN = ("ebv", "redshift", "redshift_err", "host_offset_arcsec")
 
 _PUBLISHED = tuple(
     entry.name
