@@ -8,16 +8,17 @@ from broker_module.cleaning.episode_choice import choose_episode
 from broker_module.cleaning.flags import judge_history
 from broker_module.cleaning.memory import Memory
 from broker_module.cleaning.merging import copy_exposures, merge_nights
-from broker_module.cleaning.nights import is_bright
+from broker_module.cleaning.nights import NIGHT, is_bright
 from broker_module.cleaning.observed import read_off
 from broker_module.cleaning.offsets import remove_offsets
 from broker_module.cleaning.outliers import reject_false_limits, reject_spikes
+from broker_module.cleaning.reasons import USED
 from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.surroundings import flag_surroundings
-from broker_module.cleaning.window import keep_episode, thin_tail
+from broker_module.cleaning.window import gather, keep_episode, thin_tail
 from broker_module.compiled import kernel, step
 from broker_module.photometry import Curves
-from broker_module.schema.record import NOT_TRANSIENT, OK, SOLAR_SYSTEM
+from broker_module.schema.record import BLANK, NOT_TRANSIENT, OK, SOLAR_SYSTEM
 
 FEWEST_PLAIN_POINTS = 8  # plain least squares has seven parameters and no prior
 
@@ -35,6 +36,23 @@ def clean_curves(
     """Fill each curve's record, and leave what is to be fitted at its offset in `nights`."""
     longest = len(points) if len(records) < 2 else int(np.diff(offsets).max())
     _clean(Curves(points, offsets), context, recipes, nights, records, _MEMORY.scratch(longest))
+
+
+def reasons_of(
+    points: np.ndarray, context: np.ndarray, recipes: np.ndarray, fitted: np.ndarray
+) -> np.ndarray:
+    """For each point of one curve, the position in REASONS of why it was set aside.
+
+    A batch keeps only the nights that it `fitted`, so the curve is cleaned again for its trail.
+    """
+    scratch = _MEMORY.scratch(len(points))
+    scratch.reasons[: len(points)] = USED
+    curves = Curves(points, np.array([0, len(points)]))
+    _clean(curves, context, recipes, np.empty(len(points), NIGHT), BLANK.copy(), scratch)
+    kept = np.flatnonzero(scratch.reasons[: len(points)] == USED)[: len(fitted)]
+    scratch.reasons[kept] = fitted["reason"]
+    owners = scratch.owners[: len(points)]
+    return np.where(owners < 0, -owners, scratch.reasons[owners.clip(0)])
 
 
 @kernel(allocates=False)
@@ -66,11 +84,12 @@ def _clean(
         flag_surroundings(context[c], nights[max(first, 0) : stop], scratch, record)
 
         if recipe.clean:
-            record.n_nights = keep_episode(nights, first, stop, recipe.baselines, record)
+            keep_episode(nights, first, stop, recipe.baselines, record)
             if record.status == OK and not recipe.baselines:
-                record.n_nights = thin_tail(nights[: record.n_nights], scratch)
+                thin_tail(nights, scratch)
+            record.n_nights = gather(nights, scratch)
         else:
-            record.n_nights = copy_exposures(points, recipe.n_bands, room)
+            record.n_nights = copy_exposures(points, recipe.n_bands, room, scratch)
             record.n_rejected = len(points) - record.n_nights
             if record.status != NOT_TRANSIENT and _has_enough(room[: record.n_nights]):
                 record.status = OK

@@ -33,5 +33,7 @@ class Memory(threading.local):
                 stretches=np.empty(self._longest, STRETCH),
                 places=np.empty(self._longest + 1, np.int64),
                 values=np.empty(self._longest + MEDIAN_MARGIN),
+                owners=np.empty(self._longest, np.int64),
+                reasons=np.empty(self._longest, np.uint8),
             )
         return self._scratch

@@ -7,7 +7,15 @@ from typing import Annotated
 import numpy as np
 
 from broker_module.cleaning.medians import centre_and_scatter
-from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REPEATABILITY, Night
+from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, REPEATABILITY, Night, set_aside
+from broker_module.cleaning.reasons import (
+    DISTRUSTED,
+    FALSE_LIMIT,
+    ODD_EXPOSURE,
+    REPEAT,
+    UNUSABLE,
+    USED,
+)
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, Point
@@ -80,16 +88,22 @@ def _copy(point: Point, error: float, night: Night) -> None:
     night.band = point.band
     night.kind = point.kind
     night.detected = is_detection(point)
-    night.rejected = False
+    set_aside(night, USED)
 
 
 @step
-def copy_exposures(points: np.ndarray, n_bands: int, nights: np.ndarray) -> int:
+def copy_exposures(points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Scratch) -> int:
     """Make each usable exposure a night of its own, and return how many there are."""
     n = 0
-    for point in points:
-        if is_valid(point, n_bands) and not point.distrusted:
+    for i, point in enumerate(points):
+        if not is_valid(point, n_bands):
+            scratch.owners[i] = -UNUSABLE
+        elif point.distrusted:
+            scratch.owners[i] = -DISTRUSTED
+        else:
             _copy(point, point.flux_err, nights[n])
+            scratch.owners[i] = n
+            scratch.reasons[n] = USED
             n += 1
     return n
 
@@ -99,17 +113,17 @@ def merge_nights(
     points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Scratch, record: FitRecord
 ) -> int:
     """Fill `nights` and return how many there are. Count the exposures on the record."""
-    n = start = n_distrusted = 0
+    n = start = n_distrusted = np.int64(0)
     record.n_points = len(points)
     while start < len(points):
-        rest = points[start:]
-        tonight = nights[n:]
-        n_exposures, count, distrusted = _sum_night(rest, n_bands, tonight, scratch, record)
-        if count < n_exposures:
-            count = _close_night(rest[:n_exposures], tonight, count, scratch, record)
-        start += n_exposures
-        n += count
+        stop, n_after, distrusted = _sum_night(points, start, n_bands, nights, n, scratch, record)
+        if n_after - n < stop - start:
+            n_after = _close_night(points[:stop], nights, n, n_after, scratch)
+        start = stop
+        n = n_after
         n_distrusted += distrusted
+    for owner in scratch.owners[: len(points)]:
+        record.n_rejected += owner < 0
     # If the survey distrusts most detections of a source, the few that it passed are suspect.
     if 2 * n_distrusted > record.n_detections:
         record.flags |= LIKELY_BOGUS
@@ -118,30 +132,41 @@ def merge_nights(
 
 @step(forceinline=True)
 def _sum_night(
-    points: np.ndarray, n_bands: int, nights: np.ndarray, scratch: Scratch, record: FitRecord
+    points: np.ndarray,
+    start: int,
+    n_bands: int,
+    nights: np.ndarray,
+    n_earlier: int,
+    scratch: Scratch,
+    record: FitRecord,
 ) -> tuple[int, int, int]:
-    """Start a night for each band of the first date, and add further measurements to its sums.
+    """Start a night for each band of the date of `points[start]`, and sum its further measurements.
 
-    Returns the numbers of that date's exposures, of its bands and of its distrusted detections.
-    For each measurement that is added, `scratch.places` gets the index of the one before it in its
-    band.
+    Returns where that date's exposures stop, where its nights stop, and how many of its detections
+    are distrusted. For each measurement that is added, `scratch.places` gets the index of the one
+    before it in its band.
     """
-    i = n = n_detections = n_distrusted = 0
-    dawn = points[0].mjd + NIGHT_DAYS if is_valid(points[0], n_bands) else -np.inf
-    while i == 0 or (i < len(points) and points[np.uint64(i)].mjd < dawn):
-        point = points[np.uint64(i)]
+    i = start
+    n = n_earlier
+    n_detections = n_distrusted = 0
+    dawn = points[start].mjd + NIGHT_DAYS if is_valid(points[start], n_bands) else -np.inf
+    while i == start or (i < len(points) and points[np.uint64(i)].mjd < dawn):
+        at = np.uint64(i)
+        point = points[at]
         i += 1
         if not is_valid(point, n_bands):
-            record.n_rejected += 1
+            scratch.owners[at] = -UNUSABLE
             continue
         n_detections += is_detection(point)
         record.latest_mjd = point.mjd
         sums = scratch.night_sums[point.band]
+        scratch.owners[at] = sums.night
         if point.distrusted:
-            record.n_rejected += 1
+            scratch.owners[at] = -DISTRUSTED
             n_distrusted += is_detection(point)
-        elif not (sums.night < n and nights[sums.night].band == point.band):
+        elif not (n_earlier <= sums.night < n and nights[sums.night].band == point.band):
             _copy(point, _error(point), nights[n])
+            scratch.owners[at] = n
             sums.night = n
             sums.first = sums.last = i - 1
             sums.count = sums.n_limits = 0
@@ -154,13 +179,13 @@ def _sum_night(
                 _copy(point, _error(point), night)
                 sums.last = i - 1
         elif _repeats(point, points[sums.last]):
-            record.n_rejected += 1
+            scratch.owners[at] = -REPEAT
         else:
             if sums.count == 0:
                 _clear(sums)
                 _add(points[sums.last], nights[sums.night], sums)
             _add(point, nights[sums.night], sums)
-            scratch.places[np.uint64(i - 1)] = sums.last
+            scratch.places[at] = sums.last
             sums.last = i - 1
     record.n_detections += n_detections
     return i, n, n_distrusted
@@ -198,25 +223,29 @@ def _add(point: Point, night: Night, sums: NightSums) -> None:
 
 @step
 def _close_night(
-    points: np.ndarray, nights: np.ndarray, n: int, scratch: Scratch, record: FitRecord
+    points: np.ndarray, nights: np.ndarray, first: int, n: int, scratch: Scratch
 ) -> int:
-    """Turn the sums of tonight's `n` bands into means. Return how many nights that makes."""
-    for k in range(n):
+    """Turn the sums of `nights[first:n]` into means. Return where the nights then stop."""
+    for k in range(first, n):
         night = nights[k]
         sums = scratch.night_sums[night.band]
         if sums.count == 2 and _disagree(night, points[sums.last]):
             # Keep both, so that the nights around them can show which is wrong.
             _copy(points[sums.last], _error(points[sums.last]), nights[n])
+            scratch.owners[sums.last] = n
             n += 1
         elif sums.count > 1:
             if sums.count > 2 and not sums.at_least <= sums.flux / sums.weight <= sums.at_most:
-                record.n_rejected += _clip(points, night, sums, scratch)
+                _clip(points, night, sums, scratch)
             _take_mean(sums, night)
-        if sums.n_limits and night.detected:  # count the limits that the detection contradicts
-            for point in points[sums.first :]:
-                is_limit = point.band == night.band and point.kind == LIMIT
-                usable = is_valid(point, night.band + 1) and not point.distrusted
-                record.n_rejected += is_limit and usable and point.flux < night.flux
+        if sums.n_limits and night.detected:
+            for i in range(sums.first, len(points)):
+                if (
+                    scratch.owners[i] == k
+                    and points[i].kind == LIMIT
+                    and points[i].flux < night.flux
+                ):
+                    scratch.owners[i] = -FALSE_LIMIT
     return n
 
 
@@ -226,8 +255,8 @@ def _disagree(night: Night, point: Point) -> bool:
 
 
 @step
-def _clip(exposures: np.ndarray, night: Night, sums: NightSums, scratch: Scratch) -> int:
-    """Sum the night again without the exposures far from its median, and say how many those are."""
+def _clip(exposures: np.ndarray, night: Night, sums: NightSums, scratch: Scratch) -> None:
+    """Sum the night again without the exposures far from its median."""
     earlier = scratch.places
     fluxes = scratch.values
     n = sums.count
@@ -241,10 +270,11 @@ def _clip(exposures: np.ndarray, night: Night, sums: NightSums, scratch: Scratch
     place = np.uint64(sums.last)
     for _ in range(n):
         point = exposures[place]
-        place = np.uint64(earlier[place])
         if abs(point.flux - night.flux) <= CLIP_SIGMA * max(scatter, _error(point)):
             _add(point, night, sums)
-    return n - sums.count
+        else:
+            scratch.owners[place] = -ODD_EXPOSURE
+        place = np.uint64(earlier[place])
 
 
 @step(forceinline=True)

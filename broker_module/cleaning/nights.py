@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.cleaning.reasons import USED
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 from broker_module.schema.dtypes import Int32, UInt8, dtype_of
@@ -28,9 +29,17 @@ class Night:
     kind: UInt8
     detected: bool
     rejected: bool
+    reason: UInt8  # why it is rejected: a position in REASONS
 
 
 NIGHT = dtype_of(Night)
+
+
+@step(forceinline=True)
+def set_aside(night: Night, reason: int) -> None:
+    """Leave the night out of the fit, or put it back if the reason is USED."""
+    night.rejected = reason != USED
+    night.reason = reason
 
 
 @step(forceinline=True)

@@ -11,7 +11,9 @@ from broker_module.cleaning.nights import (
     floor,
     in_other_bands,
     is_bright,
+    set_aside,
 )
+from broker_module.cleaning.reasons import DIP, FALSE_LIMIT, SPIKE
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.photometry import LIMIT
@@ -25,7 +27,7 @@ SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 PEAK_FACTOR = 1.25
 PEAK_DAYS = 40**0.5
 CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
-DIP = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
+DIP_DEPTH = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
 
 
 @step(forceinline=True)
@@ -50,7 +52,8 @@ def reject_false_limits(nights: np.ndarray) -> None:
                 least = min(least, _implied(nights[after], night))
             elif night.flux < least:
                 least *= np.exp((nights[before].mjd - night.mjd) / FASTEST_FADE_DAYS)
-            night.rejected = night.flux < least
+            if night.flux < least:
+                set_aside(night, FALSE_LIMIT)
 
 
 @step
@@ -79,11 +82,10 @@ def reject_spikes(nights: np.ndarray, scratch: Scratch) -> None:
         low = min(_least(before), _least(after))
         margin = SPIKE_SIGMA * night.flux_err
         if night.flux - margin > high * (PEAK_FACTOR + lead * lag * PEAK_DAYS**-2):
-            night.rejected = in_other_bands(nights, k) < CONFIRMED * night.flux
-        elif low > 0:
-            night.rejected = night.flux + margin < DIP * low
-        else:
-            night.rejected = night.flux + margin < 2 * low - night.flux_err
+            if in_other_bands(nights, k) < CONFIRMED * night.flux:
+                set_aside(night, SPIKE)
+        elif night.flux + margin < (DIP_DEPTH * low if low > 0 else 2 * low - night.flux_err):
+            set_aside(night, DIP)
         if night.rejected:
             previous[i] = previous[k]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Scratch(NamedTuple):
-    """Arrays that any step may overwrite."""
+    """Arrays that any step may overwrite, and the trail that the last curve left."""
 
     # An item for each band
     night_sums: np.ndarray  # NIGHT_SUMS
@@ -20,3 +20,6 @@ class Scratch(NamedTuple):
     stretches: np.ndarray  # STRETCH
     places: np.ndarray  # integers
     values: np.ndarray  # floats
+    # The trail
+    owners: np.ndarray  # for each exposure, the index of its night, or minus why it has none
+    reasons: np.ndarray  # for each night, why cleaning set it aside

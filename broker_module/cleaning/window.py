@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.episode_choice import first_faded
-from broker_module.cleaning.nights import brightest, is_bright
+from broker_module.cleaning.nights import brightest, is_bright, set_aside
+from broker_module.cleaning.reasons import OTHER_EPISODE, OUT_OF_REACH, THINNED
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.schema.record import FitRecord
@@ -21,55 +22,60 @@ TAIL_SPACING = 0.25  # between the tail's nights in a band, as a fraction of the
 @step
 def keep_episode(
     nights: np.ndarray, first: int, stop: int, keep_quiet: bool, record: FitRecord
-) -> int:
-    """Move the nights to fit to the front, count those set aside, and return how many to fit."""
+) -> None:
+    """Set aside the nights outside the episode, and count all the wrong points and detections."""
     start_mjd = -np.inf
     end_mjd = np.inf
     opening = 0  # the night after the last detection of any earlier episode
     if first >= 0:
         for i in range(len(nights)):
             if is_bright(nights[i]):
-                nights[i].rejected = not first <= i < stop
+                if not first <= i < stop:
+                    set_aside(nights[i], OTHER_EPISODE)
                 if i < first:
                     opening = i + 1
                 if i < stop:
                     end_mjd = nights[i].mjd + AFTER_DAYS
         start_mjd = nights[first].mjd - BEFORE_DAYS
-    n = 0
-    for i in range(len(nights)):
-        if nights[i].rejected:
-            record.n_rejected += nights[i].count
-        elif keep_quiet or (opening <= i < stop and start_mjd < nights[i].mjd < end_mjd):
-            nights[n] = nights[i]
-            n += 1
-    return n
+    for i, night in enumerate(nights):
+        if night.rejected:
+            record.n_rejected += night.count
+        elif not (keep_quiet or (opening <= i < stop and start_mjd < night.mjd < end_mjd)):
+            set_aside(night, OUT_OF_REACH)
 
 
 @step
-def thin_tail(nights: np.ndarray, scratch: Scratch) -> int:
-    """Drop most nights of a long tail, but never a band's latest. Return how many nights are left.
+def thin_tail(nights: np.ndarray, scratch: Scratch) -> None:
+    """Set aside most nights of a long tail, but never a band's latest.
 
     The model fades exponentially and cannot follow a plateau, whose hundreds of nights would
     otherwise outweigh the few at the peak.
     """
     peak = brightest(nights) if nights[-1].mjd - nights[0].mjd > TAIL_DAYS else -1
     if peak < 0:
-        return len(nights)
+        return
     peak_mjd = nights[peak].mjd
-    n = peak + first_faded(nights[peak:])
-    while n < len(nights) and nights[n].mjd < peak_mjd + TAIL_DAYS:
-        n += 1
-    tail = nights[n:]
+    tail = nights[peak + first_faded(nights[peak:]) :]
     next_mjd = scratch.band_levels  # going backwards, a band's next night is kept before this date
-    kept = scratch.places
-    n_kept = 0
     for night in tail:
         next_mjd[night.band] = np.inf
     for i in range(len(tail) - 1, -1, -1):
-        if tail[i].mjd < next_mjd[tail[i].band]:
-            next_mjd[tail[i].band] = tail[i].mjd - TAIL_SPACING * (tail[i].mjd - peak_mjd)
-            kept[n_kept] = i
-            n_kept += 1
-    for k in range(n_kept):
-        tail[k] = tail[kept[n_kept - 1 - k]]
-    return n + n_kept
+        night = tail[i]
+        if night.rejected or night.mjd < peak_mjd + TAIL_DAYS:
+            continue
+        if night.mjd < next_mjd[night.band]:
+            next_mjd[night.band] = night.mjd - TAIL_SPACING * (night.mjd - peak_mjd)
+        else:
+            set_aside(night, THINNED)
+
+
+@step
+def gather(nights: np.ndarray, scratch: Scratch) -> int:
+    """Move the nights to fit to the front, and return how many they are."""
+    n = 0
+    for i in range(len(nights)):
+        scratch.reasons[i] = nights[i].reason
+        if not nights[i].rejected:
+            nights[n] = nights[i]
+            n += 1
+    return n

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.medians import MAD_TO_SIGMA, median
-from broker_module.cleaning.nights import brightest, in_other_bands, is_bright, neighbour
+from broker_module.cleaning.nights import brightest, in_other_bands, is_bright, neighbour, set_aside
+from broker_module.cleaning.reasons import OFF_MODEL, USED
 from broker_module.compiled import step
 from broker_module.fitting.covariance import residual
 from broker_module.fitting.levenberg_marquardt import descend, durations, set_start
@@ -48,7 +49,7 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
 
         # The fit bends to a wild point where nothing else holds it, so try without the suspect.
         if suspect >= 0 and not best.cost < held.cost - WILD_COST - 0.3 * best.cost:
-            nights[suspect].rejected = False
+            set_aside(nights[suspect], USED)
             suspect = -1
             problem.anchor = brightest(nights)
             _copy(held, best, problem.size)
@@ -59,7 +60,8 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
             may_suspect = False
             if suspect >= 0:
                 _copy(best, held, problem.size)
-                nights[suspect].rejected = afresh = True
+                set_aside(nights[suspect], OFF_MODEL)
+                afresh = True
                 continue
 
         measure(solver, best)
@@ -158,7 +160,8 @@ def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
         level = max(data[MODEL, i + 1], data[FLUX, i + 1])
         far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
         if far and (nights[i].kind == LIMIT or _stands_alone(nights, data, i)):
-            nights[i].rejected = found = True
+            set_aside(nights[i], OFF_MODEL)
+            found = True
     return found
 
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from broker_module.cleaning.nights import NIGHT_DAYS
+from broker_module.cleaning.curves import reasons_of
+from broker_module.cleaning.reasons import REASONS
 from broker_module.errors import RainbowError
 from broker_module.fitting.solutions import COORDINATES, ERRORS, VALUES, Fits
 from broker_module.model.flux import BOLOMETRIC_UNIT
 from broker_module.model.rainbow import Evaluation
 from broker_module.results.prediction import Prediction, model_flux, predict_band
+from broker_module.results.stages import recipe_of
 from broker_module.schema.fields import STATUSES, FitFields
 from broker_module.schema.record import COUNTS, NUMBERS, PAPER_PARAMETERS, flag_names
 
@@ -87,20 +89,17 @@ class FittedCurve(FitFields):
         """What was fitted after cleaning; outliers that the fit found are marked `rejected`."""
         return self.fits.nights[: self.n_nights]
 
+    @cached_property
+    def set_aside(self) -> list[str | None]:
+        """For each of `points`, None if it was used, or else why not, such as "a lone spike"."""
+        recipe = recipe_of(self.fits.model)
+        reasons = reasons_of(self.points, self.fits.context, recipe, self.nights)
+        return [REASONS[reason] for reason in reasons]
+
     @property
     def used(self) -> np.ndarray:
-        """For each of `points`, whether the fit used its night; all True if there is no fit."""
-        points = self.points
-        nights = self.nights[~self.nights["rejected"]]
-        used = np.full(len(points), self.status != "ok")
-        for band in np.unique(nights["band"]):
-            own = points["band"] == band
-            dates = np.sort(nights["mjd"][nights["band"] == band])
-            following = np.append(dates, np.inf)[
-                dates.searchsorted(points["mjd"][own] - NIGHT_DAYS)
-            ]
-            used[own] |= following <= points["mjd"][own] + NIGHT_DAYS
-        return used
+        """For each of `points`, whether it was used: `set_aside` says why not."""
+        return np.array([reason is None for reason in self.set_aside], bool)
 
     def _require_fit(self) -> None:
         if self.status != "ok":
