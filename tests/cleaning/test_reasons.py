@@ -38,7 +38,7 @@ def test_an_exposure_is_set_aside_though_its_night_is_used():
 
 
 def test_a_source_with_no_fit_has_reasons_too():
-    result = rb.fit(**plus(as_alerts(supernova(stop=-7)), -400, PEAK))
+    result = rb.fit(**plus(as_alerts(supernova(stop=-9)), -400, PEAK))
     assert result.status == "too_few_points"
     assert reasons(result) == {-400: "part of another episode"}
 
