@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from broker_module.schema.dtypes import Int32, UInt8, dtype_of
-from broker_module.schema.fields import KINDS
+from broker_module.schema.fields import KINDS, REDSHIFT_ORIGINS
 from broker_module.schema.surveys import BAND_NAMED
 
 BANDS = tuple(BAND_NAMED)  # a point holds its band as a position here
@@ -17,6 +17,19 @@ LIMIT, DETECTION, FORCED = range(len(KINDS))  # and its kind as one of these
 AB_ZERO_POINT = 31.4  # the magnitude of 1 nJy
 FLUX_PER_MAG = 0.4 * math.log(10)  # a small error in magnitudes, times this, is the flux's fraction
 DETECTION_SNR = 5.0
+
+UNKNOWN_ORIGIN = len(REDSHIFT_ORIGINS)  # of a redshift in a packet that does not say
+# What an alert says of its place, under the same names in a context, a packet and a user's table.
+SURROUNDING_NUMBERS = (
+    "real_bogus",
+    "star_score",
+    "nearest_source_arcsec",
+    "reference_mag",
+    "reference_arcsec",
+    "earliest_mjd",
+    "n_earlier",
+)
+SURROUNDING_MARKS = ("known_star", "artefact")
 
 
 class Point:
@@ -36,7 +49,10 @@ class Point:
 
 
 class Context:
-    """What is known about a source besides its light curve; NaN where it is not."""
+    """What is known about a source besides its light curve; NaN where it is not.
+
+    A packet holds all of this, so a new field needs one there too: see `packets/inputs.py`.
+    """
 
     real_bogus: float  # 0 to 1. ZTF: drb, else rb. Rubin: reliability
     # Rubin gives no catalogued source: its `extendedness` is of the difference image.
@@ -54,6 +70,7 @@ class Context:
     galactic_longitude: float  # degrees
     galactic_latitude: float
     known_class: Annotated[bytes, "S48"]  # UTF-8; empty if none is given
+    host_name: Annotated[bytes, "S48"]  # UTF-8; empty if there is no host, or it has no name
     redshift_origin: UInt8  # its position in REDSHIFT_ORIGINS, where the first is the user
     known_star: bool  # the alert's broker found a star here in its catalogues
     solar_system: bool

@@ -1,10 +1,11 @@
-"""A batch of alerts in, a packet for each out. It knows nothing of Kafka or files."""
+"""A batch of alerts or of packets in, a packet for each out. It knows nothing of Kafka or files."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Callable
 
@@ -12,25 +13,24 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.alerts.batch import NO_BAND, Alerts
-from broker_module.compiled.arrow import lists, numbers, strings
+from broker_module.compiled.arrow import as_numpy, lists, numbers, strings
 from broker_module.desk.dust import chosen_dust
 from broker_module.forecast.weights import forecast_of
 from broker_module.history.store import Joined, Store, open_store, without_history
 from broker_module.model.dust import Dust, coarse_ebv, locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
-from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
-from broker_module.photometry import BANDS, Curves
+from broker_module.packets.inputs import fit_inputs, input_columns, model_named_in_packet
+from broker_module.packets.schema import ARROW_SCHEMA
+from broker_module.photometry import BANDS
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
 from broker_module.schema.arrow_types import TIME
 from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, SECONDS_A_DAY, TAI_MINUS_UTC
-from broker_module.schema.fields import KINDS
 from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.version import __version__
 
-_NAMES = {"survey": strings(ALERT_SURVEYS), "band": strings(BANDS), "kind": strings(KINDS)}
+_NAMES = {"survey": strings(ALERT_SURVEYS), "band": strings(BANDS)}
 _VERSION = strings([__version__])
-_FROM_CONTEXT = ("real_bogus", "star_score", "nearest_source_arcsec", "reference_mag")
 
 
 class Pipeline:
@@ -66,12 +66,10 @@ class Pipeline:
 
         columns = fit_columns(fit_curves(joined.curves, context, self.model))
         columns.update(_from_heads(heads))
-        columns.update({name: numbers(context[name]) for name in _FROM_CONTEXT})
+        columns.update(input_columns(joined.curves, context))
         columns["public"] = numbers(joined.public)
         columns["matched_ids"] = lists(joined.id_offsets, strings(joined.ids))
-        columns["photometry"] = _photometry(joined.curves)
-        ordered = [columns[name] for name in ARROW_SCHEMA.names]
-        return pa.RecordBatch.from_arrays(ordered, schema=ARROW_SCHEMA)
+        return _stamped(columns, heads["mjd"])
 
     def __enter__(self) -> Pipeline:
         return self
@@ -94,23 +92,58 @@ def open_pipeline(
     return Pipeline(open_store(history, **store), chosen, dust)
 
 
+class Refitter:
+    """Packets made again from their own fields. The options are those of `open_pipeline`.
+
+    Each that is given replaces what the packets were made with; the others stay as they were.
+    """
+
+    def __init__(self, model: str | None = None, dust_map: str | Path | None = None) -> None:
+        self._model = Model.named(model) if model else None
+        forecast_of(self._model or DEFAULT_MODEL)
+        self._replaces_dust = bool(dust_map)
+        self._dust = chosen_dust(dust_map)
+
+    def fits(self, packets: pa.RecordBatch) -> Iterator[Callable[[], pa.RecordBatch]]:
+        """As `Pipeline.fits`, with a piece for each run of packets of one model."""
+        start = 0
+        for name, run in groupby(packets.column("model").to_pylist()):
+            count = len(list(run))
+            model = self._model or model_named_in_packet(name)
+            yield partial(self._packets, packets.slice(start, count), model)
+            start += count
+
+    def _packets(self, packets: pa.RecordBatch, model: Model) -> pa.RecordBatch:
+        curves, context = fit_inputs(packets, model.band_names)
+        ra = as_numpy(packets.column("ra"))
+        dec = as_numpy(packets.column("dec"))
+        if self._replaces_dust:
+            context["ebv"] = np.nan
+            locate(context, ra, dec, self._dust)
+
+        columns = dict(zip(packets.schema.names, packets.columns))
+        columns.update(fit_columns(fit_curves(curves, context, model)))
+        return _stamped(columns, as_numpy(packets.column("mjd")))
+
+
 def _from_heads(heads: np.ndarray) -> dict[str, pa.Array]:
-    seconds = (heads["mjd"] - MJD_OF_UNIX_EPOCH) * SECONDS_A_DAY - TAI_MINUS_UTC
-    datable = (seconds > 0) & (seconds < 2**33)  # which every reader's date type can hold
-    observed = np.rint(np.where(datable, seconds, 0) * 1000).astype(np.int64)
     return {
         **{name: numbers(heads[name]) for name in ("alert_id", "ra", "dec", "mjd", "n_bad_rows")},
         "survey": _NAMES["survey"].take(numbers(heads["survey"])),
         "object_id": strings([name.decode() for name in heads["object_id"].tolist()]),
         "band": _NAMES["band"].take(numbers(heads["band"], heads["band"] != NO_BAND)),
-        "software_version": _VERSION.take(numbers(np.zeros(len(heads), np.uint8))),
-        "observed_at": numbers(observed, datable).view(TIME),
-        "processed_at": numbers(np.full(len(heads), time.time_ns() // 10**6)).view(TIME),
     }
 
 
-def _photometry(curves: Curves) -> pa.Array:
-    values = {column.name: numbers(curves.points[column.name]) for column in PHOTOMETRY}
-    values.update({name: _NAMES[name].take(values[name]) for name in ("band", "kind")})
-    arrays = [lists(curves.offsets, items) for items in values.values()]
-    return pa.StructArray.from_arrays(arrays, fields=list(PHOTOMETRY))
+def _stamped(columns: dict[str, pa.Array], mjd: np.ndarray) -> pa.RecordBatch:
+    """The packets of these columns, with their times and our version."""
+    seconds = (mjd - MJD_OF_UNIX_EPOCH) * SECONDS_A_DAY - TAI_MINUS_UTC
+    datable = (seconds > 0) & (seconds < 2**33)  # which every reader's date type can hold
+    observed = np.rint(np.where(datable, seconds, 0) * 1000).astype(np.int64)
+    columns = columns | {
+        "software_version": _VERSION.take(numbers(np.zeros(len(mjd), np.uint8))),
+        "observed_at": numbers(observed, datable).view(TIME),
+        "processed_at": numbers(np.full(len(mjd), time.time_ns() // 10**6)).view(TIME),
+    }
+    ordered = [columns[name] for name in ARROW_SCHEMA.names]
+    return pa.RecordBatch.from_arrays(ordered, schema=ARROW_SCHEMA)

@@ -1,4 +1,4 @@
-"""`rainbow-broker enrich`: files of alerts to a file of packets, with no Kafka."""
+"""`rainbow-broker enrich`: files of alerts, or of packets, to a file of packets, with no Kafka."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Rout
     metavar="FILE|URL",
     help="Keep histories in this SQLite file or postgresql:// database.  [default: temporary]",
 )
-@click.option("--model", default="default", metavar="NAME", help="Such as sigmoid+constant.")
+@click.option("--model", metavar="NAME", help="Such as sigmoid+constant.")
 @click.option(
     "--dust",
     metavar="FOLDER|none",
@@ -78,7 +78,7 @@ def enrich(
     output: Path,
     routes: Routes,
     history: str | None,
-    model: str,
+    model: str | None,
     dust: str | None,
     schemas: str | None,
     registry: str | None,
@@ -90,18 +90,24 @@ def enrich(
     A PATH is an Avro or Parquet file, a folder of them, or one of ZTF's nightly tarballs. Alerts
     are taken in time order, each joined to the earlier ones of its source. If a filter raises an
     error on every packet, all the files are still written, and the exit status is 1.
+
+    Files of packets are fitted again, from their own fields. Each packet keeps its model and its
+    dust, unless an option gives another.
     """
     from broker_module import filters
     from broker_module.alerts.decoder import Decoder
     from broker_module.alerts.files import read_batches
-    from broker_module.packets.files import holds_only_packets, packet_writer
-    from broker_module.pipeline import open_pipeline
+    from broker_module.packets.files import holds_only_packets, packet_files, packet_writer
+    from broker_module.pipeline import Refitter, open_pipeline
 
     outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
     kept = [Path(history + side).expanduser() for side in ("", *SIDE_FILES)] if history else []
     _refuse_repeats([*outputs, *kept])
     decoder = Decoder(schemas, registry)
     selections = [_Selection(filters.load(spec), path) for spec, path in routes]
+    earlier = packet_files(paths, outputs)
+    if earlier and history:
+        raise InputError("packets hold their own histories: leave out --history")
 
     statuses: Counter[str] = Counter()
     n_private = 0
@@ -111,15 +117,26 @@ def enrich(
         write = stack.enter_context(packet_writer(output))
         writers = [stack.enter_context(packet_writer(path)) for _, path in routes]
         listing = stack.enter_context(replacing(rejected)) if rejected else None
-        pipeline = stack.enter_context(open_pipeline(history, model, dust))
-        with progress("Reading alerts") as advance:
-            batches = read_batches(paths, decoder, batch_size, advance)
-        for path in outputs:
-            if not holds_only_packets(path):  # an earlier output may lie among the inputs
-                refuse_inputs(path, map(Path, batches.files))
+        if earlier:
+            for path in outputs:
+                refuse_inputs(path, earlier)
+            refitter = Refitter(model, dust)
+            fits = (fit for batch in _packets(earlier, batch_size) for fit in refitter.fits(batch))
+            count = None
+            problems: list[Problem] = []
+        else:
+            pipeline = stack.enter_context(open_pipeline(history, model, dust))
+            with progress("Reading alerts") as advance:
+                batches = read_batches(paths, decoder, batch_size, advance)
+            for path in outputs:
+                if not holds_only_packets(path):  # an earlier output may lie among the inputs
+                    refuse_inputs(path, map(Path, batches.files))
+            fits = (fit for batch in batches for fit in pipeline.fits(batch.alerts))
+            count = len(batches)
+            problems = batches.problems
 
-        with progress("Fitting", len(batches)) as advance:
-            for packets in _ahead(fit for batch in batches for fit in pipeline.fits(batch.alerts)):
+        with progress("Fitting", count) as advance:
+            for packets in _ahead(fits):
                 write(packets)
                 statuses.update(packets.column("status").to_pylist())
                 n_private += packets.column("public").false_count
@@ -127,11 +144,11 @@ def enrich(
                     write_selected(selection.of(packets))
                 advance(len(packets))
         if listing:
-            lines = (json.dumps(problem._asdict()) + "\n" for problem in batches.problems)
+            lines = (json.dumps(problem._asdict()) + "\n" for problem in problems)
             listing.write_text("".join(lines))
 
-    _report(batches.problems, rejected)
-    click.echo(f"{summary(statuses, len(batches.problems))}. Wrote {output}.", err=True)
+    _report(problems, rejected)
+    click.echo(f"{summary(statuses, len(problems))}. Wrote {output}.", err=True)
     for selection in selections:
         click.echo(selection.summary(), err=True)
     if n_private:
@@ -162,6 +179,14 @@ class _Selection:
         raised = f"; it raised an error on {self.n_failed:,}" if self.n_failed else ""
         passed = counted(self.n_passed, "packet")
         return f"{passed} passed {self.passes.name}{raised}. Wrote {self.path}."
+
+
+def _packets(files: list[Path], size: int) -> Iterator[pa.RecordBatch]:
+    from broker_module.packets.files import read_packets
+
+    for path in files:
+        for batch in read_packets(path):
+            yield from (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
 def _ahead(fits: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:

@@ -37,7 +37,7 @@ def fit(
     detected: ArrayLike | None = None,
     distrusted: ArrayLike | None = None,
     template: ArrayLike | None = None,
-    model: Model | str = DEFAULT_MODEL,
+    model: Model | str | None = None,
     redshift: float | None = None,
     redshift_err: float | None = None,
     ebv: float | None = None,
@@ -53,8 +53,10 @@ def fit(
 
     Parameters
     ----------
-    mjd : array_like, astropy.time.Time or table
+    mjd : array_like, astropy.time.Time, table or packet
         Middle of each exposure, MJD (TAI). Or one object's whole table, as `fit_table` takes it.
+        Or a packet, as a `Packet`, a dict or a row of a file: it is fitted again from its own
+        fields, but for any that the arguments from `model` on replace.
     flux, flux_err : array_like or astropy.units.Quantity
         Difference flux and its 1-sigma error, nJy. For a limit, `flux` is the 5-sigma limit.
     band : str or array_like of str
@@ -73,7 +75,7 @@ def fit(
     template : array_like of int, optional
         A number that differs between the templates subtracted in one band; 0 if unknown.
     model : Model or str, optional
-        What to fit, such as ``"sigmoid+constant"``.
+        What to fit, such as ``"sigmoid+constant"``. By default the paper's terms, or a packet's.
     redshift : float, optional
         Gives absolute magnitude, luminosity and radius, and puts `peak_blue_mjd` in rest-frame B.
     redshift_err : float, optional
@@ -109,6 +111,14 @@ def fit(
             known_class, redshift=redshift, redshift_err=redshift_err, ebv=ebv, ra=ra, dec=dec
         )
 
+    if flux is None and mag is None:
+        from broker_module.desk.packets import as_packet, fit_packet
+
+        if packet := as_packet(mjd):
+            _refuse_for_packet({**columns, **conventions}, facts)
+            return fit_packet(packet, model, facts)
+
+    model = model or DEFAULT_MODEL
     if conventions or (arrays := bare_arrays(model, columns)) is None:
         from broker_module.desk.object_fits import read_curve
 
@@ -119,6 +129,13 @@ def fit(
         raise InputError("redshift_err needs a redshift")
     context = context_of(facts, 1) if facts else _UNKNOWN
     return Result(fit_curves(curves, context, model), curves.points)
+
+
+def _refuse_for_packet(arguments: dict[str, Any], facts: dict[str, np.ndarray]) -> None:
+    if extra := [name for name, value in arguments.items() if name != "mjd" and value is not None]:
+        raise InputError(f"{extra[0]} is for arrays and tables, and this is a packet")
+    if "redshift_err" in facts and "redshift" not in facts:
+        raise InputError("redshift_err needs a redshift")
 
 
 def _facts(known_class: str | None, **numbers: Any) -> dict[str, np.ndarray]:

@@ -95,6 +95,24 @@ def holds_only_packets(path: Path) -> bool:
         return False
 
 
+def packet_files(paths: Iterable[Path], outputs: Iterable[Path] = ()) -> list[Path]:
+    """The files at these paths, if all hold packets; else none. In folders, `outputs` aside."""
+    left_out = {path.resolve() for path in outputs}
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found: Iterable[Path] = [path]
+        if path.is_dir():
+            visible = (file for file in path.rglob("[!._]*") if file.is_file())
+            found = (file for file in visible if file.resolve() not in left_out)
+        own = []
+        for file in found:  # the first alert ends the search
+            if not (file.is_file() and holds_only_packets(file)):
+                return []
+            own.append(file)
+        files.update({file.resolve(): file for file in sorted(own)})
+    return list(files.values())
+
+
 def format_of(path: Path, suffixes: Sequence[str]) -> ModuleType:
     """The module of `formats` for a file. Only that one is imported, which saves start-up time."""
     if path.suffix.lower() not in suffixes:

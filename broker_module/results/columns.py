@@ -10,6 +10,7 @@ import pyarrow as pa
 from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.fitting.solutions import Fits
 from broker_module.forecast.outputs import OUTLOOK_DAYS
+from broker_module.photometry import UNKNOWN_ORIGIN
 from broker_module.schema.arrow_types import FIELDS, TYPES
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.fields import FLAGS, REDSHIFT_ORIGINS, STATUSES
@@ -88,7 +89,7 @@ def _outlook(fits: Fits, band_names: pa.Array) -> pa.Array:
     return _lists(counts, _structs("outlook", names, values), counts > 0)
 
 
-def _known_classes(names: np.ndarray) -> pa.Array:
+def _texts(names: np.ndarray) -> pa.Array:
     given = names != b""
     if not given.any():
         return pa.nulls(len(names), pa.string())
@@ -97,8 +98,9 @@ def _known_classes(names: np.ndarray) -> pa.Array:
 
 
 def _redshift_origins(context: np.ndarray) -> pa.Array:
-    origins = numbers(context["redshift_origin"], np.isfinite(context["redshift"]))
-    return _names(REDSHIFT_ORIGINS).take(origins)
+    origins = context["redshift_origin"]
+    known = np.isfinite(context["redshift"]) & (origins != UNKNOWN_ORIGIN)
+    return _names(REDSHIFT_ORIGINS).take(numbers(origins, known))
 
 
 def fit_columns(fits: Fits) -> dict[str, pa.Array]:
@@ -132,8 +134,8 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         class_peaks=_class_peaks(fits),
         outlook=_outlook(fits, band_names),
         redshift_origin=_redshift_origins(fits.context),
-        known_class=_known_classes(fits.context["known_class"]),
-        host_name=pa.nulls(count, pa.string()),
+        known_class=_texts(fits.context["known_class"]),
+        host_name=_texts(fits.context["host_name"]),
         oddity_reason=pa.nulls(count, pa.string()),
         forecast_version=_repeated(fits.forecast_version, count),
         band_peaks=_lists(records["n_bands"], _structs("band_peaks", measured, peaks)),

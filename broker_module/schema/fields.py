@@ -28,8 +28,13 @@ FLAGS = (
     "multiple_episodes",
     "peak_not_seen",
 )
-# The user's own; the Transient Name Server's; Legacy Surveys' at the source; a nearby galaxy's
-REDSHIFT_ORIGINS = ("user", "tns", "photometric", "mangrove")
+REDSHIFT_ORIGINS = (
+    "user",
+    "tns",  # the Transient Name Server's, from Fink
+    "photometric",  # Legacy Surveys' at the source, from Fink
+    "mangrove",  # a nearby galaxy's, from Fink
+    "host",  # of the galaxy that was matched in the user's catalogue
+)
 
 Number = Optional[float]
 Text = Optional[str]
@@ -206,7 +211,7 @@ class FitFields(_Probabilities, _FitAndPeak):
 
     # What was known beforehand
     ebv: Annotated[Number, "Milky Way E(B-V) that the fit allowed for, mag; null if none"]
-    redshift: Annotated[Number, "The redshift that the alert or the user gave, passed on"]
+    redshift: Annotated[Number, "The redshift that the alert, the user or the host gave"]
     redshift_err: Annotated[Number, "Its 1-sigma error; null if it is exact or none was given"]
     redshift_origin: Annotated[Text, f"Where it came from: one of {', '.join(REDSHIFT_ORIGINS)}"]
     host_name: Annotated[Text, "The galaxy that was matched in the user's catalogue, if named"]
@@ -238,6 +243,11 @@ class PacketFields(FitFields, AlertFields):
     star_score: Annotated[Number, "0 (galaxy) to 1, for the nearest catalogued source"]
     nearest_source_arcsec: Annotated[Number, "Distance to that source, arcsec"]
     reference_mag: Annotated[Number, "Nearest source in the reference image, AB mag"]
+    reference_arcsec: Annotated[Number, "Distance to that source in the reference image, arcsec"]
+    earliest_mjd: Annotated[Number, "The survey's own first detection at this place, MJD"]
+    n_earlier: Annotated[Number, "Number of detections that the survey counts at this place"]
+    known_star: Annotated[Optional[bool], "Whether the alert's broker found a catalogued star here"]
+    artefact: Annotated[Optional[bool], "Whether the survey's flags distrust the alert's detection"]
     public: Annotated[Optional[bool], "False if the packet holds any private photometry"]
     n_bad_rows: Annotated[int, "Number of the alert's rows that were unusable"]
     software_version: Annotated[str, "The release of rainbow-broker that made it"]

@@ -6,10 +6,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import broker_module as rb
 from broker_module.packets.files import has_results, holds_only_packets, read_packets, read_results
 from broker_module.packets.packet import Packet
 from broker_module.packets.reading import PacketReader, to_batch, to_dicts
 from broker_module.packets.schema import ARROW_SCHEMA, PHOTOMETRY
+from broker_module.pipeline import Refitter
 from tests import releases
 from tests.desk.photometry import write_supernovae
 
@@ -68,6 +70,20 @@ def test_messages(old, framing, full):
     assert [packet.pop("alert", None) is not None for packet in packets] == [full] * 300
     assert packets == to_batch(packets).to_pylist() == expected
     assert Packet.from_dict(packets[-1]).to_dict() == expected[-1] | {"alert": None}
+
+
+def test_packets_are_fitted_again_from_what_they_have(old):
+    folder, expected, _ = old
+    batches = read_packets(folder / "old.avro")
+    fits = [fit() for batch in batches for fit in Refitter().fits(batch)]
+    again = pa.Table.from_batches(fits).to_pylist()
+    for name in ("alert_id", "photometry", "public", "ebv", "n_points"):
+        assert [packet[name] for packet in again] == [packet[name] for packet in expected]
+    was_fitted = [i for i, packet in enumerate(expected) if packet["status"] == "ok"]
+    assert sum(again[i]["status"] == "ok" for i in was_fitted) > 0.8 * len(was_fitted)
+    for i in was_fitted[:5]:
+        written = {name: value for name, value in expected[i].items() if value is not None}
+        assert rb.fit(written).peak_mjd == again[i]["peak_mjd"]
 
 
 @pytest.mark.parametrize("release", releases.RELEASES)
