@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
+from typing import Any, Callable, TypeVar
 
 import pyarrow as pa
 
@@ -24,6 +25,8 @@ REMEMBERED = 200_000  # alerts among which a repeat is recognised; a crash repea
 _BROKERS_FIELDS = ("known_class", "redshift")
 _CONFLUENT_RUN = 10
 _WAIT_SECONDS = 0.5  # short enough for Ctrl-C to answer
+
+Packets = TypeVar("Packets", bound=Sized)
 
 
 def subscribe(
@@ -110,12 +113,17 @@ class Subscription:
         """Why the topics cannot be read, while they cannot."""
         return self._messages.outage
 
+    @property
+    def caught_up(self) -> bool:
+        """As `TopicReader.caught_up`."""
+        return self._messages.caught_up and not self._unread
+
     def __iter__(self) -> Subscription:
         return self
 
     def __next__(self) -> Packet:
         # One at a time, so that a slow caller still polls often enough to stay in its group.
-        while (packets := self._advance(1, _WAIT_SECONDS)) is not None:
+        while (packets := self._advance(1, _WAIT_SECONDS, self._as_dicts)) is not None:
             if packets:
                 return Packet.from_dict(packets[0])
         raise StopIteration
@@ -127,17 +135,13 @@ class Subscription:
 
         With `idle`, an empty batch is yielded whenever none has come for `wait` seconds.
         """
-        return map(to_batch, self.records(size, wait, idle))
+        return self._stream(size, wait, idle, self._as_batch)
 
     def records(
         self, size: int = 1000, wait: float = _WAIT_SECONDS, idle: bool = False
     ) -> Iterator[list[dict[str, Any]]]:
         """As `batches`, but lists of dicts, in which a full packet keeps its `alert`."""
-        if size < 1:
-            raise InputError(f"a batch needs a size of at least 1, not {size}")
-        while (packets := self._advance(size, wait)) is not None:
-            if packets or idle:
-                yield packets
+        return self._stream(size, wait, idle, self._as_dicts)
 
     def commit(self) -> None:
         """Count what is in hand as finished too, and commit now."""
@@ -159,7 +163,18 @@ class Subscription:
             self._messages.finish(self._in_hand)
             self._in_hand = []
 
-    def _advance(self, count: int, wait: float) -> list[dict[str, Any]] | None:
+    def _stream(
+        self, size: int, wait: float, idle: bool, decode: Callable[[list[Any]], Packets]
+    ) -> Iterator[Packets]:
+        if size < 1:
+            raise InputError(f"a batch needs a size of at least 1, not {size}")
+        while (packets := self._advance(size, wait, decode)) is not None:
+            if len(packets) or idle:
+                yield packets
+
+    def _advance(
+        self, count: int, wait: float, decode: Callable[[list[Any]], Packets]
+    ) -> Packets | None:
         """The next packets, perhaps none; None at the end."""
         self._finish()
         ended = self._messages.done and not self._unread
@@ -171,10 +186,24 @@ class Subscription:
             self.close()
             return None
         self._unread = self._unread or self._messages.read(count, wait)
-        packets = [self._read(message) for message in self._unread[:count]]
+        packets = decode(self._unread[:count])
         self._in_hand += self._unread[:count]
         del self._unread[:count]
+        return packets
+
+    def _as_dicts(self, messages: list[Any]) -> list[dict[str, Any]]:
+        packets = [self._read(message) for message in messages]
         return [packet for packet in packets if packet is not None and self._is_new(packet)]
+
+    def _as_batch(self, messages: list[Any]) -> pa.RecordBatch:
+        """All at once or, if any has to be passed over, one by one."""
+        framed = [(each.key(), each.value()) for each in messages if not is_rejection(each)]
+        if framed and not (self._drop_repeats or self._confluent):
+            with suppress(BadMessageError, InputError):
+                packets = self._packets.read_columns(framed)
+                self._has_read = True
+                return packets
+        return to_batch(self._as_dicts(messages))
 
     def _read(self, message: Any) -> dict[str, Any] | None:
         if is_rejection(message):

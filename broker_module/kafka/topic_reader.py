@@ -32,7 +32,10 @@ _PROBE_SECONDS = 1.0
 
 
 class TopicReader:
-    """The arguments are those of `subscribe`. Dropping the reader closes it."""
+    """The arguments are those of `subscribe`. Dropping the reader closes it.
+
+    A reader that follows can tell when it has `caught_up` only if it is to `measure_backlog`.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class TopicReader:
         follow: bool,
         config: Mapping[str, Any],
         timeout: float,
+        measure_backlog: bool = False,
     ) -> None:
         self._servers = servers
         self._topics = list(topics)
@@ -52,7 +56,9 @@ class TopicReader:
         self._timeout = timeout
         self._errors = ClientErrors()
         self._next: offsets.Offsets = {}  # where to go on in each partition, if no group knows
-        self._end: EndOfTopics | None = None
+        self._measure_backlog = measure_backlog or not follow
+        self._backlog: EndOfTopics | None = None  # what the topics held at the start
+        self._end: EndOfTopics | None = None  # the same, if the reader stops there
         self.outage: str | None = None  # why the topics cannot be read, while they cannot
         self._topic_ids: dict[str, str] = {}  # of every topic that this client has known
         self._settings = {
@@ -66,7 +72,7 @@ class TopicReader:
             "auto.offset.reset": "earliest",
             "enable.auto.commit": bool(group),
             "enable.auto.offset.store": False,
-            "enable.partition.eof": not follow,
+            "enable.partition.eof": self._measure_backlog,
             **self._errors.callbacks(),
         }
         self._opened = ExitStack()
@@ -87,6 +93,11 @@ class TopicReader:
     def done(self) -> bool:
         """Whether the reader is closed, or has read all that it is going to."""
         return (self._end is not None and self._end.reached) or not self.close.alive
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has read all that the topics held when it was opened."""
+        return self._backlog is None or self._backlog.reached
 
     def read(self, count: int, wait: float) -> list[Message]:
         """Up to `count` messages; waits at most `wait` seconds, and only for the first."""
@@ -144,18 +155,19 @@ class TopicReader:
     def _start(self, partitions: set[Partition], from_end: bool) -> None:
         ends = {}
         try:
-            if from_end or not self._follow:
+            if from_end or self._measure_backlog:
                 ends = offsets.end_offsets(self._consumer, partitions, self._timeout)
             if from_end and self._group:
                 offsets.skip_backlog(self._consumer, ends, self._timeout)
         except KafkaException as error:
             raise ClusterError(f"{self._servers}: {error.args[0].str()}") from None
-        end = self._end = None if self._follow else EndOfTopics(ends)
+        backlog = self._backlog = EndOfTopics(ends) if self._measure_backlog else None
+        self._end = None if self._follow else backlog
 
         def on_assign(_: Consumer, assigned: list[TopicPartition]) -> None:
             # It must not refer to the reader, or librdkafka would keep a dropped reader open.
-            if end is not None:
-                end.assign([(each.topic, each.partition) for each in assigned])
+            if backlog is not None:
+                backlog.assign([(each.topic, each.partition) for each in assigned])
 
         if self._group:
             self._consumer.subscribe(self._topics, on_assign=on_assign)
@@ -211,6 +223,7 @@ class TopicReader:
         """Read these topics from their start, with a new client."""
         log.warning("%s was made again; reading it from its start", ", ".join(sorted(remade)))
         self._topic_ids = {name: old for name, old in self._topic_ids.items() if name not in remade}
+        self._backlog = None
         self._connection.close()
         self._connect()
         if not self._group:
@@ -231,7 +244,8 @@ class TopicReader:
     def _wanted(self, event: Any) -> bool:
         error = event.error()
         if error is None or error.code() == KafkaError._PARTITION_EOF:
-            return (self._end is None or self._end.includes(event)) and error is None
+            is_backlog = self._backlog is not None and self._backlog.includes(event)
+            return error is None and (self._follow or is_backlog)
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
             log.debug("%s", error.str())
         elif error.fatal() or error.code() in REFUSALS:

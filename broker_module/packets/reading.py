@@ -20,7 +20,7 @@ from broker_module.avro.limits import CACHED_SCHEMAS, BadMessageError
 from broker_module.avro.registry import Registry
 from broker_module.avro.schema import WriterSchema, writer_schema
 from broker_module.avro.unframing import Unframer
-from broker_module.compiled.arrow import as_numpy, list_offsets
+from broker_module.compiled.arrow import as_numpy, list_offsets, numbers
 from broker_module.errors import InputError, RainbowError
 from broker_module.packets.conforming import with_every_field
 from broker_module.packets.schema import ARROW_SCHEMA, NAMESPACE, NOT_A_PACKET
@@ -38,6 +38,7 @@ class PacketReader:
     def __init__(self, registry: str | None = None) -> None:
         self._registry = Registry(registry) if registry else None
         self._unframer = Unframer(self._fetch)
+        self._column_reader = lru_cache(CACHED_SCHEMAS)(_column_reader)
 
     def read(self, key: bytes | None, value: bytes | None) -> Packet:
         """The packet; a full one has the original alert under `alert`.
@@ -51,6 +52,30 @@ class PacketReader:
         except Exception as error:  # fastavro's errors share no base
             raise BadMessageError(f"the packet is corrupt: {error!r:.120}") from None
         return packet
+
+    def read_columns(self, messages: Sequence[tuple[bytes | None, bytes | None]]) -> pa.RecordBatch:
+        """The packets of some keys and values as Arrow, many times faster, but without alerts.
+
+        It raises as `read` does, if any one of them is at fault.
+        """
+        try:
+            blocks = [self._unframer.unframe(value, key) for key, value in messages]
+            if any(block.size != 1 for block in blocks):
+                raise BadMessageError("a message must hold one packet")
+            places: dict[WriterSchema, list[int]] = {}
+            for place, block in enumerate(blocks):
+                places.setdefault(block.schema, []).append(place)
+            batches = [
+                self._column_reader(schema).read([blocks[place] for place in own])
+                for schema, own in places.items()
+            ]
+        except RainbowError:
+            raise
+        except Exception as error:  # from a foreign schema, or text that is not UTF-8
+            raise BadMessageError(f"a packet is corrupt: {error!r:.120}") from None
+        order = numbers(np.concatenate(list(places.values())).argsort())
+        [batch] = pa.Table.from_batches(batches).take(order).combine_chunks().to_batches()
+        return batch
 
     def _fetch(self, schema_id: int) -> bytes:
         if self._registry is None:
@@ -70,8 +95,7 @@ def read_container_columns(stream: IO[bytes]) -> Iterator[pa.RecordBatch]:
     waiting = []
     size = 0
     for block in _blocks(stream):
-        prefix = f"{FULL_FIELD}." if FULL_FIELD in block.schema.root.names else ""
-        reader = reader or ColumnReader(block.schema, ARROW_SCHEMA, prefix)
+        reader = reader or _column_reader(block.schema)
         waiting.append(block)
         if (size := size + block.stop) >= _COLUMN_BYTES:
             yield reader.read(waiting)
@@ -79,6 +103,12 @@ def read_container_columns(stream: IO[bytes]) -> Iterator[pa.RecordBatch]:
             size = 0
     if reader and waiting:
         yield reader.read(waiting)
+
+
+def _column_reader(written: WriterSchema) -> ColumnReader:
+    _parse(written)  # which refuses any other than a packet's
+    prefix = f"{FULL_FIELD}." if FULL_FIELD in written.root.names else ""
+    return ColumnReader(written, ARROW_SCHEMA, prefix)
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[Block]:

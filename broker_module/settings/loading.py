@@ -21,6 +21,7 @@ else:
 
 PREFIX = "RAINBOW_"
 FILE_VARIABLE = "RAINBOW_CONFIG"
+URLS_VARIABLE = "RAINBOW_NOTIFY_URLS"
 # Kubernetes sets such variables for every service, and ours may be called rainbow-something.
 _SERVICE_LINK = re.compile(r"(?!.*__).*_(SERVICE_HOST|PORT)(_.*)?")
 _PATH_KEY = re.compile(r".*_file|path|folder|dust_map")
@@ -34,7 +35,7 @@ def read_values(file: Path | None) -> Values:
     """The file's settings with the environment's laid over them, not yet checked."""
     values = _read_file(file) if file else {}
     for name, value in sorted(os.environ.items()):
-        ours = name.startswith(PREFIX) and name != FILE_VARIABLE
+        ours = name.startswith(PREFIX) and name not in (FILE_VARIABLE, URLS_VARIABLE)
         if ours and value and not _SERVICE_LINK.fullmatch(name):
             assign(values, name.removeprefix(PREFIX).lower().split("__"), value)
     return values

@@ -18,6 +18,7 @@ def every_packet(
     group: str | None = None,
     defaults: Mapping[str, Any] | None = None,
     timeout: float = 15.0,
+    measure_backlog: bool = False,
 ) -> Subscription:
     """As `rb.subscribe`, but no repeat is dropped. The settings' `kafka` overrides `defaults`."""
     packets = PacketReader(reveal(cluster.registry_url))
@@ -30,5 +31,6 @@ def every_packet(
         follow=follow,
         config=config,
         timeout=timeout,
+        measure_backlog=measure_backlog,
     )
     return Subscription(messages, packets, drop_repeats=False)

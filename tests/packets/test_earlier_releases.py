@@ -69,6 +69,8 @@ def test_messages(old, framing, full):
     packets = list(map(PacketReader().read, *messages[framing, full]))
     assert [packet.pop("alert", None) is not None for packet in packets] == [full] * 300
     assert packets == to_batch(packets).to_pylist() == expected
+    columns = PacketReader().read_columns(list(zip(*messages[framing, full])))
+    assert columns.to_pylist() == expected
     assert Packet.from_dict(packets[-1]).to_dict() == expected[-1] | {"alert": None}
 
 

@@ -48,6 +48,17 @@ def test_our_reader_gives_the_batch_back(packets, framing):
     assert list(to_dicts(packets)) == read
 
 
+@pytest.mark.parametrize("framing", ["container", "fink"])
+@pytest.mark.parametrize("full", [False, True])
+def test_messages_of_mixed_schemas_are_read_as_columns_in_their_order(framing, full):
+    decoded = simulated()[1]
+    everything = Pipeline(None).process(decoded.alerts)
+    messages = list(zip(*Framer(framing, full).frame(everything, decoded)))
+    reader = PacketReader()
+    assert reader.read_columns(messages).equals(everything)
+    assert reader.read_columns(messages[:3]).equals(everything[:3])
+
+
 def test_confluent_framing_through_a_real_registry(packets, registry_url):
     register, reader = Registry(registry_url).register, PacketReader(registry_url)
     keys, values = Framer("confluent", register=register, topic="plain").frame(packets)
@@ -117,6 +128,8 @@ def test_a_full_packet_can_be_sent_through_again():
 def test_other_messages_are_not_packets(value):
     with pytest.raises(BadMessageError):
         PacketReader().read(None, value)
+    with pytest.raises(BadMessageError):
+        PacketReader().read_columns([(None, value)])
 
 
 @given(st.sampled_from(["container", "fink"]), st.data())
@@ -125,6 +138,8 @@ def test_a_truncated_or_padded_message_is_refused(framing, data):
     for damaged in (value[: data.draw(st.integers(0, len(value) - 1))], value + b"\0"):
         with pytest.raises(BadMessageError):
             PacketReader().read(key, damaged)
+        with pytest.raises(BadMessageError):
+            PacketReader().read_columns([(key, value), (key, damaged)])
 
 
 @pytest.mark.parametrize("framing", ["container", "fink"])
