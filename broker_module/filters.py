@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 RISING_DAYS = 10.0
 YOUNG_DAYS = 3.0
 LIKELY = 0.5  # a probability
-TDE_LIKE = 0.3  # of p_tde
+TDE_LIKE = 0.1  # of p_tde
 ODD = 0.98  # the oddity from which a source is odd
 TIDES_MAG = 22.5  # the faintest target
 TIDES_DAYS = 5.0  # the oldest last detection
 _GRIZ = {letter: place for place, letter in enumerate("griz")}
-_NOT_A_TRANSIENT = ("stellar", "mixed_sign", "likely_bogus")
+YOUNG_RISE_RATE = 0.1  # mag/day
 
 # A record batch or, for all but `tides`, a mapping: numbers as numpy arrays, and text as lists.
 Packets = Any
@@ -75,23 +75,39 @@ def load(spec: str) -> Filter:
     return _UserFilter(spec, function)
 
 
+def is_transient(packets: Packets) -> np.ndarray:
+    """Sources that are probably neither a star, nor an AGN, nor an asteroid.
+
+    The probabilities already weigh the surroundings and the signs of the fluxes, so the flags of
+    those decide only where there are no probabilities.
+    """
+    p_variable = sum(_column(packets, f"p_{name}") for name in VARIABLES)
+    is_variable = np.where(
+        np.isnan(p_variable), _flagged(packets, "stellar", "mixed_sign"), p_variable > LIKELY
+    )
+    return _among(packets, "status", ("ok", "too_few_points")) & ~is_variable
+
+
 def rising(packets: Packets, days: float = RISING_DAYS) -> np.ndarray:
     """Transients whose peak is due within `days` of the alert."""
-    ahead = _column(packets, "peak_mjd") - _column(packets, "mjd")
+    ahead = _days_to_peak(packets)
     # A supernova can have old detections, or lie on a nucleus; with both it is most often an AGN.
     active_nucleus = _flagged(packets, "previously_active") & _flagged(packets, "nuclear")
-    doubtful = _flagged(packets, *_NOT_A_TRANSIENT, "poor_fit") | active_nucleus
-    return (ahead > 0) & (ahead <= days) & ~doubtful & ~_star_or_agn(packets)
+    doubtful = _flagged(packets, "likely_bogus", "poor_fit") | active_nucleus
+    return (ahead > 0) & (ahead <= days) & ~doubtful & is_transient(packets)
 
 
-def young(packets: Packets, days: float = YOUNG_DAYS) -> np.ndarray:
-    """Transients first detected within `days` of the alert, and brightening fast. Needs no fit."""
-    return (
-        (_column(packets, "mjd") - _column(packets, "first_detection_mjd") <= days)
-        & (_column(packets, "rise_rate") > 0.1)
-        & _among(packets, "status", ("ok", "too_few_points"))
-        & ~_flagged(packets, *_NOT_A_TRANSIENT, "previously_active")
-    )
+def young(packets: Packets, days: float | None = None) -> np.ndarray:
+    """Transients first detected within `days` of the alert, and brightening fast.
+
+    With no `days`, older ones pass too while their peak is too far ahead for `rising`.
+    """
+    age = _column(packets, "mjd") - _column(packets, "first_detection_mjd")
+    is_young = (age <= (days or YOUNG_DAYS)) & (_column(packets, "rise_rate") > YOUNG_RISE_RATE)
+    if days is None:
+        is_young |= _days_to_peak(packets) > RISING_DAYS
+    doubtful = _flagged(packets, "likely_bogus", "previously_active")
+    return is_young & ~doubtful & is_transient(packets)
 
 
 def of_class(packets: Packets, name: str, least: float | None = None) -> np.ndarray:
@@ -113,7 +129,7 @@ def odd(packets: Packets, least: float = ODD) -> np.ndarray:
 
 def tde_like(packets: Packets) -> np.ndarray:
     """Candidates for tidal disruption events: a wider net than `class:tde`."""
-    return of_class(packets, "tde", TDE_LIKE) & ~_flagged(packets, "stellar", "likely_bogus")
+    return of_class(packets, "tde", TDE_LIKE) & ~_flagged(packets, "likely_bogus")
 
 
 def tides(packets: pa.RecordBatch) -> np.ndarray:
@@ -143,9 +159,8 @@ def tides(packets: pa.RecordBatch) -> np.ndarray:
         & (last - first > NIGHT_DAYS)
         & (_column(packets, "mjd") - last <= TIDES_DAYS)
         & (_column(packets, "mag") < TIDES_MAG)
-        & _among(packets, "status", ("ok", "too_few_points"))
-        & ~_flagged(packets, *_NOT_A_TRANSIENT)
-        & ~_star_or_agn(packets)
+        & ~_flagged(packets, "likely_bogus")
+        & is_transient(packets)
     )
 
 
@@ -159,8 +174,10 @@ BUILT_IN: dict[str, Any] = {
 }
 
 
-def _star_or_agn(packets: Packets) -> np.ndarray:
-    return np.nansum([_column(packets, f"p_{name}") for name in VARIABLES], axis=0) > LIKELY
+def _days_to_peak(packets: Packets) -> np.ndarray:
+    """NaN for a source with no fit, unless it was seen to brighten: its date is then a guess."""
+    has_evidence = _among(packets, "status", ("ok",)) | (_column(packets, "rise_rate") > 0)
+    return np.where(has_evidence, _column(packets, "peak_mjd") - _column(packets, "mjd"), np.nan)
 
 
 def _column(packets: Packets, name: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from broker_module.alerts.files import read_batches
 from broker_module.errors import InputError
 from broker_module.history.store import open_store
 from broker_module.pipeline import Pipeline
+from broker_module.schema.classes import CLASS_NAMED
 from tests.packets.samples import made
 
 NOW = 61000.0
@@ -16,7 +17,11 @@ YOUNG = {"mjd": NOW, "status": "too_few_points", "first_detection_mjd": NOW - 1,
 TDE = {"mjd": NOW, "status": "ok", "p_tde": 0.6, "p_agn": 0.25, "p_star": 0.0}
 LIVE = {"mjd": NOW, "status": "ok", "mag": 21.0, "p_agn": 0.25, "p_star": 0.0}
 RISING |= {"p_agn": 0.25, "p_star": 0.0}
+YOUNG |= {"p_agn": 0.25, "p_star": 0.0}
+RARE = {"mjd": NOW, "status": "too_few_points", "p_fast": 0.9, "oddity": 0.999}
 TYPICAL = {"rising": RISING, "young": YOUNG, "tde-like": TDE, "class": TDE}
+TYPICAL |= {"fast": RARE, "odd": RARE}
+LEAST_FAST, LEAST_TDE = CLASS_NAMED["fast"].threshold, CLASS_NAMED["tde"].threshold
 
 
 def passing(spec, packets):
@@ -42,9 +47,16 @@ def passing(spec, packets):
         ("young", "flags", ["nuclear"], ["previously_active"]),
         ("rising", "p_star", 0.24, 0.26),
         ("rising", "p_star", None, 0.7),
-        ("tde-like", "p_tde", 0.31, 0.29),
-        ("tde-like", "flags", ["nuclear", "previously_active"], ["stellar"]),
-        ("class:tde", "p_tde", 0.5, 0.49),
+        ("rising", "status", "ok", "too_few_points"),
+        ("young", "p_star", 0.24, 0.26),
+        ("tde-like", "p_tde", filters.TDE_LIKE + 0.01, filters.TDE_LIKE - 0.01),
+        ("tde-like", "flags", ["nuclear", "previously_active", "stellar"], ["likely_bogus"]),
+        ("class:tde", "p_tde", LEAST_TDE, LEAST_TDE - 0.01),
+        ("fast", "p_fast", LEAST_FAST, LEAST_FAST - 0.01),
+        ("fast:0.6", "p_fast", 0.61, 0.59),
+        ("fast", "flags", ["stellar"], ["likely_bogus"]),
+        ("odd", "oddity", 0.985, 0.975),
+        ("odd:0.9", "oddity", 0.91, None),
         ("class:TDE:0.2", "p_tde", 0.21, 0.19),
         ("class:star:0", "p_star", 0.0, None),
     ],
@@ -59,8 +71,24 @@ def test_both_sides_of_each_threshold(spec, field, inside, outside):
 
 @pytest.mark.parametrize("spec", ["rising", "young"])
 @pytest.mark.parametrize("flag", ["stellar", "mixed_sign", "likely_bogus"])
-def test_stars_and_artefacts_pass_nothing(spec, flag):
-    assert passing(spec, made({**TYPICAL[spec], "flags": ["nuclear", flag]})) == [False]
+def test_a_flag_decides_only_where_no_probability_has_weighed_it(spec, flag):
+    flagged = {**TYPICAL[spec], "flags": ["nuclear", flag]}
+    packets = made(flagged, {**flagged, "p_star": None, "p_agn": None})
+    assert passing(spec, packets) == [flag != "likely_bogus", False]
+
+
+def test_a_rising_source_passes_young_or_rising_at_every_distance_from_its_peak():
+    older = {**RISING, "first_detection_mjd": NOW - 4, "rise_rate": 0.47}
+    packets = made(*({**older, "peak_mjd": NOW + days} for days in (-1, 1, 9.9, 10.1, 40)))
+    assert passing("rising", packets) == [False, True, True, False, False]
+    assert passing("young", packets) == [False, False, False, True, True]
+    assert not any(passing("young:3", packets))
+
+
+def test_with_no_fit_a_peak_ahead_counts_only_if_the_source_was_seen_to_brighten():
+    early = {**RISING, "status": "too_few_points"}
+    packets = made(*({**early, "rise_rate": rate} for rate in (0.05, None, -0.05)))
+    assert passing("rising", packets) == [True, False, False]
 
 
 def detections(*rows):
@@ -83,7 +111,8 @@ def test_tides_wants_three_of_griz_or_two_of_ztfs_bands_on_two_nights():
         (False, [(9, "lsst_g"), (6, "lsst_r"), (6, "lsst_z"), (0, "lsst_z", False)], {}),
         (False, enough, {"mag": 22.6}),
         (False, enough, {"p_star": 0.3}),
-        (False, enough, {"flags": ["stellar"]}),
+        (True, enough, {"flags": ["stellar"]}),
+        (False, enough, {"flags": ["stellar"], "p_star": None}),
     ]
     packets = made(*({**LIVE, "photometry": detections(*rows), **own} for _, rows, own in cases))
     wanted = [case[0] for case in cases]
@@ -94,8 +123,10 @@ def test_tides_wants_three_of_griz_or_two_of_ztfs_bands_on_two_nights():
 
 def test_filters_take_plain_columns():
     numbers = {"mjd": [NOW] * 2, "peak_mjd": [NOW + 3] * 2, "p_star": [0.0] * 2, "p_agn": [0.1] * 2}
+    numbers["rise_rate"] = [0.1] * 2
     columns = {name: np.array(values) for name, values in numbers.items()}
-    assert filters.rising({**columns, "flags": [["nuclear"], ["stellar"]]}).tolist() == [1, 0]
+    texts = {"flags": [["nuclear"], ["likely_bogus"]], "status": ["ok"] * 2}
+    assert filters.rising({**columns, **texts}).tolist() == [1, 0]
 
 
 def test_a_real_tde_and_a_real_supernova_pass_the_right_filters(data):

@@ -97,7 +97,9 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
         forecast_version=fits.forecast_version,
         software_version=__version__,
     )
-    values["rising"] = int(filters.rising(_Columns(values, flags=[flags]))[0])
+    values["rising"] = int(
+        filters.rising(_Columns(values, flags=[flags], status=[values["status"]]))[0]
+    )
     if values["n_classes"]:
         values.update(zip(_CLASS_PEAKS, fits.outlooks.class_peaks[0].ravel().tolist()))
     values.update(_mags_ahead(fits, survey))
