@@ -81,9 +81,11 @@ def is_transient(packets: Packets) -> np.ndarray:
     The probabilities already weigh the surroundings and the signs of the fluxes, so the flags of
     those decide only where there are no probabilities.
     """
-    p_variable = sum(_column(packets, f"p_{name}") for name in VARIABLES)
+    odds = np.array([_column(packets, f"p_{name}") for name in VARIABLES])
     is_variable = np.where(
-        np.isnan(p_variable), _flagged(packets, "stellar", "mixed_sign"), p_variable > LIKELY
+        np.isnan(odds).all(0),
+        _flagged(packets, "stellar", "mixed_sign"),
+        np.nansum(odds, 0) > LIKELY,
     )
     return _among(packets, "status", ("ok", "too_few_points")) & ~is_variable
 

@@ -8,9 +8,15 @@ from pathlib import Path
 
 import click
 
+from broker_module.cli.list_options import (
+    catalogue_in,
+    catalogue_options,
+    private_option,
+    site_option,
+)
 from broker_module.cli.options import config_option, servers_option
 from broker_module.cli.report import progress
-from broker_module.cli.targets import catalogue_option, origin, private_option, site_option
+from broker_module.cli.targets import origin
 from broker_module.errors import RainbowError
 
 port_option = click.option(
@@ -30,7 +36,7 @@ port_option = click.option(
 @click.option("--topic", metavar="NAME", help="The topic to follow, when no FILE is given.")
 @port_option
 @site_option
-@catalogue_option
+@catalogue_options
 @click.option("--at", metavar="WHEN", help="Show FILEs as of this time, as `targets` does.")
 @click.option(
     "--filter",
@@ -73,6 +79,7 @@ def serve(
     port: int,
     site: str | None,
     catalogue: Path | None,
+    catalogue_class: str | None,
     at: str | None,
     specs: tuple[str, ...],
     private: bool,
@@ -92,7 +99,6 @@ def serve(
     if at and not files:
         raise click.UsageError("--at is for files; a topic is followed as it grows")
     from broker_module.kafka.signals import stop_signals
-    from broker_module.targets.catalogue import Catalogue
     from broker_module.targets.dates import cutoff
     from broker_module.targets.sites import site_of
     from broker_module.web import claims, feeds, server
@@ -101,7 +107,7 @@ def serve(
 
     if site:
         site_of(site)
-    known = Catalogue(catalogue) if catalogue else None
+    known = catalogue_in(catalogue, catalogue_class)
     page = PageOptions(site, known, at, cluster.topic if cluster else None)
     with ExitStack() as stack:
         listener = stack.enter_context(server.listen(host, port))

@@ -9,23 +9,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from broker_module.cli.report import counted, printable
+from broker_module.filters import ODD
+from broker_module.schema.classes import CLASS_NAMED
 from broker_module.targets.dates import now, utc
 from broker_module.targets.planning import Plan
+from broker_module.targets.reasons import REASONS, reason_in_words
 from broker_module.targets.request import Request
-
-_REASONS = {
-    "misdated": "dated far beyond the other alerts (--max-age inf)",
-    "max_age": "with no alert for {max_age:g} days (--max-age)",
-    "survey": "of other surveys",
-    "classes": "unlikely to be of that class (--min-probability)",
-    "unclassified": "already classified",
-    "younger_than": "too old",
-    "peak_from": "not due to peak so late",
-    "peak_to": "not due to peak so soon",
-    "min_hours": "with under {min_hours:g} dark hours at airmass {max_airmass:g} (--min-hours)",
-    "mag_limit": "fainter than {mag_limit}",
-    "min_moon": "too near the Moon",
-}
 
 
 def account(plan: Plan, request: Request) -> list[str]:
@@ -42,6 +31,10 @@ def account(plan: Plan, request: Request) -> list[str]:
             f"The night of {night.evening} at {night.site.name} is dark from {dark} UTC, "
             f"with the Moon {night.moon_lit:.0%} lit"
         )
+        if plan.when.dark_left != night.dark:
+            says.append(
+                "Only the hours that are left count" if plan.when.dark_left else "That dark is over"
+            )
     elif night:
         says.append(
             f"On the night of {night.evening} at {night.site.name} the Sun is never "
@@ -49,13 +42,16 @@ def account(plan: Plan, request: Request) -> list[str]:
         )
     if len(plan.table) < plan.choice.n_targets:
         says.append(f"Listed the first {len(plan.table):,}")
-    values = {**request.model_dump(), "max_age": plan.max_age}
-    cuts = [(n, _REASONS[cut]) for cut, n in plan.choice.left_out.items() if cut in _REASONS]
+    cuts = [
+        f"{count:,} {reason_in_words(name, request, plan.when)}{_way_back(name)}"
+        for name, count in plan.choice.left_out.items()
+        if name != "filter"
+    ]
     if cuts:
-        says.append("Left out " + "; ".join(f"{n:,} {why.format(**values)}" for n, why in cuts))
+        says.append("Left out " + "; ".join(cuts))
     if n_failed := plan.choice.left_out.get("filter"):
         says.append(f"{counted(n_failed, 'source')} failed the filter (--filter all)")
-    if plan.newest_mjd is not None and as_of - plan.newest_mjd > plan.max_age:
+    if plan.newest_mjd is not None and as_of - plan.newest_mjd > request.age_limit:
         says.append(
             f"The newest packet is from {utc(plan.newest_mjd)}: --at latest gives that night"
         )
@@ -64,8 +60,14 @@ def account(plan: Plan, request: Request) -> list[str]:
     return says
 
 
+def _way_back(reason: str) -> str:
+    """The option to give, for a cut that is made unless the user says otherwise."""
+    options = (name for name, value in REASONS[reason].lift.items() if value is not None)
+    return "".join(f" (--{name.replace('_', '-')})" for name in options)
+
+
 def print_table(rows: list[dict[str, Any]], request: Request) -> None:
-    """The main columns; those of a site or a limit only if the request has one."""
+    """The main columns; those of a site, a limit, or the fast and odd only if they apply."""
 
     def number(name: str, form: str) -> Callable[[dict[str, Any]], str]:
         return lambda row: "-" if row[name] is None else format(row[name], form)
@@ -91,15 +93,25 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
     def flags(row: dict[str, Any]) -> str:
         return " ".join(row["flags"] if row["public"] else ["private", *row["flags"]])
 
+    def moon(row: dict[str, Any]) -> str:
+        return "down" if row["moon_is_up"] is False else number("moon_distance", ".0f")(row)
+
+    def oddity(row: dict[str, Any]) -> str:
+        return " ".join(filter(None, (number("oddity", ".3f")(row), row["oddity_reason"])))
+
+    fast = CLASS_NAMED["fast"].threshold
+    has_fast = any((row["p_fast"] or 0) >= fast for row in rows)
+    has_odd = request.sort == "odd" or any((row["oddity"] or 0) >= ODD for row in rows)
+
     at_site = {
         "hours": number("hours", ".1f"),
         "best (UTC)": lambda row: (row["best_time"] or "-")[-5:],
         "airmass": number("best_airmass", ".2f"),
-        "Moon": number("moon_distance", ".0f"),
+        "Moon": moon,
     }
     columns = {
         "#": lambda row: str(row["rank"]),
-        "object": lambda row: ":".join(filter(None, (row["survey"], row["object_id"]))),
+        "object": lambda row: row["id"],
         "ra": number("ra", ".5f"),
         "dec": number("dec", "+.5f"),
         "mag": number("mag", ".2f"),
@@ -110,13 +122,23 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
         "68%": interval,
         "peak mag": number("peak_mag", ".1f"),
         "class": odds,
+        **({"fast": number("p_fast", ".0%")} if has_fast else {}),
         "age": number("age", ".1f"),
         f"{request.band} that night": brightness,
         **({"last night": last_night} if request.mag_limit else {}),
         **(at_site if request.site else {}),
+        **({"oddity": oddity} if has_odd else {}),
         "flags": flags,
     }
-    words = ("object", "band", "class", f"{request.band} that night", "last night", "flags")
+    words = (
+        "object",
+        "band",
+        "class",
+        f"{request.band} that night",
+        "last night",
+        "oddity",
+        "flags",
+    )
     heads = [Column(name, justify="left" if name in words else "right") for name in columns]
     table = Table(*heads, box=None, pad_edge=False)
     for row in rows:

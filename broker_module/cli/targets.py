@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from broker_module.cli.list_options import list_options, wanted_by
 from broker_module.cli.options import config_option, output_cluster, servers_option
 from broker_module.cli.report import progress
 from broker_module.errors import InputError
 from broker_module.output import replacing
-from broker_module.schema.classes import CLASSES
-from broker_module.schema.surveys import ALERT_SURVEYS
-from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,37 +23,13 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 50
 
-site_option = click.option(
-    "--site",
-    metavar="SITE",
-    help="An observatory such as palomar, maunakea or la-silla, or LATITUDE,LONGITUDE (east).",
-)
-catalogue_option = click.option(
-    "--catalogue",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="A CSV of classified sources with ra and dec, such as TNS's.",
-)
-private_option = click.option(
-    "--private", is_flag=True, help="Use packets that hold private photometry too, and mark them."
-)
-
-
-def _either(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} or {names[-1]}"
-
-
-def _number(flag: str, metavar: str, text: str) -> Callable:
-    return click.option(flag, type=float, metavar=metavar, help=text)
-
 
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=Path)
 @config_option
 @servers_option
 @click.option("--topic", metavar="NAME", help="The topic of packets, when no FILE is given.")
-@site_option
-@click.option("--night", metavar="DATE", help="The evening's local date.  [default: tonight]")
+@list_options
 @click.option(
     "--at",
     metavar="WHEN",
@@ -63,58 +37,18 @@ def _number(flag: str, metavar: str, text: str) -> Callable:
     "[default: now; latest for files with nothing recent]",
 )
 @click.option(
-    "--filter",
-    multiple=True,
-    metavar="FILTER",
-    help="rising[:DAYS], young[:DAYS], class:NAME[:P], tde-like, tides, module:function, "
-    "file.py:function or all. Repeat it for sources that pass any.  "
-    "[default: rising, widened when you choose by class, peak or age]",
-)
-@_number("--max-age", "DAYS", "Leave out sources with no alert for this long.  [default: 4]")
-@click.option(
-    "--survey",
-    multiple=True,
-    metavar="NAME",
-    help=f"Only sources seen by {_either(ALERT_SURVEYS)}.",
-)
-@click.option(
-    "--class", "classes", multiple=True, metavar="NAME", help=f"Likely {_either(CLASSES)}."
-)
-@_number("--min-probability", "P", "How likely, summed over each --class.  [default: 0.5]")
-@click.option("--unclassified", is_flag=True, help="Leave out what the alerts give a class for.")
-@catalogue_option
-@_number("--younger-than", "DAYS", "First detected at most this long before the night.")
-@_number("--peak-from", "DAYS", "Peaking at least this long after the night; negative for before.")
-@_number("--peak-to", "DAYS", "Peaking at most this long after the night.")
-@_number("--mag-limit", "MAG", "The telescope's limit. Also gives each source's last night.")
-@click.option(
-    "--band",
-    metavar="|".join(BANDS),
-    help=f"Give the night's magnitude in the band nearest to this.  [default: {DEFAULT_BAND}]",
-)
-@_number("--max-airmass", "X", "Count the dark hours below this airmass.  [default: 2]")
-@_number("--min-hours", "HOURS", "With a site, ask for this many.  [default: 0.5]")
-@_number("--twilight", "DEGREES", "How far down the Sun is when it is dark.  [default: 18]")
-@_number("--min-moon", "DEGREES", "At least this far from the Moon.")
-@click.option(
-    "--sort",
-    metavar="ORDER",
-    help="; ".join(f"{name} ({words.lower()})" for name, words in ORDERS.items())
-    + "; or a class.  [default: peak]",
-)
-@click.option(
     "--limit",
     type=click.IntRange(1),
     metavar="N",
     help=f"At most N rows.  [default: {_TABLE_ROWS} in a table, all in a file]",
 )
-@private_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with more columns.")
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["csv", "starlist", "tom"]),
-    help="CSV, a telescope's starlist, or CSV for the TOM Toolkit.",
+    type=click.Choice(["csv", "spreadsheet", "starlist", "tom"]),
+    help="CSV; CSV whose long ids survive a spreadsheet; a starlist for Keck or Lick; or CSV for "
+    "the TOM Toolkit.",
 )
 @click.option("-o", "--output", type=Path, help="Write the list to this file.")
 def targets(
@@ -123,9 +57,7 @@ def targets(
     servers: str | None,
     topic: str | None,
     at: str | None,
-    catalogue: Path | None,
     limit: int | None,
-    private: bool,
     as_csv: bool,
     form: str | None,
     output: Path | None,
@@ -144,13 +76,12 @@ def targets(
     from broker_module.targets.exports import FORMATS
     from broker_module.targets.inputs import batches_of
     from broker_module.targets.planning import make_plan
-    from broker_module.targets.request import request_of
 
     cluster = origin(files, config, servers, topic)
     form = form or ("csv" if as_csv or output else None)
     if output and form != "starlist" and output.suffix.lower() != ".csv":
         raise InputError(f"{output}: the list is written as .csv, or with --format starlist")
-    request = request_of({**choices, "unclassified": choices["unclassified"] or bool(catalogue)})
+    request, catalogue, private = wanted_by(choices)
     # A quiet topic may be a fault, and must not pass for tonight.
     at = at or (None if files else "now")
 
@@ -161,7 +92,7 @@ def targets(
                 advance(len(packets))
 
     with ExitStack() as stack:
-        inputs = [*files, catalogue] if catalogue else files
+        inputs = [*files, choices["catalogue"]] if catalogue else files
         partial = stack.enter_context(replacing(output, inputs)) if output else None
         plan = make_plan(
             read(), request, at, catalogue, limit or (None if form else _TABLE_ROWS), private

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 
 import numpy as np
 
-from broker_module.tables.catalogues import Entry, read_catalogue
+from broker_module.errors import InputError
+from broker_module.tables.catalogues import read_catalogue
 from broker_module.targets.positions import ARCSEC, directions
 
 MATCH_ARCSEC = 3.0
@@ -17,17 +19,24 @@ NO_MATCH = -1
 class Catalogue:
     """A table with `ra` and `dec` in degrees or sexagesimal, such as TNS's.
 
-    If it has a column `type` or `class`, only the rows that fill it count as classified.
+    If it has a column of classes, only the rows that give one count as classified. `caveat` says
+    how many rows could not be used, if any.
     """
 
-    def __init__(self, path: str | Path) -> None:
-        entries = list(read_catalogue(Path(path)))
+    def __init__(self, path: str | Path, class_column: str | None = None) -> None:
+        rows = list(read_catalogue(Path(path), class_column))
+        entries = [entry for entry in rows if not math.isnan(entry.ra)]
+        if rows and not entries:
+            raise InputError(f"no row of the catalogue {path} has a position")
+        self.caveat = None
+        if n_unplaced := len(rows) - len(entries):
+            self.caveat = f"Skipped {n_unplaced:,} of the catalogue's rows for want of a position"
         self.entries = sorted(entries, key=lambda entry: entry.dec)
         self._directions = directions(
             [entry.ra for entry in self.entries], [entry.dec for entry in self.entries]
         )
         self._classified = np.array([entry.kind is not None for entry in self.entries], bool)
-        self._names = {_plain(entry.name): entry for entry in entries if entry.name}
+        self._names = [_plain(entry.name) for entry in self.entries]
 
     def match(self, sources: np.ndarray) -> np.ndarray:
         """For each unit vector, its position in `entries` or NO_MATCH; a classified one if any."""
@@ -51,10 +60,16 @@ class Catalogue:
         """Which unit vectors lie on a classified entry."""
         return np.append(self._classified, False)[self.match(sources)]
 
-    def named(self, name: str) -> Entry | None:
-        """The entry of a name such as `SN 2021rhu`, `AT2021rhu` or `2021rhu`."""
-        return self._names.get(_plain(name))
+    def named(self, text: str) -> np.ndarray:
+        """The unit vectors of the entry of this name or, failing that, of all that contain it.
+
+        `SN 2021rhu`, `AT2021rhu` and `2021rhu` are one name.
+        """
+        wanted = _plain(text)
+        places = [place for place, name in enumerate(self._names) if wanted in name]
+        exact = [place for place in places if self._names[place] == wanted]
+        return self._directions[exact or places]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"^(sn|at|tde)(?=\d{4})", "", name.lower().replace(" ", ""))
+    return re.sub(r"^(sn|at|tde)(?=\d{4})", "", "".join(name.lower().split()))

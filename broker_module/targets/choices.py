@@ -15,12 +15,16 @@ SURVEY_NAMES = {
     for called in (name, SURVEY_NAMED[name].label.lower(), *SURVEY_NAMED[name].other_names)
 }
 
+# What a list has unless it is asked for something else: sources that pass any of these.
+USUAL_FILTERS = ("rising:100", "young", "fast", "odd")
+
 # Beside these, any class puts the likeliest first.
 ORDERS = {
-    "peak": "Next to peak",
+    "peak": "Fast, then next to peak",
     "nearest": "Closest to peak, either side",
     "young": "Youngest",
     "mag": "Brightest",
     "hours": "Longest observable",
     "latest": "Newest alert",
+    "odd": "Oddest",
 }

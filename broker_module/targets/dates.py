@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from datetime import date, datetime, timedelta, timezone
 
 from broker_module.errors import InputError
@@ -40,20 +41,25 @@ def utc(mjd: float) -> str:
     return f"{MJD_ZERO + timedelta(days=mjd, seconds=30):%Y-%m-%d %H:%M}"
 
 
-def cutoff(at: str | float | date | None) -> float:
-    """The MJD after which packets are ignored: infinite for None, `now` and `latest`."""
-    if at in (None, "now", "latest"):
-        return math.inf
-    text = str(at).strip()
+def mjd_in(text: str) -> float:
+    """An MJD, or a date or time in ISO's form (UTC unless it has a zone); NaN if it is neither."""
+    text = text.strip()
     try:
         mjd = float(text)
     except ValueError:
         try:
-            mjd = mjd_of(datetime.fromisoformat(text.removesuffix("Z")))
-            if len(text) == len("2021-07-04"):  # a date alone includes its own alerts
-                mjd += 1
+            mjd = mjd_of(datetime.fromisoformat(re.sub(r" ?(Z|UTC?)$", "", text)))
         except ValueError:
-            mjd = math.nan
-    if not in_range(mjd):
-        raise InputError(f"--at {text}: give now, latest, an MJD, or a time like 2021-07-04T22:00")
-    return mjd
+            return math.nan
+    return mjd if in_range(mjd) else math.nan
+
+
+def cutoff(at: str | float | date | None) -> float:
+    """The MJD after which packets are ignored: infinite for None, `now` and `latest`."""
+    if at in (None, "now", "latest"):
+        return math.inf
+    mjd = mjd_in(str(at))
+    if math.isnan(mjd):
+        raise InputError(f"--at {at}: give now, latest, an MJD, or a time like 2021-07-04T22:00")
+    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", str(at).strip())
+    return mjd + 1 if is_date else mjd  # a date alone includes its own alerts

@@ -25,7 +25,10 @@ _TOM_EXTRAS = (
     "peak_mjd",
     "known_class",
     "public",
+    "id",
+    "warnings",
 )
+_LONG_NUMBER = re.compile(r"[0-9]{12,}")  # which a spreadsheet shows rounded, and saves so
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -45,22 +48,37 @@ def as_csv(rows: Iterable[Row]) -> str:
     return csv_text(COLUMNS, ([_cell(row, name) for name in COLUMNS] for row in rows))
 
 
+def as_spreadsheet(rows: Iterable[Row]) -> str:
+    """As CSV, but with long ids written as `="170028500619100295"`, which keeps every digit."""
+
+    def cell(row: Row, name: str) -> Any:
+        is_long = name in ("object_id", "alert_id") and _LONG_NUMBER.fullmatch(str(row[name]))
+        return _Digits(row[name]) if is_long else _cell(row, name)
+
+    table = csv_text(COLUMNS, ([cell(row, name) for name in COLUMNS] for row in rows))
+    return "\N{ZERO WIDTH NO-BREAK SPACE}" + table  # by which Excel knows UTF-8
+
+
 def as_starlist(rows: Iterable[Row]) -> str:
-    """Keck's format: 15 columns of name, the position and equinox, and a comment."""
+    """For Keck and Lick: 15 columns of name, the position and equinox, and a comment."""
     lines = []
     for row in map(_placed, rows):
         name = _word(row["object_id"])
         # Rubin's ids are longer than the field, and differ most at their ends.
         notes = [name] if len(name) > _NAME_WIDTH else []
-        if not row["public"]:
-            notes.append("private")
+        if row["warnings"]:
+            notes.append(row["warnings"])
         if row["night_mag"] is not None:
             band = _word(row["night_band"] or "mag")
             notes.append(f"{band}={row['night_mag']:.1f} ({row['night_mag_is']})")
         if likeliest := row["likeliest_class"]:
             notes.append(f"{likeliest} {row[f'p_{likeliest}']:.0%}")
-        if row["known_class"]:
-            notes.append(f"known {_word(row['known_class'])}")
+        if row["oddity_reason"]:
+            notes.append(
+                f"odd: {' '.join(map(_word, row['oddity_reason'].replace(',', ' ').split()))}"
+            )
+        if known := row["catalogue_class"] or row["known_class"]:
+            notes.append(f"known {_word(known)}")
         if row["peak_mjd"] is not None:
             notes.append(f"peak {dates.utc(row['peak_mjd'])[:10]}")
         if row["best_time"]:
@@ -81,9 +99,20 @@ def as_tom(rows: Iterable[Row]) -> str:
 
 FORMATS: dict[str, Callable[[Iterable[Row]], str]] = {
     "csv": as_csv,
+    "spreadsheet": as_spreadsheet,
     "starlist": as_starlist,
     "tom": as_tom,
 }
+
+
+class _Digits:
+    """A formula that gives a number's digits as text. Being no `str`, it is written as it is."""
+
+    def __init__(self, digits: str | int) -> None:
+        self._digits = digits
+
+    def __str__(self) -> str:
+        return f'="{self._digits}"'
 
 
 def _cell(row: Row, name: str) -> Any:

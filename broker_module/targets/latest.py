@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import numbers
 from broker_module.filters import Filter
+from broker_module.targets.catalogue import Catalogue
 from broker_module.targets.rows import NEEDED, as_sources
+from broker_module.targets.selection import Sky
 from broker_module.targets.sightings import SurveyObject, reports_of
 from broker_module.targets.sources import Identity, of_sources, public_only, sources_of
 from broker_module.targets.stream_end import StreamEnd
-from broker_module.targets.summaries import SUMMARY, identify, summarise
+from broker_module.targets.summaries import SUMMARY, columns_of, identify, summarise
 
 _THIN_FROM = 50_000  # packets
 
@@ -67,8 +69,8 @@ class Latest:
             self._keep([each.packet for each in sightings if each.packet is not None])
             self._thin_at = self._n_packets + max(_THIN_FROM, len(self._objects))
 
-    def sources(self) -> np.ndarray:
-        """The SUMMARY of each source. No packet may be added after this."""
+    def sky(self, catalogue: Catalogue | None) -> Sky:
+        """The sources as they stand. No packet may be added after this."""
         sources = sources_of(self._objects, self.end.mjd)
         identities = {source.latest.packet or 0: source.identity for source in sources}
         self._objects.clear()
@@ -76,10 +78,12 @@ class Latest:
         self._keep(latest)
         self._identities = [identities[number] for number in latest]
         identify(self._summaries[0], self._identities)
-        return self._summaries[0]
+        columns = columns_of(self._summaries[0], catalogue)
+        passed = columns["passed"] > 0
+        return Sky(columns, np.arange(len(latest)), self.end.mjd, passed.take)
 
     def packets(self, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
-        """The NEEDED columns for those rows of `sources` (all of which passed), in their order."""
+        """The NEEDED columns for those rows of the `sky` (all of which passed), in their order."""
         if not len(rows):
             return
         among_passing = (self._summaries[0]["passed"] > 0).cumsum()[rows] - 1

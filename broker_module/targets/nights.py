@@ -8,6 +8,7 @@ Altitudes are geometric, and airmass is the secant of the zenith distance.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from broker_module.targets import dates
 from broker_module.targets.sites import Site
 
 SUNSET_DEGREES = -0.833  # the Sun's centre when its refracted upper limb is on the horizon
+MOONSET_DEGREES = -0.833  # the same of the Moon, as seen from the site
 _SAMPLES = 24 * 12  # every five minutes, in which the Moon moves 0.05°
 _TT_MINUS_UTC = (erfa.TTMTAI + TAI_MINUS_UTC) / erfa.DAYSEC
 _RADIANS_A_DAY = 2 * math.pi * 1.00273781191135448  # the Earth's turn
@@ -87,10 +89,12 @@ class Night:
         frame = [erfa.s2c(longitude, 0.0), erfa.s2c(longitude + math.pi / 2, 0.0), [0, 0, 1]]
         self._axes = erfa.trxp(to_earth[lowest], np.array(frame))
 
-    def placing(self, directions: np.ndarray, max_airmass: float) -> Placing:
-        """The hours and the best time of each unit vector."""
-        if self.dark is None:
-            return Placing(np.zeros(len(directions)), np.full(len(directions), np.nan))
+    def placing(
+        self, directions: np.ndarray, max_airmass: float, spans: Sequence[Span] | None = None
+    ) -> Placing:
+        """The hours and the best time of each unit vector in these spans; by default, the dark."""
+        if spans is None:
+            spans = [self.dark] if self.dark else []
         # Single precision is good to a second here, and a million sources take half the time.
         meridian, east, sin_dec = self._axes.astype("f4") @ directions.astype("f4", copy=False).T
         latitude = math.radians(self.site.latitude)
@@ -98,18 +102,40 @@ class Night:
             cos_dec = np.sqrt(meridian * meridian + east * east)
             cosine = (1 / max_airmass - math.sin(latitude) * sin_dec) / math.cos(latitude) / cos_dec
             half_arc = np.arccos(cosine.clip(-1, 1))
-        # Times are angles that the Earth turns from the middle of the dark, so the nearest
-        # transit is the best one. In a long night a source can set, and rise again for the other.
-        centre = (self.dark.start + self.dark.end) / 2
-        half_dark = (self.dark.end - centre) * _RADIANS_A_DAY
-        transit = np.arctan2(east, meridian) - (centre - self.middle) * _RADIANS_A_DAY
-        transit -= np.rint(transit / (2 * math.pi)) * (2 * math.pi)
-        above = np.zeros_like(transit)
-        for away in (abs(transit), 2 * math.pi - abs(transit)):
-            overlap = np.minimum(away + half_arc, half_dark) - (away - half_arc).clip(-half_dark)
-            above += np.fmax(overlap, 0)
-        best = transit.clip(-half_dark, half_dark).astype(float) / _RADIANS_A_DAY
-        return Placing(above * (24 / _RADIANS_A_DAY), centre + best)
+        transit_from_middle = np.arctan2(east, meridian)
+
+        above = np.zeros(len(directions), "f4")
+        best_mjd = np.full(len(directions), np.nan)
+        least_hour_angle = np.full(len(directions), np.inf, "f4")
+        for span in spans:
+            # Times are angles that the Earth turns from the middle of the span, so the nearest
+            # transit is the best one. In a long night a source can set, and rise for the other.
+            centre = (span.start + span.end) / 2
+            half = (span.end - centre) * _RADIANS_A_DAY
+            transit = transit_from_middle - (centre - self.middle) * _RADIANS_A_DAY
+            transit -= np.rint(transit / (2 * math.pi)) * (2 * math.pi)
+            for away in (abs(transit), 2 * math.pi - abs(transit)):
+                overlap = np.minimum(away + half_arc, half) - (away - half_arc).clip(-half)
+                above += np.fmax(overlap, 0)
+            best = transit.clip(-half, half)
+            hour_angle = abs(transit - best)
+            mjd = centre + best.astype(float) / _RADIANS_A_DAY
+            best_mjd = np.where(hour_angle < least_hour_angle, mjd, best_mjd)
+            least_hour_angle = np.fmin(hour_angle, least_hour_angle)
+        return Placing(above * (24 / _RADIANS_A_DAY), best_mjd)
+
+    def moon_is_up(self, mjd: np.ndarray) -> np.ndarray:
+        """At each of these times. Not at NaN, nor at the moment of its rising or setting."""
+        return np.interp(mjd, self.mjd, self.moon_altitude) > MOONSET_DEGREES + 0.01
+
+    def moonless(self, span: Span) -> list[Span]:
+        """The parts of a span in which the Moon is down."""
+        height = self.moon_altitude - MOONSET_DEGREES
+        steps = np.flatnonzero((height[:-1] > 0) != (height[1:] > 0))
+        crossings = self.mjd[steps] + height[steps] / (height[steps] - height[steps + 1]) / _SAMPLES
+        inside = [mjd for mjd in crossings.tolist() if span.start < mjd < span.end]
+        parts = map(Span, [span.start, *inside], [*inside, span.end])
+        return [part for part in parts if not self.moon_is_up(np.mean(part))]
 
     def airmass(self, directions: np.ndarray, mjd: np.ndarray) -> np.ndarray:
         """The airmass of unit vectors at times that broadcast with them; NaN below the horizon."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import datetime
-import math
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from broker_module import filters
@@ -17,10 +16,13 @@ from broker_module.targets import dates
 from broker_module.targets.catalogue import Catalogue
 from broker_module.targets.inputs import batches_of
 from broker_module.targets.latest import Latest
-from broker_module.targets.request import STALE_DAYS, Request, request_of
+from broker_module.targets.request import Request, request_of
 from broker_module.targets.rows import SCHEMA, describe
-from broker_module.targets.selection import Choice, Selection, When, end_of_night, when_of
-from broker_module.targets.summaries import SUMMARY
+from broker_module.targets.selection import Choice, choose
+from broker_module.targets.sightings import reports_of
+from broker_module.targets.sources import of_sources, public_only
+from broker_module.targets.stream_end import StreamEnd
+from broker_module.targets.times import When, end_of_night, when_of
 
 
 class Plan(NamedTuple):
@@ -29,7 +31,6 @@ class Plan(NamedTuple):
     table: pa.Table
     when: When
     choice: Choice
-    max_age: float
     newest_mjd: float | None  # of all the packets whose dates are believed
     n_filter_errors: int
 
@@ -41,6 +42,7 @@ def plan(
     *,
     at: str | float | None = None,
     catalogue: str | Path | None = None,
+    catalogue_class: str | None = None,
     limit: int | None = None,
     private: bool = False,
     **choices: Any,
@@ -61,13 +63,16 @@ def plan(
         time. By default now or, unless they come from a subscription, the newest of old packets.
     catalogue : path, optional
         A CSV file of classified sources, which are left out unless ``unclassified=False``.
+    catalogue_class : str, optional
+        Its column of classes, where that is in doubt; or ``"all"`` if every row is classified.
     limit : int, optional
         At most this many rows.
     private : bool, optional
         Use packets that hold private photometry too. A row that rests on one has `public` false.
     **choices
         The other options of `rainbow-broker targets`, such as ``filter="all"``,
-        ``classes="tde"``, ``mag_limit=20.5`` and ``sort="young"``.
+        ``classes="tde"``, ``mag_limit=20.5`` and ``sort="young"``. After a trigger, give
+        ``first_after="2017-08-17T12:41"``, ``near=(197.45, -23.38)`` and ``within=5`` (degrees).
 
     Returns
     -------
@@ -77,14 +82,17 @@ def plan(
     choices.setdefault("unclassified", catalogue is not None)
     request = request_of({"site": site, "night": night, **choices})
     at = "now" if at is None and hasattr(packets, "batches") else at
-    return make_plan(batches_of(packets), request, at, catalogue, limit, private).table
+    known = Catalogue(catalogue, catalogue_class) if catalogue else None
+    if known and known.caveat:
+        warnings.warn(known.caveat, stacklevel=2)
+    return make_plan(batches_of(packets), request, at, known, limit, private).table
 
 
 def make_plan(
     batches: Iterable[pa.RecordBatch],
     request: Request,
     at: str | float | None,
-    catalogue: str | Path | None,
+    catalogue: Catalogue | None,
     limit: int | None,
     private: bool,
 ) -> Plan:
@@ -92,34 +100,25 @@ def make_plan(
     if limit is not None and limit < 1:
         raise InputError(f"limit must be at least 1, not {limit}")
     until = dates.cutoff(at)
-    known = Catalogue(catalogue) if catalogue else None
     chosen = [] if "all" in request.filter else [filters.load(spec) for spec in request.filter]
     latest = Latest(chosen, min(until, end_of_night(request)), private)
+    # A night that is named sees only its own packets, but the later ones tell an archive.
+    whole = StreamEnd() if request.night else latest.end
     for packets in batches:
         latest.add(packets)
+        if request.night:
+            packets = of_sources(packets if private else public_only(packets), until)
+            whole.add(packets, reports_of(packets, until, 0))
     for each in chosen:
         each.raise_if_broken()
-    summaries = latest.sources()
-    sources = {name: np.ascontiguousarray(summaries[name]) for name in SUMMARY.names or ()}
-    if known:
-        sources["classified"] |= known.classifies(sources["direction"])
 
-    max_age = STALE_DAYS if request.max_age is None else request.max_age
-    as_of = dates.now() if math.isinf(until) else until
-    newest = latest.end.mjd if dates.in_range(latest.end.mjd) else None
-    if newest is not None:
-        # An old file is an archive, unless the night that was asked for says when to plan.
-        archive = at is None and request.night is None and abs(as_of - newest) > max_age
-        as_of = newest if at == "latest" or archive else as_of
-    when = when_of(request, as_of)
-    selection = Selection(sources, np.arange(len(summaries)), request, when)
-    selection.cut(sources["passed"] > 0, max_age, latest.end.mjd)
-    choice = selection.ranked(limit)
-
+    when = when_of(request, at, whole.mjd)
+    choice = choose(latest.sky(catalogue), request, when, limit)
     described = []
     rank = 1
     for packets in latest.packets(choice.rows):
-        described.append(describe(packets, request, when, known, rank))
+        described.append(describe(packets, request, when, catalogue, rank))
         rank += len(packets)
     table = pa.Table.from_batches(described, SCHEMA)
-    return Plan(table, when, choice, max_age, newest, latest.n_errors)
+    newest = latest.end.mjd if dates.in_range(latest.end.mjd) else None
+    return Plan(table, when, choice, newest, latest.n_errors)

@@ -18,6 +18,16 @@ def directions(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
         return erfa.s2c(np.radians(ra), np.radians(dec))
 
 
+def in_circle(places: np.ndarray, ra: float, dec: float, degrees: float) -> np.ndarray:
+    """Which unit vectors lie at most so far from a position."""
+    centre = directions(ra, dec)
+    chord = 2 * math.sin(math.radians(degrees) / 2) + 1e-7  # for vectors in single precision
+    inside = abs(places[:, 2] - float(centre[2])) <= chord  # a strip, which is quick to find
+    offsets = places[inside] - centre
+    inside[inside] = np.einsum("ij,ij->i", offsets, offsets) <= chord**2
+    return inside
+
+
 class Placed(Protocol):
     """Anything with a position in degrees, which may be unknown."""
 

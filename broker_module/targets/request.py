@@ -2,6 +2,7 @@
 
 # No postponed annotations: pydantic reads them, on Python 3.9 too.
 import datetime
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional
 
@@ -10,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from broker_module.errors import InputError
 from broker_module.schema.classes import CLASSES
 from broker_module.schema.surveys import ALERT_SURVEYS
+from broker_module.tables.angles import position_in
 from broker_module.targets import dates
-from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS, SURVEY_NAMES
+from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS, SURVEY_NAMES, USUAL_FILTERS
 from broker_module.targets.sites import site_of
 
 MAX_FILTERS = 32
@@ -19,7 +21,7 @@ MAX_VALUES = 32  # of any other option that can be repeated
 MAX_TEXT = 200  # characters
 _MAX_FILTER_TEXT = 1000  # it may hold a path
 STALE_DAYS = 4.0
-BEFORE_PEAK = ("rising:100", "young")
+CIRCLE_DEGREES = 1.0
 
 
 def _option(default: Any, description: str, **bounds: Any) -> Any:
@@ -59,12 +61,19 @@ class Request(BaseModel):
 
     filter: list[Annotated[str, Field(max_length=_MAX_FILTER_TEXT)]] = _option(
         [],
-        "Sources that pass any of these filters, or `all`. By default `rising`; but `all` when "
-        "choosing by class or peak, and `rising:100` or `young` when choosing by age",
+        "Sources that pass any of these filters, or `all`. By default "
+        f"{', '.join(USUAL_FILTERS)}; but `all` when choosing by class, peak, oddity or trigger",
         max_length=MAX_FILTERS,
     )
     max_age: Optional[float] = _option(
         None, "Days since the last alert, at most", ge=0, allow_inf_nan=True
+    )
+    near: Optional[str] = _option(
+        None, "The centre of a circle on the sky, in degrees or sexagesimal", max_length=MAX_TEXT
+    )
+    within: Optional[float] = _option(None, "Its radius, degrees; by default 1", gt=0, le=180)
+    first_after: Optional[float] = _option(
+        None, "Sources first detected after this time: an MJD, or a UTC date and time"
     )
     survey: list[str] = _option([], "Sources that any of these surveys has seen")
     classes: list[ClassName] = _option([], "Sources likely to be of one of these classes")
@@ -75,7 +84,7 @@ class Request(BaseModel):
     peak_to: Optional[float] = _option(None, "Days from the night to the peak, at most")
     mag_limit: Optional[float] = _option(None, "The telescope's limit, AB mag", gt=0, lt=40)
     min_hours: float = _option(0.5, "Dark hours below `max_airmass`, at least", ge=0, le=24)
-    min_moon: float = _option(0.0, "Degrees from the Moon at the best time, at least", ge=0, le=180)
+    min_moon: float = _option(0.0, "Degrees from the Moon while it is up, at least", ge=0, le=180)
 
     sort: Ranking = _option(
         "peak",
@@ -85,16 +94,44 @@ class Request(BaseModel):
 
     @model_validator(mode="after")
     def _default_filter(self) -> "Request":
-        """`rising` alone would hide most of what is asked for by class, peak or age."""
-        if self.filter:
-            return self
-        if self.classes or self.sort in CLASSES or (self.peak_from, self.peak_to) != (None, None):
-            self.filter = ["all"]
-        elif self.sort == "young" or self.younger_than is not None:
-            self.filter = list(BEFORE_PEAK)
-        else:
-            self.filter = ["rising"]
+        """The usual filters would hide most of what is asked for by class, peak or trigger."""
+        if not self.filter:
+            cuts = (self.peak_from, self.peak_to, self.near, self.first_after)
+            is_specific = any(cut is not None for cut in cuts) or self.sort in (*CLASSES, "odd")
+            self.filter = ["all"] if self.classes or is_specific else list(USUAL_FILTERS)
         return self
+
+    @property
+    def age_limit(self) -> float:
+        """`max_age`, or its default."""
+        return STALE_DAYS if self.max_age is None else self.max_age
+
+    @field_validator("sort", mode="before")
+    @classmethod
+    def _by_its_field(cls, order: Any) -> Any:
+        return "odd" if order == "oddity" else order
+
+    @field_validator("near", mode="before")
+    @classmethod
+    def _a_position(cls, value: Any) -> Optional[str]:
+        if value is None:
+            return None
+        text = " ".join(map(str, value)) if isinstance(value, (tuple, list)) else str(value)
+        if text and not position_in(text[:MAX_TEXT]):
+            raise ValueError(
+                f"give a position like 197.45 -23.38 or 13:09:48 -23:22:53, not {text!r:.60}"
+            )
+        return text or None
+
+    @field_validator("first_after", mode="before")
+    @classmethod
+    def _a_time(cls, value: Any) -> Optional[float]:
+        if value is None:
+            return None
+        mjd = dates.mjd_in(str(value))
+        if math.isnan(mjd):
+            raise ValueError(f"give an MJD, or a UTC time like 2017-08-17T12:41, not {value!r:.40}")
+        return mjd
 
     @field_validator("filter", mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Optional
 import numpy as np
 import pyarrow as pa
 
+from broker_module import filters
 from broker_module.compiled.arrow import as_numpy, lists, numbers, strings
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.schema.arrow_types import arrow_fields
@@ -19,9 +20,11 @@ from broker_module.targets.brightness import DAYS, Outlook, magnitudes, outlooks
 from broker_module.targets.catalogue import NO_MATCH, Catalogue
 from broker_module.targets.facts import KNOWN_FIELDS
 from broker_module.targets.positions import directions
+from broker_module.targets.remarks import remarks_of, warnings_in
 from broker_module.targets.request import Request
-from broker_module.targets.selection import When
 from broker_module.targets.sources import Identity
+from broker_module.targets.times import When
+from broker_module.targets.visibility import visibility_of
 
 
 @dataclass
@@ -40,13 +43,16 @@ class _Planned:
     night_mag_is: Annotated[Text, "`forecast`, or `last seen` where no forecast reaches the night"]
     last_night: Annotated[Text, "The last evening on which the forecast is within mag_limit"]
     outlasts_forecast: Annotated[Optional[bool], "Whether the forecast ends before it fades so far"]
-    hours: Annotated[Number, "Dark hours below max_airmass"]
-    best_time: Annotated[Text, "When it is highest in the dark, UTC"]
+    hours: Annotated[Number, "Dark hours below max_airmass; during the night, those that are left"]
+    best_time: Annotated[Text, "When it is highest in that dark, UTC"]
     best_airmass: Annotated[Number, "Its airmass then"]
     moon_distance: Annotated[Number, "Degrees from the Moon then"]
+    moon_is_up: Annotated[Optional[bool], "Whether the Moon is above the horizon then"]
     likeliest_class: Annotated[Text, "The class of the highest probability"]
     catalogue_name: Annotated[Text, "Its name in the user's catalogue"]
     catalogue_class: Annotated[Text, "Its class there"]
+    id: Annotated[str, "survey:object_id, which no spreadsheet takes for a number"]
+    warnings: Annotated[Text, "Reasons for doubt, in words, such as `may be bogus`"]
 
 
 COLUMNS = (
@@ -58,8 +64,11 @@ COLUMNS = (
     *("outlasts_forecast", "hours", "best_time", "best_airmass", "moon_distance"),
     *("likeliest_class", *PROBABILITIES, "peak_mag_lo", "peak_mag_hi"),
     *("known_class", "redshift", "catalogue_name", "catalogue_class"),
-    *("redshift_err", "redshift_origin", "public"),
+    *("redshift_err", "redshift_origin", "public", "host_name", "host_offset_arcsec"),
+    *("oddity", "oddity_reason", "moon_is_up", "id", "warnings"),
 )
+# Null for a likely star or AGN. The packet gives the peak that it would have as a transient.
+_OF_THE_PEAK = [name for name in COLUMNS if name.startswith("peak_") or name == "p_rising"]
 _FIELDS = {field.name: field for field in (*ARROW_SCHEMA, *arrow_fields(_Planned))}
 # Results of `fit` have no survey or alert, and perhaps no position.
 SCHEMA = pa.schema([_FIELDS[name].with_nullable(True) for name in COLUMNS])
@@ -100,31 +109,38 @@ def describe(
     places = directions(column("ra"), column("dec"))
     odds = np.stack([column(name) for name in PROBABILITIES], axis=1)
     likeliest = np.array(CLASSES)[np.nan_to_num(odds, nan=-1).argmax(1)]
+    is_transient = filters.is_transient(packets)
+    peak = {name: np.where(is_transient, column(name), np.nan) for name in _OF_THE_PEAK}
+    names = zip(packets.column("survey").to_pylist(), packets.column("object_id").to_pylist())
     values: dict[str, Any] = {
+        "id": [":".join(filter(None, parts)) for parts in names],
+        "warnings": list(map(warnings_in, remarks_of(packets))),
+        **peak,
         "rank": np.arange(len(packets), dtype=np.int32) + first_rank,
         "days_since_alert": when.as_of - column("mjd"),
-        "days_to_peak": column("peak_mjd") - when.mjd,
+        "days_to_peak": peak["peak_mjd"] - when.mjd,
         "age": when.mjd - column("first_detection_mjd"),
         "night": [when.evening.isoformat()] * len(packets),
         "likeliest_class": _or_null(likeliest, ~np.isnan(odds).all(1)),
         **_brightness(packets, request, when),
     }
     if when.night:
-        hours, best = when.night.placing(places, request.max_airmass)
+        hours, best, _ = visibility_of(places, request, when)
         airmass = when.night.airmass(places, best)
         values["hours"] = np.where(np.isnan(places[:, 0]), np.nan, hours.astype(float))
         values["best_airmass"] = airmass
         values["best_time"] = [dates.utc(t) if x > 0 else None for t, x in zip(best, airmass)]
         values["moon_distance"] = when.night.moon_distance(places, best)
+        values["moon_is_up"] = _or_null(when.night.moon_is_up(best), airmass > 0)
     if catalogue:
         found = [None if k == NO_MATCH else catalogue.entries[k] for k in catalogue.match(places)]
         values["catalogue_name"] = [entry and (entry.name or None) for entry in found]
         values["catalogue_class"] = [entry and entry.kind for entry in found]
 
     def array(field: pa.Field) -> pa.Array:
-        if field.name in NEEDED:
-            return packets.column(field.name)
         cells = values.get(field.name)
+        if cells is None and field.name in NEEDED:
+            return packets.column(field.name)
         if cells is None:
             return pa.nulls(len(packets), field.type)
         return numbers(cells) if isinstance(cells, np.ndarray) else pa.array(cells, field.type)

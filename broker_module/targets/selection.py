@@ -1,36 +1,38 @@
-"""Which sources are targets for a night, and in what order."""
+"""Which sources are targets for a night, and in what order.
+
+This is the one selection. `targets`, `rb.plan`, `notify`, the page and its exports differ only in
+where they keep their `Sky`.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from datetime import date
 from typing import Callable, NamedTuple
 
 import numpy as np
 
-from broker_module.errors import InputError
-from broker_module.schema.classes import CLASSES, VARIABLES
-from broker_module.schema.fields import FLAGS, STATUSES
+from broker_module.schema.classes import CLASSES
 from broker_module.schema.surveys import ALERT_SURVEYS
-from broker_module.targets import dates
-from broker_module.targets.brightness import magnitudes
-from broker_module.targets.nights import Night, night_of, noon, tonight
-from broker_module.targets.request import Request
-from broker_module.targets.sites import site_of
+from broker_module.tables.angles import position_in
+from broker_module.targets.brightness import DAYS, magnitudes
+from broker_module.targets.positions import in_circle
+from broker_module.targets.request import CIRCLE_DEGREES, Request
 from broker_module.targets.summaries import Summaries, bits
+from broker_module.targets.times import When
+from broker_module.targets.visibility import placing_of, visibility_of
 
 _ROWS_AT_ONCE = 50_000
 _TIER = 1e6  # more than any number of days or magnitude, so that it keeps groups apart
 
 
-class When(NamedTuple):
-    """The two times of a plan, as MJDs."""
+class Sky(NamedTuple):
+    """The sources that were known at the time of a list."""
 
-    as_of: float  # when it is made: alerts grow stale from here
-    mjd: float  # what it is for: the middle of the night, or `as_of` with neither site nor night
-    evening: date
-    night: Night | None  # given a site
+    summaries: Summaries
+    rows: np.ndarray  # those of the summaries that stand for a source
+    end_mjd: float  # the date that their stream had reached
+    passing: Callable[[np.ndarray], np.ndarray]  # which of some rows pass the request's filters
 
 
 class Choice(NamedTuple):
@@ -38,80 +40,84 @@ class Choice(NamedTuple):
 
     rows: np.ndarray  # of the summaries, best first
     n_targets: int  # before any limit on the rows
-    left_out: dict[str, int]  # how many sources each cut removed, in the order they were made
+    left_out: dict[str, int]  # how many sources went for each of REASONS, in the cuts' order
 
 
-def end_of_night(request: Request) -> float:
-    """The MJD of the noon after the night that was asked for; infinite if none was."""
-    if request.night is None:
-        return math.inf
-    return noon(request.night, site_of(request.site).longitude if request.site else 0.0) + 1
+def choose(sky: Sky, request: Request, when: When, limit: int | None = None) -> Choice:
+    """The best of the sources that pass the request's cuts."""
+    selection = _Selection(sky, request, when)
+    selection.cut_by_alerts()
+    selection.cut_by_kind()
+    selection.cut_by_night()
+    return selection.ranked(limit)
 
 
-def when_of(request: Request, as_of: float) -> When:
-    """The times of a request made at `as_of`. A past night is planned as of its own end."""
-    as_of = min(as_of, end_of_night(request))
-    if request.site:
-        site = site_of(request.site)
-        if request.night:
-            night = night_of(site, request.night, request.twilight)
-        else:
-            night = tonight(site, as_of, request.twilight)
-        return When(as_of, night.middle, night.evening, night)
-    if request.sort == "hours" or request.min_moon:
-        raise InputError("hours and the Moon's distance need a site")
-    if request.night:
-        return When(as_of, noon(request.night, 0.0) + 0.5, request.night, None)
-    return When(as_of, as_of, dates.date_of(as_of), None)
+def rank(sky: Sky, request: Request, when: When, limit: int | None = None) -> Choice:
+    """The best of all the sources, in the request's order: for a search, or a shortlist."""
+    return _Selection(sky, request, when).ranked(limit)
 
 
-class Selection:
-    """Some `rows` of the summaries, which `cut` narrows and `ranked` puts in order."""
+class _Selection:
+    """The rows that are left, which each cut narrows."""
 
-    def __init__(self, sources: Summaries, rows: np.ndarray, request: Request, when: When) -> None:
-        self._sources = sources
-        self._rows = rows
+    def __init__(self, sky: Sky, request: Request, when: When) -> None:
+        self._sky = sky
+        self._sources = sky.summaries
+        self._rows = sky.rows
         self._request = request
         self._when = when
         self._left_out: dict[str, int] = {}
         self._derived: dict[str, np.ndarray] = {}
 
-    def cut(self, passed: np.ndarray, max_age: float, end_mjd: float) -> None:
-        """Apply the request's cuts, in a stream that has reached `end_mjd`.
-
-        `passed` tells, for each row, whether it passed a filter.
-        """
+    def cut_by_alerts(self) -> None:
+        """By when, where and by whom a source was seen."""
         request = self._request
-        when = self._when
-        self._keep("filter", passed)
-        if request.night:
-            self._keep("night", self._column("mjd") <= end_of_night(request))
-        if math.isfinite(max_age):
+        if math.isfinite(request.age_limit):
             mjd = self._column("mjd")
-            believed = mjd <= end_mjd
+            believed = mjd <= self._sky.end_mjd
             self._keep("misdated", believed)
-            self._keep("max_age", (when.as_of - mjd <= max_age)[believed])
+            self._keep("max_age", (mjd >= self._when.as_of - request.age_limit)[believed])
+        if request.near:
+            self._keep("near", self._in_pieces(self._is_in_circle))
+        if request.first_after is not None:
+            first = self._column("first_detection_mjd")
+            self._keep_measured("first_after", first >= request.first_after, "no_age", first)
         if request.survey:
             self._keep("survey", self._column("surveys") & bits(request.survey, ALERT_SURVEYS) > 0)
+
+    def cut_by_kind(self) -> None:
+        """By what a source is, and how far it has come."""
+        request = self._request
+        self._keep("filter", self._sky.passing(self._rows))
         if request.classes:
             odds = self._odds(sorted(set(request.classes)))
-            self._keep("classes", odds >= np.float32(request.min_probability))
+            is_likely = odds >= np.float32(request.min_probability)
+            self._keep_measured("classes", is_likely, "no_class", odds)
         if request.unclassified:
             self._keep("unclassified", ~self._column("classified"))
         if request.younger_than is not None:
-            self._keep("younger_than", self._age() <= request.younger_than)
+            age = self._age()
+            self._keep_measured("younger_than", age <= request.younger_than, "no_age", age)
         if request.peak_from is not None:
-            self._keep("peak_from", self._days_to_peak() >= request.peak_from)
+            days = self._days_to_peak()
+            self._keep_measured("peak_from", days >= request.peak_from, "no_peak", days)
         if request.peak_to is not None:
-            self._keep("peak_to", self._days_to_peak() <= request.peak_to)
-        if when.night and request.min_hours:
-            self._keep("min_hours", self._once(self._hours) >= request.min_hours)
-        if request.mag_limit is not None:
-            self._keep("mag_limit", self._once(self._mag) <= np.float32(request.mag_limit))
-        if when.night and request.min_moon:
-            self._keep("min_moon", self._once(self._moon_distance) >= request.min_moon)
+            days = self._days_to_peak()
+            self._keep_measured("peak_to", days <= request.peak_to, "no_peak", days)
 
-    def ranked(self, limit: int | None = None) -> Choice:
+    def cut_by_night(self) -> None:
+        """By what the telescope can reach that night."""
+        request = self._request
+        if self._when.night and request.min_hours:
+            hours = self._once(self._hours)
+            self._keep_measured("min_hours", hours >= request.min_hours, "no_position", hours)
+        if request.mag_limit is not None:
+            mag = self._once(self._mag)
+            self._keep_measured("mag_limit", mag <= np.float32(request.mag_limit), "no_mag", mag)
+        if self._when.night and request.min_moon:
+            self._keep("min_moon", self._once(self._hours_clear_of_moon) >= 0)
+
+    def ranked(self, limit: int | None) -> Choice:
         """The best rows. Those with no value to rank by come last, and alerts' ids settle ties."""
         key = self._key()
         key = np.where(np.isnan(key), np.inf, key)
@@ -131,35 +137,40 @@ class Selection:
         sort = self._request.sort
         if sort in CLASSES:
             return -self._column(f"p_{sort}")
+        hours = self._hours_clear_of_moon if self._request.min_moon else self._hours
         keys: dict[str, Callable[[], np.ndarray]] = {
-            "peak": self._urgency,
-            "nearest": lambda: abs(self._days_to_peak()) + _TIER * self._is_variable(),
+            "peak": lambda: self._in_pieces(self._urgency),
+            "nearest": self._days_from_peak,
             "young": self._age,
             "mag": lambda: self._once(self._mag),
-            "hours": lambda: -self._once(self._hours),
+            "hours": lambda: -self._once(hours),
             "latest": lambda: -self._column("mjd"),
+            "odd": lambda: -self._column("oddity"),
         }
         return keys[sort]()
 
-    def _urgency(self) -> np.ndarray:
-        """Coming peaks, soonest first; sources with no forecast, brightest first; past peaks.
+    def _urgency(self, rows: np.ndarray) -> np.ndarray:
+        """Fast candidates, which may be gone tomorrow, likeliest first; coming peaks, soonest
+        first; sources with no forecast, brightest first; past peaks; likely stars and AGN.
 
-        One with no forecast and no alert for a month is as good as past. Stars and AGN come last.
+        One with no forecast and no alert for a month is as good as past.
         """
+        sources = self._sources
         # A peak at any hour of the night that is planned is still to come.
-        ahead = self._days_to_peak() + (0.5 if self._when.mjd != self._when.as_of else 0)
-        silent = self._when.as_of - self._column("mjd")
-        waiting = _TIER + np.fmin(self._column("mag"), 99).astype(float)
-        unknown = np.where(silent > 30, 2 * _TIER + silent, waiting)
+        leeway = 0.5 if self._when.mjd != self._when.as_of else 0
+        ahead = sources["peak_mjd"][rows] - (self._when.mjd - leeway)
+        silent = self._when.as_of - sources["mjd"][rows]
+        waiting = _TIER + np.fmin(sources["mag"][rows], 99).astype(float)
+        unknown = np.where(silent > DAYS[-1], 2 * _TIER + silent, waiting)
         dated = np.where(ahead >= 0, ahead, 2 * _TIER - ahead)
-        return np.where(np.isnan(ahead), unknown, dated) + 3 * _TIER * self._is_variable()
+        key = np.where(np.isnan(ahead), unknown, dated) + 3 * _TIER * ~sources["transient"][rows]
+        fast = np.flatnonzero(sources["fast"][rows] & (silent <= DAYS[-1]))
+        key[fast] = -1 - sources["p_fast"][rows[fast]]
+        return key
 
-    def _is_variable(self) -> np.ndarray:
-        """Likely stars and AGN, whose peaks are nothing to plan by. With no odds, flags decide."""
-        odds = self._odds(VARIABLES)
-        flagged = self._column("flags") & bits(["stellar"], FLAGS) > 0
-        steady = self._column("status") == STATUSES.index("not_transient")
-        return np.where(np.isnan(odds), flagged | steady, odds > 0.5)
+    def _days_from_peak(self) -> np.ndarray:
+        days = abs(self._column("peak_mjd") - self._when.mjd)
+        return days + _TIER * ~self._column("transient")
 
     def _odds(self, classes: Sequence[str]) -> np.ndarray:
         """The sum of these classes' probabilities, of those that a source's forecast has."""
@@ -173,39 +184,60 @@ class Selection:
         return self._when.mjd - self._column("first_detection_mjd")
 
     def _days_to_peak(self) -> np.ndarray:
-        return self._column("peak_mjd") - self._when.mjd
+        """NaN for likely stars and AGN, whose peaks are nothing to plan by."""
+        days = self._column("peak_mjd") - self._when.mjd
+        return np.where(self._column("transient"), days, np.nan)
 
     def _mag(self, rows: np.ndarray) -> np.ndarray:
-        """The forecast for the night, or failing that the last magnitude."""
+        """The forecast for the night or, failing that, the last magnitude if it is recent."""
         ahead = self._when.mjd - self._sources["outlook_start"][rows]
         forecast = magnitudes(self._sources[f"outlook_{self._request.band}"], ahead, rows)
-        return np.where(np.isnan(forecast), self._sources["mag"][rows], forecast)
+        is_recent = self._sources["mjd"][rows] >= self._when.mjd - DAYS[-1]
+        return np.where(np.isnan(forecast) & is_recent, self._sources["mag"][rows], forecast)
+
+    def _is_in_circle(self, rows: np.ndarray) -> np.ndarray:
+        centre = position_in(self._request.near or "")
+        assert centre
+        degrees = self._request.within or CIRCLE_DEGREES
+        return in_circle(self._sources["direction"].take(rows, 0), *centre, degrees)
 
     def _hours(self, rows: np.ndarray) -> np.ndarray:
-        assert self._when.night
+        """NaN without a position."""
         directions = self._sources["direction"].take(rows, 0)
-        return self._when.night.placing(directions, self._request.max_airmass).hours
+        hours = placing_of(directions, self._request, self._when).hours
+        return np.where(np.isnan(directions[:, 0]), np.nan, hours)
 
-    def _moon_distance(self, rows: np.ndarray) -> np.ndarray:
-        assert self._when.night
-        night = self._when.night
+    def _hours_clear_of_moon(self, rows: np.ndarray) -> np.ndarray:
+        """Negative where the Moon leaves too few."""
         directions = self._sources["direction"].take(rows, 0)
-        best = night.placing(directions, self._request.max_airmass).best_mjd
-        return night.moon_distance(directions, best)
+        visibility = visibility_of(directions, self._request, self._when)
+        return np.where(visibility.is_moonlit, -1, visibility.hours)
+
+    def _in_pieces(self, derive: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A column of several steps, which are quicker and take less memory on a few rows."""
+        pieces = np.array_split(self._rows, len(self._rows) // _ROWS_AT_ONCE + 1)
+        return np.concatenate(list(map(derive, pieces)))
 
     def _once(self, derive: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A costly column, made in pieces to spare memory, and kept in case the ranking uses it."""
+        """A costly column, kept in case the ranking uses it too."""
         if derive.__name__ not in self._derived:
-            pieces = np.array_split(self._rows, len(self._rows) // _ROWS_AT_ONCE + 1)
-            self._derived[derive.__name__] = np.concatenate(list(map(derive, pieces)))
+            self._derived[derive.__name__] = self._in_pieces(derive)
         return self._derived[derive.__name__]
 
     def _column(self, name: str) -> np.ndarray:
         return self._sources[name].take(self._rows, 0)
 
+    def _keep_measured(
+        self, reason: str, wanted: np.ndarray, reason_if_nan: str, values: np.ndarray
+    ) -> None:
+        """As `_keep`, but a source that has no value to judge by goes for a reason of its own."""
+        known = ~np.isnan(values)
+        self._keep(reason_if_nan, known)
+        self._keep(reason, wanted if known.all() else wanted[known])
+
     def _keep(self, reason: str, wanted: np.ndarray) -> None:
         if not wanted.all():
             kept = np.flatnonzero(wanted)
-            self._left_out[reason] = len(wanted) - len(kept)
+            self._left_out[reason] = self._left_out.get(reason, 0) + len(wanted) - len(kept)
             self._rows = self._rows[kept]
             self._derived = {name: column[kept] for name, column in self._derived.items()}

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import as_numpy
-from broker_module.filters import Filter
+from broker_module.filters import Filter, fast, is_transient
 from broker_module.schema.classes import PROBABILITIES
 from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.targets.brightness import DAYS, MILLIMAG, outlooks_in
+from broker_module.targets.catalogue import Catalogue
 from broker_module.targets.choices import BANDS
 from broker_module.targets.positions import directions
 from broker_module.targets.sources import Identity, survey_of
@@ -20,7 +21,7 @@ from broker_module.targets.sources import Identity, survey_of
 # The packet's own fields.
 NUMBERS = {
     **dict.fromkeys(("mjd", "first_detection_mjd", "peak_mjd"), "f8"),
-    **dict.fromkeys(("mag", "rise_rate", *PROBABILITIES), "f4"),
+    **dict.fromkeys(("mag", "rise_rate", "oddity", *PROBABILITIES), "f4"),
 }
 SUMMARY = np.dtype(
     [
@@ -28,6 +29,8 @@ SUMMARY = np.dtype(
         ("direction", "f4", 3),  # a unit vector, good to 0.02 arcsec
         ("status", "u1"),  # a position in STATUSES
         ("flags", "u2"),  # a bit for each of FLAGS
+        ("transient", "?"),  # as `filters.is_transient` has it
+        ("fast", "?"),  # it passes the filter of that name
         ("passed", "u4"),  # a bit for each filter
         ("tie_break", "u4"),  # the end of the alert's id
         # These three are the source's, and `identify` sets them.
@@ -55,6 +58,8 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
     summaries["flags"] = [bits(flags, FLAGS) for flags in packets.column("flags").to_pylist()]
     if not packets.column("alert_id").null_count:  # results of `fit` have none
         summaries["tie_break"] = as_numpy(packets.column("alert_id")).astype("u4")
+    summaries["transient"] = is_transient(packets)
+    summaries["fast"] = fast(packets)
     for place, select in enumerate(filters):
         passed, errors = select(packets)
         summaries["passed"] |= passed.astype("u4") << place
@@ -70,6 +75,14 @@ def identify(summaries: np.ndarray, identities: Sequence[Identity]) -> None:
     summaries["surveys"] = [bits(map(survey_of, each.ids), ALERT_SURVEYS) for each in identities]
     summaries["classified"] = ["known_class" in each.known for each in identities]
     summaries["public"] = [each.public for each in identities]
+
+
+def columns_of(summaries: np.ndarray, catalogue: Catalogue | None) -> dict[str, np.ndarray]:
+    """Sources' summaries as a selection reads them. What the catalogue classifies is classified."""
+    columns = {name: summaries[name].copy() for name in SUMMARY.names or ()}
+    if catalogue:
+        columns["classified"] |= catalogue.classifies(columns["direction"])
+    return columns
 
 
 def bits(names: Iterable[str], known: Sequence[str]) -> int:

@@ -52,7 +52,6 @@ class Curve(_Answer):
 
 
 class _Target(_Answer):
-    id: Annotated[str, _doc("survey:object_id")]
     sexagesimal: Annotated[str, _doc("The position as hh:mm:ss.ss +dd:mm:ss.s")]
     curve: Optional[Curve] = None
     airmass: Annotated[

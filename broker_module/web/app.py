@@ -39,7 +39,12 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
-_FILE_NAMES = {"csv": "targets-{}.csv", "starlist": "starlist-{}.txt", "tom": "tom-{}.csv"}
+_FILE_NAMES = {
+    "csv": "targets-{}.csv",
+    "spreadsheet": "sheet-{}.csv",
+    "starlist": "starlist-{}.txt",
+    "tom": "tom-{}.csv",
+}
 _PHOTOMETRY = ("mjd", "band", "flux", "flux_err", "kind", "detected")
 _HEADINGS = (
     "object_id",

@@ -65,19 +65,19 @@ class Index:
         self.rows = np.flatnonzero(~np.isnan(self.columns["mjd"]))
         self.end = stream_end(database)
 
-    def passing(self, specs: Sequence[str]) -> np.ndarray:
+    def passing(self, specs: Sequence[str], rows: np.ndarray) -> np.ndarray:
         """Which of `rows` pass any of the filters. It loads no code that a visitor names."""
         if "all" in specs or not specs:
-            return np.ones(len(self.rows), bool)
-        passed = self.columns["passed"][self.rows] & bits(specs, self.filter_names) > 0
+            return np.ones(len(rows), bool)
+        passed = self.columns["passed"][rows] & bits(specs, self.filter_names) > 0
         tuned = set(specs) - set(self.filter_names)
         if len(tuned) > MAX_TUNED:
             raise InputError(f"filter: give at most {MAX_TUNED} that /api/status does not list")
         chosen = list(map(self._tuned_filter, sorted(tuned)))
         if chosen:
-            for start in range(0, len(self.rows), 5 * _ROWS_AT_ONCE):
+            for start in range(0, len(rows), 5 * _ROWS_AT_ONCE):
                 some = slice(start, start + 5 * _ROWS_AT_ONCE)
-                packets = self._as_packets(self.rows[some])
+                packets = self._as_packets(rows[some])
                 for select in chosen:
                     passed[some] |= select(packets)[0]
         return passed

@@ -42,8 +42,8 @@ class ExportQuery(ListQuery):
 
     limit: Annotated[int, Field(ge=1, le=MAX_ROWS, description="At most this many rows")] = MAX_ROWS
     format: Annotated[
-        Literal["csv", "starlist", "tom"],
-        Field(description="Every column; Keck's starlist; or the TOM Toolkit's import format"),
+        Literal["csv", "spreadsheet", "starlist", "tom"],
+        Field(description="As `targets --format`. The starlist suits Keck and Lick"),
     ] = "csv"
 
 

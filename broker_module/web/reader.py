@@ -7,8 +7,10 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
+import erfa
 import numpy as np
 import pyarrow as pa
 
@@ -22,9 +24,10 @@ from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
 from broker_module.targets.positions import sexagesimal
 from broker_module.targets.request import STALE_DAYS, Request
 from broker_module.targets.rows import NEEDED, as_sources, describe
-from broker_module.targets.selection import Selection, When, when_of
+from broker_module.targets.selection import Sky, choose, rank
 from broker_module.targets.sites import SITES
 from broker_module.targets.sources import Identity
+from broker_module.targets.times import When, when_of
 from broker_module.version import __version__
 from broker_module.web import pictures
 from broker_module.web.cutouts import Cutouts, grey_levels
@@ -115,6 +118,9 @@ class StoreReader:
             index = self._index
             when = self._when(query)
             named = {name: self._source_of(name) for name in query.id}
+            sky = Sky(
+                index.columns, index.rows, index.end.mjd, partial(index.passing, query.filter)
+            )
             max_age = math.inf
             if named or (query.search or "").strip():
                 rows = (
@@ -122,15 +128,11 @@ class StoreReader:
                     if named
                     else self._found(query)
                 )
-                selection = Selection(index.columns, np.unique(rows).astype(int), query, when)
+                sky = sky._replace(rows=np.unique(rows).astype(int))
+                choice = rank(sky, query, when, query.offset + query.limit)
             else:
-                if query.max_age is not None:
-                    max_age = query.max_age
-                elif query.night or not self._is_archive():
-                    max_age = STALE_DAYS
-                selection = Selection(index.columns, index.rows, query, when)
-                selection.cut(index.passing(query.filter), max_age, index.end.mjd)
-            choice = selection.ranked(query.offset + query.limit)
+                max_age = query.age_limit
+                choice = choose(sky, query, when, query.offset + query.limit)
             sources = choice.rows[query.offset :].tolist()
             packets = latest_packets(self._database, sources)
             identities = identities_of(self._database, sources)
@@ -201,11 +203,8 @@ class StoreReader:
         return not (self._page.topic and last and last.confirmed)
 
     def _when(self, request: Request) -> When:
-        as_of = dates.cutoff(self._page.at)
-        if math.isinf(as_of):
-            past = self._page.at == "latest" or (self._is_archive() and not request.night)
-            as_of = (past and self._index.newest_mjd) or dates.now()
-        return when_of(request, as_of)
+        at = self._page.at or (None if self._is_archive() else "now")
+        return when_of(request, at, self._index.end.mjd)
 
     def _source_of(self, name: str) -> int | None:
         names = [name, *(f"{survey}:{name}" for survey in ALERT_SURVEYS)]
@@ -224,8 +223,8 @@ class StoreReader:
         catalogue = self._page.catalogue
         if position := position_in(text):
             return self._index.near(*position, query.radius).tolist()
-        if catalogue and (entry := catalogue.named(text)):
-            return self._index.near(entry.ra, entry.dec, MATCH_ARCSEC).tolist()
+        if catalogue and len(places := catalogue.named(text)) == 1:
+            return self._index.near(*np.degrees(erfa.c2s(places[0])), MATCH_ARCSEC).tolist()
         if (source := self._source_of(text)) is not None:
             return [source]
         literal = "".join(f"\\{letter}" if letter in "\\%_" else letter for letter in text)
@@ -250,7 +249,6 @@ class StoreReader:
         batch = as_sources(pa.RecordBatch.from_pylist(packets, schema=_NEEDED), identities)
         rows = list(to_dicts(describe(batch, request, when, self._page.catalogue, first_rank)))
         for row, packet in zip(rows, packets):
-            row["id"] = f"{row['survey']}:{row['object_id']}"
             row["alert_id"] = str(row["alert_id"])
             row["sexagesimal"] = " ".join(sexagesimal(row["ra"], row["dec"]))
             if drawn:

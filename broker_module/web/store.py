@@ -22,7 +22,8 @@ from broker_module.errors import InputError
 from broker_module.packets.reading import DICT_ROWS, to_batch
 from broker_module.packets.schema import AVRO_TEXT
 from broker_module.schema.epochs import SECONDS_A_DAY
-from broker_module.targets.request import BEFORE_PEAK, MAX_FILTERS
+from broker_module.targets.choices import USUAL_FILTERS
+from broker_module.targets.request import MAX_FILTERS
 from broker_module.targets.sightings import SurveyObject, reports_of
 from broker_module.targets.sources import Source, of_sources, public_only, sources_of
 from broker_module.targets.stream_end import StreamEnd
@@ -61,7 +62,7 @@ class StoreOptions(NamedTuple):
     @property
     def filter_names(self) -> list[str]:
         """The filters that each packet is put through as it arrives."""
-        return list(dict.fromkeys([*BEFORE_PEAK, *filters.BUILT_IN, *self.filters]))
+        return list(dict.fromkeys([*USUAL_FILTERS, *filters.BUILT_IN, *self.filters]))
 
 
 class Store:

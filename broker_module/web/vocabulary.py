@@ -13,12 +13,11 @@ from broker_module.schema.surveys import ALERT_SURVEYS, SURVEY_TABLE, SurveyEntr
 from broker_module.targets import dates
 from broker_module.targets.brightness import wavelength_of
 from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS, REFERENCE_SURVEY
-from broker_module.targets.request import BEFORE_PEAK
 from broker_module.web import answers
 
 _CORE_COLLAPSE = ("ii", "ibc")
 _FILTERS = {
-    " ".join(BEFORE_PEAK): "Rising or young",
+    "rising:100 young": "Rising or young",
     "rising:100": "Rising",
     "young": "Young",
     "rising": "Near peak, rising",

@@ -109,7 +109,8 @@ SKY = [
         ({"peak_from": -1, "peak_to": 5}, "past ia"),
         ({"mag_limit": 18}, "past ia"),
         ({"min_hours": 5}, "ia new"),
-        ({"min_moon": 90}, "past ia new"),
+        ({"min_moon": 90}, "past ia tde new"),  # `tde` has two hours before the Moon rises
+        ({"min_moon": 90, "min_hours": 3}, "ia new"),
         ({"site": "sutherland"}, ""),
     ],
 )
@@ -119,7 +120,7 @@ def test_cuts_and_orders(choices, expected):
 
 def test_the_default_filter_does_not_hide_what_is_asked_for():
     fresh = july("new", None, first_detection_mjd=JULY_4, rise_rate=0.5)
-    assert names(*SKY[:3], fresh, filter=None) == ["past", "ia"]
+    assert names(*SKY[:3], fresh, filter=None) == ["past", "ia", "tde", "new"]
     assert names(*SKY[:3], fresh, filter=None, classes="tde") == ["tde"]
     assert names(*SKY[:3], fresh, filter=None, sort="young") == ["new", "ia", "past", "tde"]
 

@@ -188,13 +188,13 @@ def test_pages_of_the_list_follow_on(client):
     assert listed(client, "rank", offset=3) == [4]
 
 
-def test_an_archive_lists_every_year_and_offers_its_nights(opened):
+def test_an_archive_lists_its_last_night_and_offers_its_nights(opened):
     store, client = opened()
     store.add(made(*SKY, packet("ztf:older", 700, -690, JULY_4)))
     status = client.get("/api/status").json()
     assert status["archive"]
     assert status["busiest_nights"] == {"2019-08-04": 1, "2021-07-04": 4}
-    assert len(listed(client)) == 5
+    assert len(listed(client)) == 4
     assert listed(client, night="2019-08-04") == ["older"]
 
 
@@ -244,7 +244,7 @@ def test_packets_of_the_first_release(opened, tmp_path):
     assert listed(client, "likeliest_class") == [None] * 4
     assert (
         listed(client, filter="rising")
-        == plan(tmp_path / "old.avro")["object_id"].to_pylist()
+        == plan(tmp_path / "old.avro", filter="rising")["object_id"].to_pylist()
         != []
     )
     assert client.get("/api/source?id=ia").json()["model"]
