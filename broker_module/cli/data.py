@@ -12,7 +12,8 @@ PARTS = (
     *("alerts", "deep_field"),
     *("ztf_supernovae", "ztf_non_ia", "ztf_windows", "ztf_agn", "tde_alerts", "tde_forced"),
     *("deep_snia", "atlas_bright", "bts", "yse", "hsf", "slsn", "slsn_temperatures"),
-    *("mallorn", "plasticc", "elasticc", "templates"),
+    *("mallorn", "plasticc", "elasticc", "templates", "kilonovae"),
+    *("fast", "grb_afterglows", "iib_double_peaked", "ztf_hosts", "galaxies"),
 )
 
 
@@ -44,12 +45,19 @@ def data(folder: Path, parts: tuple[str, ...], mirror: str | None) -> None:
     """
     from broker_module.training.datasets.public import catalogue
     from broker_module.training.datasets.public.download import Downloader
-    from broker_module.training.datasets.public.folder import DOWNLOADS, add_part, missing, size_of
+    from broker_module.training.datasets.public.folder import (
+        DOWNLOADS,
+        add_part,
+        missing,
+        size_of,
+        with_needs,
+    )
 
-    wanted = [download for download in catalogue.catalogue() if download.part in parts]
+    chosen = with_needs(parts)
+    wanted = [download for download in catalogue.catalogue() if download.part in chosen]
     lacking = missing(folder, wanted)
     downloader = Downloader(folder / DOWNLOADS, mirror)
-    for part in (part for part in PARTS if part in parts):
+    for part in (part for part in PARTS if part in chosen):
         downloads = [download for download in lacking if download.part == part]
         if not downloads:
             click.echo(f"{part}: already in {folder}", err=True)

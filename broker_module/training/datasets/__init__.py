@@ -15,6 +15,7 @@ from broker_module.errors import InputError
 from broker_module.training.datasets.catalogs import read_bts, read_hsf, read_slsn, read_yse
 from broker_module.training.datasets.classes import group_of
 from broker_module.training.datasets.labelled import LABELLED, read_labelled
+from broker_module.training.datasets.public.catalogue import aliases
 from broker_module.training.datasets.sample import Sample
 from broker_module.training.datasets.simulations import read_elasticc, read_plasticc
 from broker_module.training.datasets.split import held_out_half, split_of
@@ -80,6 +81,8 @@ def common_names(data: Path) -> dict[str, str]:
             if isinstance(iau, str) and iau:
                 names[own] = names.setdefault(ztf or own, iau)
         places += map(_Place, ids, meta["ra"].astype(float), meta["dec"].astype(float))
+    for own, other in aliases().items():
+        names.setdefault(own, names.get(other, other))
 
     # A source with no such name takes that of another at its position.
     places = sorted((place for place in places if np.isfinite(place.dec)), key=attrgetter("dec"))

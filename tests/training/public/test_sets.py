@@ -224,6 +224,7 @@ def test_ztf_windows_has_only_the_chosen_sources_that_a_catalogue_names(server, 
     limit |= dict.fromkeys(("magpsf", "sigmapsf", "isdiffpos"))
     found = limit | {"jd": 2459001.5, "magpsf": 18.9, "sigmapsf": 0.1, "isdiffpos": "f", "dec": 0}
     found |= dict.fromkeys(("sgscore1", "distpsnr1", "srmag1", "sgmag1", "distnr", "magnr"), 1.0)
+    found |= {"neargaia": 0.1, "maggaia": 19.0, "ndethist": 7, "jdstarthist": 2458000.5}
     types = ["QSO", "QSO", "(SIMBAD) Seyfert_1", "RRLyr", "Unknown", "QSO"]
     alerts = [
         {"objectId": name, "candidate": found | {"ra": 15.0 * hour}, "cdsxmatch": simbad}
@@ -238,6 +239,10 @@ def test_ztf_windows_has_only_the_chosen_sources_that_a_catalogue_names(server, 
     assert values(sources.values(), "object_id", "class_broad") == list(
         zip(chosen, ["TDE", "CV", "AGN", "VarStar"])
     )
+    assert values(sources.values(), "tns_type", "simbad_type", "ndethist", "first_alert_mjd") == [
+        ("TDE", "QSO", 7, 58000),
+        *((None, simbad, 7, 58000) for simbad in ("QSO", "Seyfert_1", "RRLyr")),
+    ]
     window = [(None, 20.5), (approx(-FLUX_AT_18_9), 20.5)]
     assert values(points, "flux", "limit_mag") == window * 4
 
@@ -319,6 +324,65 @@ def test_mallorn(server, build):
     sources, points = build("mallorn")
     assert values(sources.values(), "class_broad", "redshift", "ra") == [("SN Ibc", 0.5, None)]
     assert values(points, "mjd", "band", "flux", "flux_err") == [(61000, "y", -1500, 500)]
+
+
+def test_kilonova_spectra_follow_one_another_at_three_angles(server, fetch, folder):
+    lines = [f"{wave} {angle} {wave + angle}" for angle in range(11) for wave in (1000, 2000)]
+    text = "\n".join(["11 ", "2 ", "2 0.25 1.25 ", *lines])
+    server.offer("kilonovae", "grid/nph1.0e+06_mej0.01_phi15_T3.0e+03.txt", text.encode())
+    fetch("kilonovae")
+    rows = pq.read_table(folder / "templates/kilonova_bulla2019.parquet").to_pylist()
+    model = {"m_ej": 0.01, "phi": 15, "temperature": 3000, "phase": [0.5, 1], "wave": [1000, 2000]}
+    assert rows == [
+        model | {"angle_index": angle, "flux": [angle, angle, 1000 + angle, 2000 + angle]}
+        for angle in (0, 5, 10)
+    ]
+
+
+def test_an_afterglow_counts_days_from_its_burst(server, build):
+    server.offer("grb_afterglows", "grbinfo.txt", b"grb\tclass\tz\n000131A\tL\t4.5")
+    lines = ["time_sec mag mag_err band telescope flag", "43200 18.9 0.1 R VLT yes/Y"]
+    curve = "\n".join([*lines, "86400 26 0.0 R VLT no"]).replace(" ", "\t").encode()
+    for burst in ("000131A", "050802A"):
+        server.offer("grb_afterglows", f"{burst}_magAB_extcorr.txt", curve)
+    sources, points = build("grb_afterglows", "rare/grb_afterglows")
+    assert values(sources.values(), "object_id", "class_broad", "grb_class", "redshift") == [
+        ("GRB000131A", "GRB", "L", 4.5),
+        ("GRB050802A", "GRB", None, None),
+    ]
+    assert values(points[:2], "mjd", "flux", "limit_mag", "outlier") == [
+        (0.5, approx(FLUX_AT_18_9), None, True),
+        (1, None, 26, False),
+    ]
+
+
+def test_fast_transients_keep_their_optical_bands_as_observed(server, build):
+    rows = ["18T00:00:00 ps1::g 17.4 0.1", "18T12:00:00 sdssu 21 inf", "19T00:00:00 2massj 17 0.1"]
+    server.offer("fast", "AT2017gfo.dat", "".join(f"2017-08-{row}\n" for row in rows).encode())
+    cow = b"MJD Tel Filt VMag ABMag Emag\n58281 P48 r >20 >20.5 -\n58285 ATLAS o 14 14 0.1"
+    server.offer("fast", "at2018cow_photometry_table.dat", cow)
+    xnd = b"#MJD facility filt mAB merr mABc\n59134 LT+IOO z  20.5 0.1 20.3"
+    server.offer("fast", "at2020xnd_photometry_table.dat", xnd)
+    sources, points = build("fast")
+    assert values(sources.values(), "iau_name") == [("2017gfo",), ("2018cow",), ("2020xnd",)]
+    assert values(points, "mjd", "survey", "band", "mag", "limit_mag") == [
+        (57983, "various", "g", approx(17.4), None),
+        (57983.5, "various", "u", None, 21),
+        (58281, "ZTF", "r", None, 20.5),
+        (59134, "LT+IOO", "z", 20.5, None),
+    ]
+
+
+def test_double_peaked_supernovae_are_named_by_their_files(server, build):
+    curve = b"mag,err,mjd,filter\n18.9,0.1,59000,c\n18.9,0.1,59001,ZTF_g"
+    for name in ("sn20ano", "snztf18"):
+        server.offer("iib_double_peaked", f"outputs/{name}_cleaned_binned_cut.csv", curve)
+    sources, points = build("iib_double_peaked", "rare/iib_double_peaked")
+    assert list(sources) == ["2020ano", "ZTF18aalrxas"]
+    assert values(points[:2], "survey", "band", "flux", "forced") == [
+        ("ATLAS", "c", approx(FLUX_AT_18_9), True),
+        ("ZTF", "g", approx(FLUX_AT_18_9), True),
+    ]
 
 
 @pytest.mark.slow

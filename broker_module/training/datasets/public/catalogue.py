@@ -41,6 +41,11 @@ def window_sources() -> frozenset[str]:
     return _ids("windows.txt")
 
 
+def aliases() -> dict[str, str]:
+    """Another set's name for a source, by a ZTF id that no fetched catalogue ties to it."""
+    return dict(line.split() for line in _lines("aliases.txt") if line.startswith("ZTF"))
+
+
 def _ids(name: str) -> frozenset[str]:
     return frozenset(line for line in _lines(name) if line.startswith("ZTF"))
 

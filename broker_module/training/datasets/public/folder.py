@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Callable, NamedTuple
 
@@ -10,7 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from broker_module.output import replacing
-from broker_module.training.datasets.public import forced, rubin, simulated, surveys, windows, ztf
+from broker_module.training.datasets.public import (
+    forced,
+    hosts,
+    rare,
+    rubin,
+    simulated,
+    surveys,
+    windows,
+    ztf,
+)
 from broker_module.training.datasets.public.catalogue import Download
 from broker_module.training.datasets.public.download import Downloader, distinct
 from broker_module.training.datasets.public.formats import Files
@@ -27,14 +36,16 @@ class Recipe(NamedTuple):
     build: Callable[[Files], Products]
     last_file: str = METADATA  # is written last, and so marks a whole part
     column: str = ""  # a `last_file` without this column is out of date
+    needs: tuple[str, ...] = ()  # earlier parts, whose `metadata` joins its files
 
 
+_ZTF_SETS = ("ztf_supernovae", "tde_alerts", "tde_forced", "ztf_non_ia", "ztf_windows", "ztf_agn")
 _RECIPES = {
     "deep_field": Recipe("rubin_alerts", rubin.deep_field, rubin.DEEP_FIELD),
     "ztf_supernovae": Recipe("labelled/ztf_supernovae", ztf.ztf_supernovae, column=MATCHED_COLUMN),
     "ztf_non_ia": Recipe("labelled/ztf_non_ia", ztf.ztf_non_ia, column=MATCHED_COLUMN),
     "tde_alerts": Recipe("labelled/tde_alerts", ztf.tde_alerts, column=MATCHED_COLUMN),
-    "ztf_windows": Recipe("labelled/ztf_windows", windows.ztf_windows),
+    "ztf_windows": Recipe("labelled/ztf_windows", windows.ztf_windows, column="first_alert_mjd"),
     "ztf_agn": Recipe("labelled/ztf_agn", ztf.ztf_agn),
     "tde_forced": Recipe("labelled/tde_forced", forced.tde_forced, column="ztf_id"),
     "deep_snia": Recipe("labelled/deep_snia", forced.deep_snia),
@@ -46,7 +57,20 @@ _RECIPES = {
     "mallorn": Recipe("labelled/mallorn", simulated.mallorn),
     "plasticc": Recipe("plasticc", simulated.plasticc),
     "elasticc": Recipe("elasticc", simulated.elasticc, "alerts_tutorial_class113.parquet"),
+    "kilonovae": Recipe("templates", simulated.kilonovae, simulated.KILONOVAE),
+    "fast": Recipe("labelled/fast", rare.fast),
+    "grb_afterglows": Recipe("rare/grb_afterglows", rare.grb_afterglows),
+    "iib_double_peaked": Recipe("rare/iib_double_peaked", rare.iib_double_peaked),
+    "ztf_hosts": Recipe(
+        "hosts", hosts.ztf_hosts, hosts.ZTF_HOSTS, needs=(*_ZTF_SETS, "bts", "slsn")
+    ),
+    "galaxies": Recipe("hosts", hosts.galaxies, hosts.MANGROVE),
 }
+
+
+def with_needs(parts: Collection[str]) -> set[str]:
+    """These parts, and those that they are made from."""
+    return set(parts).union(*(_RECIPES[part].needs for part in parts if part in _RECIPES))
 
 
 def missing(folder: Path, downloads: Sequence[Download]) -> list[Download]:
@@ -76,6 +100,9 @@ def add_part(folder: Path, downloads: Sequence[Download], downloader: Downloader
             ingredients |= files
     if ingredients:
         recipe = _RECIPES[downloads[0].part]
+        for need in recipe.needs:
+            path = f"{_RECIPES[need].folder}/{METADATA}"
+            ingredients[path] = (folder / path).read_bytes()
         products = recipe.build(ingredients)
         for name in sorted(products, key=lambda name: name == recipe.last_file):
             _save(products[name], folder / recipe.folder / name)

@@ -39,9 +39,9 @@ def number(text: str) -> float:
         return math.nan
 
 
-def csv_rows(contents: bytes) -> list[Row]:
-    """The rows of a table with commas and one line of header."""
-    return list(csv.DictReader(contents.decode().lstrip().splitlines()))
+def csv_rows(contents: bytes, delimiter: str = ",") -> list[Row]:
+    """The rows of a table with one line of header."""
+    return list(csv.DictReader(contents.decode().lstrip().splitlines(), delimiter=delimiter))
 
 
 def spaced_rows(contents: bytes) -> list[Row]:

@@ -28,7 +28,7 @@ MATCHED_COLUMN = "bts_type"  # every matched set has it
 # How the catalogues' paths end
 BTS_2021 = ("SNIa/bts.csv", "ZTF_BTS_23_29__22_09_2021.csv")
 _BTS = ("bts_all_labeled.csv", *BTS_2021)
-_FLEET = "table_full_90.txt"
+FLEET = "table_full_90.txt"
 _SUPERPHOT = "training_set.csv"
 
 
@@ -88,7 +88,7 @@ def _entries(files: Files) -> Iterator[tuple[str, Row]]:
                 MATCHED_COLUMN: None if row["type"] == "-" else row["type"],
             }
             yield row["ZTFID"], entry
-    for row in _rows_of(files, _FLEET):
+    for row in _rows_of(files, FLEET):
         entry = {
             "iau_name": iau_name(row["tns_name"]),
             "ra": number(row["ra_deg"]),

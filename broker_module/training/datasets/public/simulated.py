@@ -1,15 +1,17 @@
-"""The simulations of Rubin's survey: MALLORN, PLAsTiCC and ELAsTiCC."""
+"""Simulations: of Rubin's survey (MALLORN, PLAsTiCC and ELAsTiCC), and of kilonovae."""
 
 from __future__ import annotations
 
 import io
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from broker_module.training.datasets.public.formats import Files, csv_rows, parquet_table
+from broker_module.training.datasets.public.formats import Files, Row, csv_rows, parquet_table
 from broker_module.training.datasets.public.tables import (
     NANOJANSKYS_PER_MICROJANSKY,
     Products,
@@ -17,6 +19,11 @@ from broker_module.training.datasets.public.tables import (
     labelled_set,
     source,
 )
+
+KILONOVAE = "kilonova_bulla2019.parquet"
+
+_KILONOVA_FILE = re.compile(r"_mej(?P<m_ej>.+)_phi(?P<phi>.+)_T(?P<temperature>.+)\.txt")
+_KILONOVA_ANGLES = (0, 5, 10)  # of eleven, even in cosine from the equator to the pole
 
 _PLASTICC_FILES = {
     "lightcurves": "plasticc_train_lightcurves.csv",
@@ -71,3 +78,27 @@ def elasticc(files: Files) -> Products:
         (class_id,) = re.findall(r"classId=(\d+)", path)
         tables[f"alerts_tutorial_class{class_id}.parquet"].append(parquet_table(files[path]))
     return {name: pa.concat_tables(parts) for name, parts in tables.items()}
+
+
+def kilonovae(files: Files) -> Products:
+    """Bulla's (2019) spectra in erg/s/cm²/Å at 10 pc, with a row for each model and angle."""
+    rows = [row for path in sorted(files) for row in _kilonova_views(path, files[path])]
+    return {KILONOVAE: pa.Table.from_pylist(rows)}
+
+
+def _kilonova_views(path: str, contents: bytes) -> Iterator[Row]:
+    """After three lines of header, the file has a line for each angle and wavelength."""
+    (named,) = _KILONOVA_FILE.finditer(path)
+    model = {name: float(value) for name, value in named.groupdict().items()}
+    angles, _, times, *lines = contents.decode().splitlines()
+    bins, first_day, last_day = times.split()
+    edges = np.linspace(float(first_day), float(last_day), int(bins) + 1, dtype=np.float32)
+    views = np.split(np.loadtxt(lines, np.float32), int(angles))
+    for angle in _KILONOVA_ANGLES:
+        yield {
+            **model,
+            "angle_index": angle,
+            "phase": (edges[:-1] + edges[1:]) / 2,
+            "wave": views[angle][:, 0],
+            "flux": views[angle][:, 1:].T.ravel(),  # one spectrum after another
+        }

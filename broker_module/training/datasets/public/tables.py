@@ -17,7 +17,7 @@ METADATA = "metadata.parquet"
 NANOJANSKYS_PER_MICROJANSKY = 1e3
 
 ZTF_BANDS = {1: "g", 2: "r", 3: "i"}  # by `fid`
-_DEEPEST_LIMIT = 25.0  # mag; only ZTF gives limits here, and a deeper one is a mistake
+_DEEPEST_ZTF_LIMIT = 25.0  # mag; a deeper one is a mistake
 
 # The first start that a published class has gives its broad class.
 _BROAD_CLASSES = {
@@ -29,6 +29,7 @@ _BROAD_CLASSES = {
     "AGN": ("AGN", "QSO"),
     "CV": ("CV", "Nova", "nova"),
     "VarStar": ("Varstar", "M dwarf"),
+    "GRB": ("GRB",),
 }
 
 _SOURCE_COLUMNS = pa.schema(
@@ -43,7 +44,7 @@ _POINT_COLUMNS = pa.schema(
         ("mjd", pa.float64()),
         *((name, pa.string()) for name in ("survey", "band")),
         *((name, pa.float32()) for name in ("flux", "flux_err", "mag", "mag_err", "limit_mag")),
-        ("forced", pa.bool_()),
+        *((name, pa.bool_()) for name in ("forced", "outlier")),
     ]
 )
 
@@ -61,15 +62,23 @@ class Point(NamedTuple):
     mag_err: float | None = None
     limit_mag: float | None = None
     forced: bool = False
+    outlier: bool = False  # in its authors' judgement
+
+
+def detection(
+    object_id: str, mjd: float, survey: str, band: str, mag: float, mag_err: float, sign: int = 1
+) -> Point:
+    """A point that was published as an AB magnitude."""
+    flux = flux_of(mag)
+    flux_err = flux * mag_err * FLUX_PER_MAG
+    return Point(object_id, mjd, survey, band, sign * flux, flux_err, mag, mag_err)
 
 
 def ztf_detection(
     object_id: str, mjd: float, band: str, mag: float, mag_err: float, sign: int = 1
 ) -> Point:
     """A point of ZTF's alert photometry."""
-    flux = flux_of(mag)
-    flux_err = flux * mag_err * FLUX_PER_MAG
-    return Point(object_id, mjd, "ZTF", band, sign * flux, flux_err, mag, mag_err)
+    return detection(object_id, mjd, "ZTF", band, mag, mag_err, sign)
 
 
 def forced_point(
@@ -109,7 +118,8 @@ def table_of(rows: Sequence[Row], first_columns: Iterable[pa.Field] = ()) -> pa.
 
 def _is_usable(point: Point) -> bool:
     if point.flux is None or point.flux_err is None:
-        return point.limit_mag is not None and point.limit_mag < _DEEPEST_LIMIT
+        deepest = _DEEPEST_ZTF_LIMIT if point.survey == "ZTF" else math.inf
+        return point.limit_mag is not None and point.limit_mag < deepest
     return math.isfinite(point.flux) and point.flux_err > 0
 
 

@@ -37,7 +37,11 @@ from broker_module.training.datasets.tables import same_place
 _TNS_MATCHES = "ztf_tns_crossmatch.csv"
 _CV_LIST = "cataclysmic_variables_catalog.txt"  # the AAVSO's, as Fink keeps it
 _POINT_FIELDS = ("jd", "fid", "magpsf", "sigmapsf", "isdiffpos", "diffmaglim")
-_SURROUNDINGS = ("sgscore1", "distpsnr1", "srmag1", "sgmag1", "distnr", "magnr")
+_SURROUNDINGS = (
+    *("sgscore1", "distpsnr1", "srmag1", "sgmag1"),
+    *("distnr", "magnr", "neargaia", "maggaia", "ndethist"),
+)
+_FINK_TYPES = {"simbad_type": "cdsxmatch", "vsx_type": "vsx", "gcvs_type": "gcvs"}
 _NO_LABEL = re.compile(r"|nan|Unknown|Fail.*")
 # The types of SIMBAD and VSX that the chosen sources have. The rest are those of variable stars.
 _VARIABLE_CLASSES = {
@@ -70,8 +74,10 @@ def ztf_windows(files: Files) -> Products:
         object_id = row["object_id"]
         own = alerts[object_id]
         is_cv = same_place(row["ra"], row["dec"], cv_ra, cv_dec).any()
-        reported = [row[MATCHED_COLUMN], tns_types.get(object_id), *_said(own, "tns", "TNS")]
-        if labels := _labels([*reported, "CV" if is_cv else None]):
+        reports = [tns_types.get(object_id), *_said(own, "tns", "TNS")]
+        row["tns_type"] = _first_label(reports)
+        row |= {ours: _first_label(_said(own, fink)) for ours, fink in _FINK_TYPES.items()}
+        if labels := _labels([row[MATCHED_COLUMN], row["tns_type"], "CV" if is_cv else None]):
             sources.append(row | source(object_id, labels[0]))
         elif labels := _labels(_said(own, "vsx", "cdsxmatch")):
             sources.append(row | _variable(labels))
@@ -113,8 +119,10 @@ def _point(object_id: str, exposure: Row) -> Point:
 
 
 def _place(alert: Row) -> Row:
-    known = {name: alert["candidate"][name] for name in ("ra", "dec", *_SURROUNDINGS)}
-    return {"object_id": alert["objectId"], **known}
+    candidate = alert["candidate"]
+    known = {name: candidate[name] for name in ("ra", "dec", *_SURROUNDINGS)}
+    first_alert_mjd = candidate["jdstarthist"] - JD_OF_MJD_ZERO
+    return {"object_id": alert["objectId"], **known, "first_alert_mjd": first_alert_mjd}
 
 
 def _said(alerts: list[Row], *columns: str) -> list[str | None]:
@@ -126,6 +134,10 @@ def _labels(cells: list[str | None]) -> list[str]:
     """The cells that name a type, without a prefix such as `(TNS)`."""
     labels = (re.sub(r"^\(\w+\) ", "", cell or "") for cell in cells)
     return [label for label in labels if not _NO_LABEL.fullmatch(label)]
+
+
+def _first_label(cells: list[str | None]) -> str | None:
+    return next(iter(_labels(cells)), None)
 
 
 def _variable(labels: list[str]) -> Row:
