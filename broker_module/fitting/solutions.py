@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Fits:
     nights: np.ndarray  # NIGHT: what was fitted, `n_nights` from each of `offsets`
     offsets: np.ndarray
     context: np.ndarray  # CONTEXT
+    points: np.ndarray  # POINT: as given, from each of `offsets`
     forecast_version: str | None = None  # None if no forecast was trained for this model
     outlooks: Any = None  # forecast.outlook.Outlooks: the class peaks and the magnitudes ahead
 
@@ -44,9 +46,11 @@ class Batch(NamedTuple):
     solutions: np.ndarray
     band_fits: np.ndarray
     context: np.ndarray
+    points: np.ndarray
 
     @staticmethod
     def of(fits: Fits) -> Batch:
-        return Batch(
-            fits.nights, fits.offsets, fits.records, fits.solutions, fits.band_fits, fits.context
-        )
+        return Batch(*_ARRAYS_OF(fits))
+
+
+_ARRAYS_OF = attrgetter(*Batch._fields)

@@ -14,6 +14,15 @@ from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, Description, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import ACTIVATIONS, NO_NETWORK, Activations, Packed, run_network
+from broker_module.forecast.oddity import (
+    ODDITY_WORK,
+    VERDICT,
+    OddityWork,
+    Ordinary,
+    judge_oddity,
+    measure_traits,
+    ordinary_of,
+)
 from broker_module.forecast.outlook import (
     MAG_HI,
     N_RESIDUALS,
@@ -49,6 +58,7 @@ class ForecastWork:
     description: Annotated[Description, DESCRIPTION]
     peak: Annotated[PeakWork, PEAK_WORK]
     outlook: Annotated[OutlookWork, OUTLOOK_WORK]
+    oddity: Annotated[OddityWork, ODDITY_WORK]
     wanted: Annotated[np.ndarray, "u1", 256]  # for each band, whether the outlook has it
 
 
@@ -62,6 +72,7 @@ class Outlooks(NamedTuple):
     n_bands: np.ndarray  # for each curve; its bands follow those of the curve before
     bands: np.ndarray  # their numbers
     values: np.ndarray  # [MJD or MAG or MAG_LO or MAG_HI, band, day]
+    verdicts: np.ndarray  # VERDICT, for each curve
 
 
 class Forecaster(NamedTuple):
@@ -71,6 +82,7 @@ class Forecaster(NamedTuple):
     curve_network: Packed
     band_network: Packed
     shown: np.ndarray  # [band observed, place]: the bands that it brings to the outlook, then -1
+    ordinary: Ordinary
 
 
 class Memory(threading.local):
@@ -106,6 +118,7 @@ def run_forecast(batch: Batch, forecaster: Forecaster) -> Outlooks:
         np.zeros(count, np.int32),
         np.empty(count * MOST_BANDS, np.uint8),
         np.empty((MAG_HI + 1, count * MOST_BANDS, len(OUTLOOK_DAYS))),
+        np.zeros(count, VERDICT),
     )
     _forecast_curves(batch, forecaster, _MEMORY.work, _MEMORY.residuals, outlooks)
     return outlooks
@@ -114,10 +127,10 @@ def run_forecast(batch: Batch, forecaster: Forecaster) -> Outlooks:
 @lru_cache(maxsize=32)
 def _trained(model: Model) -> tuple[str | None, Forecaster]:
     trained = forecast_of(model)
-    return trained.version() if trained else None, _forecaster(model, trained)
+    return trained.version() if trained else None, forecaster_of(model, trained)
 
 
-def _forecaster(model: Model, trained: TrainedForecast | None) -> Forecaster:
+def forecaster_of(model: Model, trained: TrainedForecast | None) -> Forecaster:
     """Lay a model and its networks, if it has any, out for the kernel."""
     curve_network = band_network = NO_NETWORK
     if trained:
@@ -128,7 +141,7 @@ def _forecaster(model: Model, trained: TrainedForecast | None) -> Forecaster:
     shown = np.full((len(brought), max(map(len, brought))), -1)
     for number, bands in enumerate(brought):
         shown[number, : len(bands)] = bands
-    return Forecaster(optics_of(model), curve_network, band_network, shown)
+    return Forecaster(optics_of(model), curve_network, band_network, shown, ordinary_of(trained))
 
 
 def _outlook_bands(observed: str) -> list[str]:
@@ -159,6 +172,12 @@ def _forecast_curves(
             _forecast_peak(curve, forecaster, works[0], residuals, out.class_peaks[c])
             out.n_bands[c] = _forecast_mags(curve, forecaster, works[0], residuals, out, n_rows)
             n_rows += out.n_bands[c]
+            points = batch.points[batch.offsets[c] : batch.offsets[c + 1]]
+            latest = residuals[: works[0].outlook.n_residuals]
+            measure_traits(curve, points, latest, forecaster.optics, works[0].oddity)
+            judge_oddity(
+                curve, forecaster.ordinary, works[0].oddity, works[0].network, out.verdicts[c]
+            )
         flag_unseen_peak(curve.nights, curve.record)
 
 

@@ -17,6 +17,7 @@ from broker_module.fitting.priors import stated_prior
 from broker_module.forecast.format_1 import migrated_network
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import Network
+from broker_module.forecast.oddity_traits import ODDITY_INPUTS, ODDITY_OUTPUTS, Rarities
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 
@@ -24,6 +25,7 @@ FORMAT = 2
 BUILT_IN = Path(__file__).with_name("weights.npz")
 MAX_BYTES = 2**22  # unpacked; a real one holds a tenth of that
 _TABLES = {"curve": (FEATURES, OUTPUTS), "band": (BAND_FEATURES, BAND_OUTPUTS)}
+_TABLES["oddity"] = (ODDITY_INPUTS, ODDITY_OUTPUTS)
 
 
 class TrainedForecast(NamedTuple):
@@ -35,15 +37,18 @@ class TrainedForecast(NamedTuple):
     curve_network: Network
     band_network: Network | None  # without one there is no outlook
     format_1_version: str | None = None  # what release 0.1.0 called it, if it made it
+    oddity_network: Network | None = None  # without these two there is no oddity
+    rarities: Rarities | None = None
 
     def _networks(self) -> dict[str, Network]:
         networks = {"curve": self.curve_network, "band": self.band_network}
+        networks["oddity"] = self.oddity_network
         return {role: network for role, network in networks.items() if network}
 
     def version(self) -> str:
         """The format, and a digest of the numbers: each training gets a version of its own."""
         layers = [layer for network in self._networks().values() for layer in network.layers]
-        digest = _digest(self.prior_mean, self.prior_covariance, *layers)
+        digest = _digest(self.prior_mean, self.prior_covariance, *layers, *(self.rarities or ()))
         return self.format_1_version or f"{FORMAT}.{digest}"
 
     def save(self, path: Path) -> None:
@@ -56,6 +61,10 @@ class TrainedForecast(NamedTuple):
             arrays[f"{role}_outputs"] = outputs.legend(network.outputs)
             arrays[f"{role}_range"] = np.array([network.low, network.high])
             arrays.update({f"{role}_layer_{k}": layer for k, layer in enumerate(network.layers)})
+        if self.rarities:
+            arrays.update(
+                oddity_surprises=self.rarities.surprises, oddity_scores=self.rarities.scores
+            )
         with path.open("wb") as file:
             np.savez_compressed(file, **arrays)
 
@@ -71,6 +80,15 @@ def _read_network(file: Mapping[str, np.ndarray], role: str) -> Network:
     n_layers = sum(name.startswith(f"{role}_layer_") for name in file)
     low, high = file[f"{role}_range"]
     return Network(inputs, outputs, low, high, [file[f"{role}_layer_{k}"] for k in range(n_layers)])
+
+
+def _with_oddity(found: TrainedForecast, file: Mapping[str, np.ndarray]) -> TrainedForecast:
+    if "oddity_inputs" not in file:
+        return found
+    tables = (np.array(file[f"oddity_{name}"], float, order="C") for name in Rarities._fields)
+    rarities = Rarities(*tables)
+    rarities.check()
+    return found._replace(oddity_network=_read_network(file, "oddity"), rarities=rarities)
 
 
 def _read(file: Mapping[str, np.ndarray]) -> TrainedForecast:
@@ -94,7 +112,7 @@ def read_forecast(path: str | Path) -> TrainedForecast:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError("it is too large")
         with np.load(path, allow_pickle=False) as file:
-            found = _read(file)
+            found = _with_oddity(_read(file), file)
         for role, network in found._networks().items():
             network.check(*_TABLES[role])
         mean = found.prior_mean

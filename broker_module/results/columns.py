@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import lists, numbers, strings
 from broker_module.fitting.solutions import Fits
+from broker_module.forecast.oddity import REASONS
 from broker_module.forecast.outputs import OUTLOOK_DAYS
 from broker_module.photometry import UNKNOWN_ORIGIN
 from broker_module.schema.arrow_types import FIELDS, TYPES
@@ -19,6 +20,7 @@ from broker_module.schema.record import GIVEN, NUMBERS, OK, PAPER_PARAMETERS
 _STATUSES = strings(STATUSES)
 _FLAGS = strings(FLAGS)
 _TRANSIENTS = strings(TRANSIENTS)
+_REASONS = strings(REASONS)
 _FLAG_BITS = 1 << np.arange(len(FLAGS))
 _FLOAT = pa.float64()
 _NO_PARAMETERS = pa.nulls(0, TYPES["parameters"].value_type)
@@ -103,6 +105,10 @@ def _redshift_origins(context: np.ndarray) -> pa.Array:
     return _names(REDSHIFT_ORIGINS).take(numbers(origins, known))
 
 
+def _oddity_reasons(places: np.ndarray) -> pa.Array:
+    return _REASONS.take(numbers(places, places > 0))
+
+
 def fit_columns(fits: Fits) -> dict[str, pa.Array]:
     """The fields of `FitFields`, in order."""
     model = fits.model
@@ -136,7 +142,7 @@ def fit_columns(fits: Fits) -> dict[str, pa.Array]:
         redshift_origin=_redshift_origins(fits.context),
         known_class=_texts(fits.context["known_class"]),
         host_name=_texts(fits.context["host_name"]),
-        oddity_reason=pa.nulls(count, pa.string()),
+        oddity_reason=_oddity_reasons(fits.outlooks.verdicts["reason"]),
         forecast_version=_repeated(fits.forecast_version, count),
         band_peaks=_lists(records["n_bands"], _structs("band_peaks", measured, peaks)),
     )

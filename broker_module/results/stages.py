@@ -42,7 +42,7 @@ def solve(
     band_fits = np.empty(min(len(points), count * len(model.bands)), BAND_FIT)
 
     clean_curves(points, offsets, context, recipe, nights, records)
-    fits = Fits(model, records, solutions, band_fits, nights, offsets, context)
+    fits = Fits(model, records, solutions, band_fits, nights, offsets, context, points)
     solve_curves(fits, recipe)
     return fits
 

@@ -31,6 +31,7 @@ from broker_module.training.population import learn_prior
 try:
     from broker_module.training.learning.learner import BATCH, NOISY, QUIET, Learner, Regime
     from broker_module.training.learning.tuning import tune
+    from broker_module.training.oddity import learn_oddity
 except ModuleNotFoundError as error:
     raise InputError("training needs JAX and optax: install the `train` extra") from error
 
@@ -93,7 +94,8 @@ def train_forecast(
     )
     class_shares = {class_of(group): share for group, share in shares.items() if class_of(group)}
     tune(learner, make_examples(checks, model, recipe, lambda count: None), class_shares)
-    return TrainedForecast(model.name, *prior, *learner.networks())
+    trained = TrainedForecast(model.name, *prior, *learner.networks())
+    return learn_oddity([sample for sample, _ in sets], model, trained, rng)
 
 
 def learned_classes(objects: Sequence[TrainingObject]) -> tuple[str, ...]:

@@ -89,8 +89,8 @@ class Learner:
         self.curve_scaling = Scaling.of(examples.features, FEATURES.scales)
         self.band_scaling = Scaling.of(examples.band_features, BAND_FEATURES.scales[len(SUMMARY) :])
         self.layers = Layers(
-            _random_layers((FEATURES.width, *CURVE_WIDTHS, len(OUTPUTS.names) + 1), rng),
-            _random_layers((BAND_FEATURES.width, *BAND_WIDTHS, len(BAND_OUTPUTS.names)), rng),
+            random_layers((FEATURES.width, *CURVE_WIDTHS, len(OUTPUTS.names) + 1), rng),
+            random_layers((BAND_FEATURES.width, *BAND_WIDTHS, len(BAND_OUTPUTS.names)), rng),
         )
 
     def _inputs(self, examples: Examples) -> Inputs:
@@ -175,12 +175,12 @@ class Learner:
         unscaled = Scaling(summary, -100 * summary, 100 * summary, 0 * summary, summary)
         band_scaling = Scaling(*map(np.append, unscaled, self.band_scaling))
         return (
-            _network(FEATURES.names, tuple(outputs), self.curve_scaling, curve_layers),
-            _network(BAND_FEATURES.names, BAND_OUTPUTS.names, band_scaling, self.layers.band),
+            network_of(FEATURES.names, tuple(outputs), self.curve_scaling, curve_layers),
+            network_of(BAND_FEATURES.names, BAND_OUTPUTS.names, band_scaling, self.layers.band),
         )
 
 
-def _random_layers(widths: tuple[int, ...], rng: np.random.Generator) -> list[np.ndarray]:
+def random_layers(widths: tuple[int, ...], rng: np.random.Generator) -> list[np.ndarray]:
     layers = [
         np.vstack([rng.normal(0, np.sqrt(1 / n_in), (n_in, n_out)), np.zeros(n_out)]).astype("f4")
         for n_in, n_out in zip(widths, widths[1:])
@@ -189,7 +189,7 @@ def _random_layers(widths: tuple[int, ...], rng: np.random.Generator) -> list[np
     return layers
 
 
-def _network(
+def network_of(
     inputs: tuple[str, ...], outputs: tuple[str, ...], scaling: Scaling, layers: list[np.ndarray]
 ) -> Network:
     """Fold the standardising into the first layer, and drop the padding's rows."""

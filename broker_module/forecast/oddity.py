@@ -1,0 +1,251 @@
+"""How strange a fitted curve looks beside ordinary transients of its age, and in what way."""
+
+from __future__ import annotations
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from broker_module.compiled import step
+from broker_module.compiled.alignment import aligned_record
+from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
+from broker_module.forecast.features import Curve
+from broker_module.forecast.network import NO_NETWORK, Activations, Packed, run_network
+from broker_module.forecast.oddity_shape import (
+    SHAPE,
+    Shape,
+    measure_shape,
+    other_light,
+    shared_misfit,
+)
+from broker_module.forecast.oddity_traits import (
+    AGE_EDGES,
+    DEEP_MAG,
+    DEVIATION_STEP,
+    DEVIATIONS,
+    LUMINOSITY,
+    NO_RARITIES,
+    ODDITIES,
+    ODDITY_INPUTS,
+    ODDITY_OUTPUTS,
+    TRAITS,
+    Rarities,
+)
+from broker_module.forecast.outlook import Optics
+from broker_module.forecast.peak import bounded_exp
+from broker_module.forecast.quantities import Quantities
+from broker_module.forecast.weights import TrainedForecast
+from broker_module.model.cosmology import luminosity_distance
+from broker_module.photometry import DETECTION_SNR, Context, flux_of
+from broker_module.schema.dtypes import dtype_of
+from broker_module.schema.fields import REDSHIFT_ORIGINS
+from broker_module.schema.record import (
+    LIKELY_BOGUS,
+    MIXED_SIGN,
+    MULTIPLE_EPISODES,
+    NUCLEAR,
+    PREVIOUSLY_ACTIVE,
+    STELLAR,
+)
+
+EXPLAINED = 0.9  # the oddity from which a reason is given
+SECOND_REASON = 4.0  # the surprise from which a second trait is named too
+PECULIAR_REDSHIFT = 0.001  # 300 km/s: a galaxy's own motion
+SURE_REDSHIFT = 0.05  # the largest relative error of a redshift that is taken on trust
+WRONG_REDSHIFTS = 0.05  # of the others, the share that are far off, or another galaxy's
+DISC_DEGREES = 10.0  # of Galactic latitude
+OLD_DAYS = 365.0  # a source that was active this long before its episode is a variable
+
+# The reasons: none, each phrase, then each pair. `first + len(_PHRASES) * second` finds one.
+_PHRASES = ("", *sorted({p for trait in TRAITS for p in (trait.if_low, trait.if_high) if p}))
+REASONS = tuple(f"{first}, {second}".strip(", ") for second in _PHRASES for first in _PHRASES)
+_N_PHRASES = len(_PHRASES)
+_PHRASE_OF = np.array([[_PHRASES.index(t.if_low), _PHRASES.index(t.if_high)] for t in TRAITS])
+
+_N_TRAITS = len(TRAITS)
+_FLOORS = np.array([trait.floor for trait in TRAITS])
+_LAST_PLACE = len(DEVIATIONS) - 1.001
+_RARITIES = -np.log(1 - ODDITIES)
+_DEEP_ERROR = float(flux_of(DEEP_MAG)) / DETECTION_SNR
+_LAST_OWN_ORIGIN = REDSHIFT_ORIGINS.index("tns")  # later ones are of a galaxy, or photometric
+
+
+class Verdict:
+    """What was found of one curve. Packets take only the reason: the rest is for training."""
+
+    inputs: Annotated[np.ndarray, "f4", ODDITY_INPUTS.width]
+    deviations: Annotated[np.ndarray, "f4", _N_TRAITS]  # NaN where a trait was not measured
+    score: float
+    age_group: int
+    is_deep: int
+    reason: int  # its place in REASONS
+
+
+VERDICT = dtype_of(Verdict)
+
+
+class OddityWork:
+    """Working memory for one curve's oddity."""
+
+    shape: Annotated[Shape, SHAPE]
+    traits: Annotated[np.ndarray, "f8", _N_TRAITS]  # since the network overwrites its inputs
+    floors: Annotated[np.ndarray, "f8", _N_TRAITS]
+    deviations: Annotated[np.ndarray, "f8", _N_TRAITS]
+    surprises: Annotated[np.ndarray, "f8", _N_TRAITS]
+    phrases: Annotated[np.ndarray, "i8", _N_TRAITS]
+    ranges: Annotated[Quantities, ODDITY_OUTPUTS.dtype]
+
+
+ODDITY_WORK = aligned_record(OddityWork)
+
+
+class Ordinary(NamedTuple):
+    """What was learned of ordinary transients. Training finds one part after the other."""
+
+    network: Packed
+    rarities: Rarities
+
+
+def ordinary_of(trained: TrainedForecast | None) -> Ordinary:
+    """As much as a forecast has learned, laid out for the kernel."""
+    if not (trained and trained.oddity_network):
+        return Ordinary(NO_NETWORK, NO_RARITIES)
+    network = trained.oddity_network.packed(ODDITY_INPUTS, ODDITY_OUTPUTS)
+    return Ordinary(network, trained.rarities or NO_RARITIES)
+
+
+@step
+def measure_traits(
+    curve: Curve, points: np.ndarray, residuals: np.ndarray, optics: Optics, work: OddityWork
+) -> None:
+    """Fill the network's inputs, from a curve's nights, its residuals and all its points."""
+    shape = work.shape
+    out = shape.inputs
+    measure_shape(curve.nights, optics.colors, optics.extinction, curve.context.ebv, shape)
+    out.misfit = shared_misfit(residuals)
+    out.other_light = other_light(points, shape) if curve.record.flags & MULTIPLE_EPISODES else 0.0
+    out.luminosity = np.nan
+    redshift = curve.context.redshift
+    if redshift > 0:
+        modulus = 25 + 5 * np.log10(luminosity_distance(redshift) / np.sqrt(1 + redshift))
+        out.luminosity = shape.mag[shape.brightest] - modulus + 19
+
+
+@step
+def judge_oddity(
+    curve: Curve, ordinary: Ordinary, work: OddityWork, scratch: Activations, verdict: Verdict
+) -> None:
+    """Set the record's oddity from the traits, once the record has its classes."""
+    inputs = work.shape.inputs
+    for k in range(len(verdict.inputs)):
+        verdict.inputs[k] = inputs.vector[k]
+    verdict.is_deep = work.shape.least_error < _DEEP_ERROR
+    verdict.age_group = 0
+    for edge in AGE_EDGES:
+        verdict.age_group += inputs.duration > edge
+    if not len(ordinary.network.layers):
+        return
+    _deviate(curve.context, ordinary.network, work, scratch)
+    for k in range(_N_TRAITS):
+        verdict.deviations[k] = work.deviations[k]
+    if not len(ordinary.rarities.surprises):
+        return
+    verdict.score = _score(ordinary.rarities.surprises, _is_doubtful(curve.context), work)
+    if curve.record.flags & LIKELY_BOGUS or _is_variable(curve):
+        return
+    has_redshift = int(curve.context.redshift > 0)
+    usual = ordinary.rarities.scores[verdict.age_group, verdict.is_deep, has_redshift]
+    curve.record.oddity = _share_below(verdict.score, usual)
+    if curve.record.oddity >= EXPLAINED:
+        verdict.reason = _reason(work)
+
+
+@step
+def _deviate(context: Context, network: Packed, work: OddityWork, scratch: Activations) -> None:
+    """Find each trait's distance from its usual value, in widths of its usual range."""
+    inputs = work.shape.inputs
+    for k in range(_N_TRAITS):
+        work.traits[k] = inputs.vector[k]
+        work.floors[k] = _FLOORS[k] ** 2
+    variance = PECULIAR_REDSHIFT**2 + (context.redshift_err**2 if context.redshift_err > 0 else 0.0)
+    work.floors[LUMINOSITY] += variance * (2 * 5 / np.log(10) / context.redshift) ** 2  # 2 sigma
+    ranges = work.ranges
+    run_network(network, inputs.vector[:], scratch, ranges.vector[:])
+    for k in range(0, _N_TRAITS, WIDTH):
+        miss = load(work.traits, k) - load(ranges.usual, k)
+        log_width = if_above(miss, 0.0, load(ranges.high_width, k), load(ranges.low_width, k))
+        width = bounded_exp(log_width)
+        store(work.deviations, k, miss / sqrt(width * width + load(work.floors, k)))
+
+
+@step
+def _score(table: np.ndarray, is_redshift_doubtful: bool, work: OddityWork) -> float:
+    """Find each trait's surprise, and return the root of the sum of their squares."""
+    total = 0.0
+    for k in range(_N_TRAITS):
+        deviation = work.deviations[k]
+        side = int(deviation > 0)
+        surprise = 0.0
+        if _PHRASE_OF[k, side] and not np.isnan(deviation):
+            place = min(np.sqrt(abs(deviation)) * (1 / DEVIATION_STEP), _LAST_PLACE)
+            below = int(place)
+            surprise = table[k, side, below]
+            surprise += (place - below) * (table[k, side, below + 1] - surprise)
+        if k == LUMINOSITY and is_redshift_doubtful:
+            surprise = min(surprise, -np.log(WRONG_REDSHIFTS))
+        work.surprises[k] = surprise
+        work.phrases[k] = _PHRASE_OF[k, side]
+        total += surprise**2
+    return np.sqrt(total)
+
+
+@step
+def _share_below(score: float, usual: np.ndarray) -> float:
+    """The oddity, given the usual scores at ODDITIES. Beyond them, their last trend goes on."""
+    k = 0
+    while k < len(usual) - 2 and score > usual[k + 1]:
+        k += 1
+    share = max(score - usual[k], 0.0) / (usual[k + 1] - usual[k])
+    return 1 - np.exp(-_RARITIES[k] - share * (_RARITIES[k + 1] - _RARITIES[k]))
+
+
+@step
+def _reason(work: OddityWork) -> int:
+    """The phrase of the most surprising trait and, if another is surprising too, of the next."""
+    first = second = 0
+    most = 0.0
+    next_most = SECOND_REASON
+    for k in range(_N_TRAITS):
+        if work.surprises[k] > most:
+            most = work.surprises[k]
+            first = work.phrases[k]
+    for k in range(_N_TRAITS):
+        if work.surprises[k] > next_most and work.phrases[k] != first:
+            next_most = work.surprises[k]
+            second = work.phrases[k]
+    return first + _N_PHRASES * second
+
+
+@step
+def _is_doubtful(context: Context) -> bool:
+    """Whether the redshift is rough, or may be another galaxy's."""
+    is_rough = context.redshift_err > SURE_REDSHIFT * context.redshift
+    return is_rough or context.redshift_origin > _LAST_OWN_ORIGIN
+
+
+@step
+def _is_variable(curve: Curve) -> bool:
+    """Whether it is a star or an AGN, by more than the shape of this episode.
+
+    The classes alone will not do: what is unlike every supernova is often called a star.
+    """
+    record = curve.record
+    context = curve.context
+    if record.p_star + record.p_agn <= 0.5:
+        return False
+    is_old = record.first_detection_mjd - context.earliest_mjd > OLD_DAYS
+    return (
+        record.flags & (STELLAR | NUCLEAR | MIXED_SIGN) > 0
+        or (record.flags & PREVIOUSLY_ACTIVE > 0 and is_old)
+        or abs(context.galactic_latitude) < DISC_DEGREES
+    )

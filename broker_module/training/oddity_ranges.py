@@ -1,0 +1,85 @@
+"""Learn the network that gives each trait's usual range, from the traits above it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from broker_module.forecast.network import Network
+from broker_module.forecast.oddity_traits import ODDITY_INPUTS, ODDITY_OUTPUTS, TAIL, TRAITS
+from broker_module.forecast.outputs import LOG_BOUND
+from broker_module.training.learning.learner import Scaling, network_of, random_layers
+
+WIDTHS = (64, 64)  # of the hidden layers
+BATCH = 256
+MOST_STEPS = 8000
+EPOCHS = 40  # a small set has fewer steps, or it would be learned by heart
+RATE = 6e-3
+DECAY = 0.05
+_N_TRAITS = len(TRAITS)
+_FLOORS = np.array([trait.floor for trait in TRAITS], np.float32)
+
+
+def learn_ranges(inputs: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Network:
+    """Fit three quantiles of each trait to rows of ODDITY_INPUTS, drawn by their `weights`."""
+    scaling = Scaling.of(inputs, ODDITY_INPUTS.scales)
+    masks = _masks()
+    steps = min(EPOCHS * len(inputs) // BATCH + 200, MOST_STEPS)
+    rate = optax.warmup_cosine_decay_schedule(0, RATE, steps // 30, steps)
+    optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.adamw(rate, weight_decay=DECAY))
+
+    def loss(layers: list[Any], values: Any, traits: Any) -> Any:
+        for layer, mask in zip(layers, masks):
+            sums = values @ (layer * mask)[:-1] + layer[-1]
+            values = jax.nn.relu(sums)
+        usual, *log_widths = jnp.split(sums, 3, axis=1)
+        low, high = (jnp.exp(width.clip(-LOG_BOUND, LOG_BOUND)) for width in log_widths)
+        miss = jnp.nan_to_num(traits) - usual
+        settled = jax.lax.stop_gradient(miss)
+        cost = _pinball(miss, 0.5) + _pinball(settled + low, TAIL)
+        cost += _pinball(settled - high, 1 - TAIL)
+        # In units of its range, so that a well measured trait counts as much as a noisy one
+        unit = jax.lax.stop_gradient(low + high) + _FLOORS
+        return (jnp.isfinite(traits) * cost / unit).mean(axis=0).sum()
+
+    @jax.jit
+    def learn(layers: list[Any], values: Any, traits: Any, batches: Any) -> Any:
+        def take_step(state: Any, rows: Any) -> tuple[Any, None]:
+            layers, moments = state
+            slopes = jax.grad(loss)(layers, values[rows], traits[rows])
+            updates, moments = optimiser.update(slopes, moments, layers)
+            return (optax.apply_updates(layers, updates), moments), None
+
+        return jax.lax.scan(take_step, (layers, optimiser.init(layers)), batches)[0][0]
+
+    layers = random_layers((ODDITY_INPUTS.width, *WIDTHS, len(ODDITY_OUTPUTS.names)), rng)
+    batches = rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())
+    learned = learn(layers, scaling(inputs), inputs[:, :_N_TRAITS], batches)
+    layers = [np.array(layer) * mask for layer, mask in zip(learned, masks)]
+    return network_of(ODDITY_INPUTS.names, ODDITY_OUTPUTS.names, scaling, layers)
+
+
+def _pinball(miss: Any, level: float) -> Any:
+    """The loss that is least where `level` of the misses are negative."""
+    return jnp.maximum(level * miss, (level - 1) * miss)
+
+
+def _masks() -> list[np.ndarray]:
+    """For each layer, 1 where a weight may be used: no output sees its own trait or a later one.
+
+    That is a masked autoencoder (Germain et al. 2015). Each value has a rank, the number of traits
+    that it may depend on, and takes only from values of no higher rank.
+    """
+    inputs = np.zeros(ODDITY_INPUTS.width)
+    inputs[:_N_TRAITS] = 1 + np.arange(_N_TRAITS)
+    # Low ranks are the commoner, since every output can use them.
+    hidden = [np.floor(_N_TRAITS * (np.arange(width) / width) ** 1.7) for width in WIDTHS]
+    ranks = [inputs, *hidden, np.tile(np.arange(_N_TRAITS), 3)]
+    return [
+        (np.append(taken, 0)[:, None] <= given).astype(np.float32)  # the last row is the bias
+        for taken, given in zip(ranks, ranks[1:])
+    ]
