@@ -13,7 +13,7 @@ PARTS = (
     *("ztf_supernovae", "ztf_non_ia", "ztf_windows", "ztf_agn", "tde_alerts", "tde_forced"),
     *("deep_snia", "atlas_bright", "bts", "yse", "hsf", "slsn", "slsn_temperatures"),
     *("mallorn", "plasticc", "elasticc", "templates", "kilonovae"),
-    *("fast", "grb_afterglows", "iib_double_peaked", "ztf_hosts", "galaxies"),
+    *("rubin_2026", "fast", "grb_afterglows", "iib_double_peaked", "ztf_hosts", "galaxies"),
 )
 
 

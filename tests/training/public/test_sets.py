@@ -326,6 +326,26 @@ def test_mallorn(server, build):
     assert values(points, "mjd", "band", "flux", "flux_err") == [(61000, "y", -1500, 500)]
 
 
+def test_rubins_objects_have_each_visit_once_as_a_detection_and_once_forced(server, build):
+    visit = {"visit": 7, "midpointMjdTai": 61088.5, "band": "r", "psfFlux": -9.0, "psfFluxErr": 2.0}
+    lasair = {"tns_name": None, "ebv": 0.1, "sherlock": {"z": 0.2}}
+    record = {"diaObjectId": "1", "lasairData": lasair, "diaObject": {"ra": 3, "decl": 4}}
+    record |= {"diaSourcesList": [visit] * 2, "diaForcedSourcesList": [visit]}
+    server.offer("rubin_2026", "1.json", json.dumps(record).encode())
+    alert = {"diaSource": visit | {"diaObjectId": 2, "ra": 5.0, "dec": 6.0}}
+    alert |= {"prvDiaSources": [visit], "prvDiaForcedSources": [visit]}
+    alert["xm"] = {"tns_fullname": "SN 2026a", "tns_type": "SN Ia", "tns_redshift": 0.25}
+    server.offer("rubin_2026", "alert.parquet", parquet([alert]))
+    sources, points = build("rubin_2026")
+    assert values(sources.values(), "object_id", "iau_name", "class", "dec", "host_z") == [
+        ("1", None, None, 4, 0.2),
+        ("2", "2026a", "SN Ia", 6, None),
+    ]
+    assert sorted(values(points, "object_id", "flux", "forced")) == [
+        (name, -9, forced) for name in "12" for forced in (False, True)
+    ]
+
+
 def test_kilonova_spectra_follow_one_another_at_three_angles(server, fetch, folder):
     lines = [f"{wave} {angle} {wave + angle}" for angle in range(11) for wave in (1000, 2000)]
     text = "\n".join(["11 ", "2 ", "2 0.25 1.25 ", *lines])
