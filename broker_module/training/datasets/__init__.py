@@ -81,8 +81,8 @@ def common_names(data: Path) -> dict[str, str]:
             if isinstance(iau, str) and iau:
                 names[own] = names.setdefault(ztf or own, iau)
         places += map(_Place, ids, meta["ra"].astype(float), meta["dec"].astype(float))
-    for own, other in aliases().items():
-        names.setdefault(own, names.get(other, other))
+    for own, alias in aliases().items():
+        names.setdefault(own, names.get(alias, alias))
 
     # A source with no such name takes that of another at its position.
     places = sorted((place for place in places if np.isfinite(place.dec)), key=attrgetter("dec"))

@@ -40,7 +40,7 @@ def grb_afterglows(files: Files) -> Products:
     (table,) = ending(files, "grbinfo.txt").values()
     bursts = {row["grb"]: row for row in csv_rows(table, delimiter="\t")}
     sources = []
-    points = []
+    points: list[Point] = []
     for path, contents in ending(files, "_magAB_extcorr.txt").items():
         name = PurePosixPath(path).name.partition("_")[0]
         object_id = f"GRB{name}"
