@@ -12,9 +12,12 @@ from broker_module.cleaning.nights import NIGHT, is_bright
 from broker_module.cleaning.observed import read_off
 from broker_module.cleaning.offsets import remove_offsets
 from broker_module.cleaning.outliers import reject_false_limits, reject_spikes
-from broker_module.cleaning.reasons import USED
+from broker_module.cleaning.rates import rise_rate
+from broker_module.cleaning.reasons import ULTRAVIOLET, USED
+from broker_module.cleaning.reference_light import restore_reference_light
 from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.surroundings import flag_surroundings
+from broker_module.cleaning.ultraviolet import hold_back_ultraviolet
 from broker_module.cleaning.window import gather, keep_episode, thin_tail
 from broker_module.compiled import kernel, step
 from broker_module.photometry import Curves
@@ -49,7 +52,9 @@ def reasons_of(
     scratch.reasons[: len(points)] = USED
     curves = Curves(points, np.array([0, len(points)]))
     _clean(curves, context, recipes, np.empty(len(points), NIGHT), BLANK.copy(), scratch)
-    kept = np.flatnonzero(scratch.reasons[: len(points)] == USED)[: len(fitted)]
+    kept = np.flatnonzero(np.isin(scratch.reasons[: len(points)], (USED, ULTRAVIOLET)))[
+        : len(fitted)
+    ]
     scratch.reasons[kept] = fitted["reason"]
     owners = scratch.owners[: len(points)]
     return np.where(owners < 0, -owners, scratch.reasons[owners.clip(0)])
@@ -75,11 +80,16 @@ def _clean(
         n_nights = merge_nights(points, recipe.n_bands, room, scratch, record)
         nights = room[:n_nights]
         remove_offsets(nights, scratch)
+        if not recipe.baselines:  # which the fit finds for itself
+            restore_reference_light(nights, scratch)
+        hold_back_ultraviolet(nights, recipe.wavelength)
         reject_false_limits(nights)
         reject_spikes(nights, scratch)
 
         first, stop = choose_episode(nights, scratch)
         read_off(points, recipe.n_bands, nights[:stop], first, record)
+        if first >= 0:
+            record.rise_rate = rise_rate(points, nights[:stop], first, scratch)
         judge_history(nights, first, stop, scratch, record)
         flag_surroundings(context[c], nights[max(first, 0) : stop], scratch, record)
 

@@ -8,6 +8,7 @@ from broker_module.cleaning.brightest_episode import confirmed_peak
 from broker_module.cleaning.episodes import VALLEY, latest_episode
 from broker_module.cleaning.flat import is_flat
 from broker_module.cleaning.nights import (
+    NIGHT_DAYS,
     REACH_DAYS,
     Night,
     brightest,
@@ -15,6 +16,7 @@ from broker_module.cleaning.nights import (
     floor,
     is_bright,
 )
+from broker_module.cleaning.outliers import DENIED
 from broker_module.cleaning.pauses import SEASON_DAYS
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
@@ -68,6 +70,8 @@ def _is_hidden(night: Night) -> bool:
 def _is_new_light(nights: np.ndarray, first: int, scratch: Scratch) -> bool:
     """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
     top = nights[first + brightest(nights[first:])]
+    if _is_denied(nights, first):
+        return False
     n = 0
     total = 0.0
     for i in range(first - 1, -1, -1):
@@ -81,6 +85,20 @@ def _is_new_light(nights: np.ndarray, first: int, scratch: Scratch) -> bool:
     level = total / max(n, 1)
     stands_out = top.flux > max(NEW_LIGHT_FACTOR * level, level + NEW_LIGHT_SIGMA * top.flux_err)
     return stands_out and not is_flat(nights[first:], scratch)
+
+
+@step
+def _is_denied(nights: np.ndarray, first: int) -> bool:
+    """Whether the episode is one image, and another of that night or later is far fainter."""
+    lone = nights[first]
+    if lone.repeated or brightest(nights[first + 1 :]) >= 0:
+        return False
+    for i in range(len(nights) - 1, -1, -1):
+        if nights[i].mjd < lone.mjd - NIGHT_DAYS:
+            break
+        if not nights[i].rejected and ceiling(nights[i]) < DENIED * lone.flux:
+            return True
+    return False
 
 
 @step

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.cleaning.flat import is_flat
-from broker_module.cleaning.nights import NIGHT_DAYS, brightest, ceiling, in_other_bands, is_bright
+from broker_module.cleaning.nights import (
+    COMPANY_DAYS,
+    NIGHT_DAYS,
+    brightest,
+    ceiling,
+    in_other_bands,
+    is_bright,
+)
+from broker_module.cleaning.pauses import was_seen_rising
+from broker_module.cleaning.reasons import ULTRAVIOLET
 from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.surroundings import BRIGHT_STAR_MAG
 from broker_module.compiled import step
@@ -91,6 +100,9 @@ def _count_detections(nights: np.ndarray, first: int, stop: int) -> Detections:
     peak_flux = 0.0
     several_bands = False
     for i, night in enumerate(nights):
+        # Years of forced photometry always hold some bad images, which say nothing of the source.
+        if night.reason == ULTRAVIOLET or (night.rejected and night.kind == FORCED):
+            continue
         n_negative += night.detected & (night.flux < 0)
         if night.detected and night.flux > 0:
             n_positive += 1
@@ -126,7 +138,8 @@ def _flag_history(nights: np.ndarray, first: int, found: Detections, record: Fit
 
     episode = nights[first : found.last + 1]
     never_off = np.isnan(record.last_limit_mjd)
-    if never_off and nights[first].offset < -DEEP_OFFSET * found.peak_flux:
+    is_deep = nights[first].offset < -DEEP_OFFSET * found.peak_flux
+    if is_deep and never_off and not was_seen_rising(episode):
         record.flags |= MIXED_SIGN
     if _is_too_slow(episode, never_off):
         record.flags |= PREVIOUSLY_ACTIVE
@@ -160,7 +173,7 @@ def _is_missing_either_side(episode: np.ndarray) -> bool:
     for i, night in enumerate(episode):
         side = np.int64(night.band) - episode[0].band
         if abs(side) == 1 and night.kind == FORCED:
-            is_missing = ceiling(night) < MISSING * in_other_bands(episode, i)
+            is_missing = ceiling(night) < MISSING * in_other_bands(episode, i, COMPANY_DAYS)
             n_bluer += is_missing and side < 0
             n_redder += is_missing and side > 0
     return n_bluer > 0 and n_redder > 0

@@ -24,6 +24,7 @@ from broker_module.schema.record import LIKELY_BOGUS, FitRecord
 
 CLIP_SIGMA = 4.0  # an exposure this far from its night's median is left out
 AGREE_SIGMA = 3.5  # if all of a night's exposures lie this near their mean, none is left out
+FASTEST_CHANGE = 5.0  # of its flux in a day: an afterglow changes so fast within a night
 UNDETECTED_SNR = 2 * DETECTION_SNR  # the survey would have detected a flux with a higher S/N
 
 # Beyond these, squares and sums stop being finite.
@@ -88,6 +89,7 @@ def _copy(point: Point, error: float, night: Night) -> None:
     night.band = point.band
     night.kind = point.kind
     night.detected = is_detection(point)
+    night.repeated = False
     set_aside(night, USED)
 
 
@@ -266,11 +268,13 @@ def _clip(exposures: np.ndarray, night: Night, sums: NightSums, scratch: Scratch
         place = np.uint64(earlier[place])
     night.flux, scatter = centre_and_scatter(fluxes, n)
     scatter = max(scatter, REPEATABILITY * abs(night.flux))
+    middle = night.mjd + sums.days / sums.weight
     _clear(sums)
     place = np.uint64(sums.last)
     for _ in range(n):
         point = exposures[place]
-        if abs(point.flux - night.flux) <= CLIP_SIGMA * max(scatter, _error(point)):
+        drift = FASTEST_CHANGE * abs(point.mjd - middle) * max(min(point.flux, night.flux), 0.0)
+        if abs(point.flux - night.flux) <= CLIP_SIGMA * max(scatter, _error(point)) + drift:
             _add(point, night, sums)
         else:
             scratch.owners[place] = -ODD_EXPOSURE
@@ -288,6 +292,7 @@ def _take_mean(sums: NightSums, night: Night) -> None:
     night.flux += sums.flux * variance
     night.flux_err = np.sqrt(max(misfit, 1.0) * variance)
     night.count = sums.count
+    night.repeated = sums.days > 0 and sums.n_detected != 1
     night.kind = FORCED if sums.n_forced == sums.count else DETECTION
     sure = sums.count <= 2 or abs(night.flux) >= MARGINAL_SNR * night.flux_err
     night.detected = sums.n_detected > 0 and sure

@@ -13,6 +13,7 @@ NIGHT_DAYS = 0.5  # exposures this close are of one night
 COMPANY_DAYS = 1.5  # nights this close show the source in the same state
 REACH_DAYS = 35.0  # nights further apart than this say nothing of each other
 REPEATABILITY = 0.03  # two good exposures of a bright source differ by this fraction
+YOUNG_DAYS = 10.0  # this soon after its first detection, a source may be a fast transient
 MARGINAL_SNR = 3.0  # a detection whose repaired S/N is below this no longer counts as one
 
 
@@ -28,6 +29,7 @@ class Night:
     band: UInt8
     kind: UInt8
     detected: bool
+    repeated: bool  # a second exposure showed the same
     rejected: bool
     reason: UInt8  # why it is rejected: a position in REASONS
 
@@ -84,12 +86,23 @@ def neighbour(nights: np.ndarray, i: int, direction: int) -> int:
 
 
 @step
-def in_other_bands(nights: np.ndarray, i: int) -> float:
-    """The brightest detection in another band within a day and a half of night `i`, or 0."""
+def age_at(nights: np.ndarray, i: int) -> float:
+    """Days from the first of the detections that lead up to night `i`, counted up to REACH_DAYS."""
+    now = first = nights[i].mjd
+    while i >= 0 and max(first - nights[i].mjd, now - first) < REACH_DAYS:
+        if is_bright(nights[i]):
+            first = nights[i].mjd
+        i -= 1
+    return now - first
+
+
+@step
+def in_other_bands(nights: np.ndarray, i: int, days: float) -> float:
+    """The brightest detection in another band within so many days of night `i`, or 0."""
     flux = 0.0
     for direction in (-1, 1):
         k = i + direction
-        while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < COMPANY_DAYS:
+        while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < days:
             if nights[k].band != nights[i].band and is_bright(nights[k]):
                 flux = max(flux, nights[k].flux)
             k += direction

@@ -27,7 +27,7 @@ magnitude = step(mag_of)
 
 
 @step(forceinline=True)
-def _depth(night: Night) -> float:
+def depth(night: Night) -> float:
     """The 5-sigma limit that a night sets, or NaN unless it is a non-detection."""
     if night.rejected or night.detected:
         return np.nan
@@ -60,44 +60,19 @@ def read_off(
             record.mag_mjd = points[i].mjd
             record.mag_band = points[i].band
             break
+    # A limit of the first detection's own night is far more often false than a sign of youth.
     for i in range(len(nights) - 1, -1, -1):
-        if nights[i].mjd < record.first_detection_mjd and _depth(nights[i]) > 0:
+        if nights[i].mjd < record.first_detection_mjd - NIGHT_DAYS and depth(nights[i]) > 0:
             record.last_limit_mjd = nights[i].mjd
-            record.last_limit_mag = magnitude(_depth(nights[i]))
+            record.last_limit_mag = magnitude(depth(nights[i]))
             break
     if first >= 0:
-        record.rise_rate = _rise_rate(nights, first)
-        record.color = _color(nights[first:])
+        _read_color(nights[first:], record)
 
 
 @step
-def _rise_rate(nights: np.ndarray, first: int) -> float:
-    """Magnitudes a day over the latest pair of nights in one band, else since the last limit."""
-    latest = -1
-    for i in range(len(nights) - 1, first - 1, -1):
-        new = nights[i]
-        if not is_bright(new):
-            continue
-        latest = max(latest, i)
-        if nights[latest].mjd - new.mjd > RECENT_DAYS:
-            break
-        for k in range(i - 1, first - 1, -1):
-            old = nights[k]
-            if is_bright(old) and old.band == new.band and new.mjd - old.mjd > NIGHT_DAYS:
-                return 2.5 * np.log10(new.flux / old.flux) / (new.mjd - old.mjd)
-    new = nights[latest]
-    rate = np.nan
-    for old in nights[:first]:
-        days = new.mjd - old.mjd
-        if NIGHT_DAYS < days < RECENT_DAYS and _depth(old) < new.flux:
-            least = 2.5 * np.log10(new.flux / _depth(old)) / days
-            rate = rate if rate > least else least
-    return rate
-
-
-@step
-def _color(nights: np.ndarray) -> float:
-    """g - r from the latest detections that lie close together."""
+def _read_color(nights: np.ndarray, record: FitRecord) -> None:
+    """Set g - r and its date, from the latest detections that lie close together."""
     g = r = -1
     for i in range(len(nights) - 1, -1, -1):
         if nights[-1].mjd - nights[i].mjd > RECENT_DAYS:
@@ -108,5 +83,6 @@ def _color(nights: np.ndarray) -> float:
             elif nights[i].band in R_BANDS:
                 r = i
             if g >= 0 and r >= 0 and abs(nights[g].mjd - nights[r].mjd) <= COLOR_DAYS:
-                return 2.5 * np.log10(nights[r].flux / nights[g].flux)
-    return np.nan
+                record.color = 2.5 * np.log10(nights[r].flux / nights[g].flux)
+                record.color_mjd = (nights[g].mjd + nights[r].mjd) / 2
+                return

@@ -5,12 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.nights import (
+    COMPANY_DAYS,
+    NIGHT_DAYS,
     REACH_DAYS,
+    YOUNG_DAYS,
     Night,
+    age_at,
     ceiling,
     floor,
     in_other_bands,
     is_bright,
+    neighbour,
     set_aside,
 )
 from broker_module.cleaning.reasons import DIP, FALSE_LIMIT, SPIKE
@@ -19,7 +24,10 @@ from broker_module.compiled import step
 from broker_module.photometry import LIMIT
 
 OTHER_BAND = 0.6  # a detection implies at least this fraction of its flux in another band
-FASTEST_FADE_DAYS = 3.0  # the shortest e-folding time of a decline
+# The shortest e-folding time of a decline is this fraction of the source's age, up to so many days.
+FADE_PER_AGE = 1 / 8
+FASTEST_FADE_DAYS = 3.0
+FAST_FADE_DAYS = 7.0  # a decline with a shorter e-folding time is a fast one
 
 SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 # A true peak stands above its neighbours by at most this factor, plus the product of the days to
@@ -27,33 +35,84 @@ SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 PEAK_FACTOR = 1.25
 PEAK_DAYS = 40**0.5
 CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
+DENIED = 0.4  # and one under this fraction, in the same night, denies it
 DIP_DEPTH = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
 
 
 @step(forceinline=True)
-def _implied(detection: Night, night: Night) -> float:
+def implied(detection: Night, night: Night) -> float:
     """The least flux that a detection implies in another night's band."""
     return floor(detection) * (1.0 if detection.band == night.band else OTHER_BAND)
 
 
 @step
 def reject_false_limits(nights: np.ndarray) -> None:
-    """Reject limits that are deeper than the detections on either side of them allow."""
+    """Reject limits that are deeper than the detections around them allow."""
     before = after = -1
     for i in range(len(nights)):
         night = nights[i]
         if is_bright(night):
             before = i
-        elif night.kind == LIMIT and before >= 0:
-            while after < len(nights) and (after <= i or not is_bright(nights[after])):
-                after += 1
-            least = _implied(nights[before], night)
-            if after < len(nights) and nights[after].mjd - nights[before].mjd < REACH_DAYS:
-                least = min(least, _implied(nights[after], night))
-            elif night.flux < least:
-                least *= np.exp((nights[before].mjd - night.mjd) / FASTEST_FADE_DAYS)
-            if night.flux < least:
-                set_aside(night, FALSE_LIMIT)
+        if night.kind != LIMIT or night.rejected:
+            continue
+        while after < len(nights) and (after <= i or not is_bright(nights[after])):
+            after += 1
+        next_mjd = nights[after].mjd if after < len(nights) else np.inf
+        least = 0.0
+        if before >= 0 and next_mjd - nights[before].mjd < REACH_DAYS:
+            least = min(implied(nights[before], night), implied(nights[after], night))
+        elif next_mjd - night.mjd < NIGHT_DAYS:
+            least = implied(nights[after], night)
+        elif before >= 0 and night.flux < implied(nights[before], night):
+            fade_days = min(FADE_PER_AGE * age_at(nights, before), FASTEST_FADE_DAYS)
+            days = max(night.mjd - nights[before].mjd, NIGHT_DAYS)
+            least = implied(nights[before], night) * np.exp(-days / fade_days) if fade_days else 0.0
+        if night.flux < least:
+            set_aside(night, FALSE_LIMIT)
+
+
+@step
+def is_real_peak(nights: np.ndarray, i: int) -> bool:
+    """Whether a night that stands above its neighbours has a second exposure, band or fade."""
+    night = nights[i]
+    if night.repeated or in_other_bands(nights, i, COMPANY_DAYS) > CONFIRMED * night.flux:
+        return True
+    return opens_fast_fade(nights, i)
+
+
+@step
+def opens_fast_fade(nights: np.ndarray, i: int) -> bool:
+    """Whether a young source fades fast from night `i` on, for as long as it has been followed."""
+    night = nights[i]
+    second = neighbour(nights, i, 1)
+    if second < 0 or not is_bright(night) or nights[second].flux > night.flux:
+        return False
+    age = age_at(nights, i)
+    if age > YOUNG_DAYS or (
+        age > 0 and 0 < in_other_bands(nights, i, NIGHT_DAYS) < DENIED * night.flux
+    ):
+        return False
+    if not is_bright(nights[second]):  # it is gone: was it ever seen but in this one image?
+        if in_other_bands(nights, i, YOUNG_DAYS) == 0 and age == 0:
+            return False
+        return _is_last_light(nights, i)
+    third = neighbour(nights, second, 1)
+    if third < 0 or not is_bright(nights[third]):
+        return _is_last_light(nights, i)
+    fade = np.exp((nights[second].mjd - nights[third].mjd) / FAST_FADE_DAYS)
+    return nights[third].flux < fade * nights[second].flux
+
+
+@step
+def _is_last_light(nights: np.ndarray, i: int) -> bool:
+    """Whether the detections end soon after night `i`."""
+    for night in nights[i:]:
+        days = night.mjd - nights[i].mjd
+        if days > REACH_DAYS:
+            break
+        if days > YOUNG_DAYS and is_bright(night):
+            return False
+    return True
 
 
 @step
@@ -70,7 +129,7 @@ def reject_spikes(nights: np.ndarray, scratch: Scratch) -> None:
         k = latest[after.band]
         latest[after.band] = i
         previous[i] = k
-        if k < 0 or previous[k] < 0 or nights[k].kind == LIMIT:
+        if k < 0 or previous[k] < 0 or nights[k].kind == LIMIT or nights[k].repeated:
             continue
         before = nights[previous[k]]
         night = nights[k]
@@ -82,12 +141,26 @@ def reject_spikes(nights: np.ndarray, scratch: Scratch) -> None:
         low = min(_least(before), _least(after))
         margin = SPIKE_SIGMA * night.flux_err
         if night.flux - margin > high * (PEAK_FACTOR + lead * lag * PEAK_DAYS**-2):
-            if in_other_bands(nights, k) < CONFIRMED * night.flux:
+            if not (is_real_peak(nights, k) or _is_followed_by_dip(nights, k, i)):
                 set_aside(night, SPIKE)
         elif night.flux + margin < (DIP_DEPTH * low if low > 0 else 2 * low - night.flux_err):
             set_aside(night, DIP)
         if night.rejected:
             previous[i] = previous[k]
+
+
+@step
+def _is_followed_by_dip(nights: np.ndarray, i: int, following: int) -> bool:
+    """Whether night `i` stands out only because the next is low, as later nights show."""
+    night = nights[i]
+    resumed = neighbour(nights, following, 1)
+    if (
+        resumed < 0
+        or nights[resumed].kind == LIMIT
+        or nights[resumed].flux < CONFIRMED * night.flux
+    ):
+        return False
+    return in_other_bands(nights, following, COMPANY_DAYS) > CONFIRMED * night.flux
 
 
 @step(forceinline=True)

@@ -60,8 +60,7 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
             if ending[night.band] > 0:
                 n_compared += 1
                 n_brighter += floor(night) > BRIGHTER * ending[night.band]
-    later = nights[first:stop]
-    rises = _growth(later, brightest(later)) > RISING
+    rises = was_seen_rising(nights[first:stop])
     is_brighter = 3 * n_brighter > n_compared
 
     # The non-detections within it
@@ -81,6 +80,12 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
         return False
     # One episode can be brighter after a pause only if it rose all through the pause.
     return n_dim >= 2 or (pause > MONTHS_DAYS and not _was_rising(nights[start : last + 1]))
+
+
+@step
+def was_seen_rising(nights: np.ndarray) -> bool:
+    """Whether the detections clearly rose to the brightest of them."""
+    return _growth(nights, brightest(nights)) > RISING
 
 
 @step

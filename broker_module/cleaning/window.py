@@ -6,7 +6,7 @@ import numpy as np
 
 from broker_module.cleaning.episode_choice import first_faded
 from broker_module.cleaning.nights import brightest, is_bright, set_aside
-from broker_module.cleaning.reasons import OTHER_EPISODE, OUT_OF_REACH, THINNED
+from broker_module.cleaning.reasons import OTHER_EPISODE, OUT_OF_REACH, THINNED, ULTRAVIOLET
 from broker_module.cleaning.scratch import Scratch
 from broker_module.compiled import step
 from broker_module.schema.record import FitRecord
@@ -38,7 +38,7 @@ def keep_episode(
                     end_mjd = nights[i].mjd + AFTER_DAYS
         start_mjd = nights[first].mjd - BEFORE_DAYS
     for i, night in enumerate(nights):
-        if night.rejected:
+        if night.rejected and night.reason != ULTRAVIOLET:
             record.n_rejected += night.count
         elif not (keep_quiet or (opening <= i < stop and start_mjd < night.mjd < end_mjd)):
             set_aside(night, OUT_OF_REACH)
@@ -71,11 +71,11 @@ def thin_tail(nights: np.ndarray, scratch: Scratch) -> None:
 
 @step
 def gather(nights: np.ndarray, scratch: Scratch) -> int:
-    """Move the nights to fit to the front, and return how many they are."""
+    """Move the nights for the fit to the front, the doubtful ultraviolet too, and count them."""
     n = 0
     for i in range(len(nights)):
         scratch.reasons[i] = nights[i].reason
-        if not nights[i].rejected:
+        if not nights[i].rejected or nights[i].reason == ULTRAVIOLET:
             nights[n] = nights[i]
             n += 1
     return n

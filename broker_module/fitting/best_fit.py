@@ -5,8 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.medians import MAD_TO_SIGMA, median
-from broker_module.cleaning.nights import brightest, in_other_bands, is_bright, neighbour, set_aside
-from broker_module.cleaning.reasons import OFF_MODEL, USED
+from broker_module.cleaning.nights import (
+    COMPANY_DAYS,
+    YOUNG_DAYS,
+    Night,
+    age_at,
+    brightest,
+    in_other_bands,
+    is_bright,
+    neighbour,
+    set_aside,
+)
+from broker_module.cleaning.outliers import is_real_peak, opens_fast_fade
+from broker_module.cleaning.reasons import OFF_MODEL, ULTRAVIOLET, USED
+from broker_module.cleaning.ultraviolet import AGREES
 from broker_module.compiled import step
 from broker_module.fitting.covariance import residual
 from broker_module.fitting.levenberg_marquardt import descend, durations, set_start
@@ -18,6 +30,8 @@ from broker_module.photometry import LIMIT
 FEWEST_TO_JUDGE = 6  # with fewer detections nobody can tell which one is wrong
 OUTLIER_SIGMA = 4.0  # in units of the error with its floor, widened by the curve's own misfit
 OUTLIER_FRACTION = 0.3  # of the brighter of model and point: less is the model's fault
+SAME_WAY = 0.3  # a night that misses the model by this fraction of another's miss confirms it
+MOST_ROUNDS = 3  # of setting points aside and fitting again
 WILD_COST = 14.0  # a point that alone adds this much to the cost is wild
 
 
@@ -32,9 +46,9 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
     best = solver.states.best
     held = solver.states.held
     afresh = True
-    judging = recipe.clean and recipe.n_starts > 0
+    may_admit = recipe.clean and recipe.n_starts > 0
+    trials_left = rounds_left = MOST_ROUNDS if may_admit else 0
     suspect = -1
-    may_suspect = judging
     while True:
         anchor = brightest(nights)
         if anchor < 0:
@@ -51,13 +65,14 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
         if suspect >= 0 and not best.cost < held.cost - WILD_COST - 0.3 * best.cost:
             set_aside(nights[suspect], USED)
             suspect = -1
+            trials_left = 0
             problem.anchor = brightest(nights)
             _copy(held, best, problem.size)
             continue
         suspect = -1
-        if may_suspect and best.cost > WILD_COST + 0.5 * len(nights):
+        if trials_left and best.cost > WILD_COST + 0.5 * len(nights):
             suspect = _most_out_of_line(nights)
-            may_suspect = False
+            trials_left -= 1
             if suspect >= 0:
                 _copy(best, held, problem.size)
                 set_aside(nights[suspect], OFF_MODEL)
@@ -65,9 +80,15 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
                 continue
 
         measure(solver, best)
-        if not (judging and best.cost < np.inf and _reject_outliers(solver, nights)):
+        if may_admit and _admit_ultraviolet(solver.data, nights):
+            may_admit = False
+            afresh = True
+            continue
+        may_admit = False
+        if not (rounds_left and best.cost < np.inf and _reject_outliers(solver, nights)):
             return
-        judging = may_suspect = False
+        rounds_left -= 1
+        trials_left = 0
 
 
 @step(forceinline=True)
@@ -113,9 +134,9 @@ def _most_out_of_line(nights: np.ndarray) -> int:
     n = 0
     for i in range(len(nights)):
         night = nights[i]
+        n += _is_telling(night)
         if not is_bright(night):
             continue
-        n += 1
         above = 0.0
         below = np.inf
         sides = 0
@@ -126,13 +147,15 @@ def _most_out_of_line(nights: np.ndarray) -> int:
                 below = min(below, nights[k].flux - nights[k].flux_err)
                 sides += 1
         if sides and 0.8 * below > most * (night.flux + night.flux_err):  # else it is no dip
-            company = in_other_bands(nights, i)
+            company = in_other_bands(nights, i, COMPANY_DAYS)
             if company > 0:
                 below = min(below, 0.7 * company)
                 sides += 1
         high = (night.flux - night.flux_err) / above if above > 0 else 0.0
         low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
-        if max(high, low) > most:
+        if max(high, low) > most and not (
+            night.repeated or (high > low and is_real_peak(nights, i))
+        ):
             suspect = i
             most = max(high, low)
     return suspect if n >= FEWEST_TO_JUDGE else -1
@@ -148,7 +171,7 @@ def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
     for i in range(len(nights)):
         size = abs(residual(data, i + 1)) * data[WEIGHT, i + 1]
         worst = max(worst, size)
-        if is_bright(nights[i]):
+        if _is_telling(nights[i]):
             misses[n] = size
             n += 1
     if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
@@ -159,17 +182,66 @@ def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
         miss = abs(residual(data, i + 1))
         level = max(data[MODEL, i + 1], data[FLUX, i + 1])
         far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
-        if far and (nights[i].kind == LIMIT or _stands_alone(nights, data, i)):
+        if far and _is_wrong(nights, data, i):
             set_aside(nights[i], OFF_MODEL)
             found = True
     return found
 
 
+@step(forceinline=True)
+def _is_telling(night: Night) -> bool:
+    """Whether the night shows the source, even if too faintly for a detection."""
+    return (night.kind != LIMIT) & (night.flux > 2 * night.flux_err) & (not night.rejected)
+
+
 @step
-def _stands_alone(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
-    """If a neighbour in the band is off the same way, the model is at fault and not the point."""
+def _is_wrong(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
+    """Whether a night far from the model is at fault. If another confirms it, the model is."""
+    night = nights[i]
+    if night.kind == LIMIT:  # false ones come in runs, but a young source may really have gone
+        return brightest(nights[i:]) >= 0 or age_at(nights, i) > 2 * YOUNG_DAYS
+    miss = residual(data, i + 1)
+    if night.repeated or (miss < 0 and opens_fast_fade(nights, i)):
+        return False
+    n_for, n_against = _votes(nights, data, i)
+    if n_for >= max(n_against, 1):
+        return False
+    if n_against and -miss > data[MODEL, i + 1]:  # no colour doubles one band alone
+        return True
     for direction in (-1, 1):
         k = neighbour(nights, i, direction)
-        if k >= 0 and residual(data, k + 1) / residual(data, i + 1) > 0.4:
+        if k >= 0 and residual(data, k + 1) / miss > SAME_WAY:
             return False
+    return True
+
+
+@step
+def _votes(nights: np.ndarray, data: np.ndarray, i: int) -> tuple[int, int]:
+    """How many nights in its company miss the model as night `i` does, and how many do not."""
+    miss = residual(data, i + 1)
+    n_for = n_against = 0
+    for direction in (-1, 1):
+        k = i + direction
+        while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < COMPANY_DAYS:
+            if _is_telling(nights[k]):
+                agrees = SAME_WAY < residual(data, k + 1) / miss < 1 / SAME_WAY
+                n_for += agrees
+                n_against += not agrees
+            k += direction
+    return n_for, n_against
+
+
+@step
+def _admit_ultraviolet(data: np.ndarray, nights: np.ndarray) -> bool:
+    """Take in the ultraviolet nights that were held back, if they agree with the others' model."""
+    measured = expected = 0.0
+    for i, night in enumerate(nights):
+        if night.reason == ULTRAVIOLET:
+            expected += data[MODEL, i + 1]
+            measured += data[MODEL, i + 1] - residual(data, i + 1)
+    if not measured > AGREES * expected:
+        return False
+    for night in nights:
+        if night.reason == ULTRAVIOLET:
+            set_aside(night, USED)
     return True

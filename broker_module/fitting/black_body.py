@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.cleaning.nights import REACH_DAYS, Night
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH
 from broker_module.fitting.covariance import error_along
@@ -19,6 +20,10 @@ from broker_module.schema.record import FitRecord
 TELLING_SIGMA = 2.0
 COLOUR_RATIO = 1.08
 COLOUR_DAYS = 7.0
+
+# Lines and the host's dust move a real source's colour this far from its black body's, in ln(flux).
+COLOUR_SCATTER = 0.15
+SECOND_RADIATION_CONSTANT = 1.438777e8  # hc / k, Angstrom K
 
 STEFAN_BOLTZMANN = 5.670374e-5  # erg / s / cm^2 / K^4
 TEN_PARSECS = 1e-5 * MEGAPARSEC
@@ -51,11 +56,18 @@ def read_temperatures(
         record.temperature_mjd = coloured
         record.cooling_rate = 0.0 - slope[_COLOURED]
         record.temperature = kelvin[_COLOURED]
-        record.temperature_err = _temperature_error(solver, _COLOURED, state.normal)
+        record.temperature_err = _temperature_error(solver, nights, _COLOURED, state)
         if not np.isnan(peak_days):
             record.peak_temperature = kelvin[_PEAK]
-            record.peak_temperature_err = _temperature_error(solver, _PEAK, state.normal)
+            record.peak_temperature_err = _temperature_error(solver, nights, _PEAK, state)
     return work.bolometric[VALUE, _PEAK]
+
+
+@step(forceinline=True)
+def _tells(night: Night, data: np.ndarray, i: int) -> bool:
+    """Whether night `i` tells of the temperature."""
+    measured = (night.kind != LIMIT) & (night.flux > TELLING_SIGMA * night.flux_err)
+    return measured & (data[MODEL, i + 1] * data[WEIGHT, i + 1] > TELLING_SIGMA)
 
 
 @step
@@ -66,8 +78,7 @@ def _last_colour(solver: Solver, nights: np.ndarray) -> float:
     last = -1
     for i in range(len(nights) - 1, -1, -1):
         night = nights[i]
-        measured = night.kind != LIMIT and night.flux > TELLING_SIGMA * night.flux_err
-        if measured and data[MODEL, i + 1] * data[WEIGHT, i + 1] > TELLING_SIGMA:
+        if _tells(night, data, i):
             last = max(last, i)
             ratio = wavelength[night.band] / wavelength[nights[last].band]
             if not 1 / COLOUR_RATIO < ratio < COLOUR_RATIO:
@@ -76,7 +87,8 @@ def _last_colour(solver: Solver, nights: np.ndarray) -> float:
 
 
 @step
-def _temperature_error(solver: Solver, i: int, covariance: np.ndarray) -> float:
+def _temperature_error(solver: Solver, nights: np.ndarray, i: int, state: State) -> float:
+    """The error at the model's date `i`: the fit's own, and what the bands leave open."""
     layout = solver.layout
     work = solver.work
     gradient = solver.scratch
@@ -84,7 +96,34 @@ def _temperature_error(solver: Solver, i: int, covariance: np.ndarray) -> float:
         row = BY_PARAMETER + j - layout.first_temperature
         gradient[j] = work.temperature[row, i] * work.chain[j] if row >= BY_PARAMETER else 0.0
     gradient[T0] = -work.temperature[SLOPE, i]
-    return error_along(gradient, covariance, layout.first_spectrum)
+    fitted = error_along(gradient, state.normal, layout.first_spectrum)
+    unseen = _colour_error(solver, nights, state.x[T0] + work.dt[i], work.temperature[VALUE, i])
+    return np.sqrt(fitted**2 + unseen**2)
+
+
+@step
+def _colour_error(solver: Solver, nights: np.ndarray, mjd: float, kelvin: float) -> float:
+    """How much hotter the source is if its colour is off by COLOUR_SCATTER; at most twice as hot.
+
+    Bands on the red side of a hot spectrum hardly change colour with its temperature.
+    """
+    bluest = np.inf
+    reddest = 0.0
+    for i, night in enumerate(nights):
+        if abs(night.mjd - mjd) < REACH_DAYS and _tells(night, solver.data, i):
+            bluest = min(bluest, solver.recipe.wavelength[night.band])
+            reddest = max(reddest, solver.recipe.wavelength[night.band])
+    if not bluest < reddest:
+        return kelvin
+    leverage = _response(bluest, kelvin) - _response(reddest, kelvin)
+    return kelvin * COLOUR_SCATTER / max(leverage - COLOUR_SCATTER, COLOUR_SCATTER)
+
+
+@step(forceinline=True)
+def _response(wavelength: float, kelvin: float) -> float:
+    """d ln(flux) / d ln(temperature) of a black body."""
+    x = SECOND_RADIATION_CONSTANT / (wavelength * kelvin)
+    return x / (1 - np.exp(-x))
 
 
 @step

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.observed import R_BANDS
+from broker_module.cleaning.reasons import OFF_MODEL
 from broker_module.compiled import kernel, step
 from broker_module.fitting.best_fit import minimise
 from broker_module.fitting.black_body import read_distance, read_temperatures
@@ -67,10 +68,10 @@ def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> b
     problem.flux_norm = _flux_norm(nights)
     problem.n_evaluations = 0
     minimise(solver, nights)
-    n_rejected = 0
+    n_off_model = 0
     for night in nights:
-        n_rejected += night.count if night.rejected else 0
-    record.n_rejected += n_rejected
+        record.n_rejected += night.count * night.rejected
+        n_off_model += night.count * (night.reason == OFF_MODEL)
     record.n_evaluations = problem.n_evaluations
     if not best.cost < np.inf:
         record.status = FAILED
@@ -83,7 +84,7 @@ def _fit(solver: Solver, nights: np.ndarray, ebv: float, record: FitRecord) -> b
         answer.x[j] = best.x[j]
     measure(solver, answer)  # again, now that `score` has said how much of each residual is error
     sandwich(recipe, problem.size, best.normal, answer.normal)
-    poor = n_rejected > POOR_REJECTED_FRACTION * record.n_detections
+    poor = n_off_model > POOR_REJECTED_FRACTION * record.n_detections
     if poor or record.reduced_chi2 > POOR_REDUCED_CHI2:
         record.flags |= POOR_FIT
     for j in range(T0, solver.layout.size):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.nights import is_bright
+from broker_module.cleaning.reasons import ULTRAVIOLET
 from broker_module.compiled import VECTOR_MATH, step
 from broker_module.compiled.products import dots
 from broker_module.compiled.vectors import (
@@ -47,6 +48,7 @@ from broker_module.photometry import LIMIT
 # source measures below L) to within 0.5 up to a model of 1.2 L.
 LIMIT_LEVEL = 0.6
 LIMIT_ERROR = 0.3
+PEAK_EXCESS = 1.3  # the brightest night is trusted up to this many times the next brightest
 
 
 @step
@@ -73,6 +75,7 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
         store(data, (GAIN, i), 0.0)
         store(data, (SHARE, i), 1.0)
     unit = 1 / anchor.flux
+    peak_floor = recipe.peak_floor * _sure_peak(nights, problem.anchor) * unit
     next_detection = 0.0
     for i in range(len(nights), 0, -1):
         night = nights[np.uint64(i - 1)]
@@ -86,13 +89,13 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
             flux *= LIMIT_LEVEL
             floor = recipe.floor * next_detection
             data[LOWEST, at] = 0.0
-        else:
+        elif night.reason != ULTRAVIOLET:
             problem.is_measured[night.band] = True
         data[DAYS, at] = night.mjd - anchor.mjd
         data[BAND, at] = night.band
         data[FLUX, at] = flux
         if not night.rejected:
-            data[WEIGHT, at] = error**2 + floor**2 + recipe.peak_floor**2
+            data[WEIGHT, at] = error**2 + floor**2 + peak_floor**2
         if ebv > 0:
             data[GAIN, at] = -ebv * recipe.extinction[night.band]
     for i in range(0, problem.n, WIDTH):  # until now, these rows held a variance and a logarithm
@@ -109,6 +112,15 @@ def pose(solver: Solver, nights: np.ndarray) -> None:
     for k in range(problem.size - layout.size):
         for i in range(problem.n):
             data[IN_BASELINE + k, i] = data[BAND, i] == problem.bands[k]
+
+
+@step(forceinline=True)
+def _sure_peak(nights: np.ndarray, anchor: int) -> float:
+    """The peak's flux for the error floor, which one wild point must not raise."""
+    second = 0.0
+    for i, night in enumerate(nights):
+        second = max(second, night.flux * (is_bright(night) & (i != anchor)))
+    return min(nights[anchor].flux, PEAK_EXCESS * second) if second else nights[anchor].flux
 
 
 @step(fastmath=VECTOR_MATH - {"reassoc"})

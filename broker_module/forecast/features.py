@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS, Night, brightest, ceiling, is_bright
+from broker_module.cleaning.reasons import ULTRAVIOLET
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE
@@ -216,7 +217,9 @@ def _cleaning(curve: Curve, out: Quantities) -> None:
     record = curve.record
     used = 0
     for night in curve.nights:
-        used += night.count * is_bright(night)
+        # Cleaning explains these detections, so they are no sign of a variable source.
+        is_explained = night.offset < 0 or (night.detected and night.reason == ULTRAVIOLET)
+        used += night.count * (is_bright(night) or is_explained)
     out.mixed_sign = record.flags & MIXED_SIGN > 0
     out.recurrent = record.flags & _RECURRENT == _RECURRENT
     out.unused_share = max(1 - (used + 2) / record.n_detections, 0.0)

@@ -106,12 +106,13 @@ class _FitAndPeak:
 
     # Read off the photometry
     first_detection_mjd: Annotated[Number, "First detection of the fitted episode, MJD"]
-    last_limit_mjd: Annotated[Number, "Last non-detection before it, MJD"]
+    last_limit_mjd: Annotated[Number, "Last non-detection before its night, MJD"]
     last_limit_mag: Annotated[Number, "5-sigma depth of that non-detection, AB mag"]
     mag: Annotated[Number, "Latest detection, AB mag as observed; null if its flux is negative"]
     rise_rate: Annotated[
         Number,
-        "Brightening over the last two nights in one band, mag/day, negative when fading; "
+        "Brightening over the last two nights in one band, or over a later significant change, "
+        "mag/day, negative when fading; "
         "with only one night, the least rate that the earlier limits allow",
     ]
     color: Annotated[Number, "g - r from the latest detections within 3 days of each other, mag"]
@@ -139,7 +140,9 @@ class _FitAndPeak:
     temperature: Annotated[
         Number, "Fitted temperature when a colour was last measured, K, observer frame"
     ]
-    temperature_err: Annotated[Number, "1-sigma error of temperature, K"]
+    temperature_err: Annotated[
+        Number, "1-sigma error of temperature towards hotter, with what the bands leave open, K"
+    ]
     temperature_mjd: Annotated[Number, "The date that temperature is for, MJD"]
     cooling_rate: Annotated[Number, "How fast the temperature is falling then, K/day"]
     peak_temperature: Annotated[

@@ -3,6 +3,7 @@ import pytest
 from astropy.cosmology import Planck18
 
 import broker_module as rb
+from broker_module.fitting.black_body import COLOUR_SCATTER
 from broker_module.forecast.weights import prior
 from tests.fitting.curves import PEAK, TRUTH, plus, supernova
 
@@ -38,22 +39,25 @@ def test_one_colour_of_light_gives_no_temperature_or_luminosity():
     assert {result.temperature, result.peak_temperature, result.peak_luminosity} == {None}
 
 
-def test_the_temperatures_errors_hold_the_truth_about_two_times_in_three():
+def test_a_source_is_hotter_than_its_error_allows_one_time_in_six():
     model, rng, curve = rb.Model(), np.random.default_rng(0), supernova(stop=30, noise=0.04)
-    held = []
+    sigmas = []
     for shape in rng.multivariate_normal(*prior(model), 300):  # supernovae of the usual kinds
         truth = np.r_[0, T0, shape[1:]]
         flux = model.evaluate(truth, curve["mjd"], curve["band"]).flux
+        flux[curve["band"] == "ztf_g"] *= rng.lognormal(0, COLOUR_SCATTER)  # lines and dust
         result = rb.fit(
             **{**curve, "flux": rng.normal(PEAK * flux / flux.max(), curve["flux_err"])}
         )
         if result.peak_temperature:
             dates = [result.temperature_mjd, result.peak_blue_mjd]
             fitted = [result.temperature, result.peak_temperature]
-            misses = abs(fitted - model.evaluate(truth, dates, "ztf_g").temperature)
-            held.append(misses < [result.temperature_err, result.peak_temperature_err])
-    assert len(held) > 280
-    assert np.mean(held, axis=0) == pytest.approx([0.68, 0.68], abs=0.12)
+            misses = model.evaluate(truth, dates, "ztf_g").temperature - fitted
+            sigmas.append(misses / [result.temperature_err, result.peak_temperature_err])
+    assert len(sigmas) > 280
+    # The error is that of the hot side. The cool side is narrower, so it holds more often.
+    assert np.mean(np.greater(sigmas, 1), axis=0) == pytest.approx([0.16, 0.16], abs=0.06)
+    assert np.all(np.mean(np.less(sigmas, -1), axis=0) < 0.2)
 
 
 @pytest.mark.parametrize("redshift", [0.01, 0.3, 2.0])
