@@ -24,7 +24,9 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TABLES = (".csv", ".txt", ".ecsv", ".parquet", ".fits", ".json", ".jsonl", ".avro")
 
 
-def _pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
+def _pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+    if option.name == "band" and len(given) == 1 and "=" not in given[0]:
+        return given[0]  # of all rows
     if not all("=" in pair for pair in given):
         raise click.BadParameter(f"write it as {option.metavar}")
     pairs = dict(pair.split("=", 1) for pair in given)
@@ -49,10 +51,15 @@ _OPTIONS = [
         metavar="NAME",
         help=f"Whose bands labels such as g are: {', '.join(SURVEYS)}. Repeatable.",
     ),
-    _pair_option("--band", "LABEL=BAND", "What a label means, as in X=ztf_g; X= leaves it out."),
+    _pair_option(
+        "--band",
+        "[LABEL=]BAND",
+        "The band of all rows, or of a label, as in X=ztf_g; X= leaves it out.",
+    ),
     _pair_option("--passband", "LABEL=FILE", "Your own curve (Angstrom, transmission)."),
     click.option("--skip-unknown-bands", is_flag=True, help="Leave out rows in other bands."),
     _pair_option("--column", "ROLE=NAME", "Name a column, as in time=epoch; ebv= uses none."),
+    click.option("--skip-column", multiple=True, metavar="NAME", help="Do not read this column."),
     _pair_option("--where", "COLUMN=VALUES", "Keep only these rows, as in procstatus=0,56."),
     click.option("--mjd-range", type=float, nargs=2, metavar="START END", help="And these dates."),
     click.option("--zp", type=float, help="AB zero point of the fluxes; FLUXCAL has 27.5."),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,12 @@ from broker_module.schema.fields import KINDS
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.reader import TableReader
 
-log = logging.getLogger(__name__)
-
 
 def read_table(*sources: Any, model: Model | None = None, **conventions: Any) -> pa.Table:
     """Read photometry as services and people write it, into the table that `fit_table` takes.
 
-    Rows that are left out are counted in a warning of the logger ``broker_module``.
+    The logger ``broker_module`` warns of rows that are left out, and of unused columns that may
+    hold a fact about the source. At the level INFO it says what was read and what was not.
 
     Parameters
     ----------
@@ -54,8 +52,6 @@ def read_table(*sources: Any, model: Model | None = None, **conventions: Any) ->
     )
     tables = [Path(each) if isinstance(each, (str, os.PathLike)) else each for each in sources]
     points = reader.read_whole(tables)
-    for line in reader.losses():
-        log.warning(line)
     owners = points["object"]
     columns: dict[str, Any] = {name: np.array(points[name]) for name in POINT.names or ()}
     columns["band"] = pa.array(reader.bands).take(columns["band"])

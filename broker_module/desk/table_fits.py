@@ -57,7 +57,7 @@ def result_batch(ids: pa.Array, facts: Facts, fits: Fits) -> pa.RecordBatch:
 def fit_any_table(points: Any, model: Model, conventions: Mapping[str, Any]) -> pa.Table:
     """The results of a table in memory. Its ids keep their type if they are integers or text."""
     given = Conventions(**conventions)
-    rows = rows_of(points, given.columns_named)
+    rows = rows_of(points)
     reader = TableReader(given, model.band_names, as_arrays=True, dust=chosen_dust(given.dust_map))
     points = reader.read_whole([rows])
     name = Sheet(rows, given.column).column("object_id")

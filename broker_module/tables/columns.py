@@ -12,7 +12,10 @@ _FLUXES = "flux fluxcal psfflux fluxpsf psflux forcediffimflux fnu " + " ".join(
 )
 _MAGNITUDES = "mag magnitude magpsf psfmag abmag magab vegamag magvega"
 _REDSHIFTS = ("redshift", "zhelio zhel redshifthelio", "zspec specz", "z", "xmtnsredshift")
-_REDSHIFT_KEYS = "redshifthelio zhelio redshiftfinal redshift z redshiftcmb hostgalspecz tnsz"
+_REDSHIFT_KEYS = (
+    "redshifthelio zhelio zhel redshiftfinal redshift zspec specz z redshiftcmb zcmb hostgalspecz "
+    "tnsz hostredshift hostz zhost"
+)
 
 
 def _errors_of(names: str) -> str:
@@ -25,7 +28,7 @@ _NAMES = {
     "object_id": (
         "objectid objid oid diaobjectid snid",
         "object objectname objname name target targetname targetid transient snname supernova",
-        "ztfid ztfname iauname iauid tnsname locusid",
+        "ztfid ztfname iauname iauid tnsname locusid asassnid",
         "sourceid sourcename id",
     ),
     "time": (
@@ -39,12 +42,13 @@ _NAMES = {
     ),
     "time_scale": ("timesys timescale",),
     "band": (
+        "bandname",  # beside it, `band` is a number
         "band bandpass passband filter flt filt filtername filtercode",
         "fid",
-        "bandname antpassband filters",
+        "antpassband filters filterkey photfilter",
         "f",
     ),
-    "survey": ("survey", "surveyid", "instrument instrumentname", "telescope"),
+    "survey": ("survey", "surveyid", "instrument instrumentname", "telescope", "inst", "tel"),
     "flux": (_FLUXES,),
     "flux_err": (
         _errors_of(_FLUXES) + " fluxerrnjy fluxerrujy fluxerrmjy fluxerrjy",
@@ -52,31 +56,29 @@ _NAMES = {
     ),
     "unit": ("fluxunit fluxunits", "unit units"),
     "zp": ("zp zpt zeropoint zpdiff", "zeropt magzp magzpsci"),
-    "mag": (_MAGNITUDES, "m"),
-    "mag_err": (_errors_of(_MAGNITUDES + " m") + " sigmapsf", "err error"),
+    "mag": (_MAGNITUDES, "m", "averagemag"),
+    "mag_err": (_errors_of(_MAGNITUDES + " m") + " sigmapsf", "err error", "uncertainty"),
     "mag_system": ("magsys zpsys magsystem system", "zpmagsys"),
-    "limiting_mag": (
-        "limitingmag limitingmagnitude diffmaglim maglim limmag maglimit",
-        "limitmag",
-    ),
+    "limiting_mag": ("limitingmag limitingmagnitude diffmaglim maglim limmag maglimit", "limitmag"),
     "limiting_flux": ("limitingflux limflux fluxlimit fluxlim",),
     "limit_sigma": ("limitingmagnsigma limitsigma",),
-    "upper_limit": ("upperlimit isupperlimit islimit uplim upperlim ul nondetection", "limit"),
+    "upper_limit": (),  # this and `remark` are known by their cells: see `quantities.marks`
+    "remark": (),
     "kind": ("kind",),
     "forced": ("forced isforced",),
-    "remark": ("lmag", "type", "status", "tag", "flag", "note", "notes", "comment", "remarks"),
-    "detected": ("detected detectedbool isdetected isdetection detection",),
+    "detected": ("detected detectedbool isdetected isdetection detection isdet",),
     "positive": ("isdiffpos",),
-    "ignore": ("ignore",),
+    "ignore": ("ignore bad isbad reject rejected exclude excluded outlier isoutlier saturated",),
+    "valid": ("valid isvalid good isgood use usable keep",),
     "distrusted": ("distrusted",),
     "template": ("template", "templateversion"),
     # Of the object
     "redshift": _REDSHIFTS,
     "redshift_err": tuple(map(_errors_of, (*_REDSHIFTS, "redshiftfinal"))),
-    "ebv": ("ebv mwebv ebvmw",),
-    "dereddened": ("dereddened", "extinctioncorrected"),
-    "ra": ("radeg", "ra", "raj2000", "coordra", "antra"),
-    "dec": ("decdeg", "dec", "decl", "dej2000", "coorddec", "antdec"),
+    "ebv": ("ebv mwebv ebvmw", "ebvgal galebv ebvsfd sfdebv"),
+    "dereddened": ("dereddened", "extinctioncorrected", "mcorrected", "corrav"),
+    "ra": ("radeg", "ra", "raj2000", "coordra", "antra", "raicrs", "rightascension"),
+    "dec": ("decdeg", "dec", "decl", "dej2000", "decj2000", "coorddec", "antdec", "declination"),
     "known_class": ("knownclass", "specclass", "tnstype", "xmtnstype", "class"),
     "real_bogus": ("realbogus", "drb", "reliability", "rb"),
     "star_score": ("starscore", "sgscore1"),
@@ -92,7 +94,7 @@ USUAL_NAMES = {role: [group.split() for group in groups] for role, groups in _NA
 
 # What a header, or the record that holds a light curve, says of all its rows. The first key wins.
 _KEYS = {
-    "object_id": "snid objectid diaobjectid objid oid locusid objname object sn name id",
+    "object_id": "snid objectid diaobjectid objid oid locusid objname object target sn name id",
     "time_scale": "timesys",
     "band": "filter band",
     "survey": "survey instrument instrume telescope telescop",
@@ -101,16 +103,18 @@ _KEYS = {
     "mag_system": "magsys zpsys magsystem magnitudesystem photometricsystem photsys",
     "redshift": _REDSHIFT_KEYS,
     "redshift_err": _errors_of(_REDSHIFT_KEYS),
-    "ebv": "mwebv ebv ebvmw",
+    "ebv": "mwebv ebv ebvmw ebvgal galebv ebvsfd sfdebv",
     "dereddened": "mwebvapplyflag dereddened extinctioncorrected",
-    "ra": "radeg ra ramean meanra requestedinputra coordra raobj",
-    "dec": "decdeg dec decl decmean meandec requestedinputdec coorddec decobj",
-    "known_class": "knownclass specclass spectroscopicclass objecttype tnstype class",
+    "ra": "radeg ra ramean meanra requestedinputra coordra raobj raj2000 rightascension",
+    "dec": "decdeg dec decl decmean meandec requestedinputdec coorddec decobj decj2000 declination",
+    "known_class": "knownclass specclass bestspecclass tnsspecclass spectroscopicclass objecttype "
+    "tnstype claimedtype objectclass class",
 }
 HEADER_KEYS = {role: keys.split() for role, keys in _KEYS.items()}
 SNANA_MASKS = ("photflagdetect", "photflagsaturate", "photflagmskrej")
 NO_CLASS = ("", "-", "nan", "na", "n/a", "null", "none", "unknown")  # in a column of classes
 HEADER = "header "  # a key's column has this before its name
+DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")
 
 _EVERY_NAME = {name for groups in USUAL_NAMES.values() for group in groups for name in group}
 _EVERY_KEY = {key for keys in (*HEADER_KEYS.values(), SNANA_MASKS) for key in keys}

@@ -19,9 +19,11 @@ class Conventions:
     """Each field is the option of `rainbow-broker fit` that has its name."""
 
     survey: str | Sequence[str] = ()  # whose bands the bare labels are
-    band: Mapping[str, str] = field(default_factory=dict)  # label -> band, or '' to leave it out
+    # label -> band, or '' to leave it out; or the one band of all rows
+    band: Mapping[str, str] | str = field(default_factory=dict)
     skip_unknown_bands: bool = False
     column: Mapping[str, str] = field(default_factory=dict)  # role -> column, or '' for none
+    skip_column: str | Sequence[str] = ()  # not to be read, whatever it seems to say
     where: Mapping[str, str] = field(default_factory=dict)  # column -> the values to keep
     mjd_range: tuple[float, float] | None = None  # the rows to keep
     time_offset: float | None = None  # added to the times, it gives MJD
@@ -41,6 +43,8 @@ class Conventions:
         if unknown := [role for role in self.column if role not in ROLES]:
             role = unknown[0]
             raise InputError(f"no column plays the role {role!r}: choose from {', '.join(ROLES)}")
+        if not isinstance(self.band, (Mapping, str)):
+            raise InputError("beside a table, band is one band's name, or a dict of labels")
         if "" in self.surveys:
             raise InputError(
                 f"--survey takes {', '.join(SURVEYS)}; give other passbands with --passband"

@@ -2,19 +2,21 @@
 
 Names here have no case or punctuation. The layouts follow the services' own code: the header of
 ZTF's forced photometry and SkyPortal's client for it, atlasserver, fink-object-api, ALeRCE's
-web-services, antares-client and -devkit, lasair4 and lasair-lsst, skyportal, SNANA, sncosmo and
-Rubin's sdm_schemas. TNS's follows programs that parse its pages and API.
+web-services, antares-client and -devkit, lasair4 and lasair-lsst, skyportal, SNANA, sncosmo, OTTER
+and Rubin's sdm_schemas. The others follow their files, or programs that parse those.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Callable, NamedTuple
 
 import numpy as np
 
 from broker_module.photometry import DETECTION, FORCED, LIMIT
+from broker_module.tables.columns import plain
 from broker_module.tables.packing import NO_FLUX
 from broker_module.tables.rows import Rows
 
@@ -48,6 +50,8 @@ class Layout:
     mixed: bool = False  # a row without a flux may have a magnitude
     bare_error_is_limit: bool = False  # an error without a flux is the 1-sigma depth
     open_ended: bool = False  # bands and units that we lack are left out, and not refused
+    repeats_exposures: bool = False  # one may have a detection's row and a forced row
+    is_homemade: bool = False  # users write it, so any spare column may matter
 
 
 def _is_set(rows: Rows, name: str) -> np.ndarray:
@@ -56,10 +60,17 @@ def _is_set(rows: Rows, name: str) -> np.ndarray:
 
 def _bad_status(rows: Rows, name: str) -> np.ndarray:
     """57 says only that no catalogued source is near, and 62 that the request began too early."""
-    labels, index = rows.labels(name)
+    labels, index = rows.words(name)
     harmless = {"", "0", "57", "62", "nan", "null", "none"}
-    codes = [label.lower().replace(".0", "").replace(",", " ").split() for label in labels]
+    codes = [label.replace(",", " ").split() for label in labels]
     return np.array([not harmless.issuperset(each) for each in codes], bool)[index]
+
+
+def _is_saturated(rows: Rows, name: str) -> np.ndarray:
+    """SOUSA has no magnitude where a source is too faint, nor where it is too bright."""
+    names = {plain(each): each for each in rows.names}
+    rate, error, mag = map(rows.numbers, (name, names["rateerr"], names["mag"]))
+    return np.isnan(mag) & ~(rate < np.minimum(5 * error, 100))  # it saturates near 370 counts/s
 
 
 # These names mean the same wherever they occur.
@@ -91,8 +102,8 @@ _DETECTED = " diasourceid|diasource|diasources|diasourceslist|prvdiasources|reli
 _ALERCE_RUBIN = replace(
     _RUBIN,
     name="ALeRCE (Rubin)",
-    marks="psfflux measurementid",
-    columns={**_RUBIN.columns, "object_id": "oid diaobjectid", "band": "bandname band"},
+    marks="psfflux measurementid|bandname",
+    columns={**_RUBIN.columns, "object_id": "oid diaobjectid"},
     labels={number: f"lsst_{band}" for number, band in zip("612345", "ugrizy")},
 )
 _ALERCE_ZTF = Layout(
@@ -121,7 +132,8 @@ _SKYPORTAL = Layout(
     bare_error_is_limit=True,
     open_ended=True,
 )
-_SNANA = Layout("SNANA", "fluxcal", {"zp": "zp zeropoint"})  # ZPT and ZEROPT are the image's
+_SNCOSMO = Layout("sncosmo", "zpsys|zpmagsys|fluxpsf", is_homemade=True)
+_archive = partial(Layout, other_surveys=("sdss", "bessell"), open_ended=True)  # of any telescope
 
 LAYOUTS = (
     Layout(
@@ -168,13 +180,49 @@ LAYOUTS = (
         unit="nJy",
         kind=DETECTION,
     ),
-    Layout(
+    _archive(
         "TNS",
         "magflux|limflux units|fluxunit jd|obsdate",
         {"flux": "magflux flux", "flux_err": "err fluxerr", "limiting_flux": "limmagflux limflux"}
         | {"object_id": "objname name", "survey": "telinst instrument instruments", "mag": ""},
-        other_surveys=("sdss", "bessell"),
-        open_ended=True,
+    ),
+    _archive(
+        "OTTER",
+        "raw rawunits filterkey",
+        {"flux": "raw", "flux_err": "rawerr", "unit": "rawunits", "limit_sigma": "sigma"},
+    ),
+    _archive(
+        "Open Supernova Catalog",
+        "magnitude time utime|realization",
+        {"flux": "", "limit_sigma": "upperlimitsigma"},  # its fluxes are of X-rays
+        failures=(Failure("realization", lambda rows, name: rows.numbers(name) >= 0),),  # models
+    ),
+    _archive(
+        "ASAS-SN",
+        "hjd|jd flux fluxerr limit fwhm camera|quality",
+        {"limiting_mag": "", "mag": ""},
+        unit="mJy",
+        failures=(
+            Failure("quality", lambda rows, name: rows.equal_to(name, "B")),
+            Failure("fluxerr", lambda rows, name: np.isclose(rows.numbers(name), 99.99, atol=0.01)),
+        ),
+    ),
+    Layout(
+        "SOUSA",
+        "mag 3sigmaglim rate rateerr",
+        {"limiting_mag": "3sigmaglim"},
+        survey="uvot",
+        mag_system="vega",
+        failures=(Failure("rate", _is_saturated),),
+    ),
+    Layout(
+        "ALeRCE's explorer",
+        "fluxdiffappobs",  # of one source, under the id that each survey has for it
+        {"flux": "fluxdiffappobs", "flux_err": "efluxdiffappobs", "object_id": ""}
+        | {"kind": "phottype"},
+        unit="nJy",
+        kinds={"alert_detection": DETECTION, "forced_photometry": FORCED, "ztf_dr": FORCED},
+        repeats_exposures=True,
     ),
     replace(_ALERCE_RUBIN, marks=_ALERCE_RUBIN.marks + _DETECTED, kind=DETECTION),
     _ALERCE_RUBIN,
@@ -202,7 +250,6 @@ LAYOUTS = (
         {"time": "mjd jd", "mag": "magpsf mag", "band": "fid", "flux": ""}
         | {"known_class": "knownclass tns"},
         survey="ztf",
-        failures=(Failure("tag", lambda rows, name: rows.equal_to(name, "badquality")),),
     ),
     _ALERCE_ZTF,
     replace(_SKYPORTAL, marks=_SKYPORTAL.marks + " zp"),
@@ -215,18 +262,21 @@ LAYOUTS = (
     replace(
         _SKYPORTAL, marks=_SKYPORTAL.marks + " limitingmag", unit="uJy", bare_error_is_limit=False
     ),
-    replace(_SKYPORTAL, marks="flux fluxerr zp magsys", columns={}, open_ended=False),
-    Layout("sncosmo", "fluxcal zpt zpsys|magsys"),  # its SNANA files keep their own zero points
-    _SNANA,
-    Layout("sncosmo", "zpsys|zpmagsys f fe", {"flux": "f"}),
-    Layout("sncosmo", "zpsys|zpmagsys|fluxpsf"),
+    replace(
+        _SKYPORTAL, marks="flux fluxerr zp magsys", columns={}, open_ended=False, is_homemade=True
+    ),
+    replace(_SNCOSMO, marks="fluxcal zpt zpsys|magsys"),  # its SNANA files keep their zero points
+    Layout("SNANA", "fluxcal", {"zp": "zp zeropoint"}, is_homemade=True),  # ZPT is the image's
+    replace(_SNCOSMO, marks="zpsys|zpmagsys f fe", columns={"flux": "f"}),
+    _SNCOSMO,
+    Layout("", "", is_homemade=True),
 )
-PLAIN = Layout("", "")
 
 
 def recognise(names: frozenset[str]) -> Layout:
     """The layout of a table with these plain names."""
-    for layout in LAYOUTS:
-        if all(not names.isdisjoint(mark.split("|")) for mark in layout.marks.split()):
-            return layout
-    return PLAIN
+    return next(
+        layout
+        for layout in LAYOUTS
+        if all(not names.isdisjoint(mark.split("|")) for mark in layout.marks.split())
+    )

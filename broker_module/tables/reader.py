@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ import numpy as np
 from broker_module.errors import InputError
 from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import BANDS
-from broker_module.tables.columns import HEADER, plain
+from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats import read_rows
 from broker_module.tables.formats.fits import without_other_halves
+from broker_module.tables.formats.preamble import SNANA_HEADER
 from broker_module.tables.points import (
     Points,
     are_usable,
@@ -25,7 +28,7 @@ from broker_module.tables.points import (
     taken,
     unusable,
 )
-from broker_module.tables.quantities import identity, quality
+from broker_module.tables.quantities import identity, marks, quality
 from broker_module.tables.quantities.band_labels import ABSENT, UNKNOWN, UNWANTED, BandLabels
 from broker_module.tables.quantities.brightness import Brightness, has_only_limits
 from broker_module.tables.quantities.objects import FACTS, Objects
@@ -35,6 +38,7 @@ from broker_module.tables.rows import Rows
 from broker_module.tables.sheet import Sheet
 
 Facts = dict[str, np.ndarray]
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -81,6 +85,9 @@ class TableReader:
         self.left_out: Counter[str] = Counter()  # by reason
         self.readings: dict[str, None] = {}  # how the tables were understood, in order
         self._parts: set[tuple[int, str]] = set()  # each source's tables
+        self._repeats_exposures = False
+        self._met: dict[str, bool] = {}  # each column and key, and whether to ask if it is unused
+        self._used = {"", SNANA_HEADER}  # which are no columns
         self._unmet = dict.fromkeys(given.columns_named, "")  # with the columns that there were
         self._rejected: list[np.ndarray] = []  # the owners of a block's bad rows
 
@@ -95,6 +102,8 @@ class TableReader:
                     self.n_rows += len(rows)
                     self._parts.add((number, rows.part))
                     sheet = self._sheet(rows)
+                    self._repeats_exposures |= sheet.layout.repeats_exposures
+                    marks.offer_roles(sheet)
                     if has_only_limits(sheet) and not sheet.columns("object_id"):
                         limits.append((source, sheet, name))
                     else:
@@ -113,23 +122,45 @@ class TableReader:
             yield unusable(bare)
 
     def read_whole(self, sources: Sequence[Any]) -> Points:
-        """All the points at once."""
-        return self.distinct(joined(self.read(sources)))
+        """All the points at once. The account is logged, with losses and questions as warnings."""
+        points = self.distinct(joined(self.read(sources)))
+        warnings = self._questions() + ([] if self._as_arrays else self._losses())
+        for line in self.account() if log.isEnabledFor(logging.INFO) else warnings:
+            log.log(logging.WARNING if line in warnings else logging.INFO, line)
+        return points
 
     def distinct(self, points: Points) -> Points:
         """Whole objects' points, with one for an exposure that several tables list."""
-        return one_per_exposure(points) if len(self._parts) > 1 else points
+        may_repeat = len(self._parts) > 1 or self._repeats_exposures
+        return one_per_exposure(points) if may_repeat else points
 
     def account(self) -> list[str]:
         """How the tables were understood, and what was left out."""
-        return [*self.readings, *self.labels.account(), *self.losses()]
+        lines = [*self.readings, *self.labels.account()]
+        unused = [name for name in self._met if name not in self._used]
+        if columns := [name for name in unused if not name.startswith(HEADER)]:
+            lines.append(f"columns not used: {listing(columns, 200)}")
+        keys = [name.removeprefix(HEADER) for name in unused if name.startswith(HEADER)]
+        if keys := [key for key in keys if key not in self._met]:
+            lines.append(f"header keys not used: {listing(keys, 200)}")
+        return [*lines, *self._losses(), *self._questions()]
 
-    def losses(self) -> list[str]:
+    def _questions(self) -> list[str]:
+        unused = [name for name, matters in self._met.items() if matters and name not in self._used]
+        return list(marks.questions(unused, {*self.objects.facts(), *self.given.column}))
+
+    def _losses(self) -> list[str]:
         counts = self.left_out.items()
         return [f"left out: {n:,} {'row' if n == 1 else 'rows'} {reason}" for reason, n in counts]
 
     def _sheet(self, rows: Rows) -> Sheet:
-        sheet = Sheet(rows, self.given.column)
+        skip = self.given.skip_column
+        skipped = set(map(plain, [skip] if isinstance(skip, str) else skip))
+        names = [*rows.names, *(HEADER + key for key in rows.header)]
+        is_kept = [plain(name.removeprefix(HEADER)) not in skipped for name in names]
+        table = rows.table.select([n for n in range(len(rows.names)) if is_kept[n]])
+        sheet = Sheet(replace(rows, table=table, used=self._used), self.given.column)
+        self._met |= {name: kept and sheet.layout.is_homemade for name, kept in zip(names, is_kept)}
         self._unmet = {name: sheet.listing for name in self._unmet if not sheet.named(name)}
         return sheet
 
@@ -154,14 +185,14 @@ class TableReader:
             if name := sheet.named(column):
                 sheet = sheet.keep(self._keep(sheet.rows.equal_to(name, values), "by --where"))
         owners = self._owners(sheet, default_name)
-        self._note(*self.objects.learn(sheet, owners), *quality.unread_flags(sheet, given.where))
+        self._note(*self.objects.learn(sheet, owners))
         if {plain(name) for name in given.column.values()}.intersection(sheet.layout.dereddened):
             self.objects["dereddened"][owners] = 1
 
-        if marked := list(quality.marked_bad(sheet, given.where)):
+        if marked := list(quality.marked_bad(sheet, owners, given.where)):
             wanted = np.ones(len(sheet), bool)
-            for reason, bad in marked:
-                wanted &= self._keep(~(bad & wanted), reason, owners)
+            for name, bad in marked:
+                wanted &= self._keep(~(bad & wanted), f"marked as bad in {name!r}", owners)
             sheet = sheet.keep(wanted)
             owners = owners[wanted]
         band = self.labels.numbers(sheet)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +17,14 @@ import pyarrow.compute as pc
 from broker_module.compiled import arrow
 from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import InputError
-from broker_module.tables.columns import HEADER
+from broker_module.tables.columns import HEADER, is_key
 from broker_module.tables.repeats import repeats, spread
 
 BLOCK_ROWS = 100_000  # read from a file at once
 
 UNSTATED = -1  # in place of the meaning of an empty cell
 
-_MISSING = (
+MISSING = (
     *("", "-", "--", "---", "...", "\N{EN DASH}", "\N{EM DASH}"),
     *("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "masked", "undefined"),
 )
@@ -50,15 +52,16 @@ class Rows:
     table: pa.Table
     units: Mapping[str, str]  # by column, where the file declares them
     origins: np.ndarray | range  # of `places`; a range costs nothing if they are never needed
-    place_name: str
+    place_name: str = "row"
     part: str = ""  # the list or member that holds them, in a file of several
+    # Each key's one value; or a function that gives one for each row; or None, to list it only.
+    header: Mapping[str, Any] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)  # the columns whose cells were asked for
 
     @staticmethod
-    def of(
-        table: pa.Table, units: Mapping[str, str] | None = None, done: int = 0, part: str = ""
-    ) -> Rows:
+    def of(table: pa.Table, units: Mapping[str, str] = {}, done: int = 0, **more: Any) -> Rows:
         """Rows that are known by their number, and follow `done` others."""
-        return Rows(table, units or {}, range(done + 1, done + len(table) + 1), "row", part)
+        return Rows(table, units, range(done + 1, done + len(table) + 1), **more)
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -79,20 +82,17 @@ class Rows:
     def keep(self, mask: np.ndarray) -> Rows:
         if mask.all():
             return self
-        return replace(
-            self, table=self.table.filter(arrow.numbers(mask)), origins=self.places[mask]
-        )
+        table = self.table.filter(arrow.numbers(mask))
+        return replace(self, table=table, origins=self.places[mask])
 
-    def with_header(self, header: Mapping[str, object]) -> Rows:
-        """The rows with a column for each key: its one value, or an array with one for each row."""
-        if not header:
-            return self
+    def with_keys(self, chosen: Sequence[str]) -> Rows:
+        """The rows with a column for each header key that we read, or that is `chosen`."""
         table = self.table
-        for key, value in header.items():
-            if not isinstance(value, (pa.Array, pa.ChunkedArray)):
-                value = pa.repeat(scalar(str(value)), len(self))
-            table = table.append_column(HEADER + key, value)
-        return replace(self, table=table)
+        for key, value in self.header.items():
+            if value is not None and is_key(key, chosen):
+                cells = value() if callable(value) else pa.repeat(scalar(str(value)), len(self))
+                table = table.append_column(HEADER + key, cells)
+        return replace(self, table=table) if self.header else self
 
     def refuse(
         self, name: str, bad: np.ndarray, problem: str, among: np.ndarray | None = None
@@ -109,9 +109,10 @@ class Rows:
 
     def text(self, name: str) -> pa.Array:
         """Cells as text without surrounding space; '' where there is nothing."""
-        return _as_text(self._cells(name), name)
+        return _as_text(self.cells(name), name)
 
-    def _cells(self, name: str) -> pa.Array:
+    def cells(self, name: str) -> pa.Array:
+        self.used.add(name)
         cells = whole(self.table.column(name))
         if pa.types.is_nested(cells.type):
             raise InputError(f"column {name!r} holds lists; give a table with one row per point")
@@ -119,7 +120,7 @@ class Rows:
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct cells as `text`, in order of appearance, and which of them each row has."""
-        cells = self._cells(name)
+        cells = self.cells(name)
         if not _is_searchable(cells):
             cells = _as_text(cells, name)
         try:
@@ -131,6 +132,18 @@ class Rows:
             return labels, index
         places = {label: place for place, label in enumerate(distinct)}
         return list(places), np.array([places[label] for label in labels], np.int32).take(index)
+
+    def words(self, name: str) -> tuple[list[str], np.ndarray]:
+        """As `labels`, in lower case, and with 1 for 1.0."""
+        labels, index = self.labels(name)
+        return [label.lower().removesuffix(".0") for label in labels], index
+
+    def has_words(self, name: str, pattern: str) -> bool:
+        """Whether any cell matches. It is quick for numbers, and safe for bytes."""
+        is_wordy = self.is_text(name) and self.plain_numbers(name) is None
+        with suppress(InputError):
+            return is_wordy and _any_like(self.text(name), pattern)
+        return False
 
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
         """As `labels`, for a column that must tell objects apart."""
@@ -165,7 +178,7 @@ class Rows:
         if _any_like(text, ",") and self._has_decimal_commas():
             text = pc.replace_substring(text, ",", ".")
         valid = _like(text, _NUMBER)
-        missing = as_numpy(pc.is_in(text, arrow.strings(_MISSING)))
+        missing = as_numpy(pc.is_in(text, arrow.strings(MISSING)))
         self.refuse(name, ~valid & ~missing & strict, "is not a plain number such as 59000.25")
         values = np.full(len(self), np.nan)
         values[valid] = as_numpy(text.filter(arrow.numbers(valid)).cast(pa.float64()))
@@ -179,7 +192,7 @@ class Rows:
 
     def plain_numbers(self, name: str) -> np.ndarray | None:
         """As `numbers`, if every cell is empty or a number and nothing more."""
-        cells = whole(self.table.column(name))
+        cells = self.cells(name)
         if cells.type != pa.float64():
             try:
                 cells[:100].cast(pa.float64(), safe=False)  # a cast is slow to fail
@@ -189,10 +202,10 @@ class Rows:
         return read_only(as_numpy(cells))
 
     def with_errors_apart(self, name: str) -> Rows:
-        """Split cells such as `18.5 ± 0.1`, putting the errors in the column `name ±`."""
-        if not self.is_text(name) or not _any_like(self.text(name), _PLUS_MINUS):
+        """Split cells such as `18.5 ± 0.1` or `18.5 (0.1)`; errors go in the column `name ±`."""
+        if not self.is_text(name) or not _any_like(self.text(name), rf"{_PLUS_MINUS}|\("):
             return self
-        text = self.text(name)
+        text = pc.replace_substring_regex(self.text(name), r"\((\d*\.\d+)\)$", r"±\1")
         values = pc.replace_substring_regex(text, f" *({_PLUS_MINUS}).*", "")
         errors = pc.replace_substring_regex(
             text, f"^.*?(({_PLUS_MINUS}) *|$)", "", max_replacements=1
@@ -216,28 +229,26 @@ class Rows:
             return np.zeros(len(self), bool)
         return _like(self.text(name), "(?i)" + pattern)
 
-    def truth(
-        self, name: str, more: Mapping[str, int] | None = None, advice: str = ""
-    ) -> np.ndarray:
+    def truth(self, name: str, more: Mapping[str, int] = {}) -> np.ndarray:
         """Cells as 1, 0 or UNSTATED; `more` has further spellings."""
         if self.types[name] == pa.bool_() and not self.table.column(name).null_count:
-            return as_numpy(self._cells(name)).view(np.int8)
-        return self.coded(name, {**_TRUTH, **(more or {})}, "true or false" + advice)
+            return as_numpy(self.cells(name)).view(np.int8)
+        expected = "true or false; if it means something else, give it to --skip-column"
+        return self.coded(name, {**_TRUTH, **more}, expected)
 
     def coded(self, name: str, meanings: Mapping[str, int], expected: str) -> np.ndarray:
         """Each cell's meaning, a small number, whatever its case; UNSTATED where it is missing."""
-        labels, index = self.labels(name)
-        labels = [label.lower().removesuffix(".0") for label in labels]
-        unknown = [label not in meanings and label not in _MISSING for label in labels]
+        labels, index = self.words(name)
+        unknown = [label not in meanings and label not in MISSING for label in labels]
         if any(unknown):
             self.refuse(name, np.array(unknown)[index], f"is not {expected}")
         return spread([meanings.get(label, UNSTATED) for label in labels], index).astype(np.int8)
 
     def equal_to(self, name: str, wanted: str) -> np.ndarray:
         """Which cells say one of the comma-separated values, whatever their case."""
-        labels, index = self.labels(name)
-        values = {value.strip().lower() for value in wanted.split(",")}
-        return np.array([label.lower() in values for label in labels], bool)[index]
+        labels, index = self.words(name)
+        values = {value.strip().lower().removesuffix(".0") for value in wanted.split(",")}
+        return np.array([label in values for label in labels], bool)[index]
 
 
 def scalar(text: str) -> pa.Scalar:

@@ -16,17 +16,11 @@ from typing import Any
 import pyarrow as pa
 
 from broker_module.errors import InputError
-from broker_module.tables.formats import (
-    astropy_tables,
-    documents,
-    fits,
-    memory,
-    nested,
-    parquet,
-    text,
-)
+from broker_module.tables.formats import documents, fits, markup, memory, nested, parquet, text
+from broker_module.tables.formats.astropy_tables import astropy_rows, text_format
 from broker_module.tables.rows import Rows
 
+LARGEST_PRINTED_TABLE = 50_000_000  # characters, in a format that is read whole
 _PART = re.compile(
     r"(^|[_ .-])((non[_ -]?)?det(ection)?s|(upper[_ -]?)?limits|forced([_ -]?phot(ometry)?)?)$",
     re.I,
@@ -44,7 +38,7 @@ def read_rows(
     """
     try:
         for rows in _blocks(source, chosen, of_objects, errors):
-            yield from nested.unnest(rows, chosen)
+            yield from (flat.with_keys(chosen) for flat in nested.unnest(rows, chosen))
     except UnicodeDecodeError:
         raise InputError(
             "not Parquet, FITS or UTF-8 text, going by its name; save it as CSV in UTF-8"
@@ -55,23 +49,31 @@ def read_rows(
 
 def _blocks(source: Any, chosen: Sequence[str], of_objects: bool, errors: str) -> Iterator[Rows]:
     if not isinstance(source, Path):
-        yield memory.rows_of(source, chosen)
+        yield memory.rows_of(source)
         return
     name = source.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in (".parquet", ".parq", ".pq"):
-        yield from parquet.parquet_rows(source, chosen)
+        yield from parquet.parquet_rows(source)
     elif suffix in (".fits", ".fit", ".fts"):
-        yield from fits.fits_rows(source, chosen)
+        yield from fits.fits_rows(source)
     elif suffix in (".vot", ".votable", ".xml"):
-        yield from astropy_tables.astropy_rows(source, "votable", chosen)
+        yield from astropy_rows(source, "votable", use_names_over_ids=True)
     elif suffix == ".zip":
         yield from _members(source, chosen, of_objects, errors)
     else:
         opener: Any = gzip.open if name.endswith(".gz") else open
-        with opener(source, "rt", encoding="utf-8-sig", errors=errors) as file:
+        stream = io.BufferedReader(opener(source, "rb"))
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors) as file:
+            start = stream.peek()[:8192].decode("utf-8-sig", "replace")
             if suffix in (".json", ".jsonl", ".ndjson"):
                 yield from documents.json_rows(file, suffix != ".json", chosen)
+            elif markup.START.search(start):
+                bare = markup.without_markup(text.read_whole(file, LARGEST_PRINTED_TABLE))
+                yield from text.text_rows(io.StringIO(bare), chosen, of_objects)
+            elif kind := text_format(start):
+                lines = text.read_whole(file, LARGEST_PRINTED_TABLE).splitlines()
+                yield from astropy_rows(lines, kind)
             else:
                 yield from text.text_rows(file, chosen, of_objects)
 

@@ -1,7 +1,8 @@
-"""What only astropy can read: VOTables, and the Times, masks and units that it saves elsewhere."""
+"""What astropy reads for us: its formats of text, VOTables, and the Times and masks it saves."""
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,24 @@ from typing import Any, NamedTuple
 from broker_module.errors import InputError
 from broker_module.tables.formats import memory
 from broker_module.tables.rows import BLOCK_ROWS, Rows
+
+# How to know each by its first lines. astropy's own guess would take any text for some table.
+_TEXT_FORMATS = {
+    "cds": r"\nByte-by-byte Description",  # VizieR's, and the AAS journals' machine-readable tables
+    "ipac": r"\A\\\w+ *=|\n *(\|[ -]*(double|real|float|int|long|char|date|[drfilc])[ -]*){2,}\|",
+    "rdb": r"\n\d*[NS](\t\d*[NS])+\r?\n",
+    "rst": r"\A=+( +=+)+\s",
+    "sextractor": r"\A# +1 \w+.*\n# +2 \w",
+    "tdat": r"\A<HEADER>",
+}
+
+
+def text_format(start: str) -> str | None:
+    """astropy's name for the format of a text that starts so, if it is more than delimited."""
+    is_aligned = len(set(map(len, start.splitlines()[:-1]))) == 1  # so a cell may be blank
+    if is_aligned and re.match(r".+\n-+( -+)+\r?\n", start):
+        return "ascii.fixed_width_two_line"
+    return next((f"ascii.{k}" for k, mark in _TEXT_FORMATS.items() if re.search(mark, start)), None)
 
 
 class Described(NamedTuple):
@@ -34,7 +53,7 @@ def astropy_reading() -> Iterator[None]:
         raise InputError(f"cannot be read as a table: {error}") from error
 
 
-def describe(yaml: Sequence[str], chosen: Sequence[str]) -> Described:
+def describe(yaml: Sequence[str]) -> Described:
     from astropy.table.meta import get_header_from_yaml
 
     with astropy_reading():
@@ -43,18 +62,17 @@ def describe(yaml: Sequence[str], chosen: Sequence[str]) -> Described:
         classes = [kind["__class__"] for kind in meta.get("__serialized_columns__", {}).values()]
         return Described(
             {column["name"]: column["unit"] for column in found["datatype"] if "unit" in column},
-            memory.header_of(meta, chosen),
+            memory.header_of(meta),
             found.get("delimiter", " "),
             any(not name.startswith("astropy.units.") for name in classes),
         )
 
 
-def astropy_rows(source: Any, kind: str, chosen: Sequence[str], done: int = 0) -> Iterator[Rows]:
-    """The rows of a VOTable, or of the block of another file that follows `done` rows."""
+def astropy_rows(source: Any, kind: str, done: int = 0, **options: Any) -> Iterator[Rows]:
+    """The rows of a file, or of a block of one that follows `done` rows."""
     from astropy.table import Table
 
-    options = {"use_names_over_ids": True} if kind == "votable" else {}
     with astropy_reading():
         table = Table.read(source, format=kind, **options)
     for start in range(0, len(table), BLOCK_ROWS):
-        yield memory.rows_of(table[start : start + BLOCK_ROWS], chosen, done + start)
+        yield memory.rows_of(table[start : start + BLOCK_ROWS], done + start)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import io
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -28,12 +28,15 @@ Record = dict[str, Any]
 
 
 def json_rows(file: TextIO, by_line: bool, chosen: Sequence[str]) -> Iterator[Rows]:
-    done: dict[str, int] = {}
+    done = Counter[str]()
     try:
         for document in _documents(file, by_line):
             parts: dict[str, list[Record]] = {}
-            for part, points in _curves(document, "", {}, chosen):
-                parts.setdefault(part, []).extend(points)
+            listed: Record = {}
+            for part, points, header in _curves(document, "", {}, chosen):
+                own = {HEADER + key: value for key, value in header.items() if is_key(key, chosen)}
+                parts.setdefault(part, []).extend([p | own for p in points] if own else points)
+                listed |= dict.fromkeys(header)
             if not parts and document:
                 keys = _flat(document[0] if isinstance(document, list) else document)
                 raise InputError(
@@ -43,9 +46,9 @@ def json_rows(file: TextIO, by_line: bool, chosen: Sequence[str]) -> Iterator[Ro
             for part, points in parts.items():
                 names = dict.fromkeys(key for point in points for key in point)
                 columns = {name: memory.cells([p.get(name) for p in points]) for name in names}
-                rows = Rows.of(pa.table(columns), done=done.get(part, 0), part=part)
-                done[part] = done.get(part, 0) + len(rows)
-                yield replace(rows, place_name=f"{part} item".lstrip())
+                places = range(done[part] + 1, done[part] + len(points) + 1)
+                done[part] += len(points)
+                yield Rows(pa.table(columns), {}, places, f"{part} item".lstrip(), part, listed)
     except RecursionError:
         raise InputError("its JSON is nested too deeply") from None
     except json.JSONDecodeError as error:
@@ -55,9 +58,7 @@ def json_rows(file: TextIO, by_line: bool, chosen: Sequence[str]) -> Iterator[Ro
 def _documents(file: TextIO, by_line: bool) -> Iterator[Any]:
     """The file's one document, or its lines a block at a time."""
     if not by_line:
-        content = file.read(LARGEST_DOCUMENT)
-        if file.read(1):
-            raise InputError(f"over {LARGEST_DOCUMENT:,} characters: save it as .jsonl or Parquet")
+        content = text.read_whole(file, LARGEST_DOCUMENT)
         try:
             yield json.loads(content)
             return
@@ -74,50 +75,76 @@ def _flat(record: Any) -> Record:
     """A record's single values, and those of its wrappers. TNS gives names as {"id", "name"}."""
     flat: Record = {}
     for key, value in record.items() if isinstance(record, dict) else ():
-        if key in _WRAPPERS and isinstance(value, dict):
-            flat |= {_WRAPPERS[key] + k: v for k, v in _flat(value).items() if k not in record}
-        elif isinstance(value, dict) and "name" in value:
-            flat[key] = value["name"]
-        elif key == "validations" and isinstance(value, list) and value:  # SkyPortal's verdicts
-            flat["validated"] = _flat(value[-1]).get("validated")
-        elif not isinstance(value, (dict, list)):
+        if not isinstance(value, (dict, list)):
             flat[key] = value
+        elif isinstance(value, list):
+            flat |= _preferred(key, value)
+        elif key in _WRAPPERS:
+            flat |= {_WRAPPERS[key] + k: v for k, v in _flat(value).items() if k not in record}
+        elif "name" in value or "default_name" in value:
+            flat[key] = value.get("name") or value.get("default_name")
+        elif isinstance(value.get("value"), list):
+            flat |= _preferred(key, value["value"])
     return flat
+
+
+def _preferred(key: str, reports: list[Any]) -> Record:
+    """What a catalogue holds true, of a list of reports: the one marked so, or else the first."""
+    if key == "validations" and reports:  # SkyPortal's verdicts, of which the last counts
+        return {"validated": _flat(reports[-1]).get("validated")}
+    first = reports[0] if reports and isinstance(reports[0], dict) else {}
+    if key != "coordinate" and "object_class" not in first and "value" not in first:
+        return {}
+    found: Record = {}
+    for report in sorted(map(_flat, reports), key=lambda report: not report.get("default")):
+        if key == "coordinate" and "ra" in report:  # OTTER's, with a unit of `hour` or `deg`
+            ra = f"{report['ra']}{str(report.get('ra_units', ''))[:1]}"
+            found = {"ra": ra, "dec": report.get("dec")} | found
+        elif "object_class" in report:
+            found.setdefault("object_class", report["object_class"])
+        elif "value" in report and key != "photometry":
+            found.setdefault(str(report.get("distance_type", key)), report["value"])
+    return found
 
 
 def _curves(
     node: Any, part: str, header: Record, chosen: Sequence[str]
-) -> Iterator[tuple[str, list[Record]]]:
-    """Each list of points under `node`, with its name. Points get the keys of their holders."""
+) -> Iterator[tuple[str, list[Record], Record]]:
+    """Each list of points under `node`, with its name and the keys of the records around it."""
     if isinstance(node, list):
-        points = [_flat(item) for item in node if isinstance(item, dict)]
+        records = [item for item in node if isinstance(item, dict)]
+        points = list(map(_flat, records))
         names = list({name for point in points for name in point})
-        if is_photometry(names, chosen) and _is_measured(names, chosen):
-            refuse_packets([*node[0]] if isinstance(node[0], dict) else [])
-            yield part, [point | header for point in points]
+        times = [name for name in names if has_role([name], "time")]
+        # OTTER lists single points among whole curves. A time alone may be a range.
+        curves = (r for name in times for r in records if isinstance(r.get(name), list))
+        if _is_measured(names, chosen) and not any(_as_points(r, chosen) for r in curves):
+            refuse_packets([*records[0]])
+            yield part, points, header
             return
         for item in node:
             yield from _curves(item, part, header, chosen)
     elif isinstance(node, dict):
         flat = _flat(node)
-        own = {HEADER + k: v for k, v in flat.items() if v not in (None, "") and is_key(k, chosen)}
+        own = {key: value for key, value in flat.items() if value not in (None, "")}
         if points := _as_points(node, chosen):
-            yield part, [point | header | own for point in points]
+            yield part, points, header | own
             return
         refuse_packets([*node])
-        if part and is_photometry([*flat], chosen) and _is_measured([*flat], chosen):
-            yield part, [flat | header]  # an alert's own measurement
+        if part and _is_measured([*flat], chosen):
+            yield part, [flat], header  # an alert's own measurement
         for key, value in node.items():
             yield from _curves(value, key, header | own, chosen)
     elif part == "lightcurve" and isinstance(node, str) and node:  # ANTARES keeps CSV there
         for rows in text.text_rows(io.StringIO(node), chosen):
-            yield part, [point | header for point in rows.table.to_pylist()]
+            yield part, rows.table.to_pylist(), header
 
 
 def _is_measured(names: Sequence[str], chosen: Sequence[str]) -> bool:
-    """Whether these are more than the names of a summary or a spectrum, which have dates too."""
+    """Whether these are the names of photometry, and not of a summary or a spectrum."""
     roles = ("flux", "mag", "limiting_mag", "band")
-    return bool(chosen) or any(has_role(names, role) for role in roles)
+    is_bright = bool(chosen) or any(has_role(names, role) for role in roles)
+    return is_bright and is_photometry(names, chosen)
 
 
 def _as_points(node: Record, chosen: Sequence[str]) -> list[Record]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.tables.columns import has_role, is_key
+from broker_module.tables.columns import has_role
 from broker_module.tables.formats import memory
 from broker_module.tables.formats.astropy_tables import astropy_reading
 from broker_module.tables.rows import BLOCK_ROWS, Rows
@@ -22,21 +23,21 @@ _SNANA_END_MJD = -777  # the row after each object's last
 _FITS_BLOCK_BYTES = 2880
 
 
-def fits_rows(path: Path, chosen: Sequence[str]) -> Iterator[Rows]:
-    with closing(_FitsTable(path)) as table:
+def fits_rows(path: Path) -> Iterator[Rows]:
+    with _opened(path) as table:
         is_head = "PTROBS_MIN" in table.names
         if not (is_head or _is_snana_phot(table)):
             for start in range(0, len(table), BLOCK_ROWS):
-                yield memory.rows_of(table.rows(start, start + BLOCK_ROWS), chosen, start)
+                yield memory.rows_of(table.rows(start, start + BLOCK_ROWS), start)
             return
         if not (other_path := _other_half(path)):
             this, lacking = ("HEAD", "PHOT") if is_head else ("PHOT", "HEAD")
             raise InputError(
                 f"it is SNANA's {this} file, and its {lacking} file must lie beside it"
             )
-        with closing(_FitsTable(other_path)) as other:
+        with _opened(other_path) as other:
             head, points = (table, other) if is_head else (other, table)
-            yield from _snana_rows(head.rows(0, len(head)), points, chosen)
+            yield from _snana_rows(head.rows(0, len(head)), points)
 
 
 def without_other_halves(sources: Sequence[Any]) -> list[Any]:
@@ -46,37 +47,32 @@ def without_other_halves(sources: Sequence[Any]) -> list[Any]:
     return [source for source in sources if not (isinstance(source, Path) and source in twice)]
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[_FitsTable]:
+    from astropy.io import fits
+
+    with astropy_reading():
+        units = fits.open(path, character_as_bytes=True)
+    with units:
+        with astropy_reading():
+            tables = [u for u in units if isinstance(u, (fits.BinTableHDU, fits.TableHDU))]
+            curves = [unit for unit in tables if has_role(unit.columns.names, "time")]
+            keys = dict(units[0].header.copy(strip=True))
+        if not tables or len(curves) > 1:
+            raise InputError(f"it must hold one table of photometry, and has {len(curves)}")
+        yield _FitsTable((curves or tables)[0], keys)
+
+
 class _FitsTable:
     """A file's light curve, else its first table, with the keys of the primary header too."""
 
-    def __init__(self, path: Path) -> None:
-        from astropy.io import fits
-
-        with astropy_reading():
-            self._units = fits.open(path, character_as_bytes=True)
-            try:
-                self._unit = self._photometry()
-            except BaseException:
-                self.close()
-                raise
-            self.names = self._unit.columns.names
-            keys = {**self._units[0].header, **self._unit.header}
-        self._keys = {k: value for k, value in keys.items() if isinstance(value, (str, int, float))}
-
-    def _photometry(self) -> Any:
-        from astropy.io import fits
-
-        tables = [u for u in self._units if isinstance(u, (fits.BinTableHDU, fits.TableHDU))]
-        curves = [unit for unit in tables if has_role(unit.columns.names, "time")]
-        if not tables or len(curves) > 1:
-            raise InputError(f"it must hold one table of photometry, and has {len(curves)}")
-        return (curves or tables)[0]
+    def __init__(self, unit: Any, primary_keys: dict[str, Any]) -> None:
+        self._unit = unit
+        self._primary_keys = primary_keys
+        self.names = unit.columns.names
 
     def __len__(self) -> int:
         return self._unit.header["NAXIS2"]
-
-    def close(self) -> None:
-        self._units.close()
 
     def rows(self, start: int, stop: int) -> Any:
         """These rows as an astropy Table."""
@@ -107,7 +103,7 @@ class _FitsTable:
         from astropy.table import Table
 
         table = Table.read(unit, astropy_native=True, unit_parse_strict="silent")
-        table.meta = dict(self._keys)
+        table.meta = {**self._primary_keys, **table.meta}
         return table
 
 
@@ -125,23 +121,24 @@ def _other_half(path: Path) -> Path | None:
     return next((other for other in others if other.is_file()), None)
 
 
-def _snana_rows(objects: Any, points: _FitsTable, chosen: Sequence[str]) -> Iterator[Rows]:
+def _snana_rows(objects: Any, points: _FitsTable) -> Iterator[Rows]:
     """Each row of the HEAD file points at its object's rows in the PHOT file, counting from 1."""
     first, last = (np.array(objects[f"PTROBS_{end}"], np.int64) for end in ("MIN", "MAX"))
     counts = (last - first + 1).clip(0)
     if (first < 1).any() or (last > len(points)).any() or counts.sum() > len(points):
         raise InputError("its HEAD and PHOT files do not belong together")
-    known = [name for name in objects.colnames if is_key(name, chosen)]
     filled = np.flatnonzero(counts)
     block_of = counts[filled].cumsum() // BLOCK_ROWS
     for own in filter(len, np.split(filled, np.flatnonzero(np.diff(block_of)) + 1)):
         owners = np.arange(len(own)).repeat(counts[own])
         before = counts[own].cumsum() - counts[own]
         places = np.arange(len(owners)) + (first[own] - before)[owners]
-        header = {
-            name: memory.as_column(name, objects[name][own])[0].take(owners) for name in known
-        }
+        keys = {name: partial(_repeated, objects[name], own, owners) for name in objects.colnames}
         block = points.rows(places.min() - 1, places.max())[places - places.min()]
         block.meta = {**block.meta, **objects.meta}
-        rows = memory.rows_of(block, chosen)
-        yield Rows(rows.table, rows.units, places, "PHOT row").with_header(header)
+        rows = memory.rows_of(block)
+        yield replace(rows, origins=places, place_name="PHOT row", header={**rows.header, **keys})
+
+
+def _repeated(column: Any, own: np.ndarray, owners: np.ndarray) -> Any:
+    return memory.as_column(column.name, column[own])[0].take(owners)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import numbers
 from broker_module.errors import InputError
-from broker_module.tables.columns import is_key, listing
+from broker_module.tables.columns import listing
 from broker_module.tables.quantities.times import TAI_MJD, tai_mjd
 from broker_module.tables.repeats import FEW_ROWS, repeats
 from broker_module.tables.rows import Rows
@@ -23,7 +23,7 @@ def is_table(value: Any) -> bool:
     return named or bool(fields)
 
 
-def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
+def rows_of(table: Any, done: int = 0) -> Rows:
     """A whole table, which follows `done` rows of its file."""
     if isinstance(table, Rows):
         return table
@@ -34,9 +34,8 @@ def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
     if isinstance(table, pa.RecordBatch):
         table = pa.Table.from_batches([table])
     if isinstance(table, pa.Table):
-        return Rows.of(table, field_units(table.schema), done).with_header(
-            schema_keys(table.schema, chosen)
-        )
+        header = header_of(table.schema.metadata)
+        return Rows.of(table, field_units(table.schema), done, header=header)
     if hasattr(table, "reset_index") and any(table.index.names):  # pandas
         table = table.reset_index(drop=all(name in table for name in table.index.names))
 
@@ -60,29 +59,24 @@ def rows_of(table: Any, chosen: Sequence[str] = (), done: int = 0) -> Rows:
             )
     count = len(columns[0]) if columns else 1
     columns += [pa.repeat(value, count) for value in constants.values()]
-    rows = Rows.of(pa.table(columns, names=[*names, *constants]), units, done)
     meta = getattr(table, "attrs" if hasattr(table, "reset_index") else "meta", None)
-    return rows.with_header(header_of(meta, chosen))
+    return Rows.of(pa.table(columns, [*names, *constants]), units, done, header=header_of(meta))
 
 
-def header_of(meta: Any, chosen: Sequence[str]) -> dict[str, Any]:
-    """The keys of a table's metadata that we read."""
+def header_of(meta: Any) -> dict[str, Any]:
+    """A table's metadata as `Rows.header`."""
     if not isinstance(meta, Mapping):
         return {}
-    meta = {**meta.get("keywords", {}), **meta} if isinstance(meta.get("keywords"), dict) else meta
-    kept = {str(key): value for key, value in meta.items() if is_key(str(key), chosen)}
-    for key, value in kept.items():
-        if hasattr(value, "unit"):  # an angle, or a zero point in magnitudes
-            kept[key] = value.to_value("deg") if value.unit.is_equivalent("deg") else value.value
-    return {key: value for key, value in kept.items() if np.isscalar(value) or np.ndim(value) == 0}
-
-
-def schema_keys(schema: pa.Schema, chosen: Sequence[str]) -> dict[str, str]:
-    """The keys of Arrow's metadata that we read."""
-    meta = {key.decode(errors="replace"): value for key, value in (schema.metadata or {}).items()}
-    return {
-        key: value.decode(errors="replace") for key, value in meta.items() if is_key(key, chosen)
-    }
+    keywords = meta["keywords"] if isinstance(meta.get("keywords"), dict) else {}
+    header = {}
+    for key, value in {**keywords, **meta}.items():
+        if isinstance(value, dict):  # as IPAC's keywords are
+            value = value.get("value", [])
+        if hasattr(value, "to_value") and hasattr(value, "unit"):  # an angle, or a zero point
+            value = value.to_value("deg") if value.unit.is_equivalent("deg") else value.value
+        if not isinstance(value, list) and key != b"pandas":
+            header[_text(key)] = _text(value) if np.isscalar(value) else None
+    return header
 
 
 def field_units(schema: pa.Schema) -> dict[str, str]:
@@ -175,5 +169,8 @@ def cells(values: list[Any] | np.ndarray) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        texts = (value.decode() if isinstance(value, bytes) else value for value in values)
-        return pa.array([None if value is None else str(value) for value in texts], pa.string())
+        return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

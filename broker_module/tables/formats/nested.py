@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from broker_module.errors import InputError
-from broker_module.tables.columns import HEADER, count_known, has_role, is_key, plain
+from broker_module.tables.columns import count_known, has_role, plain
 from broker_module.tables.rows import Rows, whole
 
 PACKET_NAMES = frozenset(("alert_id", "status", "photometry"))
@@ -32,29 +32,23 @@ def refuse_packets(names: Sequence[str]) -> None:
 def unnest(rows: Rows, chosen: Sequence[str]) -> Iterator[Rows]:
     """The rows themselves or, if they hold light curves, a row for each point of those."""
     refuse_packets(rows.names)
-    if not any(map(pa.types.is_nested, rows.types.values())):
-        yield rows
-        return
-    columns = dict(zip(rows.names, rows.table.columns))
-    nests = {name: _fields(column) for name, column in columns.items() if _is_nested(column)}
+    nested = [name for name, kind in rows.types.items() if pa.types.is_nested(kind)]
+    nests = {name: _fields(rows.table[name]) for name in nested}
     nests[""] = {name: fields[""] for name, fields in nests.items() if "" in fields}
     curves = {name: fields for name, fields in nests.items() if is_photometry([*fields], chosen)}
     if not curves:
         yield rows
         return
-    outer = {k.removeprefix(HEADER): v for k, v in columns.items() if not _is_nested(v)}
-    header = {name: column for name, column in outer.items() if is_key(name, chosen)}
+    outer = {k: column for k, column in zip(rows.names, rows.table.columns) if k not in nested}
     ids = (column for name, column in outer.items() if has_role([name], "object_id"))
-    header.setdefault("id", next(ids, pa.array(rows.places)))  # else each is known by its row
+    outer.setdefault("id", next(ids, pa.array(rows.places)))  # else each is known by its row
     for part, fields in curves.items():
         points, owners = _points(part, fields, len(rows))
         units = {name.removeprefix(f"{part}."): unit for name, unit in rows.units.items()}
-        unnested = replace(rows, table=points, units=units, origins=rows.places[owners], part=part)
-        yield unnested.with_header({name: column.take(owners) for name, column in header.items()})
-
-
-def _is_nested(column: pa.Array | pa.ChunkedArray) -> bool:
-    return pa.types.is_nested(column.type)
+        keys = {name: partial(column.take, owners) for name, column in outer.items()}
+        yield Rows(
+            points, units, rows.places[owners], rows.place_name, part, {**rows.header, **keys}
+        )
 
 
 def _is_list(column: pa.Array) -> bool:

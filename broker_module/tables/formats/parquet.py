@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -32,23 +32,22 @@ def parquet_batches(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
     yield from parquet.iter_batches(size, use_threads=False)
 
 
-def parquet_rows(path: Path, chosen: Sequence[str]) -> Iterator[Rows]:
+def parquet_rows(path: Path) -> Iterator[Rows]:
     import pyarrow.parquet as pq
 
     with path.open("rb") as file:
         schema = pq.read_schema(file)
-        described = Described(
-            memory.field_units(schema), memory.schema_keys(schema, chosen), "", needs_astropy=False
-        )
+        header = memory.header_of(schema.metadata)
+        described = Described(memory.field_units(schema), header, "", needs_astropy=False)
         if yaml := (schema.metadata or {}).get(b"table_meta_yaml"):
-            described = describe(yaml.decode().splitlines(), chosen)
+            described = describe(yaml.decode().splitlines())
         done = 0
         for batch in parquet_batches(file):
             table = pa.Table.from_batches([batch])
             if described.needs_astropy:  # which reads only whole files, so make one of the block
                 block = io.BytesIO()
                 pq.write_table(table.replace_schema_metadata(schema.metadata), block)
-                yield from astropy_rows(block, "parquet", chosen, done)
+                yield from astropy_rows(block, "parquet", done)
             else:
-                yield Rows.of(table, described.units, done).with_header(described.header)
+                yield Rows.of(table, described.units, done, header=described.header)
             done += len(batch)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 
 from broker_module.errors import InputError
-from broker_module.tables.columns import HEADER_KEYS, count_known, is_key, plain
+from broker_module.tables.columns import DESIGNATION, HEADER_KEYS, count_known, plain
 
 LONGEST_LINE = 1_000_000
 MOST_COLUMNS = 2_000
@@ -24,12 +24,8 @@ _NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor 
 _ANGLE = r"[+-]?\d+([:hd] ?\d+([:m] ?[\d.]*s?)?| \d+ [\d.]+)"
 _LEADING_NUMBER = re.compile(rf"{_ANGLE}(?![\d.])|[+-]?\.?\d[\d.eE+-]*(,\d+)?(?!\w)")
 _ERROR = re.compile(r" *(?:±|\+/?-) *(-?\.?\d[\d.eE+-]*(?:,\d+)?)")
-_NUMERIC_KEYS = {
-    key
-    for role in ("zp", "redshift", "redshift_err", "ebv", "ra", "dec")
-    for key in HEADER_KEYS[role]
-}
-_VAGUE_KEYS = ("z", "id", "name", "class", "band", "filter")  # in a title they may mean anything
+_NUMERIC_ROLES = ("zp", "redshift", "redshift_err", "ebv", "ra", "dec")
+_NUMERIC_KEYS = {key for role in _NUMERIC_ROLES for key in HEADER_KEYS[role]}
 SNANA_HEADER = "VARLIST:"
 SNANA_ROW = "OBS:"
 
@@ -40,31 +36,33 @@ class Header(NamedTuple):
     text: str
 
 
-def header_keys(above: list[str], header: Header, chosen: Sequence[str]) -> dict[str, str]:
+def header_keys(above: list[str], header: Header, chosen: Sequence[str]) -> dict[str, str | None]:
     """What lines such as `MWEBV: 0.25 +- 0.01`, `# RA = 12.3 deg` and `@z 0.5` say."""
-    keys: dict[str, str] = {}
-    columns = set(map(plain, header.names))  # a line about one of these describes it
-    notes = (note for line in above for note in re.split(r"\s(?=[A-Z_]+:\s)", line.split(" # ")[0]))
-    for found in filter(None, map(_KEY.match, notes)):
-        key = found[1] or found[2]
-        value = found[3].strip(" \t\n,;\"'")
-        if not is_key(key, chosen) or plain(key) in columns:
-            continue
-        if found[2] and plain(key) in _VAGUE_KEYS and key not in chosen:
-            continue
-        if plain(key) in _NUMERIC_KEYS:
-            number = _LEADING_NUMBER.match(value)
-            error = (
-                number
-                and plain(key) in HEADER_KEYS["redshift"]
-                and _ERROR.match(value, number.end())
-            )
-            value = number[0].replace(",", ".") if number else ""
-            if error:
-                value += " ± " + error[1].replace(",", ".")
-        if value:
-            keys.setdefault(key, value)
+    keys: dict[str, str | None] = {}
+    columns = set(map(plain, header.names))
+    for line in above:
+        notes = re.split(r"\s(?=[A-Z_]+:\s)", line.split(" # ")[0])
+        for found in filter(None, map(_KEY.match, notes)):
+            key = found[1] or found[2]
+            value = _value(plain(key), found[3].strip(" \t\n,;\"'"))
+            # A name may be the author's, and in a bare title these words may mean anything.
+            is_vague = plain(key) in ("id", "name", "target") and not DESIGNATION.match(value)
+            is_vague |= plain(key) in ("z", "class", "band", "filter") and line[0] != "#"
+            is_sure = found[1] or key in chosen or not is_vague
+            describes_column = plain(key) in columns and " " in value
+            if value and not describes_column and not keys.get(key):
+                keys[key] = value if is_sure else None
     return keys
+
+
+def _value(key: str, text: str) -> str:
+    """The number that a key's text starts with, if it needs one; a redshift keeps its error."""
+    if key not in _NUMERIC_KEYS:
+        return text
+    if not (number := _LEADING_NUMBER.match(text)):
+        return ""
+    error = key in HEADER_KEYS["redshift"] and _ERROR.match(text, number.end())
+    return (f"{number[0]} ± {error[1]}" if error else number[0]).replace(",", ".")
 
 
 def units_row(above: list[str], header: Header) -> dict[str, str]:

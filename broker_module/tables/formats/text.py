@@ -39,9 +39,13 @@ def text_rows(file: TextIO, chosen: Sequence[str], of_objects: bool = False) -> 
     if above[0].startswith("# %ECSV"):
         while above[-1].startswith("#") and len(above) < MOST_LINES_ABOVE:
             above.append(read_line(file))
-        described = describe([line[2:].rstrip("\n") for line in above[2:-1]], chosen)
+        described = describe([line[2:].rstrip("\n") for line in above[2:-1]])
         if described.needs_astropy:
-            yield from _ecsv_rows("".join(above), file, chosen)
+            done = 0
+            for text in _blocks_of_lines("", file):
+                for rows in astropy_rows("".join(above) + text, "ascii.ecsv", done):
+                    done += len(rows)
+                    yield rows
             return
         header = split_names(above[-1], described.separator)
         first_row = ""
@@ -55,15 +59,14 @@ def text_rows(file: TextIO, chosen: Sequence[str], of_objects: bool = False) -> 
     for text in _blocks_of_lines(first_row, file):
         table, kept, line = _parse(text.removesuffix("\n"), header, line, of_objects)
         if len(table):
-            yield Rows(table, units, kept, "line").with_header(keys)
+            yield Rows(table, units, kept, "line", header=keys)
 
 
-def _ecsv_rows(heading: str, file: TextIO, chosen: Sequence[str]) -> Iterator[Rows]:
-    done = 0
-    for text in _blocks_of_lines("", file):
-        for rows in astropy_rows(heading + text, "ascii.ecsv", chosen, done):
-            done += len(rows)
-            yield rows
+def read_whole(file: TextIO, most: int) -> str:
+    text = file.read(most)
+    if file.read(1):
+        raise InputError(f"over {most:,} characters: save it as CSV, JSON lines or Parquet")
+    return text
 
 
 def _blocks_of_lines(text: str, file: TextIO) -> Iterator[str]:

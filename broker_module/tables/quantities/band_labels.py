@@ -8,12 +8,7 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.schema.surveys import BAND_NAMED, SURVEY_OF_BAND
-from broker_module.tables.bands import (
-    SURVEYS,
-    bands_called,
-    full_name,
-    survey_named,
-)
+from broker_module.tables.bands import SURVEYS, bands_called, full_name, survey_named
 from broker_module.tables.columns import HEADER, listing, plain
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.layouts import Layout
@@ -34,7 +29,8 @@ class BandLabels:
         self._own = [band for band in bands if band not in BAND_NAMED]
         self.taken: dict[str, dict[str, None]] = {}
         self.unknown: dict[str, None] = {}
-        self._renamed = {k: full_name(name, self._own) or name for k, name in given.band.items()}
+        renamed = {} if isinstance(given.band, str) else given.band
+        self._renamed = {k: full_name(name, self._own) or name for k, name in renamed.items()}
         for label, name in self._renamed.items():
             if name not in ("", *bands):
                 raise InputError(
@@ -44,9 +40,17 @@ class BandLabels:
 
     def numbers(self, sheet: Sheet) -> np.ndarray:
         """Each row's position among the bands."""
-        name = sheet.needed("band")
         layout = sheet.layout
-        labels, index = sheet.rows.labels(name)
+        name = sheet.column("band")
+        if isinstance(self._given.band, str):
+            if name and not name.startswith(HEADER):
+                raise InputError(f"the bands are in {name!r}: give --band LABEL=BAND to name one")
+            name = "--band"
+            labels = [self._given.band]
+            index = np.zeros(len(sheet), np.int32)
+        else:
+            name = sheet.needed("band", "; or, if all rows have one, give it as in --band ztf_r")
+            labels, index = sheet.rows.labels(name)
         usual = _usual_survey(sheet, name)
         sources = [""]
         pairs = np.arange(len(labels))  # of a label and a source, each as one number

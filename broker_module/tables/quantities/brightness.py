@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from broker_module.schema.fields import KINDS
 from broker_module.tables.columns import HEADER, plain, unit_in
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.packing import NO_FLUX
+from broker_module.tables.quantities.marks import LIMIT_WORDS
 from broker_module.tables.quantities.units import AB, SYSTEMS, Scale, scale_of
 from broker_module.tables.quantities.zero_points import zero_point_of
 from broker_module.tables.rows import UNSTATED, read_only, replaced
@@ -30,7 +32,6 @@ from broker_module.tables.sheet import Sheet
 
 FAINTEST_MAG = 40
 _KINDS = {key: number for number, name in enumerate(KINDS) for key in (name, str(number))}
-_LIMIT_WORDS = r"^([<>]=?|ul|u\.l\.|(upper[ _-]?)?lim(it)?|non[ _-]?det(ection)?)$"
 
 
 class Brightness:
@@ -85,9 +86,10 @@ class Brightness:
             named = sheet.rows.coded(name, sheet.layout.kinds or _KINDS, expected)
             stated = replaced(named, named == UNSTATED, stated)
         for name in sheet.columns("remark"):
-            stated[sheet.rows.like(name, _LIMIT_WORDS)] = LIMIT
-        if sheet.column("upper_limit"):
-            stated[sheet.truth("upper_limit") == 1] = LIMIT
+            stated[sheet.rows.like(name, LIMIT_WORDS)] = LIMIT
+        for name in sheet.columns("upper_limit"):
+            stated[sheet.rows.truth(name) == 1] = LIMIT
+            self.readings.append(f"limits: marked in {name!r}")
         return stated
 
     def _read(self, role: str, wanted: np.ndarray) -> None:
@@ -125,7 +127,7 @@ class Brightness:
         name = sheet.needed(role)
         scale = scale_of(unit)
         if not sheet.column(f"{role}_err"):
-            sheet = Sheet(sheet.rows.with_errors_apart(name), sheet.chosen)
+            sheet = sheet.with_rows(sheet.rows.with_errors_apart(name))
         rows = sheet.rows
         error_name = f"{name} ±" if f"{name} ±" in rows.names else sheet.needed(f"{role}_err")
         error_unit = rows.units.get(error_name) or unit_in(error_name)
@@ -222,6 +224,8 @@ class Brightness:
             sigma = np.where(told > 0, told, sigma)
         if name := sheet.column("limiting_mag"):
             depth = flux_of(_apparent(sheet, name, sheet.rows.numbers(name, "<>")))
+            if said := re.search(r"(?i)(?<!\d)([1-9])_?sig|sig(?:ma)?_?([1-9])$", name):
+                sigma = float(said[1] or said[2])
             # Lasair repeats the depth as the magnitude, without an error.
             unseen = np.isnan(self.flux) | (np.isclose(self.flux, depth) & ~(self.flux_err > 0))
             unseen &= np.isfinite(depth) & (stated != DETECTION) & ~self.foreign

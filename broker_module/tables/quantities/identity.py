@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from broker_module.errors import InputError
-from broker_module.tables.columns import HEADER
+from broker_module.tables.columns import DESIGNATION, HEADER
 from broker_module.tables.formats import object_stem
 from broker_module.tables.sheet import Sheet
 
 UNNAMED = "object"  # of a table in memory
-_DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")
 
 
 def names_of(sources: Sequence[Any]) -> list[str]:
@@ -82,7 +80,7 @@ def refuse_hidden_ids(sheet: Sheet) -> None:
     for name, cells in zip(rows.names, rows.table.columns):
         first = cells[0].as_py() if len(rows) and not name.startswith(HEADER) else None
         first = first.decode(errors="replace") if isinstance(first, bytes) else first
-        if isinstance(first, str) and _DESIGNATION.match(first.strip()):
+        if isinstance(first, str) and DESIGNATION.match(first.strip()):
             if sheet.layout.name and len(rows.labels(name)[0]) == 1:
                 continue
             raise InputError(

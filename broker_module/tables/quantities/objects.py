@@ -82,8 +82,8 @@ class Objects:
                 for name in reversed(names):
                     self._learn_number(sheet.rows, name, role, owners)
                 yield f"{role}: {names[0]!r}"
-        if "known_class" in self.roles and (names := sheet.columns("known_class")):
-            labels, index = sheet.rows.labels(names[0])
+        for name in reversed(names := self._sources(sheet, "known_class")):
+            labels, index = sheet.rows.labels(name)
             classes = [b"" if label.lower() in NO_CLASS else label.encode() for label in labels]
             firsts = changes(owners, index)
             named = np.array(classes, CLASS_TYPE)[index[firsts]]

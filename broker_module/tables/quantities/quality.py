@@ -5,31 +5,35 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 
 import numpy as np
-import pyarrow as pa
 
-from broker_module.compiled.arrow import as_numpy
-from broker_module.tables.columns import HEADER, listing, plain
+from broker_module.tables.columns import plain
 from broker_module.tables.layouts import FAILURES
-from broker_module.tables.rows import whole
+from broker_module.tables.quantities.marks import BAD_WORDS, refuse_unclear
 from broker_module.tables.sheet import Sheet
 
-_FLAG_NAME = re.compile(r"(phot|quality|q|dq)?(flags?|mask)|qual(ity)?|bad|good|valid")
 
-
-def marked_bad(sheet: Sheet, overruled: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each way in which the table marks rows, and those rows. The user may overrule a failure."""
-    if sheet.column("ignore"):
-        yield "marked to ignore", sheet.truth("ignore") == 1
+def marked_bad(
+    sheet: Sheet, owners: np.ndarray, overruled: Collection[str]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column that marks rows as bad, and those rows; unless the user has `overruled` it."""
+    rows = sheet.rows
     overruled = set(map(plain, overruled))
-    for column, test in (*FAILURES, *sheet.layout.failures):
+    failures = (*FAILURES, *sheet.layout.failures)
+    for column, test in failures:
         if column not in overruled and (name := sheet.named(column)):
-            yield f"marked as failed in {name!r}", test(sheet.rows, name)
+            yield name, test(rows, name)
     for key in ("photflagmskrej", "photflagsaturate"):
         if (marked := snana_flag(sheet, key)) is not None and "photflag" not in overruled:
-            yield "marked as failed in 'PHOTFLAG'", marked
+            yield "PHOTFLAG", marked
+    refuse_unclear(sheet, owners, overruled | {column for column, _ in failures})
+    for role in ("ignore", "valid", "remark"):
+        for name in (name for name in sheet.columns(role) if plain(name) not in overruled):
+            if role == "remark":
+                yield name, rows.like(name, BAD_WORDS)
+            else:
+                yield name, rows.truth(name) == (role == "ignore")
 
 
 def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
@@ -55,12 +59,10 @@ def templates(sheet: Sheet) -> np.ndarray:
     """A number that differs between templates; 0 where none is named."""
     if not (name := sheet.column("template")):
         return np.zeros(len(sheet), np.int32)
-    cells = sheet.rows.table[name]
-    if pa.types.is_integer(cells.type) and not cells.null_count:
-        with suppress(pa.ArrowInvalid):  # a longer number is taken as a name
-            return as_numpy(whole(cells).cast(pa.int32()))
     labels, index = sheet.rows.labels(name)
-    return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4")[index]
+    return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4").take(
+        index
+    )
 
 
 def _template_number(label: str) -> int:
@@ -68,11 +70,3 @@ def _template_number(label: str) -> int:
         return 0  # with decimals it is the template's brightness, and no name
     is_number = re.fullmatch(r"-?[0-9]{1,10}", label) and abs(int(label)) < 2**31
     return int(label) if is_number else zlib.crc32(label.encode()) >> 1
-
-
-def unread_flags(sheet: Sheet, used: Collection[str]) -> list[str]:
-    """A line for the summary, if the table has flags whose meaning we cannot know."""
-    names = [name for name in sheet.rows.names if not name.startswith(HEADER)]
-    flags = [name for name in names if _FLAG_NAME.fullmatch(plain(name))]
-    flags = [name for name in flags if plain(name) not in map(plain, used)]
-    return [f"not applied: {listing(flags)}; choose rows with --where"] if flags else []

@@ -109,9 +109,8 @@ def _as_mjd(times: np.ndarray, label: str, offset: float | None) -> tuple[np.nda
     if offset is not None:
         return times + offset, f"plus {offset:.10g} as MJD"
     says_jd = "mjd" not in label and ("jd" in label or label.startswith("julian"))
-    if says_jd or (times > JD_OF_MJD_ZERO).any():
-        return times - JD_OF_MJD_ZERO, "as JD"
-    return times, "as MJD"
+    is_jd = says_jd | (times > JD_OF_MJD_ZERO)  # an archive's table may have both
+    return replaced(times, is_jd, times - JD_OF_MJD_ZERO), "as JD" if is_jd.any() else "as MJD"
 
 
 def _dates(rows: Rows, name: str) -> np.ndarray | None:
@@ -119,7 +118,7 @@ def _dates(rows: Rows, name: str) -> np.ndarray | None:
     is_typed = pa.types.is_timestamp(rows.types[name]) or pa.types.is_date(rows.types[name])
     if not (is_typed or rows.is_text(name)):
         return None
-    cells = rows.table[name]
+    cells = rows.cells(name)
     if not is_typed:
         first = Rows.of(pa.table({name: cells.drop_null()[:5]}))
         if not first.like(name, _ANY_DATE).any():
