@@ -47,7 +47,7 @@ class BandLabels:
                 raise InputError(f"the bands are in {name!r}: give --band LABEL=BAND to name one")
             name = "--band"
             labels = [self._given.band]
-            index = np.zeros(len(sheet), np.int32)
+            index: np.ndarray = np.zeros(len(sheet), np.int32)
         else:
             name = sheet.needed("band", "; or, if all rows have one, give it as in --band ztf_r")
             labels, index = sheet.rows.labels(name)
