@@ -58,12 +58,14 @@ def local_kafka() -> Iterator[Cluster]:
         yield kafka
 
 
-def worker_speed(kafka: Cluster, messages: Iterable[bytes], history: History = None) -> WorkerSpeed:
-    """One worker at default settings on a backlog, which comes a gigabyte at a time."""
+def worker_speed(
+    kafka: Cluster, messages: Iterable[bytes], history: History = None, **settings: object
+) -> WorkerSpeed:
+    """One worker, at default settings but for these, on a backlog, which comes a gigabyte at a time."""
     messages = iter(messages)
     first = list(itertools.islice(messages, WARM_UP))
     total, cpu, seconds = WARM_UP, 0.0, 0.0
-    with _warm_worker(kafka, first, history) as (deployment, worker):
+    with _warm_worker(kafka, first, history, **settings) as (deployment, worker):
         while backlog := _next_backlog(messages):
             total += len(backlog)
             cpu -= worker.metric("process_cpu_seconds_total")
@@ -132,7 +134,7 @@ def latency(kafka: Cluster, messages: Sequence[bytes], rate: float, url: str | N
 
 @contextmanager
 def _warm_worker(
-    kafka: Cluster, messages: Sequence[bytes], history: History
+    kafka: Cluster, messages: Sequence[bytes], history: History, **settings: object
 ) -> Iterator[tuple[Deployment, WorkerProcess]]:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -143,6 +145,7 @@ def _warm_worker(
             message_timestamp_type="LogAppendTime", file_delete_delay_ms=0
         )
         deployment.reading["topics"] = [deployment.alerts]
+        deployment.settings.update(settings)
         if history:
             deployment.settings["history"] = {
                 "path" if isinstance(history, Path) else "url": history

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 import pyarrow as pa
@@ -29,19 +29,30 @@ from broker_module.schema.epochs import MJD_OF_UNIX_EPOCH, SECONDS_A_DAY, TAI_MI
 from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.version import __version__
 
+if TYPE_CHECKING:
+    from broker_module.galaxies.hosts import Galaxies
+
 _NAMES = {"survey": strings(ALERT_SURVEYS), "band": strings(BANDS)}
 _VERSION = strings([__version__])
 
 
 class Pipeline:
-    """With no `store`, each alert is fitted on its own rows; with no `dust`, as observed."""
+    """With no `store`, each alert is fitted on its own rows; with no `dust`, as observed.
+
+    `galaxies` are those of `chosen_galaxies`, among which to find each source's host.
+    """
 
     def __init__(
-        self, store: Store | None, model: Model = DEFAULT_MODEL, dust: Dust | None = coarse_ebv
+        self,
+        store: Store | None,
+        model: Model = DEFAULT_MODEL,
+        dust: Dust | None = coarse_ebv,
+        galaxies: Galaxies | None = None,
     ) -> None:
         self.store = store
         self.model = model
         self.dust = dust
+        self.galaxies = galaxies
 
     def process(self, alerts: Alerts) -> pa.RecordBatch:
         """The packets, in the alerts' order. Offering a batch again after an error is safe."""
@@ -63,6 +74,8 @@ class Pipeline:
     def _packets(self, heads: np.ndarray, context: np.ndarray, joined: Joined) -> pa.RecordBatch:
         context = context.copy()
         locate(context, heads["ra"], heads["dec"], self.dust)
+        if self.galaxies:
+            self.galaxies.add_hosts(context, heads["ra"], heads["dec"])
 
         columns = fit_columns(fit_curves(joined.curves, context, self.model))
         columns.update(_from_heads(heads))
@@ -80,7 +93,11 @@ class Pipeline:
 
 
 def open_pipeline(
-    history: str | Path | None, model: str | None, dust_map: str | Path | None, **store: Any
+    history: str | Path | None,
+    model: str | None,
+    dust_map: str | Path | None,
+    galaxies: Galaxies | None = None,
+    **store: Any,
 ) -> Pipeline:
     """The pipeline that a user's settings describe. `store` holds options for `open_store`.
 
@@ -89,7 +106,7 @@ def open_pipeline(
     chosen = Model.named(model or "default")
     forecast_of(chosen)
     dust = chosen_dust(dust_map)
-    return Pipeline(open_store(history, **store), chosen, dust)
+    return Pipeline(open_store(history, **store), chosen, dust, galaxies)
 
 
 class Refitter:
@@ -98,11 +115,17 @@ class Refitter:
     Each that is given replaces what the packets were made with; the others stay as they were.
     """
 
-    def __init__(self, model: str | None = None, dust_map: str | Path | None = None) -> None:
+    def __init__(
+        self,
+        model: str | None = None,
+        dust_map: str | Path | None = None,
+        galaxies: Galaxies | None = None,
+    ) -> None:
         self._model = Model.named(model) if model else None
         forecast_of(self._model or DEFAULT_MODEL)
         self._replaces_dust = bool(dust_map)
         self._dust = chosen_dust(dust_map)
+        self._galaxies = galaxies
 
     def fits(self, packets: pa.RecordBatch) -> Iterator[Callable[[], pa.RecordBatch]]:
         """As `Pipeline.fits`, with a piece for each run of packets of one model."""
@@ -120,6 +143,8 @@ class Refitter:
         if self._replaces_dust:
             context["ebv"] = np.nan
             locate(context, ra, dec, self._dust)
+        if self._galaxies:
+            self._galaxies.add_hosts(context, ra, dec)
 
         columns = dict(zip(packets.schema.names, packets.columns))
         columns.update(fit_columns(fit_curves(curves, context, model)))

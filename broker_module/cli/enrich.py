@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Callable
 
 import click
 
+from broker_module.cli.options import galaxies_option, opened_galaxies
 from broker_module.cli.problems import shown
 from broker_module.cli.report import counted, progress, summary
 from broker_module.errors import InputError
@@ -63,6 +64,7 @@ def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Rout
     help="Allow for Milky Way dust by the full SFD map here, or not at all.  "
     "[default: a coarse map]",
 )
+@galaxies_option
 @click.option("--schemas", metavar="FOLDER", help="Schemas for Confluent-framed messages.")
 @click.option("--registry", metavar="URL", help="Or their schema registry.")
 @click.option("--rejected", type=_OUTPUT, help="List every rejection here, as JSON lines.")
@@ -80,6 +82,7 @@ def enrich(
     history: str | None,
     model: str | None,
     dust: str | None,
+    galaxies: Path | None,
     schemas: str | None,
     registry: str | None,
     rejected: Path | None,
@@ -91,8 +94,8 @@ def enrich(
     are taken in time order, each joined to the earlier ones of its source. If a filter raises an
     error on every packet, all the files are still written, and the exit status is 1.
 
-    Files of packets are fitted again, from their own fields. Each packet keeps its model and its
-    dust, unless an option gives another.
+    Files of packets are fitted again, from their own fields. Each packet keeps its model, its
+    dust and its host, unless an option gives another.
     """
     from broker_module import filters
     from broker_module.alerts.decoder import Decoder
@@ -103,6 +106,8 @@ def enrich(
     outputs = [output, *(path for _, path in routes), *([rejected] if rejected else [])]
     kept = [Path(history + side).expanduser() for side in ("", *SIDE_FILES)] if history else []
     _refuse_repeats([*outputs, *kept])
+    for path in outputs:
+        refuse_inputs(path, [galaxies] if galaxies else [])
     decoder = Decoder(schemas, registry)
     selections = [_Selection(filters.load(spec), path) for spec, path in routes]
     earlier = packet_files(paths, outputs)
@@ -117,15 +122,16 @@ def enrich(
         write = stack.enter_context(packet_writer(output))
         writers = [stack.enter_context(packet_writer(path)) for _, path in routes]
         listing = stack.enter_context(replacing(rejected)) if rejected else None
+        catalogue = opened_galaxies(galaxies)
         if earlier:
             for path in outputs:
                 refuse_inputs(path, earlier)
-            refitter = Refitter(model, dust)
+            refitter = Refitter(model, dust, catalogue)
             fits = (fit for batch in _packets(earlier, batch_size) for fit in refitter.fits(batch))
             count = None
             problems: list[Problem] = []
         else:
-            pipeline = stack.enter_context(open_pipeline(history, model, dust))
+            pipeline = stack.enter_context(open_pipeline(history, model, dust, catalogue))
             with progress("Reading alerts") as advance:
                 batches = read_batches(paths, decoder, batch_size, advance)
             for path in outputs:

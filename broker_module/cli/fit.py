@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from broker_module.cli import table_options as shared
+from broker_module.cli.options import opened_galaxies
 from broker_module.cli.report import counted, printable, progress
 from broker_module.output import replacing
 from broker_module.schema.classes import CLASSES
@@ -60,10 +61,13 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
     model = shared.chosen_model(options)
     engine = options["engine"]
     reader = shared.table_reader(options, model)
+    galaxies = opened_galaxies(options["galaxies"])
     statuses = Counter[str]()
     flags = Counter[str]()
+    n_hosts = 0
 
     def results() -> Iterator[pa.Table]:
+        nonlocal n_hosts
         ids = reader.objects.ids
         chunks = spool.chunks(10 if engine == "minuit" else CHUNK_OBJECTS)
         if options["wanted"]:
@@ -71,10 +75,11 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
             chunks = iter([spool.points(number, number + 1)])
         with progress("Fitting objects", len(ids)) as advance:
             for points in chunks:
-                fitted = fit_objects(points, reader, model, engine)
+                fitted = fit_objects(points, reader, model, engine, galaxies)
                 statuses.update(fitted["status"].to_pylist())
                 for lists in fitted["flags"].chunks:
                     flags.update(lists.flatten().to_pylist())
+                n_hosts += len(fitted) - fitted["host_offset_arcsec"].null_count
                 advance(len(fitted))
                 yield fitted
 
@@ -90,6 +95,8 @@ def fit(tables: tuple[str, ...], output: Path | None, **options: Any) -> None:
         else:
             _show(_first_rows(results()))
 
+    if galaxies:
+        click.echo(f"hosts: found for {counted(n_hosts, 'object')}", err=True)
     if flags:
         click.echo(f"flags: {_tally(flags)}", err=True)
     if flags["multiple_episodes"]:

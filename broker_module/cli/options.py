@@ -1,4 +1,4 @@
-"""The options by which commands name a Kafka cluster."""
+"""The options by which commands name a Kafka cluster, or a catalogue of galaxies."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from broker_module.cli.report import progress
+from broker_module.galaxies import chosen_galaxies
+
 if TYPE_CHECKING:
+    from broker_module.galaxies.hosts import Galaxies
     from broker_module.settings.sections import Output
 
 config_option = click.option(
@@ -19,6 +23,19 @@ config_option = click.option(
     help="A TOML file of settings, for logins and TLS too.",
 )
 servers_option = click.option("--servers", metavar="HOST:PORT", help="The Kafka cluster.")
+galaxies_option = click.option(
+    "--galaxies",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A catalogue of galaxies, in which to find each source's host and redshift.",
+)
+
+
+def opened_galaxies(path: Path | None) -> Galaxies | None:
+    """The catalogue of --galaxies. Its first use takes a while, so that shows its progress."""
+    if path is None:
+        return None
+    with progress("Indexing galaxies") as advance:
+        return chosen_galaxies(path, advance)
 
 
 def output_cluster(config: Path | None, servers: str | None, topic: str | None) -> Output:

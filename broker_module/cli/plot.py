@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from broker_module.cli import table_options as shared
+from broker_module.cli.options import opened_galaxies
 from broker_module.cli.report import printable
 from broker_module.errors import InputError
 from broker_module.output import replacing
@@ -74,7 +75,8 @@ def _from_tables(
         spool = Spool(shared.blocks(reader, tables), file)
         number = reader.objects.ids.index(name := shared.choose(reader.objects.ids, wanted))
         points = spool.points(number, number + 1)
-    return name, fit_object(points, reader, model, options["engine"])
+    galaxies = opened_galaxies(options["galaxies"])
+    return name, fit_object(points, reader, model, options["engine"], galaxies)
 
 
 def _from_packets(

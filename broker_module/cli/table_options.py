@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import click
 
+from broker_module.cli.options import galaxies_option
 from broker_module.cli.report import printable, progress
 from broker_module.errors import InputError
 from broker_module.tables.bands import SURVEYS
@@ -78,6 +79,7 @@ _OPTIONS = [
         metavar="FOLDER|none",
         help="Take E(B-V) from the full SFD map in this folder, or from no map.",
     ),
+    galaxies_option,
     click.option("--model", metavar="NAME", help="Such as paper, or sigmoid+constant+baselines."),
     click.option("--effective", is_flag=True, help="Take each band at its effective wavelength."),
     click.option(
@@ -111,7 +113,8 @@ def chosen_model(options: dict[str, Any], default: str = "default") -> Model:
 
 def input_files(sources: Sequence[Any], options: dict[str, Any]) -> list[Path]:
     """The files that are read, which an output must not replace."""
-    named = [Path(name) for name in (options["metadata"], *options["passband"].values()) if name]
+    names = (options["metadata"], options["galaxies"], *options["passband"].values())
+    named = [Path(name) for name in names if name]
     return [*named, *(source for source in sources if isinstance(source, Path))]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from broker_module.cli.options import config_option, source_name
+from broker_module.cli.options import config_option, galaxies_option, source_name
 
 if TYPE_CHECKING:
     from broker_module.settings.sections import Settings
@@ -42,6 +42,7 @@ _OPTIONS = [
         help="SQLite file or postgresql:// database.  [default: rainbow-history.sqlite]",
     ),
     click.option("--model", metavar="NAME", help="Such as sigmoid+constant."),
+    galaxies_option,
     click.option(
         "--workers", type=int, metavar="N", help="Processes on this machine.  [default: 1]"
     ),
@@ -97,5 +98,5 @@ def load_settings(
     if len({topic for _, topic in routes}) < len(routes):
         raise click.UsageError("each --filter needs a topic of its own")
     assign_flags(values, ["monitoring"], {"port": given("port")})
-    assign_flags(values, [], {"model": given("model"), "workers": given("workers")})
+    assign_flags(values, [], {name: given(name) for name in ("model", "galaxies", "workers")})
     return validated(Settings, values)

@@ -34,6 +34,11 @@ _FOLDER = re.compile(r"([\w.+]+-)?[0-9a-f]{16}(-checked)?")
 _CHECKSUM_BYTES = 32
 
 
+def cache_folder() -> Path:
+    """Where we keep what takes long to make, and can be made again."""
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rainbow-broker"))
+
+
 class KernelCache:
     """What numba asks before it compiles a function, and tells afterwards.
 
@@ -51,8 +56,7 @@ class KernelCache:
 
     @property
     def cache_path(self) -> Path:
-        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rainbow-broker")
-        return Path(root, f"{self._module}-{self._digest}")
+        return cache_folder() / f"{self._module}-{self._digest}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled function, or None if it must be compiled."""

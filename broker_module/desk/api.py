@@ -9,19 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from broker_module.desk.arrays import bare_arrays
+from broker_module.desk.hosts import context_with_hosts
 from broker_module.desk.result import Result
 from broker_module.errors import InputError
+from broker_module.galaxies import chosen_galaxies
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
-from broker_module.photometry import unknown_context
+from broker_module.photometry import SURROUNDING_MARKS, SURROUNDING_NUMBERS, unknown_context
 from broker_module.results.stages import fit_curves
-from broker_module.tables.context import context_of
 from broker_module.tables.packing import pack
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pyarrow as pa
 
 _UNKNOWN = unknown_context(1)
-_UNITS = {"redshift": "", "redshift_err": "", "ebv": "mag", "ra": "deg", "dec": "deg"}
+_UNITS = {"ebv": "mag", "ra": "deg", "dec": "deg", "reference_mag": "mag", "earliest_mjd": "d"}
+_UNITS |= {"nearest_source_arcsec": "arcsec", "reference_arcsec": "arcsec"}
+_SURROUNDINGS = (*SURROUNDING_NUMBERS, *SURROUNDING_MARKS)
 
 
 def fit(
@@ -44,6 +49,7 @@ def fit(
     ra: float | None = None,
     dec: float | None = None,
     known_class: str | None = None,
+    galaxies: str | Path | None = None,
     **conventions: Any,
 ) -> Result:
     """Fit one light curve, and forecast it.
@@ -86,8 +92,13 @@ def fit(
         The position, degrees, ICRS.
     known_class : str, optional
         Passed on to the result.
+    galaxies : str or pathlib.Path, optional
+        A catalogue of galaxies, in which to find the host at `ra`, `dec`. Without a `redshift`,
+        the host's is used.
     **conventions
-        As for `read_table`, such as ``survey="ztf"`` or ``mag_system="vega"``.
+        The source's surroundings, under the packet's names: `real_bogus`, `star_score`,
+        `nearest_source_arcsec`, `reference_mag`, `reference_arcsec`, `earliest_mjd`, `n_earlier`,
+        `known_star` and `artefact`. And those of `read_table`, such as ``survey="ztf"``.
 
     Returns
     -------
@@ -106,17 +117,24 @@ def fit(
         optional |= {"template": template, "mag": mag, "mag_err": mag_err, "zp": zp}
         columns |= {name: values for name, values in optional.items() if values is not None}
     facts = {}
-    if not (redshift is redshift_err is ebv is ra is dec is known_class is None):
-        facts = _facts(
-            known_class, redshift=redshift, redshift_err=redshift_err, ebv=ebv, ra=ra, dec=dec
-        )
+    if conventions or not (redshift is redshift_err is ebv is ra is dec is known_class is None):
+        told = {
+            "redshift": redshift,
+            "redshift_err": redshift_err,
+            "ebv": ebv,
+            "ra": ra,
+            "dec": dec,
+        }
+        told |= {name: conventions.pop(name) for name in _SURROUNDINGS if name in conventions}
+        facts = _facts(known_class, **told)
+    catalogue = chosen_galaxies(galaxies)
 
     if flux is None and mag is None:
         from broker_module.desk.packets import as_packet, fit_packet
 
         if packet := as_packet(mjd):
             _refuse_for_packet({**columns, **conventions}, facts)
-            return fit_packet(packet, model, facts)
+            return fit_packet(packet, model, facts, catalogue)
 
     model = model or DEFAULT_MODEL
     if conventions or (arrays := bare_arrays(model, columns)) is None:
@@ -127,7 +145,7 @@ def fit(
         curves = pack(np.array((0, len(arrays["mjd"]))), **arrays)
     if redshift_err is not None and "redshift" not in facts:
         raise InputError("redshift_err needs a redshift")
-    context = context_of(facts, 1) if facts else _UNKNOWN
+    context = context_with_hosts(facts, 1, catalogue) if facts or catalogue else _UNKNOWN
     return Result(fit_curves(curves, context, model), curves.points)
 
 
@@ -145,7 +163,7 @@ def _facts(known_class: str | None, **numbers: Any) -> dict[str, np.ndarray]:
     for name, value in numbers.items():
         try:
             if hasattr(value, "unit"):
-                value = value.to_value(_UNITS[name])
+                value = value.to_value(_UNITS.get(name, ""))
             if value is not None:
                 facts[name] = np.array(value, float).reshape(1)
         except (TypeError, ValueError) as error:
@@ -153,7 +171,13 @@ def _facts(known_class: str | None, **numbers: Any) -> dict[str, np.ndarray]:
     return facts
 
 
-def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL, **conventions: Any) -> pa.Table:
+def fit_table(
+    points: Any,
+    *,
+    model: Model | str = DEFAULT_MODEL,
+    galaxies: str | Path | None = None,
+    **conventions: Any,
+) -> pa.Table:
     """Fit and forecast every object of a table, on numba's number of threads.
 
     Parameters
@@ -165,6 +189,8 @@ def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL, **conventions:
         as failed, are counted in `n_rejected`.
     model : Model or str, optional
         What to fit.
+    galaxies : str or pathlib.Path, optional
+        A catalogue of galaxies, in which to find the host of each object that has a position.
     **conventions
         As for `read_table`, such as ``survey="ztf"`` or ``dust_map="none"``.
 
@@ -182,6 +208,5 @@ def fit_table(points: Any, *, model: Model | str = DEFAULT_MODEL, **conventions:
     """
     from broker_module.desk.table_fits import fit_any_table
 
-    return fit_any_table(
-        points, Model.named(model) if isinstance(model, str) else model, conventions
-    )
+    model = Model.named(model) if isinstance(model, str) else model
+    return fit_any_table(points, model, chosen_galaxies(galaxies), conventions)

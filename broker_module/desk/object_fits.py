@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from broker_module.compiled.arrow import strings
 from broker_module.desk.dust import chosen_dust
+from broker_module.desk.hosts import context_with_hosts
 from broker_module.desk.result import Result
 from broker_module.desk.table_fits import fit_points, result_batch
 from broker_module.errors import InputError
@@ -17,11 +18,13 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import Curves
 from broker_module.results.stages import fit_curves
 from broker_module.schema.arrow_types import field
-from broker_module.tables.context import context_of
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats.memory import is_table
 from broker_module.tables.points import Points, curves_of, taken
 from broker_module.tables.reader import Facts, TableReader
+
+if TYPE_CHECKING:
+    from broker_module.galaxies.hosts import Galaxies
 
 _SIDES = pa.struct([("name", pa.string()), ("lower", pa.float64()), ("upper", pa.float64())])
 MINOS = field("minos", pa.list_(_SIDES), "Minos errors of each parameter; the lower is negative")
@@ -55,11 +58,13 @@ def _one_curve(points: Points) -> Curves:
     return curves_of(points, np.array((0, len(points["object"]))))
 
 
-def fit_object(points: Points, reader: TableReader, model: Model, engine: str) -> Any:
+def fit_object(
+    points: Points, reader: TableReader, model: Model, engine: str, galaxies: Galaxies | None
+) -> Any:
     """The result of one object's points."""
     number = int(points["object"][0])
     curves = _one_curve(reader.distinct(points))
-    context = context_of(reader.objects.facts(slice(number, number + 1)), 1)
+    context = context_with_hosts(reader.objects.facts(slice(number, number + 1)), 1, galaxies)
     result = Result(fit_curves(curves, context, model), curves.points)
     if engine == "minuit":
         from broker_module.desk.minuit import MinuitResult
@@ -68,14 +73,17 @@ def fit_object(points: Points, reader: TableReader, model: Model, engine: str) -
     return result
 
 
-def fit_objects(points: Points, reader: TableReader, model: Model, engine: str) -> pa.Table:
+def fit_objects(
+    points: Points, reader: TableReader, model: Model, engine: str, galaxies: Galaxies | None
+) -> pa.Table:
     """A row for each object, in the order of their numbers."""
     if engine != "minuit":
-        return fit_points(reader.distinct(points), reader.objects, model)
+        return fit_points(reader.distinct(points), reader.objects, model, galaxies)
     batches = []
     errors = []
     for number in np.unique(points["object"]):
-        result = fit_object(taken(points, points["object"] == number), reader, model, engine)
+        its_points = taken(points, points["object"] == number)
+        result = fit_object(its_points, reader, model, engine, galaxies)
         own = slice(number, number + 1)
         ids = strings(reader.objects.ids[own])
         batches.append(result_batch(ids, reader.objects.facts(own), result.fits))

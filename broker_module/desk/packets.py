@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from broker_module.compiled.arrow import as_numpy
 from broker_module.desk.result import Result
 from broker_module.errors import InputError
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
@@ -19,6 +20,9 @@ from broker_module.schema.classes import PROBABILITIES
 from broker_module.schema.fields import PacketFields
 from broker_module.tables.context import context_of
 from broker_module.tables.formats.nested import PACKET_NAMES
+
+if TYPE_CHECKING:
+    from broker_module.galaxies.hosts import Galaxies
 
 _PUBLISHED = (
     *("flags", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_mag", "peak_mag_lo", "peak_mag_hi"),
@@ -50,20 +54,26 @@ def as_packet(source: Any) -> Mapping[str, Any] | None:
 
 
 def fit_packet(
-    packet: Mapping[str, Any], model: Model | None, facts: Mapping[str, np.ndarray]
+    packet: Mapping[str, Any],
+    model: Model | None,
+    facts: Mapping[str, np.ndarray],
+    galaxies: Galaxies | None = None,
 ) -> Result:
     """By its own model unless one is given. The user's `facts` replace the packet's."""
     if model is None:
         model = model_named_in_packet(packet.get("model") or DEFAULT_MODEL.name)
     if "ra" in facts:
         raise InputError("a packet has its own position: leave out ra and dec")
-    curves, context = fit_inputs(_batch_of(packet), model.band_names)
+    batch = _batch_of(packet)
+    curves, context = fit_inputs(batch, model.band_names)
     replaced = list(facts)
     if "redshift" in facts:
         replaced += ["redshift_err", "redshift_origin"]
     given = context_of(facts, 1)
     for name in replaced:
         context[name] = given[name]
+    if galaxies:
+        galaxies.add_hosts(context, as_numpy(batch.column("ra")), as_numpy(batch.column("dec")))
     return Result(fit_curves(curves, context, model), curves.points)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from broker_module.compiled.arrow import numbers, strings
 from broker_module.desk.dust import chosen_dust
+from broker_module.desk.hosts import context_with_hosts
 from broker_module.fitting.solutions import Fits
 from broker_module.model.rainbow import Model
 from broker_module.packets.schema import result_schema
 from broker_module.results.columns import fit_columns
 from broker_module.results.stages import fit_curves
-from broker_module.tables.context import context_of
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.formats.memory import rows_of
 from broker_module.tables.packing import grouped
@@ -26,6 +26,9 @@ from broker_module.tables.points import Points, curves_of, taken
 from broker_module.tables.quantities.objects import Objects
 from broker_module.tables.reader import TableReader
 from broker_module.tables.sheet import Sheet
+
+if TYPE_CHECKING:
+    from broker_module.galaxies.hosts import Galaxies
 
 SLICE_POINTS = 400_000  # enough to hide the Python around a slice, and it stays in the cache
 RESULT_POINTS = 60  # an object's results take the memory of this many points
@@ -54,7 +57,9 @@ def result_batch(ids: pa.Array, facts: Facts, fits: Fits) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=result_schema(ids.type))
 
 
-def fit_any_table(points: Any, model: Model, conventions: Mapping[str, Any]) -> pa.Table:
+def fit_any_table(
+    points: Any, model: Model, galaxies: Galaxies | None, conventions: Mapping[str, Any]
+) -> pa.Table:
     """The results of a table in memory. Its ids keep their type if they are integers or text."""
     given = Conventions(**conventions)
     rows = rows_of(points)
@@ -64,11 +69,15 @@ def fit_any_table(points: Any, model: Model, conventions: Mapping[str, Any]) -> 
     kind = rows.types[name] if name and not given.name else pa.string()
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     keeps_type = pa.types.is_integer(kind) or pa.types.is_large_string(kind)
-    return fit_points(points, reader.objects, model, kind if keeps_type else None)
+    return fit_points(points, reader.objects, model, galaxies, kind if keeps_type else None)
 
 
 def fit_points(
-    points: Points, objects: Objects, model: Model, id_type: pa.DataType | None = None
+    points: Points,
+    objects: Objects,
+    model: Model,
+    galaxies: Galaxies | None,
+    id_type: pa.DataType | None = None,
 ) -> pa.Table:
     """The results of a run of objects, given all their points."""
     first, offsets, order = grouped(points["object"])
@@ -86,7 +95,7 @@ def fit_points(
         else:
             curves = curves_of(points, ends, order[span])
         known = {role: values[start:stop] for role, values in facts.items()}
-        fits = fit_curves(curves, context_of(known, stop - start), model)
+        fits = fit_curves(curves, context_with_hosts(known, stop - start, galaxies), model)
         return result_batch(ids[start:stop], known, fits)
 
     size = int(offsets[-1])

@@ -24,7 +24,7 @@ FILE_VARIABLE = "RAINBOW_CONFIG"
 URLS_VARIABLE = "RAINBOW_NOTIFY_URLS"
 # Kubernetes sets such variables for every service, and ours may be called rainbow-something.
 _SERVICE_LINK = re.compile(r"(?!.*__).*_(SERVICE_HOST|PORT)(_.*)?")
-_PATH_KEY = re.compile(r".*_file|path|folder|dust_map")
+_PATH_KEY = re.compile(r".*_file|path|folder|dust_map|galaxies")
 _HISTORY_KEYS = ("path", "url", "url_file")
 
 Values = dict[str, Any]

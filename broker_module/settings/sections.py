@@ -230,6 +230,7 @@ class Settings(Section):
     filters: dict[Topic, str] = {}
     model: Optional[str] = None
     dust_map: Optional[Path] = None
+    galaxies: Optional[Path] = None
     workers: int = Field(default=1, ge=1, le=256)
     batch_size: int = Field(default=500, ge=1, le=10_000)
     stop_seconds: float = Field(default=25.0, gt=0)

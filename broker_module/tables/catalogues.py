@@ -23,6 +23,7 @@ _HEADINGS = {
     "name": ("name", "iauname", "iauid", "objectid", "id"),
     "prefix": ("nameprefix",),
 }
+POSITION_HEADINGS = (*_HEADINGS["ra"], *_HEADINGS["dec"])
 _CLASS_HEADINGS = ("type", "objtype", "class", "classification", "knownclass")
 EVERY_ROW = "all"  # in place of a column of classes
 # A word for "none yet". A guess, such as "Ia?" or "SN candidate", still wants its spectrum.
@@ -57,7 +58,7 @@ def read_catalogue(path: Path, class_column: str | None = None) -> Iterator[Entr
     try:
         # Positions are what counts, so an observer's name in another encoding does no harm.
         blocks = list(read_rows(path, headings, of_objects=True, errors="replace"))
-        places = [_positions(rows) for rows in blocks]
+        places = [positions(rows) for rows in blocks]
     except InputError as error:
         raise InputError(
             f"cannot read the catalogue {path}, a table with the columns ra and dec: {error}"
@@ -86,7 +87,7 @@ def _cells(rows: Rows, place: int | None) -> list[str]:
     return [" ".join(cell.split()) for cell in cells]
 
 
-def _positions(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def positions(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """NaN where either angle has no digit, as `n/a` or `TBD`. One that is wrong is refused."""
     places = [place for role in ("ra", "dec") if (place := _place(rows, role)) is not None]
     if len(places) < 2:

@@ -88,6 +88,8 @@ _NAMES = {
     "template_flux": ("templateflux",),
     "earliest_mjd": ("earliestmjd", "jdstarthist"),
     "n_earlier": ("nearlier", "ndethist"),
+    "known_star": ("knownstar",),
+    "artefact": ("artefact",),
 }
 ROLES = tuple(_NAMES)
 USUAL_NAMES = {role: [group.split() for group in groups] for role, groups in _NAMES.items()}

@@ -61,7 +61,9 @@ class Enricher:
         """Load or compile the kernels now, not while holding partitions and database locks."""
         log.info("connected; loading the kernels, which the first start has to compile")
         decoded = self.decoder.decode([message.value for message in simulate(_WARM_UP_ALERTS)])
-        with Pipeline(open_store(None), pipeline.model, pipeline.dust) as scratch:
+        with Pipeline(
+            open_store(None), pipeline.model, pipeline.dust, pipeline.galaxies
+        ) as scratch:
             Framer().frame(scratch.process(decoded.alerts))
         gc.collect()
         gc.freeze()  # what is loaded by now stays, and the collector need not walk it again

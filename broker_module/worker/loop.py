@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import ClusterMetadata
 
 from broker_module.errors import InputError
+from broker_module.galaxies import chosen_galaxies
 from broker_module.history.store import Store, StoreUnavailable
 from broker_module.kafka.cluster import check_properties, fetch_metadata
 from broker_module.kafka.errors import LostBrokersError
@@ -46,7 +47,7 @@ def check_settings(settings: Settings) -> None:
     for cluster in (*settings.sources.values(), settings.output):
         check_properties(cluster)
     Enricher(settings)
-    with open_pipeline(None, settings.model, settings.dust_map):
+    with open_pipeline(None, settings.model, settings.dust_map, chosen_galaxies(settings.galaxies)):
         pass
 
 
@@ -90,6 +91,7 @@ class Worker:
             settings.history.location(),
             settings.model,
             settings.dust_map,
+            chosen_galaxies(settings.galaxies, self._await_index),
             expiry_days=settings.history.expiry_days,
             progress=self._await_upgrade,
         )
@@ -201,6 +203,9 @@ class Worker:
         self._report(Upgrading(done, total))
         if self._stop.is_set():
             raise _StoppedError
+
+    def _await_index(self, count: int) -> None:
+        self._await_upgrade(count, count)
 
     def _stay_in_groups(self) -> None:
         for consumer in self._consumers:

@@ -37,7 +37,7 @@ class Heartbeat(NamedTuple):
 
 
 class Upgrading(NamedTuple):
-    """The worker is still starting, because the history is being brought to today's format."""
+    """The worker is still starting, as the history is being upgraded or the galaxies indexed."""
 
     done: int
     total: int

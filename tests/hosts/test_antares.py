@@ -15,9 +15,11 @@ from hypothesis import strategies as st
 from broker_module import filters
 from broker_module.alerts.decoder import Decoder
 from broker_module.brokers.antares import Rainbow
+from broker_module.galaxies import chosen_galaxies
 from broker_module.history.store import open_store
 from broker_module.packets.reading import to_batch
 from broker_module.pipeline import Pipeline
+from broker_module.schema.classes import TRANSIENTS
 from tests.hosts.loci import entries_of, locus_of
 from tests.hosts.reference import (
     container,
@@ -32,6 +34,7 @@ from tests.pages import run_examples
 
 DEEP_FIELD = "rubin_alerts/deep_field_2026-03_v10_0.avro"
 FLAGGED = 170112044523061253  # an alert there, with 40 distrusted detections before it
+FILTERS = ("rising", "fast", "odd")
 ENDS = ("", "_lo", "_hi")
 DECLARED = {each["name"]: each["type"] for each in Rainbow.OUTPUT_LOCUS_PROPERTIES}
 
@@ -47,8 +50,8 @@ def run(locus, rainbow=Rainbow):
 
 
 def assert_same(found, packet):
-    rising = int(filters.rising(to_batch([packet]))[0])
-    expected = {**packet, "alert_id": str(packet["alert_id"]), "rising": rising}
+    expected = {**packet, "alert_id": str(packet["alert_id"])}
+    expected |= {name: int(filters.BUILT_IN[name](to_batch([packet]))[0]) for name in FILTERS}
     expected["flags"] = ",".join(packet["flags"])
     expected |= flattened(packet)
     names = [key.removeprefix("rainbow_") for key in DECLARED]
@@ -59,7 +62,7 @@ def flattened(packet):
     """The packet's `class_peaks` and `outlook`, under the properties' names."""
     flat = {}
     peaks = {peak["name"]: peak for peak in packet["class_peaks"] or []}
-    for name, end in product(("ia", "ii", "ibc", "slsn", "tde"), ENDS):
+    for name, end in product(TRANSIENTS, ENDS):
         flat[f"{name}_peak_mjd{end}"] = peaks[name][f"mjd{end}"] if peaks else None
     outlook = pd.DataFrame(
         packet["outlook"] or [], columns=["band", "mjd", "mag", "mag_lo", "mag_hi"]
@@ -113,10 +116,21 @@ def test_a_supernova_is_tagged_while_it_rises(supernova):
         locus = locus_of(entries_of(alert))
         found = run(locus)
         assert_same(found, packets[alert["candid"]])
-        assert locus.tags == ({"rainbow_rising"} if found["rising"] else set())
+        assert locus.tags == {f"rainbow_{name}" for name in FILTERS if found[name]}
         rising += [found["mjd"]] * found["rising"]
     assert len(rising) >= 3
     assert max(rising) < 59411.4 + 3  # its brightest point
+
+
+def test_a_host_and_its_redshift_are_the_pipelines(data, supernova, rising_entries):
+    class WithHosts(Rainbow):
+        GALAXIES = data / "hosts" / "mangrove.parquet"
+
+    pipeline = Pipeline(None, galaxies=chosen_galaxies(WithHosts.GALAXIES))
+    [packet] = pipeline.process(Decoder().decode(supernova[7:8]).alerts).to_pylist()
+    found = run(locus_of(rising_entries), WithHosts)
+    assert (found["host_name"], found["redshift_origin"]) == ("NGC7814", "host")
+    assert_same(found, packet)
 
 
 def test_both_surveys_are_fitted_together(simulated):
@@ -219,7 +233,7 @@ def test_private_rows_leave_no_trace(rising_entries, rubin_alert, private, progr
             entry["properties"]["ztf_programid"] = programid
         public = [entry for entry in entries if entry["properties"]["ztf_programid"] == 1]
         found = run(locus_of(entries + others))
-        nothing = {"status": "too_few_points", "rising": 0}
+        nothing = {"status": "too_few_points", **dict.fromkeys(FILTERS, 0)}
         assert found == (run(locus_of(public + others)) if public + others else nothing)
         assert found != run(locus_of(rising_entries + others))
 
@@ -257,7 +271,7 @@ def test_no_value_raises_in_the_host(rising_entries, changes):
 def test_the_devkits_report_lists_what_was_set(rising_entries):
     report = filter_report(Rainbow(), locus_of(rising_entries))
     assert "rainbow_peak_mjd" in str(report)
-    assert [tag["name"] for tag in Rainbow.OUTPUT_LOCUS_TAGS] == ["rainbow_rising"]
+    assert [tag["name"] for tag in Rainbow.OUTPUT_LOCUS_TAGS] == [f"rainbow_{n}" for n in FILTERS]
 
 
 def test_the_manuals_examples(rising_entries):

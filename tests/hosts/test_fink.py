@@ -213,6 +213,13 @@ def test_a_class_filter_is_applied_by_name(spark, simulated, survey):
     assert 0 < len(likely) < len(packets)
 
 
+def test_hosts_are_found_on_the_executors(spark, data):
+    alerts = load(spark, data / SUPERNOVA)
+    column = MODULES["ztf"].rainbow(alerts, galaxies=data / "hosts" / "mangrove.parquet")
+    found = results(alerts.withColumn("rainbow", column))
+    assert {(row["host_name"], row["redshift_origin"]) for row in found} == {("NGC7814", "host")}
+
+
 def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
     @sql.pandas_udf("pid long, loaded long, compiled long")
     def kernels(rows: pd.Series) -> pd.DataFrame:

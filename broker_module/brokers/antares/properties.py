@@ -6,6 +6,7 @@ would take longer than all the rest for one locus.
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,24 @@ import pyarrow as pa
 
 from broker_module import filters
 from broker_module.fitting.solutions import ERRORS, VALUES, Fits
+from broker_module.forecast.oddity import REASONS
 from broker_module.forecast.outlook import MAG, MAG_HI
 from broker_module.forecast.outputs import OUTLOOK_DAYS
 from broker_module.schema.arrow_types import FIELDS, arrow_fields
 from broker_module.schema.classes import TRANSIENTS
-from broker_module.schema.fields import STATUSES, AlertFields
-from broker_module.schema.record import PAPER_PARAMETERS, RECORD, flag_names
+from broker_module.schema.fields import REDSHIFT_ORIGINS, STATUSES, AlertFields
+from broker_module.schema.record import GIVEN, PAPER_PARAMETERS, RECORD, flag_names
 from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.version import __version__
 
 DAYS_AHEAD = (1, 3, 7, 14)
 COLOURS = "griz"  # each from the newest detection's survey if that has it, or else from the other
+# The built-in filters that get a property and a tag, and what each one passes.
+FILTERS = {
+    "rising": "a transient whose peak is due within ten days",
+    "fast": "a candidate kilonova, afterglow or fast blue transient",
+    "odd": "a transient that looks like no ordinary one",
+}
 
 # An outlook's values times this matrix are those on the DAYS_AHEAD.
 _INTERPOLATION = np.array(
@@ -70,7 +78,7 @@ PROPERTIES = {
     **_CLASS_PEAKS,
     **{name: each for of_colour in _MAGS_AHEAD.values() for name, each in of_colour.items()},
     "flags": Property("str", "Cautions about the source or the fit, separated by commas"),
-    "rising": Property("int", "1 if this is a transient whose peak is due within ten days, else 0"),
+    **{name: Property("int", f"1 if this is {what}, else 0") for name, what in FILTERS.items()},
     "software_version": Property("str", "The release of rainbow-broker that set these"),
 }
 
@@ -93,17 +101,26 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
         status=STATUSES[values["status"]],
         flags=",".join(flags),
         model=model.name,
-        ebv=float(fits.context["ebv"][0]),
+        oddity_reason=REASONS[fits.outlooks.verdicts["reason"][0]] or None,
         forecast_version=fits.forecast_version,
         software_version=__version__,
     )
-    values["rising"] = int(
-        filters.rising(_Columns(values, flags=[flags], status=[values["status"]]))[0]
-    )
+    values.update(_known(fits.context[0]))
+    columns = _Columns(values, flags=[flags], status=[values["status"]])
+    values.update({name: int(filters.BUILT_IN[name](columns)[0]) for name in FILTERS})
     if values["n_classes"]:
         values.update(zip(_CLASS_PEAKS, fits.outlooks.class_peaks[0].ravel().tolist()))
     values.update(_mags_ahead(fits, survey))
     return values
+
+
+def _known(context: np.void) -> dict[str, Any]:
+    """What was known before the fit: the dust, the host and its redshift."""
+    known: dict[str, Any] = {name: float(context[name]) for name in GIVEN}
+    known["host_name"] = context["host_name"].decode(errors="ignore") or None
+    if math.isfinite(known["redshift"]):
+        known["redshift_origin"] = REDSHIFT_ORIGINS[context["redshift_origin"]]
+    return known
 
 
 def _mags_ahead(fits: Fits, own_survey: str) -> dict[str, float]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 
@@ -13,7 +15,9 @@ DESCRIPTION = "Selects transients whose peak, by a Rainbow fit, is due within te
 HBASE_SUPPORT = True
 
 
-def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
+def rainbow(
+    alerts: DataFrame, model: str | None = None, galaxies: str | Path | None = None
+) -> Column:
     """Fit and forecast each alert, for ``alerts.withColumn("rainbow", rainbow(alerts))``.
 
     Parameters
@@ -22,18 +26,25 @@ def rainbow(alerts: DataFrame, model: str | None = None) -> Column:
         A batch or stream of Rubin's alerts. Their `prvDiaForcedSources` are used too.
     model : str, optional
         A model's name, such as ``"sigmoid+constant"``.
+    galaxies : str or pathlib.Path, optional
+        A catalogue of galaxies, in which to find hosts. Every executor needs it at this path.
 
     Returns
     -------
     pyspark.sql.Column
         A struct of the packet's fields, in its units, with times as ISO 8601 text.
     """
-    return rainbow_column(alerts, "lsst", model)
+    return rainbow_column(alerts, "lsst", model, galaxies)
 
 
 def rainbow_rising(rainbow: pd.DataFrame) -> pd.Series:
     """Transients whose peak is due within ten days. Fink wraps its Rubin filters itself."""
     return passes(rainbow, "rising")
+
+
+def rainbow_odd(rainbow: pd.DataFrame) -> pd.Series:
+    """Transients that look like no ordinary one."""
+    return passes(rainbow, "odd")
 
 
 # A filter for each class of transient: rainbow_ia, rainbow_tde and so on.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import Callable
 
 import numpy as np
@@ -16,6 +17,7 @@ from broker_module import filters
 from broker_module.alerts.fink import FINK
 from broker_module.brokers.fink import inputs
 from broker_module.brokers.fink.arrow_frame import arrow_frame
+from broker_module.galaxies import chosen_galaxies
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.packets.schema import ARROW_SCHEMA
 from broker_module.pipeline import Pipeline
@@ -37,14 +39,16 @@ _READ_BY_FILTERS = pa.schema(
 _SLICE = 1000  # alerts at a time: Spark's 10,000 with Rubin's histories would take gigabytes
 
 
-def rainbow_column(alerts: DataFrame, survey: str, model: str | None) -> Column:
+def rainbow_column(
+    alerts: DataFrame, survey: str, model: str | None, galaxies: str | Path | None
+) -> Column:
     """The struct of results for each row of a batch or streaming table of one survey's alerts."""
-    _pipeline(model)  # a misspelt model fails here, not in every task
+    _pipeline(model, galaxies)  # a misspelt model or a bad catalogue fails here, not in every task
 
     # Spark pickles this function for each task. It holds only names: the compiled code stays in
     # the worker's modules, and in the cache on disk for the next worker.
     def rainbow(selected: pd.DataFrame) -> pd.DataFrame:
-        return fit_frame(selected, survey, model)
+        return fit_frame(selected, survey, model, galaxies)
 
     fields = from_arrow_schema(SCHEMA)
     results = pandas_udf(rainbow, fields)(inputs.select(alerts, FINK[survey]))
@@ -55,9 +59,11 @@ def rainbow_column(alerts: DataFrame, survey: str, model: str | None) -> Column:
     return coalesce(results, blank)
 
 
-def fit_frame(selected: pd.DataFrame, survey: str, model: str | None) -> pd.DataFrame:
+def fit_frame(
+    selected: pd.DataFrame, survey: str, model: str | None, galaxies: str | Path | None = None
+) -> pd.DataFrame:
     """The results for the rows of `inputs.select`."""
-    pipeline = _pipeline(model)
+    pipeline = _pipeline(model, galaxies)
     batches = [
         pipeline.process(inputs.to_alerts(selected.iloc[start : start + _SLICE], FINK[survey]))
         for start in range(0, len(selected), _SLICE)
@@ -86,14 +92,15 @@ def passes(rainbow: pd.DataFrame, name: str) -> pd.Series:
 
 
 def class_filter(name: str) -> Callable[[pd.DataFrame], pd.Series]:
-    """The Fink filter for sources that are more likely than not of a class, such as "tde"."""
+    """The Fink filter for sources of a class, such as "tde", at the class's own threshold."""
 
     def rainbow_class(rainbow: pd.DataFrame) -> pd.Series:
-        return passes(rainbow, f"class:{name}:0.5")
+        return passes(rainbow, name if name in filters.BUILT_IN else f"class:{name}")
 
     return rainbow_class
 
 
 @cache
-def _pipeline(model: str | None) -> Pipeline:
-    return Pipeline(None, Model.named(model) if model else DEFAULT_MODEL)
+def _pipeline(model: str | None, galaxies: str | Path | None) -> Pipeline:
+    chosen = Model.named(model) if model else DEFAULT_MODEL
+    return Pipeline(None, chosen, galaxies=chosen_galaxies(galaxies))

@@ -29,7 +29,7 @@ _HEADINGS = {
     "minos": ("{}_err_lo", "{}_err_hi"),
 }
 _OUTLOOK = ("band", "mjd", "mag", "mag_lo", "mag_hi")
-_USERS_TEXT = ("object_id", "band", "known_class")
+_USERS_TEXT = ("object_id", "band", "known_class", "host_name")
 
 
 @contextmanager

@@ -9,25 +9,15 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.model.dust import Dust, coarse_ebv
-from broker_module.photometry import CONTEXT, DETECTION_SNR, mag_of
+from broker_module.photometry import CONTEXT, DETECTION_SNR, SURROUNDING_MARKS, mag_of
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
 from broker_module.tables import angles
 from broker_module.tables.columns import HEADER, NO_CLASS, is_error_of, plain
-from broker_module.tables.context import RANGES
+from broker_module.tables.context import RANGES, SURROUNDINGS
 from broker_module.tables.repeats import changes
 from broker_module.tables.rows import Rows
 from broker_module.tables.sheet import Sheet
 
-# These change from alert to alert, and the latest counts. A value outside these stands for none.
-SURROUNDINGS = {
-    "real_bogus": (0, 1),
-    "star_score": (0, 1),
-    "nearest_source_arcsec": (0, 3600),
-    "reference_mag": (1, 40),
-    "reference_arcsec": (0, 3600),
-    "earliest_mjd": (40_000, 100_000),
-    "n_earlier": (0, 1e9),
-}
 FACTS = (*RANGES, "known_class", *SURROUNDINGS)
 CLASS_TYPE = CONTEXT["known_class"]
 
@@ -160,6 +150,9 @@ class Objects:
             values = np.full(len(sheet), np.nan)
             for name in names:
                 said = sheet.rows.numbers(name, strict=False)
+                if role in SURROUNDING_MARKS:
+                    said = np.where(sheet.rows.equal_to(name, "true,t,yes,y"), 1, said)
+                    said = np.where(sheet.rows.equal_to(name, "false,f,no,n"), 0, said)
                 if role == "earliest_mjd":
                     said = np.where(said > JD_OF_MJD_ZERO, said - JD_OF_MJD_ZERO, said)
                 values = np.where(np.isnan(values) & (said >= low) & (said <= high), said, values)
