@@ -61,7 +61,7 @@ def local_kafka() -> Iterator[Cluster]:
 def worker_speed(
     kafka: Cluster, messages: Iterable[bytes], history: History = None, **settings: object
 ) -> WorkerSpeed:
-    """One worker, at default settings but for these, on a backlog, which comes a gigabyte at a time."""
+    """One worker with these settings, on a backlog that comes a gigabyte at a time."""
     messages = iter(messages)
     first = list(itertools.islice(messages, WARM_UP))
     total, cpu, seconds = WARM_UP, 0.0, 0.0
