@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.cleaning.brightest_episode import confirmed_peak
+from broker_module.cleaning.brightest_episode import FADED, confirmed_peak
 from broker_module.cleaning.episodes import VALLEY, latest_episode
 from broker_module.cleaning.flat import is_flat
 from broker_module.cleaning.nights import (
@@ -14,11 +14,13 @@ from broker_module.cleaning.nights import (
     brightest,
     ceiling,
     floor,
+    has_detection,
     is_bright,
 )
 from broker_module.cleaning.outliers import DENIED
-from broker_module.cleaning.pauses import SEASON_DAYS
+from broker_module.cleaning.pauses import RISING, SEASON_DAYS, growth
 from broker_module.cleaning.scratch import Scratch
+from broker_module.cleaning.stretches import EPISODE_DAYS
 from broker_module.compiled import step
 from broker_module.photometry import DETECTION_SNR, LIMIT
 
@@ -33,12 +35,13 @@ def choose_episode(nights: np.ndarray, scratch: Scratch) -> tuple[int, int]:
     """The episode's first detection, or -1 if nothing was detected, and where its nights stop."""
     first = latest_episode(nights, scratch)
     stop = len(nights)
-    if first <= 0 or brightest(nights[:first]) < 0:
+    if first <= 0 or not has_detection(nights[:first]):
         return first, stop
     peak = confirmed_peak(nights, scratch)
     if peak < 0 or peak >= first:
         return first, stop
-    if _is_active(nights[first:]) and _is_new_light(nights, first, scratch):
+    is_doubtful = _is_denied(nights, first) or _is_residual(nights, peak, first)
+    if not is_doubtful and _is_active(nights[first:]) and _is_new_light(nights, first, scratch):
         return first, stop
     stop = peak + _next_rise(nights[peak:])
     first = latest_episode(nights[:stop], scratch)
@@ -70,13 +73,11 @@ def _is_hidden(night: Night) -> bool:
 def _is_new_light(nights: np.ndarray, first: int, scratch: Scratch) -> bool:
     """Whether the episode from `first` on is new light, and not a tail or a shifted template."""
     top = nights[first + brightest(nights[first:])]
-    if _is_denied(nights, first):
-        return False
     n = 0
     total = 0.0
     for i in range(first - 1, -1, -1):
         night = nights[i]
-        if n == EARLIER_NIGHTS or nights[first].mjd - night.mjd > SEASON_DAYS:
+        if n == EARLIER_NIGHTS or (n and nights[first].mjd - night.mjd > SEASON_DAYS):
             break
         if night.band == top.band and not night.rejected:
             n += 1
@@ -91,7 +92,7 @@ def _is_new_light(nights: np.ndarray, first: int, scratch: Scratch) -> bool:
 def _is_denied(nights: np.ndarray, first: int) -> bool:
     """Whether the episode is one image, and another of that night or later is far fainter."""
     lone = nights[first]
-    if lone.repeated or brightest(nights[first + 1 :]) >= 0:
+    if lone.repeated or has_detection(nights[first + 1 :]):
         return False
     for i in range(len(nights) - 1, -1, -1):
         if nights[i].mjd < lone.mjd - NIGHT_DAYS:
@@ -99,6 +100,21 @@ def _is_denied(nights: np.ndarray, first: int) -> bool:
         if not nights[i].rejected and ceiling(nights[i]) < DENIED * lone.flux:
             return True
     return False
+
+
+@step
+def _is_residual(nights: np.ndarray, peak: int, first: int) -> bool:
+    """Whether the episode is faint, does not rise, and is like many nights long after `peak`."""
+    episode = nights[first:]
+    top = episode[brightest(episode)]
+    if top.flux > FADED * nights[peak].flux or growth(episode, brightest(episode)) > RISING:
+        return False
+    n_alike = 0
+    for night in nights[peak:first]:
+        is_late = night.mjd > nights[peak].mjd + EPISODE_DAYS
+        is_alike = night.band == top.band and NEW_LIGHT_FACTOR * floor(night) > top.flux
+        n_alike += is_late and is_alike and is_bright(night)
+    return n_alike >= EARLIER_NIGHTS
 
 
 @step

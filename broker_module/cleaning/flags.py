@@ -15,7 +15,6 @@ from broker_module.cleaning.nights import (
     in_other_bands,
     is_bright,
 )
-from broker_module.cleaning.pauses import was_seen_rising
 from broker_module.cleaning.reasons import ULTRAVIOLET
 from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.surroundings import BRIGHT_STAR_MAG
@@ -139,7 +138,7 @@ def _flag_history(nights: np.ndarray, first: int, found: Detections, record: Fit
     episode = nights[first : found.last + 1]
     never_off = np.isnan(record.last_limit_mjd)
     is_deep = nights[first].offset < -DEEP_OFFSET * found.peak_flux
-    if is_deep and never_off and not was_seen_rising(episode):
+    if is_deep and never_off and episode[brightest(episode)].mjd < episode[0].mjd + COMPANY_DAYS:
         record.flags |= MIXED_SIGN
     if _is_too_slow(episode, never_off):
         record.flags |= PREVIOUSLY_ACTIVE

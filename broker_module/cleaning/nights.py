@@ -75,6 +75,15 @@ def brightest(nights: np.ndarray) -> int:
 
 
 @step
+def has_detection(nights: np.ndarray) -> bool:
+    """Whether any of the nights is bright."""
+    for night in nights:
+        if is_bright(night):
+            return True
+    return False
+
+
+@step
 def neighbour(nights: np.ndarray, i: int, direction: int) -> int:
     """The nearest night in the same band before (-1) or after (1) night `i`, or -1."""
     k = i + direction
@@ -91,7 +100,7 @@ def age_at(nights: np.ndarray, i: int) -> float:
     now = first = nights[i].mjd
     while i >= 0 and max(first - nights[i].mjd, now - first) < REACH_DAYS:
         if is_bright(nights[i]):
-            first = nights[i].mjd
+            first = min(first, nights[i].mjd)  # a date's nights are in no order
         i -= 1
     return now - first
 

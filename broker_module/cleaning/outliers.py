@@ -33,7 +33,7 @@ SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 # A true peak stands above its neighbours by at most this factor, plus the product of the days to
 # each over PEAK_DAYS squared.
 PEAK_FACTOR = 1.25
-PEAK_DAYS = 40**0.5
+PEAK_DAYS = 9.0
 CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
 DENIED = 0.4  # and one under this fraction, in the same night, denies it
 DIP_DEPTH = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
@@ -64,16 +64,17 @@ def reject_false_limits(nights: np.ndarray) -> None:
         elif next_mjd - night.mjd < NIGHT_DAYS:
             least = implied(nights[after], night)
         elif before >= 0 and night.flux < implied(nights[before], night):
-            fade_days = min(FADE_PER_AGE * age_at(nights, before), FASTEST_FADE_DAYS)
+            age = max(age_at(nights, before), NIGHT_DAYS)
+            fade_days = min(FADE_PER_AGE * age, FASTEST_FADE_DAYS)
             days = max(night.mjd - nights[before].mjd, NIGHT_DAYS)
-            least = implied(nights[before], night) * np.exp(-days / fade_days) if fade_days else 0.0
+            least = implied(nights[before], night) * np.exp(-days / fade_days)
         if night.flux < least:
             set_aside(night, FALSE_LIMIT)
 
 
 @step
 def is_real_peak(nights: np.ndarray, i: int) -> bool:
-    """Whether a night that stands above its neighbours has a second exposure, band or fade."""
+    """Whether a night that stands above its neighbours is borne out by other images."""
     night = nights[i]
     if night.repeated or in_other_bands(nights, i, COMPANY_DAYS) > CONFIRMED * night.flux:
         return True
@@ -88,14 +89,13 @@ def opens_fast_fade(nights: np.ndarray, i: int) -> bool:
     if second < 0 or not is_bright(night) or nights[second].flux > night.flux:
         return False
     age = age_at(nights, i)
-    if age > YOUNG_DAYS or (
-        age > 0 and 0 < in_other_bands(nights, i, NIGHT_DAYS) < DENIED * night.flux
-    ):
+    is_first = age < NIGHT_DAYS
+    is_denied = 0 < in_other_bands(nights, i, NIGHT_DAYS) < DENIED * night.flux
+    if age > YOUNG_DAYS or (is_denied and not is_first):
         return False
-    if not is_bright(nights[second]):  # it is gone: was it ever seen but in this one image?
-        if in_other_bands(nights, i, YOUNG_DAYS) == 0 and age == 0:
-            return False
-        return _is_last_light(nights, i)
+    if not is_bright(nights[second]):
+        is_only_image = is_first and in_other_bands(nights, i, YOUNG_DAYS) == 0
+        return not is_only_image and _is_last_light(nights, i)
     third = neighbour(nights, second, 1)
     if third < 0 or not is_bright(nights[third]):
         return _is_last_light(nights, i)
@@ -154,13 +154,10 @@ def _is_followed_by_dip(nights: np.ndarray, i: int, following: int) -> bool:
     """Whether night `i` stands out only because the next is low, as later nights show."""
     night = nights[i]
     resumed = neighbour(nights, following, 1)
-    if (
-        resumed < 0
-        or nights[resumed].kind == LIMIT
-        or nights[resumed].flux < CONFIRMED * night.flux
-    ):
+    if resumed < 0 or nights[resumed].kind == LIMIT:
         return False
-    return in_other_bands(nights, following, COMPANY_DAYS) > CONFIRMED * night.flux
+    company = in_other_bands(nights, following, COMPANY_DAYS)
+    return min(nights[resumed].flux, company) > CONFIRMED * night.flux
 
 
 @step(forceinline=True)

@@ -60,7 +60,8 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
             if ending[night.band] > 0:
                 n_compared += 1
                 n_brighter += floor(night) > BRIGHTER * ending[night.band]
-    rises = was_seen_rising(nights[first:stop])
+    later = nights[first:stop]
+    rises = growth(later, brightest(later)) > RISING
     is_brighter = 3 * n_brighter > n_compared
 
     # The non-detections within it
@@ -83,13 +84,7 @@ def parts_episodes(nights: np.ndarray, last: int, first: int, scratch: Scratch) 
 
 
 @step
-def was_seen_rising(nights: np.ndarray) -> bool:
-    """Whether the detections clearly rose to the brightest of them."""
-    return _growth(nights, brightest(nights)) > RISING
-
-
-@step
-def _growth(nights: np.ndarray, peak: int) -> float:
+def growth(nights: np.ndarray, peak: int) -> float:
     """By what factor the detections surely rose, in the band of the brightest, `peak`."""
     first = 0
     while not (is_bright(nights[first]) and nights[first].band == nights[peak].band):
@@ -103,6 +98,6 @@ def _was_rising(group: np.ndarray) -> bool:
     top = brightest(group)
     start = group[0].mjd
     end = group[-1].mjd
-    grew = end - start < BRIEF_DAYS or _growth(group, top) > STILL_RISING
+    grew = end - start < BRIEF_DAYS or growth(group, top) > STILL_RISING
     grew |= end - start < PAUSE_DAYS and group[top].mjd > (start + end) / 2
     return grew and group[top].mjd > end - RECENT_DAYS

@@ -11,8 +11,8 @@ from broker_module.cleaning.nights import (
     Night,
     age_at,
     brightest,
+    has_detection,
     in_other_bands,
-    is_bright,
     neighbour,
     set_aside,
 )
@@ -135,24 +135,26 @@ def _most_out_of_line(nights: np.ndarray) -> int:
     for i in range(len(nights)):
         night = nights[i]
         n += _is_telling(night)
-        if not is_bright(night):
+        if night.rejected or night.kind == LIMIT:
             continue
         above = 0.0
         below = np.inf
         sides = 0
         for direction in (-1, 1):
             k = neighbour(nights, i, direction)
-            if k >= 0 and is_bright(nights[k]):
+            if k >= 0 and nights[k].kind != LIMIT:
                 above = max(above, nights[k].flux + nights[k].flux_err)
                 below = min(below, nights[k].flux - nights[k].flux_err)
                 sides += 1
-        if sides and 0.8 * below > most * (night.flux + night.flux_err):  # else it is no dip
+        if sides and 0.8 * below > most * (
+            max(night.flux, 0.0) + night.flux_err
+        ):  # else it is no dip
             company = in_other_bands(nights, i, COMPANY_DAYS)
             if company > 0:
                 below = min(below, 0.7 * company)
                 sides += 1
         high = (night.flux - night.flux_err) / above if above > 0 else 0.0
-        low = 0.8 * below / (night.flux + night.flux_err) if sides > 1 else 0.0
+        low = 0.8 * below / (max(night.flux, 0.0) + night.flux_err) if sides > 1 else 0.0
         if max(high, low) > most and not (
             night.repeated or (high > low and is_real_peak(nights, i))
         ):
@@ -199,7 +201,7 @@ def _is_wrong(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
     """Whether a night far from the model is at fault. If another confirms it, the model is."""
     night = nights[i]
     if night.kind == LIMIT:  # false ones come in runs, but a young source may really have gone
-        return brightest(nights[i:]) >= 0 or age_at(nights, i) > 2 * YOUNG_DAYS
+        return has_detection(nights[i:]) or age_at(nights, i) > 2 * YOUNG_DAYS
     miss = residual(data, i + 1)
     if night.repeated or (miss < 0 and opens_fast_fade(nights, i)):
         return False
