@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from broker_module.compiled.arrow import as_numpy, strings
 from broker_module.tables.columns import unit_in
-from broker_module.tables.rows import Rows
+from broker_module.tables.rows import Rows, matching
 
 _MARKS = ":;hdms°'\"\N{PRIME}\N{DOUBLE PRIME}"  # what may follow the hours, degrees, minutes...
 _BETWEEN = rf"(?:deg|[\s\pZ{_MARKS}])"
@@ -93,19 +93,15 @@ def _degrees(cells: Iterable[str] | pa.Array, in_hours: bool) -> np.ndarray:
     radians, _ = erfa.ufunc.af2a(b"+", whole_degrees, np.intc(0), 60 * minutes + seconds)
     size = np.where(sexagesimal, np.where(sound, np.degrees(radians), np.nan), whole)
     if in_hours:
-        hours = (sexagesimal | _has(text, "h")) & ~_has(text, "[d°]")
+        hours = (sexagesimal | matching(text, "h")) & ~matching(text, "[d°]")
         size[hours] *= _DEGREES_PER_HOUR
     size[sexagesimal] = size[sexagesimal].round(_DECIMALS)
 
     degrees = np.full(len(read), np.nan)
-    degrees[read] = np.where(_has(sign, "-"), -size, size)
+    degrees[read] = np.where(matching(sign, "-"), -size, size)
     return degrees
 
 
 def _size(digits: pa.Array) -> np.ndarray:
     """Unsigned numbers as floats; 0 where there are no digits."""
     return as_numpy(pc.utf8_replace_slice(digits, 0, 0, "0").cast(pa.float64()))
-
-
-def _has(text: pa.Array, pattern: str) -> np.ndarray:
-    return as_numpy(pc.match_substring_regex(text, pattern))

@@ -200,7 +200,7 @@ LAYOUTS = (
     _archive(
         "ASAS-SN",
         "hjd|jd flux fluxerr limit fwhm camera|quality",
-        {"limiting_mag": "", "mag": ""},
+        {"limiting_mag": "limit", "mag": ""},
         unit="mJy",
         failures=(
             Failure("quality", lambda rows, name: rows.equal_to(name, "B")),

@@ -85,10 +85,9 @@ class TableReader:
         self.left_out: Counter[str] = Counter()  # by reason
         self.readings: dict[str, None] = {}  # how the tables were understood, in order
         self._parts: set[tuple[int, str]] = set()  # each source's tables
-        self._repeats_exposures = False
+        self._may_repeat = False  # whether an exposure may be listed twice
         self._met: dict[str, bool] = {}  # each column and key, and whether to ask if it is unused
         self._used = {"", SNANA_HEADER}  # which are no columns
-        self._unmet = dict.fromkeys(given.columns_named, "")  # with the columns that there were
         self._rejected: list[np.ndarray] = []  # the owners of a block's bad rows
 
     def read(self, sources: Sequence[Any]) -> Iterator[Points]:
@@ -100,9 +99,9 @@ class TableReader:
             with blamed_on(source):
                 for rows in filter(len, read_rows(source, self.given.columns_named)):
                     self.n_rows += len(rows)
-                    self._parts.add((number, rows.part))
                     sheet = self._sheet(rows)
-                    self._repeats_exposures |= sheet.layout.repeats_exposures
+                    self._parts.add((number, rows.part))
+                    self._may_repeat |= len(self._parts) > 1 or sheet.layout.repeats_exposures
                     marks.offer_roles(sheet)
                     if has_only_limits(sheet) and not sheet.columns("object_id"):
                         limits.append((source, sheet, name))
@@ -131,8 +130,7 @@ class TableReader:
 
     def distinct(self, points: Points) -> Points:
         """Whole objects' points, with one for an exposure that several tables list."""
-        may_repeat = len(self._parts) > 1 or self._repeats_exposures
-        return one_per_exposure(points) if may_repeat else points
+        return one_per_exposure(points) if self._may_repeat else points
 
     def account(self) -> list[str]:
         """How the tables were understood, and what was left out."""
@@ -161,7 +159,6 @@ class TableReader:
         table = rows.table.select([n for n in range(len(rows.names)) if is_kept[n]])
         sheet = Sheet(replace(rows, table=table, used=self._used), self.given.column)
         self._met |= {name: kept and sheet.layout.is_homemade for name, kept in zip(names, is_kept)}
-        self._unmet = {name: sheet.listing for name in self._unmet if not sheet.named(name)}
         return sheet
 
     def _note(self, *readings: str) -> None:
@@ -275,9 +272,9 @@ class TableReader:
                 share, readings = objects.learn_from(map(self._sheet, blocks))
             place = f"in {Path(given.metadata).name}, which has {share:,} of the objects"
             self._note(*(f"{reading} {place}" for reading in readings))
-        if self._unmet:
-            name, columns = next(iter(self._unmet.items()))
-            raise InputError(f"no column is called {name!r}; the columns are {columns}")
+        met = [name.removeprefix(HEADER) for name in self._met]
+        if unmet := [name for name in given.columns_named if plain(name) not in map(plain, met)]:
+            raise InputError(f"no column is called {unmet[0]!r}; the columns are {listing(met)}")
         if self.n_rows == sum(self.left_out.values()) and not self._as_arrays:
             reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
             raise InputError(f"every row was left out: {reasons or 'there are none'}")

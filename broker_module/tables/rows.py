@@ -142,7 +142,7 @@ class Rows:
         """Whether any cell matches. It is quick for numbers, and safe for bytes."""
         is_wordy = self.is_text(name) and self.plain_numbers(name) is None
         with suppress(InputError):
-            return is_wordy and _any_like(self.text(name), pattern)
+            return is_wordy and _any_like(_as_text(self.cells(name).unique(), name), pattern)
         return False
 
     def ids(self, name: str) -> tuple[list[str], np.ndarray]:
@@ -152,16 +152,18 @@ class Rows:
         if not pa.types.is_floating(kind) and _are_ordinary(ids):
             return ids, index
         labels = arrow.strings(ids)
-        lost = _like(labels, _ROUNDED_ID)
+        lost = matching(labels, _ROUNDED_ID)
         if pa.types.is_floating(kind):
             exact = 2**53 if kind == pa.float64() else 2**24
             lost[index[abs(self.numbers(name)) >= exact]] = True
         self.refuse(
             name, lost[index], "is an id that has lost digits; save ids as text or integers"
         )
-        self.refuse(name, _like(labels, _NAMELESS)[index], "names no object")
-        self.refuse(name, _like(labels, _CONTROL)[index], "has a line break or a control character")
-        for odd in np.flatnonzero(_like(labels, _ODD_ID)):
+        self.refuse(name, matching(labels, _NAMELESS)[index], "names no object")
+        self.refuse(
+            name, matching(labels, _CONTROL)[index], "has a line break or a control character"
+        )
+        for odd in np.flatnonzero(matching(labels, _ODD_ID)):
             ids[odd] = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", ids[odd])).split())
         return ids, index
 
@@ -177,7 +179,7 @@ class Rows:
         text = pc.utf8_ltrim(text, prefixes + "+ ")
         if _any_like(text, ",") and self._has_decimal_commas():
             text = pc.replace_substring(text, ",", ".")
-        valid = _like(text, _NUMBER)
+        valid = matching(text, _NUMBER)
         missing = as_numpy(pc.is_in(text, arrow.strings(MISSING)))
         self.refuse(name, ~valid & ~missing & strict, "is not a plain number such as 59000.25")
         values = np.full(len(self), np.nan)
@@ -227,7 +229,7 @@ class Rows:
         """Which cells are text that matches the pattern, whatever its case."""
         if not self.is_text(name):
             return np.zeros(len(self), bool)
-        return _like(self.text(name), "(?i)" + pattern)
+        return matching(self.text(name), "(?i)" + pattern)
 
     def truth(self, name: str, more: Mapping[str, int] = {}) -> np.ndarray:
         """Cells as 1, 0 or UNSTATED; `more` has further spellings."""
@@ -316,5 +318,5 @@ def _any_like(text: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
 
-def _like(text: pa.Array, pattern: str) -> np.ndarray:
+def matching(text: pa.Array, pattern: str) -> np.ndarray:
     return as_numpy(pc.match_substring_regex(text, pattern))

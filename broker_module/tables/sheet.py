@@ -12,7 +12,7 @@ import numpy as np
 from broker_module.errors import InputError
 from broker_module.tables.columns import HEADER, HEADER_KEYS, USUAL_NAMES, listing, plain
 from broker_module.tables.layouts import Layout, recognise
-from broker_module.tables.rows import UNSTATED, Rows
+from broker_module.tables.rows import Rows
 
 _Index = dict[str, list[str]]  # from a plain name to the columns that have it
 _Roles = dict[str, list[list[str]]]  # the columns that could play each, in groups, the best first
@@ -112,13 +112,6 @@ class Sheet:
             f"there is no column {role}, and no {role} column by another name, "
             f"among {self.listing}: name it with --column {role}=NAME{advice}"
         )
-
-    def truth(self, role: str) -> np.ndarray:
-        """A column of truth values as 1, 0 or UNSTATED, which all are if the table has none."""
-        if not (name := self.column(role)):
-            return np.full(len(self), UNSTATED, np.int8)
-        more = {"-1": 0, "-1.0": 0, **self.layout.signs} if role == "positive" else {}
-        return self.rows.truth(name, more)
 
     @property
     def listing(self) -> str:

@@ -104,6 +104,11 @@ def test_asas_sn(tmp_path):
 
     rows = [*map(row, SEEN), row(FAILED, "B"), row(FAILED) | {"flux": 99.99, "flux_err": 99.99}]
     check(write(tmp_path / "a.csv", rows), "ASAS-SN", SEEN, "sdss", "forced", failed=2)
+    text = "HJD,UT Date,Camera,FWHM,Limit,mag,mag_err,flux(mJy),flux_err,Filter\n"
+    text += "2460000.5,2023-02-25.1,be,1.7,15.5,14.8,0.1,4.4,0.4,V\n"
+    text += "2460001.5,2023-02-26.1,be,1.7,15.7,>15.7,99.990,0.2,0.4,V\n"
+    (tmp_path / "b.csv").write_text(text)
+    assert rb.read_table(tmp_path / "b.csv")["flux"].to_pylist() == pytest.approx([4.4e6, 2e5])
 
 
 def test_alerce_with_numbered_bands(tmp_path):

@@ -54,6 +54,12 @@ def test_depths_are_the_limits_of_rows_without_a_magnitude(read, name, sigma):
     assert table["flux"][0] == pytest.approx(MAG_19 * 5 / sigma)
 
 
+def test_a_note_may_say_how_significant_the_limits_are(tmp_path):
+    above = "# Errors are 1 sigma, and limits are 3-sigma.\n"
+    table = rb.read_table(as_file(tmp_path, CURVE | {"mag": ">19"}, above))
+    assert table["flux"].to_pylist() == pytest.approx([MAG_19 * 5 / 3] * 3)
+
+
 def test_a_limit_beside_fluxes_must_say_what_it_is(read):
     assert read(FLUXES | {"flux_ul": [20, None, None]})["flux"][0] == 20
     with pytest.raises(rb.InputError, match="what does column 'limit' mark"):

@@ -68,7 +68,7 @@ def _blocks(source: Any, chosen: Sequence[str], of_objects: bool, errors: str) -
             start = stream.peek()[:8192].decode("utf-8-sig", "replace")
             if suffix in (".json", ".jsonl", ".ndjson"):
                 yield from documents.json_rows(file, suffix != ".json", chosen)
-            elif markup.START.search(start):
+            elif markup.is_marked_up(start):
                 bare = markup.without_markup(text.read_whole(file, LARGEST_PRINTED_TABLE))
                 yield from text.text_rows(io.StringIO(bare), chosen, of_objects)
             elif kind := text_format(start):

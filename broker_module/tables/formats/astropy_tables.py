@@ -15,7 +15,7 @@ from broker_module.tables.rows import BLOCK_ROWS, Rows
 # How to know each by its first lines. astropy's own guess would take any text for some table.
 _TEXT_FORMATS = {
     "cds": r"\nByte-by-byte Description",  # VizieR's, and the AAS journals' machine-readable tables
-    "ipac": r"\A\\\w+ *=|\n *(\|[ -]*(double|real|float|int|long|char|date|[drfilc])[ -]*){2,}\|",
+    "ipac": r"\A\\\w+ *=|\|\s*\n(\|[ -]*(double|real|float|int|long|char|date)[ -]*){2,}\|\s*\n",
     "rdb": r"\n\d*[NS](\t\d*[NS])+\r?\n",
     "rst": r"\A=+( +=+)+\s",
     "sextractor": r"\A# +1 \w+.*\n# +2 \w",

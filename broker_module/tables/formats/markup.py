@@ -14,21 +14,30 @@ from broker_module.errors import InputError
 _LATEX = {
     r"(?<!\\)%.*|\\(tablenotemark|textsuperscript)\{\w*\}|\^\{?\\?[a-z*]+\}?": "",  # and footnotes
     r"\s+": " ",
-    r"^.*?(\\tablehead|\\begin\{tabular\*?\}\S*)|\\(enddata|end\{tabular).*": "",
+    r"^.*?(\\tablehead|\\begin\{tabular\*?\}(\{([^{}]|\{[^{}]*\})*\})*)": "",
+    r"\\(enddata|end\{tabular).*": "",
     r"\\\\(\[\w*\])?|\\startdata": "\n",
     r"\\pm": "±",
     r"\\mu\b *": "u",
     r"\\[a-zA-Z]+|\\[,;! ]|[\\${}~]": "",
     "&": "\t",
 }
-_HTML = {r"\s+": " ", r"(?i)^.*?<table|</table.*": "<", "(?i)</t[dh]>": "\t", "(?i)</tr>": "\n"}
-_HTML["<[^<>]*>?"] = ""
-START = re.compile(r"\\begin\{(tabular|deluxetable)|<(table|TABLE)[ >]")
+_HTML = {
+    r"\s+": " ",
+    "(?i)</t[dh]>": "\t",
+    "(?i)</tr>": "\n",
+    "(?is)^.*?<table[^>]*>|</table.*|<[a-z/][^<>]*>": "",
+}
+_START = re.compile(r"\\begin\{(tabular|deluxetable)|<(table|TABLE)[ >]")
+
+
+def is_marked_up(start: str) -> bool:
+    return start.lstrip().startswith(("<", "\\", "%")) and bool(_START.search(start))
 
 
 def without_markup(text: str) -> str:
     is_latex = "\\begin{" in text
-    if len(START.findall(text)) > 1:
+    if len(_START.findall(text)) > 1:
         raise InputError("it holds several tables: give each a file of its own")
     for pattern, plain in (_LATEX if is_latex else _HTML).items():
         text = re.sub(pattern, plain, text)

@@ -24,6 +24,7 @@ _NOTE = re.compile(r"[#\s]*(@\w|[A-Za-z][\w()]+:\s)")  # neither the header nor 
 _ANGLE = r"[+-]?\d+([:hd] ?\d+([:m] ?[\d.]*s?)?| \d+ [\d.]+)"
 _LEADING_NUMBER = re.compile(rf"{_ANGLE}(?![\d.])|[+-]?\.?\d[\d.eE+-]*(,\d+)?(?!\w)")
 _ERROR = re.compile(r" *(?:±|\+/?-) *(-?\.?\d[\d.eE+-]*(?:,\d+)?)")
+_SIGMA = re.compile(r"(?i)\b([2-9]).?sigma (?:upper )?limits|limits are (?:at )?([2-9]).?sigma")
 _NUMERIC_ROLES = ("zp", "redshift", "redshift_err", "ebv", "ra", "dec")
 _NUMERIC_KEYS = {key for role in _NUMERIC_ROLES for key in HEADER_KEYS[role]}
 SNANA_HEADER = "VARLIST:"
@@ -41,6 +42,8 @@ def header_keys(above: list[str], header: Header, chosen: Sequence[str]) -> dict
     keys: dict[str, str | None] = {}
     columns = set(map(plain, header.names))
     for line in above:
+        if said := _SIGMA.search(line):
+            keys["limit_sigma"] = said[1] or said[2]
         notes = re.split(r"\s(?=[A-Z_]+:\s)", line.split(" # ")[0])
         for found in filter(None, map(_KEY.match, notes)):
             key = found[1] or found[2]

@@ -25,8 +25,7 @@ from broker_module.tables.columns import HEADER, plain, unit_in
 from broker_module.tables.conventions import Conventions
 from broker_module.tables.packing import NO_FLUX
 from broker_module.tables.quantities.marks import LIMIT_WORDS
-from broker_module.tables.quantities.units import AB, SYSTEMS, Scale, scale_of
-from broker_module.tables.quantities.zero_points import zero_point_of
+from broker_module.tables.quantities.units import AB, SYSTEMS, Scale, scale_of, zero_point_of
 from broker_module.tables.rows import UNSTATED, read_only, replaced
 from broker_module.tables.sheet import Sheet
 
@@ -67,10 +66,10 @@ class Brightness:
                 f"no magnitudes or fluxes among {sheet.listing}: "
                 "name them with --column mag=NAME or --column flux=NAME"
             )
-        if sheet.column("positive"):
+        if name := sheet.column("positive"):
             signless = self.is_magnitude | (not sheet.layout.mixed)
-            fainter = (sheet.truth("positive") == 0) & signless  # than the reference image
-            self.flux = replaced(self.flux, fainter, -abs(self.flux))
+            fainter = (sheet.rows.truth(name, {"-1": 0, **sheet.layout.signs}) == 0) & signless
+            self.flux = replaced(self.flux, fainter, -abs(self.flux))  # than the reference image
         self._classify(stated)
         self._find_limits(stated)
 
@@ -78,8 +77,8 @@ class Brightness:
         """What the table says that each row is; UNSTATED where it says nothing."""
         sheet = self._sheet
         stated = np.full(len(sheet), UNSTATED, np.int8)
-        if sheet.column("forced"):
-            stated[sheet.truth("forced") == 1] = FORCED
+        if name := sheet.column("forced"):
+            stated[sheet.rows.truth(name) == 1] = FORCED
         if name := sheet.column("kind"):
             kinds = " or ".join(sheet.layout.kinds or KINDS)
             expected = f"{kinds}, but an unknown kind; if need be give --column kind="
@@ -145,8 +144,12 @@ class Brightness:
             is_limit = is_limit | unseen
         place = slice(None) if len(sheet) == len(own) else own
         if is_magnitude:
-            if self._given.zp is not None or self._given.flux_unit:
-                self._refuse_zero_point(role, name)
+            is_alone = role == "mag" and (self._given.column.get("mag") or not sheet.column("flux"))
+            if is_alone and (self._given.zp is not None or self._given.flux_unit):
+                raise InputError(
+                    f"a zero point or flux unit was given, but {name!r} holds magnitudes: "
+                    "leave it out, or name the fluxes with --column flux=NAME"
+                )
             flux = flux_of(_apparent(sheet, name, values))
             system = scale.system
             # 9.99 and 99 stand for none, but a forced flux near zero has a huge error.
@@ -169,13 +172,6 @@ class Brightness:
         self.system[place] = system
         self.is_magnitude[place] = is_magnitude
         self._is_limit[place] = is_limit
-
-    def _refuse_zero_point(self, role: str, name: str) -> None:
-        if role == "mag" and (self._given.column.get("mag") or not self._sheet.column("flux")):
-            raise InputError(
-                f"a zero point or flux unit was given, but {name!r} holds magnitudes: "
-                "leave it out, or name the fluxes with --column flux=NAME"
-            )
 
     def _compare_with_magnitudes(self) -> None:
         """Refuse fluxes whose zero point the table's own magnitudes contradict."""
@@ -209,8 +205,8 @@ class Brightness:
         columns = (np.ascontiguousarray(each) for each in (self.flux, self.flux_err, self.kind))
         _mark_clear(*map(read_only, columns), self.detected)
         self.detected |= stated == DETECTION
-        if self._sheet.column("detected"):
-            said = self._sheet.truth("detected")
+        if name := self._sheet.column("detected"):
+            said = self._sheet.rows.truth(name)
             self.detected = (said == 1) | (self.detected & (said == UNSTATED))
             if (unseen := (said == 0) & self.is_magnitude).any():
                 self.kind[unseen & ~(self.flux_err > 0)] = LIMIT

@@ -21,7 +21,7 @@ _GOOD_WORDS = r"^(0|0x0+|false|f|no|n|=|ok|good|valid|clean|det(ect\w*)?)$"
 # What a plain name may suggest. A service's many columns count only if they say it outright.
 _IS_LIMIT = r"(is)?((upper|up|u)?lim(it)?|ul|upper|(non?|un)det(ect(ion|ed))?|fainterthan)(flag)?"
 _LIMIT = rf"^{_IS_LIMIT}$|^(?!.*(sat|bright|prelim)).*(lim|non?det|depth)|^(mag|flux)ul$|^m5$"
-_QUALITY = r"(?<!phot)flag|mask|qual|^dq|saturat|reject|outlier"
+_QUALITY = r"(?<!phot)flag|mask|qual|^dq|saturat|reject|outlier|^det$|^sign$"
 _OUTRIGHT = rf"{_IS_LIMIT}|flags?|mask|dq|qual(ity)?|type|status|tag|notes?|comment|remarks"
 _FACTS = {
     "redshift": r"redshift$|^z(spec|phot|host|cmb|sn|best|gal|final)?$|(spec|photo?|host|sn)z$",
@@ -56,7 +56,7 @@ def _limit_role(sheet: Sheet, rows: Rows, name: str) -> str | None:
     if re.search("(?i)flux|jy", name):
         return "limiting_flux" if sheet.columns("flux") else None
     in_magnitudes = sheet.columns("mag") or re.search("(?i)mag|depth|^m5", name)
-    return "limiting_mag" if in_magnitudes and ((values > 8) & (values < 35)).any() else None
+    return "limiting_mag" if in_magnitudes and 8 < values[values > 0].min() < 35 else None
 
 
 def refuse_unclear(sheet: Sheet, owners: np.ndarray, answered: Container[str]) -> None:

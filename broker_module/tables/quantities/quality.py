@@ -48,9 +48,9 @@ def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
 def distrusted(sheet: Sheet) -> np.ndarray:
     """The rows that the survey's own quality flags put in doubt."""
     doubted = np.zeros(len(sheet), bool)
-    if sheet.column("distrusted"):
-        doubted |= sheet.truth("distrusted") == 1
-    for name in filter(None, map(sheet.named, sheet.layout.distrust)):
+    for name in filter(
+        None, [sheet.column("distrusted"), *map(sheet.named, sheet.layout.distrust)]
+    ):
         doubted |= sheet.rows.truth(name) == 1
     return doubted
 
