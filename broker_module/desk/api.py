@@ -66,7 +66,7 @@ def fit(
     flux, flux_err : array_like or astropy.units.Quantity
         Difference flux and its 1-sigma error, nJy. For a limit, `flux` is the 5-sigma limit.
     band : str or array_like of str
-        Each row's band, such as ``"ztf_g"``.
+        Each row's band, such as ``"ztf_g"``. Beside a table, the one band of all its rows.
     mag, mag_err : array_like, optional
         In place of fluxes: AB magnitudes and their errors.
     zp : float or array_like, optional

@@ -52,6 +52,7 @@ SAVED_AS = {
     "comments": "# made today\n" + PLAIN.replace("\nB", " # cloudy\n\n# night 3, 5 s\n  \nB"),
     "title": "Photometry, 2020\nz: 0.05\n\n" + PLAIN,
     "units and rule": PLAIN.replace("mag_err\n", "mag_err\n,d,,mag,mag\n---,---,---,---,---\n"),
+    "a row commented out": PLAIN.replace("mag_err\n", "mag_err\n#A,58999,g,20,0.1\n"),
     "two files joined": PLAIN.replace("\nB", "\nobject_id,mjd,band,mag,mag_err\nB"),
     "other names": PLAIN.replace(PLAIN.split()[0], "Name,Time (MJD),FILTER,Magnitude,e_mag"),
     "Fink's names": PLAIN.replace(PLAIN.split()[0], "i:objectId,mjd,band,i:magpsf,i:sigmapsf"),

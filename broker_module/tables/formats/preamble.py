@@ -73,7 +73,8 @@ def units_row(above: list[str], header: Header) -> dict[str, str]:
     lines = [line.rstrip("\n") for line in above]
     below = lines[lines.index(header.text) + 1 :][:1] if header.text in lines else []
     cells = split_names(below[0].lstrip("#% "), header.separator).names if below else []
-    if len(cells) != len(header.names) or count_known(cells, ()) > len(cells) / 2 + 1:
+    is_other = count_known(cells, ()) > len(cells) / 2 + 1 or any(map(_NUMERIC.fullmatch, cells))
+    if len(cells) != len(header.names) or is_other:
         return {}
     return {
         name: unit.strip("()[]") for name, unit in zip(header.names, cells) if unit.strip("-=:")

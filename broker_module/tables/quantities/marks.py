@@ -50,7 +50,7 @@ def offer_roles(sheet: Sheet) -> None:
 
 def _limit_role(sheet: Sheet, rows: Rows, name: str) -> str | None:
     """Whether a column that is named like a limit holds truth values, fluxes or magnitudes."""
-    values = rows.numbers(name, "<>", strict=False)
+    values = np.zeros(0) if rows.types[name] == "bool" else rows.numbers(name, "<>", strict=False)
     if not ((values > 0) & (values != 1)).any():
         return "upper_limit" if re.fullmatch(_IS_LIMIT, plain(name)) else None
     if re.search("(?i)flux|jy", name):

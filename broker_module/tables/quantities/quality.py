@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
+from broker_module.compiled.arrow import as_numpy
 from broker_module.tables.columns import plain
 from broker_module.tables.layouts import FAILURES
 from broker_module.tables.quantities.marks import BAD_WORDS, refuse_unclear
@@ -59,6 +62,10 @@ def templates(sheet: Sheet) -> np.ndarray:
     """A number that differs between templates; 0 where none is named."""
     if not (name := sheet.column("template")):
         return np.zeros(len(sheet), np.int32)
+    cells = sheet.rows.cells(name)
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        with suppress(pa.ArrowInvalid):  # a longer number is taken as a name
+            return as_numpy(cells.cast(pa.int32()))
     labels, index = sheet.rows.labels(name)
     return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4").take(
         index
