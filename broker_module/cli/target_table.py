@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from broker_module.cli.report import counted, printable
 from broker_module.filters import ODD
 from broker_module.schema.classes import CLASS_NAMED
+from broker_module.targets import words
 from broker_module.targets.dates import now, utc
 from broker_module.targets.planning import Plan
 from broker_module.targets.reasons import REASONS, reason_in_words
@@ -66,35 +67,21 @@ def _way_back(reason: str) -> str:
     return "".join(f" (--{name.replace('_', '-')})" for name in options)
 
 
+def _shown(cell: str | None) -> str:
+    return "-" if cell is None else printable(cell)
+
+
 def print_table(rows: list[dict[str, Any]], request: Request) -> None:
     """The main columns; those of a site, a limit, or the fast and odd only if they apply."""
 
     def number(name: str, form: str) -> Callable[[dict[str, Any]], str]:
         return lambda row: "-" if row[name] is None else format(row[name], form)
 
-    def interval(row: dict[str, Any]) -> str:
-        if row["peak_mjd"] is None or row["peak_mjd_lo"] is None:
-            return "-"
-        night = row["peak_mjd"] - row["days_to_peak"]
-        return f"{row['peak_mjd_lo'] - night:+.1f} to {row['peak_mjd_hi'] - night:+.1f}"
-
-    def brightness(row: dict[str, Any]) -> str:
-        if row["night_mag_is"] == "forecast":
-            return "{night_mag:.1f} ({night_mag_lo:.1f} to {night_mag_hi:.1f})".format(**row)
-        return "-" if row["night_mag"] is None else f"{row['night_mag']:.1f} (last seen)"
-
-    def odds(row: dict[str, Any]) -> str:
-        name = row["likeliest_class"]
-        return f"{name} {row[f'p_{name}']:.0%}" if name else "-"
-
     def last_night(row: dict[str, Any]) -> str:
         return (row["last_night"] or "-") + ("+" if row["outlasts_forecast"] else "")
 
     def flags(row: dict[str, Any]) -> str:
         return " ".join(row["flags"] if row["public"] else ["private", *row["flags"]])
-
-    def moon(row: dict[str, Any]) -> str:
-        return "down" if row["moon_is_up"] is False else number("moon_distance", ".0f")(row)
 
     def oddity(row: dict[str, Any]) -> str:
         return " ".join(filter(None, (number("oddity", ".3f")(row), row["oddity_reason"])))
@@ -103,13 +90,13 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
     has_fast = any((row["p_fast"] or 0) >= fast for row in rows)
     has_odd = request.sort == "odd" or any((row["oddity"] or 0) >= ODD for row in rows)
 
-    at_site = {
+    at_site: dict[str, Callable[[dict[str, Any]], str | None]] = {
         "hours": number("hours", ".1f"),
-        "best (UTC)": lambda row: (row["best_time"] or "-")[-5:],
+        "best (UTC)": words.best_time,
         "airmass": number("best_airmass", ".2f"),
-        "Moon": moon,
+        "Moon": words.moon,
     }
-    columns = {
+    columns: dict[str, Callable[[dict[str, Any]], str | None]] = {
         "#": lambda row: str(row["rank"]),
         "object": lambda row: row["id"],
         "ra": number("ra", ".5f"),
@@ -117,20 +104,20 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
         "mag": number("mag", ".2f"),
         "band": lambda row: row["band"] or "-",
         "days ago": number("days_since_alert", ".1f"),
-        "peak (UTC)": lambda row: utc(row["peak_mjd"])[:10] if row["peak_mjd"] else "-",
+        "peak (UTC)": words.peak_date,
         "in days": number("days_to_peak", "+.1f"),
-        "68%": interval,
+        "68%": words.peak_interval,
         "peak mag": number("peak_mag", ".1f"),
-        "class": odds,
+        "class": words.likeliest_class,
         **({"fast": number("p_fast", ".0%")} if has_fast else {}),
         "age": number("age", ".1f"),
-        f"{request.band} that night": brightness,
+        f"{request.band} that night": words.brightness,
         **({"last night": last_night} if request.mag_limit else {}),
         **(at_site if request.site else {}),
         **({"oddity": oddity} if has_odd else {}),
         "flags": flags,
     }
-    words = (
+    of_text = (
         "object",
         "band",
         "class",
@@ -139,10 +126,10 @@ def print_table(rows: list[dict[str, Any]], request: Request) -> None:
         "oddity",
         "flags",
     )
-    heads = [Column(name, justify="left" if name in words else "right") for name in columns]
+    heads = [Column(name, justify="left" if name in of_text else "right") for name in columns]
     table = Table(*heads, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(printable(cell(row)) for cell in columns.values()))
+        table.add_row(*(_shown(cell(row)) for cell in columns.values()))
     # Wider than any row: a narrow terminal may fold a line, but no digit is ever cut.
     console = Console(width=500, markup=False, emoji=False, color_system=None)
     with console.capture() as capture:
