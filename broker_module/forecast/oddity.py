@@ -8,7 +8,7 @@ import numpy as np
 
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
-from broker_module.compiled.vectors import WIDTH, if_above, load, sqrt, store
+from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.forecast.features import Curve
 from broker_module.forecast.network import NO_NETWORK, Activations, Packed, run_network
 from broker_module.forecast.oddity_shape import (
@@ -21,15 +21,15 @@ from broker_module.forecast.oddity_shape import (
 from broker_module.forecast.oddity_traits import (
     AGE_EDGES,
     DEEP_MAG,
-    DEVIATION_STEP,
-    DEVIATIONS,
+    FADING,
+    FALL_SHAPE,
+    GROUPS,
     LUMINOSITY,
-    NO_RARITIES,
     ODDITIES,
     ODDITY_INPUTS,
     ODDITY_OUTPUTS,
+    TOP_COLOR,
     TRAITS,
-    Rarities,
 )
 from broker_module.forecast.outlook import Optics
 from broker_module.forecast.peak import bounded_exp
@@ -49,10 +49,12 @@ from broker_module.schema.record import (
 )
 
 EXPLAINED = 0.9  # the oddity from which a reason is given
-SECOND_REASON = 4.0  # the surprise from which a second trait is named too
+SECOND_REASON = 1.5  # the deviation from which a second trait is named too
 PECULIAR_REDSHIFT = 0.001  # 300 km/s: a galaxy's own motion
 SURE_REDSHIFT = 0.05  # the largest relative error of a redshift that is taken on trust
-WRONG_REDSHIFTS = 0.05  # of the others, the share that are far off, or another galaxy's
+DOUBTFUL_DEVIATION = 1.0  # the most that any other gives the luminosity: it may be far off
+SHAPE_SHARE = 0.1  # of all the fading: a lesser bend in the fall is usual
+DUST_SHARE = 0.4  # of E(B-V): the map may be this far off
 DISC_DEGREES = 10.0  # of Galactic latitude
 OLD_DAYS = 365.0  # a source that was active this long before its episode is a variable
 
@@ -64,7 +66,7 @@ _PHRASE_OF = np.array([[_PHRASES.index(t.if_low), _PHRASES.index(t.if_high)] for
 
 _N_TRAITS = len(TRAITS)
 _FLOORS = np.array([trait.floor for trait in TRAITS])
-_LAST_PLACE = len(DEVIATIONS) - 1.001
+_WEIGHTS = np.array([trait.weight for trait in TRAITS])
 _RARITIES = -np.log(1 - ODDITIES)
 _DEEP_ERROR = float(flux_of(DEEP_MAG)) / DETECTION_SNR
 _LAST_OWN_ORIGIN = REDSHIFT_ORIGINS.index("tns")  # later ones are of a galaxy, or photometric
@@ -74,7 +76,6 @@ class Verdict:
     """What was found of one curve. Packets take only the reason: the rest is for training."""
 
     inputs: Annotated[np.ndarray, "f4", ODDITY_INPUTS.width]
-    deviations: Annotated[np.ndarray, "f4", _N_TRAITS]  # NaN where a trait was not measured
     score: float
     age_group: int
     is_deep: int
@@ -89,29 +90,29 @@ class OddityWork:
 
     shape: Annotated[Shape, SHAPE]
     traits: Annotated[np.ndarray, "f8", _N_TRAITS]  # since the network overwrites its inputs
-    floors: Annotated[np.ndarray, "f8", _N_TRAITS]
-    deviations: Annotated[np.ndarray, "f8", _N_TRAITS]
-    surprises: Annotated[np.ndarray, "f8", _N_TRAITS]
+    floors: Annotated[np.ndarray, "f8", _N_TRAITS]  # squared
+    deviations: Annotated[np.ndarray, "f8", _N_TRAITS]  # weighted; 0 if to a side that is not odd
     phrases: Annotated[np.ndarray, "i8", _N_TRAITS]
     ranges: Annotated[Quantities, ODDITY_OUTPUTS.dtype]
+    raised: Annotated[Quantities, ODDITY_OUTPUTS.dtype]  # e to each of those
 
 
 ODDITY_WORK = aligned_record(OddityWork)
 
 
 class Ordinary(NamedTuple):
-    """What was learned of ordinary transients. Training finds one part after the other."""
+    """What was learned of ordinary transients."""
 
     network: Packed
-    rarities: Rarities
+    scores: np.ndarray  # [age, is deep, has a redshift, one of ODDITIES]
 
 
 def ordinary_of(trained: TrainedForecast | None) -> Ordinary:
-    """As much as a forecast has learned, laid out for the kernel."""
-    if not (trained and trained.oddity_network):
-        return Ordinary(NO_NETWORK, NO_RARITIES)
+    """That part of a forecast, if it has one, laid out for the kernel."""
+    if not (trained and trained.oddity_network) or trained.usual_scores is None:
+        return Ordinary(NO_NETWORK, np.empty((*GROUPS, 0)))
     network = trained.oddity_network.packed(ODDITY_INPUTS, ODDITY_OUTPUTS)
-    return Ordinary(network, trained.rarities or NO_RARITIES)
+    return Ordinary(network, trained.usual_scores)
 
 
 @step
@@ -145,58 +146,53 @@ def judge_oddity(
         verdict.age_group += inputs.duration > edge
     if not len(ordinary.network.layers):
         return
-    _deviate(curve.context, ordinary.network, work, scratch)
-    for k in range(_N_TRAITS):
-        verdict.deviations[k] = work.deviations[k]
-    if not len(ordinary.rarities.surprises):
-        return
-    verdict.score = _score(ordinary.rarities.surprises, _is_doubtful(curve.context), work)
+    verdict.score = _score(curve.context, ordinary.network, work, scratch)
     if curve.record.flags & LIKELY_BOGUS or _is_variable(curve):
         return
     has_redshift = int(curve.context.redshift > 0)
-    usual = ordinary.rarities.scores[verdict.age_group, verdict.is_deep, has_redshift]
+    usual = ordinary.scores[verdict.age_group, verdict.is_deep, has_redshift]
     curve.record.oddity = _share_below(verdict.score, usual)
     if curve.record.oddity >= EXPLAINED:
         verdict.reason = _reason(work)
 
 
 @step
-def _deviate(context: Context, network: Packed, work: OddityWork, scratch: Activations) -> None:
-    """Find each trait's distance from its usual value, in widths of its usual range."""
+def _score(context: Context, network: Packed, work: OddityWork, scratch: Activations) -> float:
+    """Find each trait's deviation, and return the root of the sum of their squares."""
     inputs = work.shape.inputs
     for k in range(_N_TRAITS):
         work.traits[k] = inputs.vector[k]
-        work.floors[k] = _FLOORS[k] ** 2
-    variance = PECULIAR_REDSHIFT**2 + (context.redshift_err**2 if context.redshift_err > 0 else 0.0)
-    work.floors[LUMINOSITY] += variance * (2 * 5 / np.log(10) / context.redshift) ** 2  # 2 sigma
+    _set_floors(context, work)
     ranges = work.ranges
     run_network(network, inputs.vector[:], scratch, ranges.vector[:])
-    for k in range(0, _N_TRAITS, WIDTH):
-        miss = load(work.traits, k) - load(ranges.usual, k)
-        log_width = if_above(miss, 0.0, load(ranges.high_width, k), load(ranges.low_width, k))
-        width = bounded_exp(log_width)
-        store(work.deviations, k, miss / sqrt(width * width + load(work.floors, k)))
+    for k in range(0, len(ranges.vector), WIDTH):
+        store(work.raised.vector, k, bounded_exp(load(ranges.vector, k)))
+    total = 0.0
+    for k in range(_N_TRAITS):
+        miss = work.traits[k] - ranges.usual[k]
+        width = work.raised.high_width[k] if miss > 0 else work.raised.low_width[k]
+        work.phrases[k] = _PHRASE_OF[k, int(miss > 0)]
+        deviation = _WEIGHTS[k] * abs(miss) / np.sqrt(width**2 + work.floors[k])
+        deviation = deviation if work.phrases[k] and np.isfinite(deviation) else 0.0
+        if k == LUMINOSITY and _is_doubtful(context):
+            deviation = min(deviation, DOUBTFUL_DEVIATION)
+        work.deviations[k] = deviation
+        total += deviation**2
+    return np.sqrt(total)
 
 
 @step
-def _score(table: np.ndarray, is_redshift_doubtful: bool, work: OddityWork) -> float:
-    """Find each trait's surprise, and return the root of the sum of their squares."""
-    total = 0.0
+def _set_floors(context: Context, work: OddityWork) -> None:
+    """What widens the usual ranges: each trait's own floor, and the errors of what was given."""
+    floors = work.floors
     for k in range(_N_TRAITS):
-        deviation = work.deviations[k]
-        side = int(deviation > 0)
-        surprise = 0.0
-        if _PHRASE_OF[k, side] and not np.isnan(deviation):
-            place = min(np.sqrt(abs(deviation)) * (1 / DEVIATION_STEP), _LAST_PLACE)
-            below = int(place)
-            surprise = table[k, side, below]
-            surprise += (place - below) * (table[k, side, below + 1] - surprise)
-        if k == LUMINOSITY and is_redshift_doubtful:
-            surprise = min(surprise, -np.log(WRONG_REDSHIFTS))
-        work.surprises[k] = surprise
-        work.phrases[k] = _PHRASE_OF[k, side]
-        total += surprise**2
-    return np.sqrt(total)
+        floors[k] = _FLOORS[k] ** 2
+    for k in FALL_SHAPE:
+        floors[k] += (SHAPE_SHARE * work.traits[FADING]) ** 2
+    if context.ebv > 0:
+        floors[TOP_COLOR] += (DUST_SHARE * context.ebv) ** 2
+    variance = PECULIAR_REDSHIFT**2 + (context.redshift_err**2 if context.redshift_err > 0 else 0.0)
+    floors[LUMINOSITY] += variance * (2 * 5 / np.log(10) / context.redshift) ** 2  # 2 sigma
 
 
 @step
@@ -211,17 +207,17 @@ def _share_below(score: float, usual: np.ndarray) -> float:
 
 @step
 def _reason(work: OddityWork) -> int:
-    """The phrase of the most surprising trait and, if another is surprising too, of the next."""
+    """The phrase of the trait that deviates most and, if another is far out too, of that."""
     first = second = 0
     most = 0.0
     next_most = SECOND_REASON
     for k in range(_N_TRAITS):
-        if work.surprises[k] > most:
-            most = work.surprises[k]
+        if work.deviations[k] > most:
+            most = work.deviations[k]
             first = work.phrases[k]
     for k in range(_N_TRAITS):
-        if work.surprises[k] > next_most and work.phrases[k] != first:
-            next_most = work.surprises[k]
+        if work.deviations[k] > next_most and work.phrases[k] != first:
+            next_most = work.deviations[k]
             second = work.phrases[k]
     return first + _N_PHRASES * second
 

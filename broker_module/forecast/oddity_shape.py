@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from broker_module.cleaning.nights import NIGHT_DAYS, is_bright
+from broker_module.cleaning.nights import COMPANY_DAYS, NIGHT_DAYS, is_bright
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
 from broker_module.compiled.vectors import WIDTH, filled, load, log, sqrt, store
@@ -21,6 +21,7 @@ TOP_MAG = 0.3  # detections this near the brightest make the top
 BAND_STEP = 0.3  # of ln(wavelength): about from g to r
 WORST_COLOR_ERROR = 0.3  # mag: a colour that is less sure than this was not measured
 SHORTEST_DAYS = 5.0  # a briefer rise or fall has no shape
+KINK_DAYS = (5.5, 25.0)  # the least and most, to each side, over which a hump or notch is measured
 EPISODE_DAYS = 300.0  # light this near the episode may be the same source's
 
 # By this much a point may lie beyond what its neighbours allow, besides its error
@@ -71,15 +72,17 @@ def measure_shape(
     _gather(nights, colors, extinction, ebv, shape)
     _link(shape)
     _tame(shape)
+    _release(shape)
     _rebound(shape)
     top = _summarise(shape)
+    _kinks(shape, top)
     rise = top - shape.mjd[0]
     fall = shape.mjd[shape.n - 1] - top
     for k in range(WIDTH):
         span = rise if _SHARES[k] < 0 else fall
         shape.centre[k] = top + _SHARES[k] * span
         shape.reach[k] = max(span / (4 if _SHARES[k] < 0 else 8), 3.0)
-    shape.reach[_TOP] = min(shape.reach[_TOP], 8.0)
+    shape.reach[_TOP] = min(shape.reach[_TOP], 4.0)
     _smooth(shape)
 
     out = shape.inputs
@@ -92,11 +95,13 @@ def measure_shape(
     out.rise_time = np.log(1 + rise)
     out.growth = shape.level[_FIRST] - peak
     out.half_rise = shape.level[_HALF_RISE] - peak + if_rose
-    out.first_fall = shape.level[_FIRST_FALL] - peak + if_fell
-    out.early_fall = shape.level[_EARLY_FALL] - peak + if_fell
-    out.half_fall = shape.level[_HALF_FALL] - peak + if_fell
-    out.late_fall = shape.level[_LATE_FALL] - peak + if_fell
     out.fading = shape.level[_LAST] - peak
+    for k in range(_FIRST_FALL, _LAST):  # from here on, their distances from the straight line
+        shape.level[k] -= peak + _SHARES[k] * out.fading + if_fell
+    out.first_fall = shape.level[_FIRST_FALL]
+    out.early_fall = shape.level[_EARLY_FALL]
+    out.half_fall = shape.level[_HALF_FALL]
+    out.late_fall = shape.level[_LATE_FALL]
     out.top_color = shape.redness[_TOP]
     out.middle_color = shape.redness[_HALF_FALL] - shape.redness[_TOP] + if_fell
     out.reddening = shape.redness[_LAST] - shape.redness[_TOP] + if_fell
@@ -184,6 +189,27 @@ def _tame(shape: Shape) -> None:
 
 
 @step
+def _release(shape: Shape) -> None:
+    """Undo a pull as far as the next or the last detection, if as recent, was pulled the same way.
+
+    What is left of it adds to the error, most of all at an end, where nothing holds a point.
+    """
+    earlier = 0.0  # the pull of the detection before
+    for i in range(shape.n):
+        pull = shape.mag[i] - shape.measured[i]
+        if pull != 0:
+            confirmed = 0.0
+            if i > 0 and shape.mjd[i] - shape.mjd[i - 1] < COMPANY_DAYS:
+                confirmed = max(earlier / pull, 0.0)
+            if i + 1 < shape.n and shape.mjd[i + 1] - shape.mjd[i] < COMPANY_DAYS:
+                confirmed = max(confirmed, (shape.mag[i + 1] - shape.measured[i + 1]) / pull)
+            left = pull * max(1 - 2 * confirmed, 0.0)
+            shape.mag[i] = shape.measured[i] + left
+            shape.error[i] += abs(left) * (2.0 if min(shape.before[i], shape.after[i]) < 0 else 0.2)
+        earlier = pull
+
+
+@step
 def _rebound(shape: Shape) -> None:
     """The most that a detection surely lies below both an earlier and a later one of its band."""
     out = shape.inputs
@@ -203,6 +229,34 @@ def _rebound(shape: Shape) -> None:
             else:
                 shape.earlier_best[i] = best[band]
             best[band] = min(best[band], shape.mag[i] + shape.error[i])
+
+
+@step
+def _kinks(shape: Shape, top: float) -> None:
+    """How far detections surely lie off the line between an earlier and a later one of the band."""
+    out = shape.inputs
+    mjd = shape.mjd
+    mag = shape.mag
+    hump = notch = -np.inf
+    for i in range(shape.n):
+        before = shape.before[i]
+        after = shape.after[i]
+        while before >= 0 and mjd[i] - mjd[before] < KINK_DAYS[0]:
+            before = shape.before[before]
+        while after >= 0 and mjd[after] - mjd[i] < KINK_DAYS[0]:
+            after = shape.after[after]
+        if min(before, after) < 0 or shape.band_count[shape.band[i]] < 3:
+            continue
+        lead = mjd[i] - mjd[before]
+        lag = mjd[after] - mjd[i]
+        if max(lead, lag) < KINK_DAYS[1]:
+            below = mag[i] - (mag[before] * lag + mag[after] * lead) / (lead + lag)
+            error = shape.error[i] + (shape.error[before] + shape.error[after]) / 4
+            notch = max(notch, below - error - 0.001 * lead * lag)
+            if mjd[before] > top - KINK_DAYS[0] and mjd[i] > top + KINK_DAYS[0]:
+                hump = max(hump, -below - error - 0.001 * lead * lag)
+    out.hump = hump if np.isfinite(hump) else np.nan
+    out.notch = notch if np.isfinite(notch) else np.nan
 
 
 @step
@@ -296,17 +350,27 @@ def shared_misfit(residuals: np.ndarray) -> float:
 
 @step
 def other_light(points: np.ndarray, shape: Shape) -> float:
-    """The light before and after the fitted episode, less two nights of it, which may be strays."""
+    """The light that comes and goes before and after the fitted episode.
+
+    A flawed template leaves a steady flux, which is taken off. So are two nights, for strays.
+    """
     start = shape.mjd[0] - NIGHT_DAYS
     end = shape.mjd[shape.n - 1] + NIGHT_DAYS
     peak = np.exp(FLUX_PER_MAG * (AB_ZERO_POINT - shape.measured[shape.brightest]))
+    steady = shape.band_best
+    for band in range(MAX_BANDS):
+        steady[band] = np.inf
     total = 0.0
     counted = -np.inf
-    for point in points:
-        outside = start - EPISODE_DAYS < point.mjd < start or end < point.mjd < end + EPISODE_DAYS
-        if outside and point.detected and not point.distrusted:
-            sure = point.flux - 3 * point.flux_err
-            if sure > 0 and point.mjd > counted + NIGHT_DAYS:
-                total += min(sure / peak, 1.0)
-                counted = point.mjd
-    return np.sqrt(max(total - 2, 0.0))
+    for is_summing in (False, True):
+        for point in points:
+            before = start - EPISODE_DAYS < point.mjd < start
+            if not (before or end < point.mjd < end + EPISODE_DAYS) or point.distrusted:
+                continue
+            if point.detected and point.flux > point.flux_err > 0 and point.band < MAX_BANDS:
+                steady[point.band] = min(steady[point.band], point.flux + point.flux_err)
+                extra = point.flux - 2 * point.flux_err - steady[point.band]
+                if is_summing and extra > 0 and point.mjd > counted + NIGHT_DAYS:
+                    total += min(extra / peak, 1.0)
+                    counted = point.mjd
+    return np.log(max(total - 1, 1.0))

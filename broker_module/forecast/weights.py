@@ -17,7 +17,7 @@ from broker_module.fitting.priors import stated_prior
 from broker_module.forecast.format_1 import migrated_network
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import Network
-from broker_module.forecast.oddity_traits import ODDITY_INPUTS, ODDITY_OUTPUTS, Rarities
+from broker_module.forecast.oddity_traits import ODDITY_INPUTS, ODDITY_OUTPUTS, checked_scores
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 
@@ -38,7 +38,7 @@ class TrainedForecast(NamedTuple):
     band_network: Network | None  # without one there is no outlook
     format_1_version: str | None = None  # what release 0.1.0 called it, if it made it
     oddity_network: Network | None = None  # without these two there is no oddity
-    rarities: Rarities | None = None
+    usual_scores: np.ndarray | None = None
 
     def _networks(self) -> dict[str, Network]:
         networks = {"curve": self.curve_network, "band": self.band_network}
@@ -48,7 +48,7 @@ class TrainedForecast(NamedTuple):
     def version(self) -> str:
         """The format, and a digest of the numbers: each training gets a version of its own."""
         layers = [layer for network in self._networks().values() for layer in network.layers]
-        digest = _digest(self.prior_mean, self.prior_covariance, *layers, *(self.rarities or ()))
+        digest = _digest(self.prior_mean, self.prior_covariance, *layers)
         return self.format_1_version or f"{FORMAT}.{digest}"
 
     def save(self, path: Path) -> None:
@@ -61,10 +61,8 @@ class TrainedForecast(NamedTuple):
             arrays[f"{role}_outputs"] = outputs.legend(network.outputs)
             arrays[f"{role}_range"] = np.array([network.low, network.high])
             arrays.update({f"{role}_layer_{k}": layer for k, layer in enumerate(network.layers)})
-        if self.rarities:
-            arrays.update(
-                oddity_surprises=self.rarities.surprises, oddity_scores=self.rarities.scores
-            )
+        if self.usual_scores is not None:
+            arrays["oddity_scores"] = self.usual_scores
         with path.open("wb") as file:
             np.savez_compressed(file, **arrays)
 
@@ -85,10 +83,8 @@ def _read_network(file: Mapping[str, np.ndarray], role: str) -> Network:
 def _with_oddity(found: TrainedForecast, file: Mapping[str, np.ndarray]) -> TrainedForecast:
     if "oddity_inputs" not in file:
         return found
-    tables = (np.array(file[f"oddity_{name}"], float, order="C") for name in Rarities._fields)
-    rarities = Rarities(*tables)
-    rarities.check()
-    return found._replace(oddity_network=_read_network(file, "oddity"), rarities=rarities)
+    scores = checked_scores(file["oddity_scores"])
+    return found._replace(oddity_network=_read_network(file, "oddity"), usual_scores=scores)
 
 
 def _read(file: Mapping[str, np.ndarray]) -> TrainedForecast:

@@ -14,12 +14,9 @@ from broker_module.forecast.batch import forecaster_of, run_forecast
 from broker_module.forecast.oddity_traits import (
     AGE_EDGES,
     DEEP_MAG,
-    DEVIATIONS,
     GROUPS,
     LUMINOSITY,
     ODDITIES,
-    TRAITS,
-    Rarities,
 )
 from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
@@ -35,8 +32,7 @@ from broker_module.training.oddity_ranges import learn_ranges
 ORDINARY = ("ia", "ii", "ibc", "slsn", "tde")  # and transients of no known class
 FEWEST_SOURCES = 200  # with fewer, nothing can be said of one in fifty
 FEWEST_IN_A_GROUP = 150  # alerts; a smaller group takes the scores of its age, or of all
-FEWEST_BEYOND = 8  # alerts: past the deviation that only this many reach, the tail is extrapolated
-TAIL_POWER = 3.0  # as this power of the deviation
+AGE_EVENING = 0.8  # at 1, the network would be shown every age equally often
 SMALL_CLASS = 100  # sources: a class of fewer counts for less than its share
 HISTORY_DAYS = 400.0  # before the first detection: older points change nothing, and take memory
 CURVES_AT_ONCE = 5000
@@ -73,17 +69,18 @@ def learn_oddity(
         found = [run_forecast(Batch.of(some), forecaster).verdicts for some in fits]
         return np.concatenate(found)[fitted]
 
-    network = learn_ranges(verdicts(trained)["inputs"][learning], weights[learning], rng)
-    trained = trained._replace(oddity_network=network, rarities=None)
-    surprises = _surprises(verdicts(trained)["deviations"], weights)
+    measured = verdicts(trained)[learning]
+    ages = measured["age_group"]
+    # Few transients last long, and those that do have the most to show.
+    evened = weights[learning] / np.bincount(ages, weights[learning])[ages] ** AGE_EVENING
+    network = learn_ranges(measured["inputs"], evened, rng)
 
-    any_scores = np.tile(ODDITIES, (*GROUPS, 1))
-    trained = trained._replace(rarities=Rarities(surprises, any_scores))
+    # The kernel gives each alert's score whatever the table of usual ones is.
+    trained = trained._replace(oddity_network=network, usual_scores=np.tile(ODDITIES, (*GROUPS, 1)))
     with_redshift = verdicts(trained)
     for some in fits:
         some.context["redshift"] = np.nan
-    scores = _usual_scores(verdicts(trained), with_redshift, weights)
-    return trained._replace(rarities=Rarities(surprises, scores))
+    return trained._replace(usual_scores=_usual_scores(verdicts(trained), with_redshift, weights))
 
 
 def _is_ordinary(group: str) -> bool:
@@ -134,28 +131,12 @@ def _weights(sources: Sequence[Source]) -> np.ndarray:
     return weights
 
 
-def _surprises(deviations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each trait and side, -ln of the share of that side that lies beyond DEVIATIONS."""
-    surprises = np.zeros((len(TRAITS), 2, len(DEVIATIONS)))
-    for trait, side in np.ndindex(len(TRAITS), 2):
-        outward = deviations[:, trait] * (1 if side else -1)
-        own = outward > 0
-        if own.sum() < FEWEST_IN_A_GROUP:  # as for the luminosity, in a set without redshifts
-            continue
-        last_seen = max(np.sort(outward[own])[-FEWEST_BEYOND], DEVIATIONS[1])
-        beyond = outward[own] >= np.minimum(DEVIATIONS, last_seen)[:, None]
-        shares = (beyond @ weights[own] + 1) / (weights[own].sum() + 1)
-        further = np.maximum(DEVIATIONS / last_seen, 1)
-        surprises[trait, side] = TAIL_POWER * np.log(further) - np.log(shares)
-    return surprises
-
-
 def _usual_scores(
     without: np.ndarray, with_redshift: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """The scores at ODDITIES in each of GROUPS, from the verdicts without and with a redshift."""
     scores = np.zeros((*GROUPS, len(ODDITIES)))
-    has_one = np.isfinite(with_redshift["deviations"][:, LUMINOSITY])
+    has_one = np.isfinite(with_redshift["inputs"][:, LUMINOSITY])
     for age, is_deep, has_redshift in np.ndindex(GROUPS):
         verdicts = with_redshift if has_redshift else without
         like_age = verdicts["age_group"] == age

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import jax
@@ -18,8 +19,9 @@ WIDTHS = (64, 64)  # of the hidden layers
 BATCH = 256
 MOST_STEPS = 8000
 EPOCHS = 40  # a small set has fewer steps, or it would be learned by heart
-RATE = 6e-3
+RATE = 0.01
 DECAY = 0.05
+FEWEST_MEASURED = 300  # alerts: a trait that fewer have is left out, and is never odd
 _N_TRAITS = len(TRAITS)
 _FLOORS = np.array([trait.floor for trait in TRAITS], np.float32)
 
@@ -60,7 +62,10 @@ def learn_ranges(inputs: np.ndarray, weights: np.ndarray, rng: np.random.Generat
     batches = rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())
     learned = learn(layers, scaling(inputs), inputs[:, :_N_TRAITS], batches)
     layers = [np.array(layer) * mask for layer, mask in zip(learned, masks)]
-    return network_of(ODDITY_INPUTS.names, ODDITY_OUTPUTS.names, scaling, layers)
+    kept = np.tile(np.isfinite(inputs[:, :_N_TRAITS]).sum(axis=0) >= FEWEST_MEASURED, 3)
+    layers[-1] = layers[-1][:, kept]
+    outputs = tuple(compress(ODDITY_OUTPUTS.names, kept))
+    return network_of(ODDITY_INPUTS.names, outputs, scaling, layers)
 
 
 def _pinball(miss: Any, level: float) -> Any:
@@ -76,8 +81,7 @@ def _masks() -> list[np.ndarray]:
     """
     inputs = np.zeros(ODDITY_INPUTS.width)
     inputs[:_N_TRAITS] = 1 + np.arange(_N_TRAITS)
-    # Low ranks are the commoner, since every output can use them.
-    hidden = [np.floor(_N_TRAITS * (np.arange(width) / width) ** 1.7) for width in WIDTHS]
+    hidden = [np.floor(_N_TRAITS * (np.arange(width) / width) ** 1.2) for width in WIDTHS]
     ranks = [inputs, *hidden, np.tile(np.arange(_N_TRAITS), 3)]
     return [
         (np.append(taken, 0)[:, None] <= given).astype(np.float32)  # the last row is the bias
