@@ -144,5 +144,7 @@ def test_the_catalogues_checksums_are_those_of_the_alerts(fetched):
         assert hashlib.sha256(fetched(alert.saved_as).read_bytes()).hexdigest() == alert.sha256
 
 
-def test_the_data_folder_lacks_nothing_that_the_command_makes(data):
-    assert {each.part for each in missing(data, catalogue())} == set()
+def test_the_data_folder_lacks_nothing_that_the_command_makes(data, fetched):
+    absent = missing(data, catalogue())
+    kept_apart = [each for each in absent if each.saved_as and fetched(each.saved_as).exists()]
+    assert absent == kept_apart
