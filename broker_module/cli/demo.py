@@ -31,7 +31,6 @@ _PROMPT = {"fetch.wait.max.ms": "10"}  # it also sits out the whole wait, whatev
 _SILENCE_SECONDS = 600
 _NIGHTS = 60
 _STARTING = "Starting the broker and the worker. The first run also compiles."
-_DOUBTS = {"stellar", "mixed_sign", "likely_bogus"}
 
 
 @click.command()
@@ -93,6 +92,7 @@ def _on_the_page(alerts: int, seconds: float, seed: int, port: int) -> None:
             store.add(packets)
             if stop.is_set():
                 return
+        store.note_end()
         click.echo("That was the last alert. The page stays up.")
         while attend(stop):
             pass
@@ -113,7 +113,7 @@ def _in_the_terminal(alerts: int, seconds: float, seed: int) -> None:
         simulation = simulate(alerts, seed=seed)
         sky = _Sky(simulation)
         for packets in filter(len, _stream(simulation, seconds)):
-            firsts = sky.add(packet_table.rows_of(packets))
+            firsts = sky.add(packets)
             if not console.is_terminal:
                 for row in firsts:
                     click.echo(sky.announcement(row))
@@ -190,13 +190,15 @@ class _Sky:
         self._latest: dict[int, dict[str, Any]] = {}
         self._errors: list[float] = []
 
-    def add(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def add(self, packets: pa.RecordBatch) -> list[dict[str, Any]]:
         """Returns the rows that are their object's first forecast."""
+        from broker_module.filters import is_transient
+
         firsts = []
-        for row in rows:
+        for row, has_peak in zip(packet_table.rows_of(packets), is_transient(packets)):
             self.statuses[row["status"]] += 1
             self._mjd = max(self._mjd, row["mjd"])
-            if row["peak_mjd"] is None or _DOUBTS.intersection(row["flags"]):
+            if row["peak_mjd"] is None or not has_peak or "likely_bogus" in row["flags"]:
                 continue
             number, row["truth"] = self._truth[f"{row['survey']}:{row['object_id']}"]
             if row["mjd"] < (row["truth"]["peak_mjd"] or 0):
@@ -220,20 +222,24 @@ class _Sky:
             title=f"Simulated sky, MJD {self._mjd:.1f}: {count:,} of {self._total:,} alerts",
             caption="The objects nearest their peak. Green: still rising. *: seen by both surveys.",
             box=box.SIMPLE_HEAD,
-            padding=0,
+            padding=(0, 0, 0, 1),
+            pad_edge=False,
+            show_edge=False,
             min_width=78,
         )
         table.add_column("object", no_wrap=True)
-        for heading in ("mag", "peak", "68% range", "rising", "class", "true peak"):
+        for heading in ("mag", "true peak", "forecast", "68% range", "rising"):
             table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column("class", no_wrap=True)
         near = sorted(self._latest.values(), key=lambda row: abs(row["peak_mjd"] - self._mjd))
         for row in sorted(near[: max(height, 3)], key=lambda row: -row["peak_mjd"]):
             cells = packet_table.cells(row)
             truth = row["truth"]
             table.add_row(
-                f"{cells.name}*" if len(row["matched_ids"]) > 1 else cells.name,
-                *(cells.mag, cells.peak, cells.peak_range, cells.rising, cells.likeliest_class),
+                row["object_id"] + ("*" if len(row["matched_ids"]) > 1 else ""),
+                cells.mag,
                 f"{truth['peak_mjd']:.1f}" if truth["peak_mjd"] else "none",
+                *(cells.peak, cells.peak_range, cells.rising, cells.likeliest_class),
                 style="green" if row["peak_mjd"] > self._mjd else None,
             )
         return table

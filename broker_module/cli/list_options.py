@@ -39,9 +39,9 @@ def wanted_by(options: dict[str, Any]) -> Wanted:
 
 def catalogue_in(path: Path | None, class_column: str | None) -> Catalogue | None:
     """From the `catalogue_options`. It tells the user of any rows that it cannot use."""
-    from broker_module.targets.catalogue import Catalogue
+    from broker_module.targets.catalogue import load_catalogue
 
-    catalogue = Catalogue(path, class_column) if path else None
+    catalogue = load_catalogue(path, class_column) if path else None
     if catalogue and catalogue.caveat:
         click.echo(f"{catalogue.caveat}.", err=True)
     return catalogue

@@ -25,6 +25,14 @@ _DECIMALS = 12  # erfa works in radians, from which 10:01:00 comes back as 150.2
 _MARKED = rf"\d\.?{_BETWEEN}"  # more than a plain number, as 10:01:00 and 150.25° are
 _UNITS = dict.fromkeys(("hourangle", "h", "hr", "hour", "hours"), float(_DEGREES_PER_HOUR))
 _UNITS["rad"] = 180 / np.pi
+# Positions as papers print them: "R.A. = ..., Decl. = ... (J2000)", J000315.42+160844.5, 15s.42
+_LABELS = re.compile(
+    r"j ?2000(\.0)?\b|icrs|fk5|r\.? ?a\.?|dec[l.]*|[()=\N{GREEK SMALL LETTER ALPHA}δ]|(?<!\d):"
+)
+_DESIGNATION = re.compile(
+    r"^\s*(?:\w*\s*j)?(\d\d)(\d\d)(\d\d(?:\.\d+)?)\s*([-+]\d\d)(\d\d)(\d\d(?:\.\d+)?)\s*$"
+)
+_MARK_BEFORE_POINT = re.compile(r"(s|''|[\"\N{DOUBLE PRIME}])(\.\d+)")
 
 
 def right_ascensions(cells: Iterable[str] | pa.Array) -> np.ndarray:
@@ -62,8 +70,11 @@ def on_the_sky(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
 
 def position_in(text: str) -> tuple[float, float] | None:
     """The position that a search spells out, in degrees; None if it is a name."""
+    text = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", text.lower().replace(",", " "))
+    text = _DESIGNATION.sub(_spaced, text)
+    text = _MARK_BEFORE_POINT.sub(r"\2\1", _LABELS.sub(" ", text))
+    text = re.sub(r"([-+])\s+", r"\1", " ".join(text.split()))
     # Each number with the marks that follow it. A sign may be all that parts the two angles.
-    text = text.lower().replace(",", " ").replace("\N{MINUS SIGN}", "-").strip()
     parts = re.split(rf"(?<=[\s{_MARKS}g])(?=[\d.])|(?<=[^e])(?=[-+])", text)
     if len(parts) not in (2, 4, 6):
         return None
@@ -71,6 +82,10 @@ def position_in(text: str) -> tuple[float, float] | None:
     ra = right_ascensions(["".join(parts[:half])])
     dec = declinations(["".join(parts[half:])])
     return (float(ra[0]), float(dec[0])) if on_the_sky(ra, dec)[0] else None
+
+
+def _spaced(match: re.Match) -> str:
+    return " ".join(match.groups())
 
 
 def _degrees(cells: Iterable[str] | pa.Array, in_hours: bool) -> np.ndarray:

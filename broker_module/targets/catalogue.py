@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from broker_module.errors import InputError
-from broker_module.tables.catalogues import read_catalogue
+from broker_module.tables.catalogues import Entry, read_catalogue
 from broker_module.targets.positions import ARCSEC, directions
 
 MATCH_ARCSEC = 3.0
 NO_MATCH = -1
 
 
-class Catalogue:
+def load_catalogue(path: str | Path, class_column: str | None = None) -> Catalogue:
     """A table with `ra` and `dec` in degrees or sexagesimal, such as TNS's.
 
-    If it has a column of classes, only the rows that give one count as classified. `caveat` says
-    how many rows could not be used, if any.
+    If it has a column of classes, only the rows that give one count as classified.
     """
+    rows = list(read_catalogue(Path(path), class_column))
+    catalogue = Catalogue(rows)
+    if rows and not catalogue.entries:
+        raise InputError(f"no row of the catalogue {path} has a position")
+    return catalogue
 
-    def __init__(self, path: str | Path, class_column: str | None = None) -> None:
-        rows = list(read_catalogue(Path(path), class_column))
+
+class Catalogue:
+    """The `entries` that have a position. `caveat` says how many had none, if any."""
+
+    def __init__(self, rows: Sequence[Entry]) -> None:
         entries = [entry for entry in rows if not math.isnan(entry.ra)]
-        if rows and not entries:
-            raise InputError(f"no row of the catalogue {path} has a position")
         self.caveat = None
         if n_unplaced := len(rows) - len(entries):
             self.caveat = f"Skipped {n_unplaced:,} of the catalogue's rows for want of a position"
@@ -60,15 +66,24 @@ class Catalogue:
         """Which unit vectors lie on a classified entry."""
         return np.append(self._classified, False)[self.match(sources)]
 
-    def named(self, text: str) -> np.ndarray:
-        """The unit vectors of the entry of this name or, failing that, of all that contain it.
+    def holds(self, sources: np.ndarray) -> np.ndarray:
+        """Which unit vectors lie on any entry."""
+        return self.match(sources) != NO_MATCH
+
+    def named(self, text: str) -> Catalogue | None:
+        """The entry of this name or, failing that, those whose names contain it; None if none do.
 
         `SN 2021rhu`, `AT2021rhu` and `2021rhu` are one name.
         """
         wanted = _plain(text)
-        places = [place for place, name in enumerate(self._names) if wanted in name]
-        exact = [place for place in places if self._names[place] == wanted]
-        return self._directions[exact or places]
+        written = "".join(text.lower().split())
+        exact = [entry for entry, name in zip(self.entries, self._names) if name == wanted]
+        found = exact or [
+            entry
+            for entry, name in zip(self.entries, self._names)
+            if wanted in name or written in entry.name.lower().replace(" ", "")
+        ]
+        return Catalogue(found) if found else None
 
 
 def _plain(name: str) -> str:

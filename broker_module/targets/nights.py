@@ -124,7 +124,7 @@ class Night:
             least_hour_angle = np.fmin(hour_angle, least_hour_angle)
         return Placing(above * (24 / _RADIANS_A_DAY), best_mjd)
 
-    def moon_is_up(self, mjd: np.ndarray) -> np.ndarray:
+    def moon_is_up(self, mjd: np.ndarray | float) -> np.ndarray:
         """At each of these times. Not at NaN, nor at the moment of its rising or setting."""
         return np.interp(mjd, self.mjd, self.moon_altitude) > MOONSET_DEGREES + 0.01
 
@@ -135,7 +135,7 @@ class Night:
         crossings = self.mjd[steps] + height[steps] / (height[steps] - height[steps + 1]) / _SAMPLES
         inside = [mjd for mjd in crossings.tolist() if span.start < mjd < span.end]
         parts = map(Span, [span.start, *inside], [*inside, span.end])
-        return [part for part in parts if not self.moon_is_up(np.mean(part))]
+        return [part for part in parts if not self.moon_is_up((part.start + part.end) / 2)]
 
     def airmass(self, directions: np.ndarray, mjd: np.ndarray) -> np.ndarray:
         """The airmass of unit vectors at times that broadcast with them; NaN below the horizon."""

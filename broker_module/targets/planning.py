@@ -13,7 +13,7 @@ import pyarrow as pa
 from broker_module import filters
 from broker_module.errors import InputError
 from broker_module.targets import dates
-from broker_module.targets.catalogue import Catalogue
+from broker_module.targets.catalogue import Catalogue, load_catalogue
 from broker_module.targets.inputs import batches_of
 from broker_module.targets.latest import Latest
 from broker_module.targets.request import Request, request_of
@@ -82,7 +82,7 @@ def plan(
     choices.setdefault("unclassified", catalogue is not None)
     request = request_of({"site": site, "night": night, **choices})
     at = "now" if at is None and hasattr(packets, "batches") else at
-    known = Catalogue(catalogue, catalogue_class) if catalogue else None
+    known = load_catalogue(catalogue, catalogue_class) if catalogue else None
     if known and known.caveat:
         warnings.warn(known.caveat, stacklevel=2)
     return make_plan(batches_of(packets), request, at, known, limit, private).table

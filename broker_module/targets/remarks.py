@@ -49,13 +49,14 @@ def remarks_of(packets: pa.RecordBatch) -> list[list[Remark]]:
     """For each packet. Only the columns that a list needs are read."""
     is_transient = filters.is_transient(packets)
     has_odds = np.isfinite(as_numpy(packets.column("p_star")))
+    statuses = packets.column("status").to_pylist()
+    has_odds &= np.isin(statuses, ("ok", "too_few_points"))
     derived = {
         "private": [public is False for public in packets.column("public").to_pylist()],
         "fast": filters.fast(packets),
         "odd": filters.odd(packets),
         "variable": has_odds & ~is_transient,
     }
-    statuses = packets.column("status").to_pylist()
     remarks = []
     for row, flags in enumerate(packets.column("flags").to_pylist()):
         names = {statuses[row], *flags, *(name for name in derived if derived[name][row])}

@@ -45,11 +45,14 @@ class Choice(NamedTuple):
 
 def choose(sky: Sky, request: Request, when: When, limit: int | None = None) -> Choice:
     """The best of the sources that pass the request's cuts."""
-    selection = _Selection(sky, request, when)
-    selection.cut_by_alerts()
-    selection.cut_by_kind()
-    selection.cut_by_night()
-    return selection.ranked(limit)
+    return _Selection(sky, request, when).cut().ranked(limit)
+
+
+def reasons_for(sky: Sky, request: Request, when: When) -> dict[int, str]:
+    """For each row that the request's cuts leave out, which of REASONS it goes for."""
+    reasons: dict[int, str] = {}
+    _Selection(sky, request, when, reasons).cut()
+    return reasons
 
 
 def rank(sky: Sky, request: Request, when: When, limit: int | None = None) -> Choice:
@@ -60,8 +63,11 @@ def rank(sky: Sky, request: Request, when: When, limit: int | None = None) -> Ch
 class _Selection:
     """The rows that are left, which each cut narrows."""
 
-    def __init__(self, sky: Sky, request: Request, when: When) -> None:
+    def __init__(
+        self, sky: Sky, request: Request, when: When, reasons: dict[int, str] | None = None
+    ) -> None:
         self._sky = sky
+        self._reasons = reasons  # to be filled, if they are wanted row by row
         self._sources = sky.summaries
         self._rows = sky.rows
         self._request = request
@@ -69,7 +75,14 @@ class _Selection:
         self._left_out: dict[str, int] = {}
         self._derived: dict[str, np.ndarray] = {}
 
-    def cut_by_alerts(self) -> None:
+    def cut(self) -> _Selection:
+        """Make all the request's cuts."""
+        self._cut_by_alerts()
+        self._cut_by_kind()
+        self._cut_by_night()
+        return self
+
+    def _cut_by_alerts(self) -> None:
         """By when, where and by whom a source was seen."""
         request = self._request
         if math.isfinite(request.age_limit):
@@ -85,7 +98,7 @@ class _Selection:
         if request.survey:
             self._keep("survey", self._column("surveys") & bits(request.survey, ALERT_SURVEYS) > 0)
 
-    def cut_by_kind(self) -> None:
+    def _cut_by_kind(self) -> None:
         """By what a source is, and how far it has come."""
         request = self._request
         self._keep("filter", self._sky.passing(self._rows))
@@ -105,7 +118,7 @@ class _Selection:
             days = self._days_to_peak()
             self._keep_measured("peak_to", days <= request.peak_to, "no_peak", days)
 
-    def cut_by_night(self) -> None:
+    def _cut_by_night(self) -> None:
         """By what the telescope can reach that night."""
         request = self._request
         if self._when.night and request.min_hours:
@@ -237,6 +250,8 @@ class _Selection:
 
     def _keep(self, reason: str, wanted: np.ndarray) -> None:
         if not wanted.all():
+            if self._reasons is not None:
+                self._reasons.update(dict.fromkeys(self._rows[~wanted].tolist(), reason))
             kept = np.flatnonzero(wanted)
             self._left_out[reason] = self._left_out.get(reason, 0) + len(wanted) - len(kept)
             self._rows = self._rows[kept]

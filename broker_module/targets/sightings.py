@@ -46,6 +46,11 @@ class Sighting(NamedTuple):
         """Sorts by date, and the packets of one alert by when they were made."""
         return self[:6]
 
+    def as_of(self, until: float) -> Sighting:
+        """For a plan made at that time, which bears out the dates of the days before it."""
+        is_recent = self.possible and until - self.mjd <= STALE_DAYS
+        return self._replace(confirmed=True) if is_recent else self
+
     def leaps_from(self, earlier: Sighting) -> bool:
         """Whether it comes so long after that one that only the stream can bear its date out."""
         return not self.confirmed and self.mjd - earlier.mjd > STALE_DAYS

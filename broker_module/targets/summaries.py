@@ -33,7 +33,7 @@ SUMMARY = np.dtype(
         ("fast", "?"),  # it passes the filter of that name
         ("passed", "u4"),  # a bit for each filter
         ("tie_break", "u4"),  # the end of the alert's id
-        # These three are the source's, and `identify` sets them.
+        # These three are the source's, once `identify` has set them.
         ("surveys", np.min_scalar_type(2 ** len(ALERT_SURVEYS) - 1)),  # a bit for each with an id
         ("classified", "?"),
         ("public", "?"),
@@ -58,6 +58,8 @@ def summarise(packets: pa.RecordBatch, filters: Sequence[Filter]) -> tuple[np.nd
     summaries["flags"] = [bits(flags, FLAGS) for flags in packets.column("flags").to_pylist()]
     if not packets.column("alert_id").null_count:  # results of `fit` have none
         summaries["tie_break"] = as_numpy(packets.column("alert_id")).astype("u4")
+    summaries["surveys"] = [bits([name], ALERT_SURVEYS) for name in packets["survey"].to_pylist()]
+    summaries["classified"] = as_numpy(packets.column("known_class").is_valid())
     summaries["transient"] = is_transient(packets)
     summaries["fast"] = fast(packets)
     for place, select in enumerate(filters):

@@ -43,7 +43,8 @@ def when_of(request: Request, at: str | float | None, newest_mjd: float) -> When
     then, and whole, whether or not the request names that night.
     """
     if not request.site and (request.sort == "hours" or request.min_moon):
-        raise InputError("hours and the Moon's distance need a site")
+        name = "min_moon" if request.min_moon else "sort"
+        raise InputError(f"{name}: hours and the Moon's distance need a site")
     if at is None and is_archive(newest_mjd, request.age_limit):
         last = _night_at(request.model_copy(update={"night": None}), newest_mjd)
         if request.night in (None, last.evening):

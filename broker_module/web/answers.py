@@ -51,7 +51,18 @@ class Curve(_Answer):
     outlook: list[BandOutlook]
 
 
+class Remark(_Answer):
+    """A status, a flag, or something that follows from the forecast."""
+
+    name: str
+    words: str
+    tone: Annotated[str, _doc("`doubt`, `interest` or `plain`")]
+    meaning: Annotated[Text, _doc("Said of this source's own points; only in /api/source")] = None
+
+
 class _Target(_Answer):
+    remarks: list[Remark]
+    left_out: Annotated[Text, _doc("In a search or by `id`: why the cuts would leave it out")]
     sexagesimal: Annotated[str, _doc("The position as hh:mm:ss.ss +dd:mm:ss.s")]
     curve: Optional[Curve] = None
     airmass: Annotated[
@@ -78,6 +89,8 @@ class Night(_Answer):
     latitude: float
     longitude: float
     dark: Annotated[Optional[list[float]], _doc("Start and end; null if it never gets dark")]
+    dark_left: Annotated[Optional[list[float]], _doc("The part of it in which `hours` count")]
+    moonless: Annotated[list[list[float]], _doc("When the Moon is down, from sunset to sunrise")]
     lowest_sun: Annotated[float, _doc("The Sun's lowest altitude, degrees")]
     moon_lit: Annotated[float, _doc("The share of the Moon's disc that is lit, 0 to 1")]
     mjd: Annotated[list[float], _doc("Even steps from sunset to sunrise")]
@@ -91,12 +104,30 @@ class _Plan(_Answer):
     night: Annotated[Optional[Night], _doc("Null without a site")]
 
 
+class Reason(_Answer):
+    """Why some sources were left out."""
+
+    count: int
+    words: Annotated[str, _doc("To follow the count")]
+    lift: Annotated[dict[str, Any], _doc("The parameters to change, or if null to drop, to end it")]
+
+
+class Circle(_Answer):
+    """Where a search for a position looked."""
+
+    centre: str
+    arcsec: float
+
+
 class TargetList(_Plan):
     """A part of a night's list."""
 
     count: Annotated[int, _doc("How many sources the whole list has")]
     targets: list[Target]
-    left_out: Annotated[dict[str, int], _doc("How many sources each parameter removed, in turn")]
+    left_out: Annotated[dict[str, int], _doc("How many sources each cut removed, in turn")]
+    reasons: Annotated[list[Reason], _doc("The same in words")]
+    filter: Annotated[list[str], _doc("The filters that were applied")]
+    circle: Optional[Circle]
     max_age: Annotated[Number, _doc("The limit applied, days; null if none")]
     unknown_ids: Annotated[list[str], _doc("Those of `id` that the store does not hold")]
     revision: Annotated[int, _doc("Grows whenever the store changes")]
@@ -140,8 +171,10 @@ class Source(_Plan):
     packet: Annotated[dict[str, Any], _doc("Its latest packet, with `alert_id` as text")]
     outlook: list[BandOutlook]
     used: Annotated[Optional[list[bool]], _doc("Which rows of its photometry the fit used")]
+    set_aside: Annotated[Optional[list[Text]], _doc("For each of the other rows, why not")]
     model: Optional[FittedModel]
-    forecasts: Annotated[list[PastForecast], _doc("At each of its fitted alerts, oldest first")]
+    later_mjd: Annotated[Number, _doc("Of its newest alert, if that came after the night")]
+    forecasts: Annotated[list[PastForecast], _doc("At each alert that had one, oldest first")]
     cutouts: Optional[Images]
     links: list[Link]
 
@@ -192,6 +225,8 @@ class Vocabulary(_Answer):
     default_band: str
     orders: Annotated[dict[str, str], _doc("The choices of `sort`, with their labels")]
     filters: Annotated[dict[str, str], _doc("Labels of filters; a space parts several")]
+    filter_rules: Annotated[dict[str, str], _doc("What each filter passes, in words")]
+    parameters: Annotated[list[str], _doc("Those that choose a list, beside its part")]
     mjd_of_unix_epoch: float
     seconds_a_day: int
     first_night: Annotated[str, _doc("The earliest choice of `night`")]
@@ -209,13 +244,17 @@ class Status(_Answer):
         int, _doc("Sources shown that rest on private packets; 0 without --private")
     ]
     newest_mjd: Annotated[Number, _doc("Of the newest alert whose date is believed")]
+    earliest_mjd: Annotated[Number, _doc("How far back the page can look")]
     as_of_mjd: Annotated[float, _doc("The time that plans are made as of")]
-    archive: Annotated[bool, _doc("Whether the packets are of past nights, and none is stale")]
-    busiest_nights: Annotated[dict[str, int], _doc("In an archive: dates, and sources last seen")]
+    archive: Annotated[bool, _doc("Whether the packets are of past nights")]
+    busiest_nights: Annotated[
+        dict[str, int], _doc("In an archive: evenings, and about how many targets")
+    ]
     simulated: bool
     topic: Annotated[Text, _doc("The topic that is followed; null for files")]
     quiet_seconds: Annotated[Number, _doc("Since a packet last arrived; null if none has")]
     trouble: Annotated[Text, _doc("Why the topic cannot be read")]
+    ended: Annotated[bool, _doc("Whether the demo has sent its last packet")]
     filters: list[str]
     site: Annotated[Text, _doc("The site that the page starts with")]
     sites: Annotated[dict[str, str], _doc("The built-in sites and their full names")]

@@ -15,10 +15,11 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from broker_module.errors import InputError, RainbowError
-from broker_module.targets.exports import FORMATS, csv_text
-from broker_module.targets.request import MAX_TEXT, complaint
+from broker_module.targets.exports import FORMATS
+from broker_module.targets.request import complaint
 from broker_module.version import __version__
 from broker_module.web import answers
+from broker_module.web.downloads import photometry_csv
 from broker_module.web.queries import (
     MAX_ADDRESS_BYTES,
     MAX_NAMES,
@@ -26,8 +27,10 @@ from broker_module.web.queries import (
     ExportQuery,
     ListQuery,
     SourceQuery,
+    StatusQuery,
 )
 from broker_module.web.reader import StoreReader, UnknownSourceError
+from broker_module.web.refit import refit
 from broker_module.web.vocabulary import vocabulary
 
 _STATIC = Path(__file__).with_name("static")
@@ -45,18 +48,6 @@ _FILE_NAMES = {
     "starlist": "starlist-{}.txt",
     "tom": "tom-{}.csv",
 }
-_PHOTOMETRY = ("mjd", "band", "flux", "flux_err", "kind", "detected")
-_HEADINGS = (
-    "object_id",
-    "ra",
-    "dec",
-    "mjd",
-    "band",
-    "flux_nJy",
-    "flux_err_nJy",
-    "kind",
-    "detected",
-)
 _A_FILE: dict[Any, Any] = {200: {"content": {"text/csv": {}, "text/plain": {}}}}
 
 
@@ -92,18 +83,17 @@ def make_app(reader: StoreReader, hosts: Optional[Sequence[str]] = None) -> Fast
         return _json(reader.source(query))
 
     @app.get("/api/photometry", response_class=Response, responses=_A_FILE)
-    def photometry(name: Annotated[str, Query(alias="id", max_length=MAX_TEXT)]) -> Response:
-        """A source's light curve as CSV, in nJy, which `rainbow-broker fit` reads."""
-        packet = reader.packet(name)
-        points = zip(*(packet["photometry"][column] for column in _PHOTOMETRY))
-        rows = ((packet["object_id"], packet["ra"], packet["dec"], *point) for point in points)
+    def photometry(query: Annotated[SourceQuery, Query()]) -> Response:
+        """A source's light curve as CSV, from which `rainbow-broker fit` gives the same numbers."""
+        packet = reader.packet(query)
         mark = "-private" if packet["public"] is False else ""
-        return _download(csv_text(_HEADINGS, rows), f"{packet['object_id']}{mark}.csv")
+        text = photometry_csv(packet, refit(packet)["set_aside"])
+        return _download(text, f"{packet['object_id']}{mark}.csv")
 
     @app.get("/api/status", response_model=answers.Status)
-    def status() -> Response:
+    def status(query: Annotated[StatusQuery, Query()]) -> Response:
         """What the store holds, and how its stream is doing."""
-        return _json(reader.status())
+        return _json(reader.status(query))
 
     @app.get("/api/vocabulary", response_model=answers.Vocabulary)
     def words() -> Response:

@@ -27,16 +27,32 @@ _TABLES = (
         written REAL NOT NULL,  -- when its source last had a packet, in seconds since 1970
         name TEXT UNIQUE,  -- null once it is forgotten: the row tells the index, and is used again
         source INTEGER,  -- the object with its source's latest packet, whose id the source goes by
-        packet INTEGER,  -- that packet, in held_packets. Null, as the last two, in other members
+        packet INTEGER,  -- that packet, in `packets`. Null, as the last two, in other members
         leap_mjd REAL,  -- as SurveyObject's
         sightings BLOB,  -- a SurveyObject
         identity BLOB,
         summary BLOB)""",
     "CREATE INDEX objects_by_revision ON objects (revision)",
     "CREATE INDEX objects_by_leap ON objects (leap_mjd) WHERE leap_mjd NOT NULL",
-    """CREATE TABLE matches (  -- the other ids that an object's sightings list
+    """CREATE TABLE matches (  -- every other id that an object's packets have listed
         other TEXT, object INTEGER, PRIMARY KEY (other, object)) WITHOUT ROWID""",
-    "CREATE TABLE held_packets (id INTEGER PRIMARY KEY, schema INTEGER, avro BLOB NOT NULL)",
+    "CREATE INDEX matches_by_object ON matches (object)",
+    """CREATE TABLE packets (
+        id INTEGER PRIMARY KEY,
+        object INTEGER NOT NULL,
+        mjd REAL NOT NULL,
+        digest INTEGER NOT NULL,  -- of the avro, by which one that comes again is known
+        report BLOB NOT NULL,  -- its sighting and facts
+        summary BLOB NOT NULL,
+        schema INTEGER NOT NULL,
+        avro BLOB NOT NULL)""",
+    "CREATE INDEX packets_by_object ON packets (object, mjd, digest)",
+    "CREATE INDEX packets_by_date ON packets (mjd, object)",
+    """CREATE TABLE superseded (  -- the packets that only a list of a time before `mjd` can need
+        packet INTEGER PRIMARY KEY, mjd REAL NOT NULL)""",
+    "CREATE INDEX superseded_by_date ON superseded (mjd)",
+    """CREATE TABLE forgotten (  -- a SurveyObject of the superseded packets that are gone
+        object INTEGER PRIMARY KEY, sightings BLOB NOT NULL)""",
     """CREATE TABLE forecasts (  -- and a column for each of FORECAST
         object INTEGER, mjd REAL, alert_id INTEGER,
         PRIMARY KEY (object, mjd, alert_id)) WITHOUT ROWID""",
@@ -129,8 +145,8 @@ class Database:
         self.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
 
     def packets(self, places: Sequence[int]) -> list[dict[str, Any]]:
-        """The packets with these ids in `held_packets`."""
-        query = "SELECT schema, avro FROM held_packets WHERE id = ?"
+        """The packets with these ids in `packets`."""
+        query = "SELECT schema, avro FROM packets WHERE id = ?"
         return [self.decode(*self.execute(query, (place,)).fetchone()) for place in places]
 
     def decode(self, schema: int, avro: bytes) -> dict[str, Any]:
@@ -147,6 +163,9 @@ class Database:
             raise StoreError(f"the page's store {self.path}: {error}") from error
 
 
+IN_LIST = "IN (SELECT value FROM json_each(?1))"
+
+
 def json_of(values: Iterable[Any]) -> str:
-    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    """Any number of values as one parameter, for IN_LIST."""
     return json.dumps(list(values))

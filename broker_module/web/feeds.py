@@ -108,7 +108,8 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
         for packets in subscription.records(_BATCH, idle=True):
             store.add(to_batch(packets), cutouts_of(packets))
             store.note_trouble(subscription.outage)
-            if time.monotonic() > forget_at and not store.forget_stale():
+            is_due = time.monotonic() > forget_at
+            if is_due and not store.forget_stale() + store.forget_superseded():
                 forget_at = time.monotonic() + _FORGET_SECONDS
             if stop.poll(_GATHER_SECONDS if len(packets) < _FEW else 0):
                 return

@@ -13,7 +13,7 @@ from broker_module.web.database import FORECAST, Database, json_of
 
 def upgrade(database: Database, write: Callable[[pa.RecordBatch, float, Mapping], None]) -> None:
     """Pass each packet to `write`, with when it was first written, and move what went with it."""
-    for table in ("forecasts", "cutouts"):  # the new tables take these names
+    for table in ("packets", "forecasts", "cutouts"):  # the new tables take these names
         database.execute(f"ALTER TABLE {table} RENAME TO {table}_1")
     database.make_tables()
     columns = [name for _, name, *_ in database.execute("PRAGMA table_info(forecasts_1)")]
@@ -22,10 +22,10 @@ def upgrade(database: Database, write: Callable[[pa.RecordBatch, float, Mapping]
     held = database.execute(query).fetchall()
     for start in range(0, len(held), DICT_ROWS):
         sources, written = zip(*held[start : start + DICT_ROWS])
-        query = "SELECT schema, avro FROM packets WHERE source = ?"
+        query = "SELECT schema, avro FROM packets_1 WHERE source = ?"
         packets = [database.decode(*database.execute(query, (n,)).fetchone()) for n in sources]
         # Now, so that the new tables take the room of the old.
-        query = "DELETE FROM packets WHERE source IN (SELECT value FROM json_each(?))"
+        query = "DELETE FROM packets_1 WHERE source IN (SELECT value FROM json_each(?))"
         database.execute(query, (json_of(sources),))
         write(to_batch(packets), max(written), {})
 
@@ -41,6 +41,6 @@ def upgrade(database: Database, write: Callable[[pa.RecordBatch, float, Mapping]
                     FROM {table}_1 WHERE source = ?""",
                 zip(names, sources),
             )
-    for table in ("sources", "names", "packets", "forecasts_1", "cutouts_1"):
+    for table in ("sources", "names", "packets_1", "forecasts_1", "cutouts_1"):
         database.execute(f"DROP TABLE {table}")
     database.execute("DELETE FROM notes WHERE name IN ('n_private', 'replayed')")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from broker_module import filters
 from broker_module.compiled.arrow import lists, numbers, strings
@@ -13,17 +15,19 @@ from broker_module.errors import InputError
 from broker_module.schema.fields import FLAGS, STATUSES
 from broker_module.targets import dates
 from broker_module.targets.catalogue import Catalogue
-from broker_module.targets.positions import ARCSEC, directions
+from broker_module.targets.selection import Sky
 from broker_module.targets.stream_end import StreamEnd
-from broker_module.targets.summaries import NUMBERS, SUMMARY, bits
+from broker_module.targets.summaries import NUMBERS, SUMMARY, Summaries, bits, columns_of
 from broker_module.web.database import Database
+from broker_module.web.past import Past
 from broker_module.web.store import stream_end
 
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 10_000
+_FILTERED_AT_ONCE = 100_000
 _VACANT = np.array([0], SUMMARY)
-_VACANT["mjd"] = _VACANT["direction"] = np.nan
+_VACANT["mjd"] = np.nan
 # Built-in filters that take a number, and read no more than a summary holds.
-_TUNABLE = ("rising", "young", "class")
+_TUNABLE = ("rising", "young", "fast", "odd", "class")
 MAX_TUNED = 8  # in one request, as each is run on every source
 
 
@@ -53,61 +57,90 @@ class Index:
         changes = database.execute(query, (_VACANT.tobytes(), self.revision))
         while some := changes.fetchmany(_ROWS_AT_ONCE):
             sources, blobs = zip(*some)
-            rows = np.array(sources)
-            summaries = np.frombuffer(b"".join(blobs), SUMMARY)
-            for name, column in self.columns.items():
-                column[rows] = summaries[name]
-            if self._catalogue:
-                self.columns["classified"][rows] |= self._catalogue.classifies(
-                    summaries["direction"]
-                )
+            self._put(np.array(sources), np.frombuffer(b"".join(blobs), SUMMARY))
         self.revision = revision
         self.rows = np.flatnonzero(~np.isnan(self.columns["mjd"]))
         self.end = stream_end(database)
 
-    def passing(self, specs: Sequence[str], rows: np.ndarray) -> np.ndarray:
-        """Which of `rows` pass any of the filters. It loads no code that a visitor names."""
-        if "all" in specs or not specs:
+    @contextmanager
+    def sky(self, specs: Sequence[str], past: Past) -> Iterator[Sky]:
+        """The sources as they stood, under these filters. Inside, nothing else may use the index.
+
+        The few that were different take their rows for the while, which spares a copy of the rest.
+        """
+        if not len(past.remade):
+            end_mjd = self.end.mjd if np.isinf(past.until) else past.end_mjd
+            yield Sky(self.columns, self.rows, end_mjd, partial(self.passing, specs, self.columns))
+            return
+        sources = past.members[past.members["object"] == past.members["source"]]
+        changed = sources["source"]
+        present = {name: column[changed] for name, column in self.columns.items()}
+        rows = np.append(self.rows[~np.isin(self.rows, past.remade)], changed)
+        try:
+            self._put(changed, sources["summary"])
+            yield Sky(self.columns, rows, past.end_mjd, partial(self.passing, specs, self.columns))
+        finally:
+            for name, column in self.columns.items():
+                column[changed] = present[name]
+
+    def passing(self, specs: Sequence[str], summaries: Summaries, rows: np.ndarray) -> np.ndarray:
+        """Which of the rows pass any of the filters. It loads no code that a visitor names."""
+        if "all" in specs:
             return np.ones(len(rows), bool)
-        passed = self.columns["passed"][rows] & bits(specs, self.filter_names) > 0
+        passed = summaries["passed"].take(rows) & bits(specs, self.filter_names) > 0
         tuned = set(specs) - set(self.filter_names)
         if len(tuned) > MAX_TUNED:
             raise InputError(f"filter: give at most {MAX_TUNED} that /api/status does not list")
         chosen = list(map(self._tuned_filter, sorted(tuned)))
-        if chosen:
-            for start in range(0, len(rows), 5 * _ROWS_AT_ONCE):
-                some = slice(start, start + 5 * _ROWS_AT_ONCE)
-                packets = self._as_packets(rows[some])
-                for select in chosen:
-                    passed[some] |= select(packets)[0]
+        for start in range(0, len(rows) if chosen else 0, _FILTERED_AT_ONCE):
+            some = slice(start, start + _FILTERED_AT_ONCE)
+            packets = _AsPackets(summaries, rows[some])
+            for select in chosen:
+                passed[some] |= select(packets)[0]
         return passed
-
-    def near(self, ra: float, dec: float, arcsec: float) -> np.ndarray:
-        """The rows within a circle."""
-        centre = directions(ra, dec)
-        places = self.columns["direction"]
-        strip = np.flatnonzero(abs(places[:, 2] - float(centre[2])) <= arcsec * ARCSEC)
-        return strip[np.linalg.norm(places[strip] - centre, axis=1) <= arcsec * ARCSEC]
 
     def _tuned_filter(self, spec: str) -> filters.Filter:
         name, *arguments = spec.split(":")
         named_code = name != "class" and any(word.strip().isidentifier() for word in arguments)
         if name not in _TUNABLE or named_code:
-            known = ", ".join(["all", *self.filter_names, "rising:DAYS", "young:DAYS"])
-            raise InputError(f"unknown filter {spec!r:.60}: choose {known} or class:NAME:P")
+            known = ", ".join(["all", *self.filter_names, "rising:DAYS", "young:DAYS", "fast:P"])
+            raise InputError(
+                f"filter: unknown filter {spec!r:.60}: choose {known}, odd:X or class:NAME:P"
+            )
         return filters.load(spec)
 
-    def _as_packets(self, rows: np.ndarray) -> pa.RecordBatch:
-        columns = {name: numbers(self.columns[name][rows].astype(float)) for name in NUMBERS}
-        columns["status"] = strings(STATUSES).take(numbers(self.columns["status"][rows]))
-        masks = self.columns["flags"][rows].astype("<u2")
-        raised = np.flatnonzero(np.unpackbits(masks.view("u1"), bitorder="little").view(bool))
-        offsets = np.append(0, np.bincount(raised // 16, minlength=len(rows)).cumsum())
-        columns["flags"] = lists(offsets, strings(FLAGS).take(numbers(raised % 16)))
-        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+    def _put(self, rows: np.ndarray, summaries: np.ndarray) -> None:
+        for name, values in columns_of(summaries, self._catalogue).items():
+            self.columns[name][rows] = values
 
     def _make_room(self, size: int) -> None:
         for name, column in self.columns.items():
             if size > len(column):
-                spare = _VACANT[name].repeat(size + size // 16 - len(column), 0)
-                self.columns[name] = np.concatenate([column, spare])
+                # Zeros take no memory until they are written, and a vacant row needs only no date.
+                roomier = np.zeros((size + size // 8, *column.shape[1:]), column.dtype)
+                roomier[: len(column)] = column
+                if name == "mjd":
+                    roomier[len(column) :] = np.nan
+                self.columns[name] = roomier
+
+
+class _AsPackets(dict):
+    """Summaries as a built-in filter reads packets. A column is made when it is first asked for."""
+
+    def __init__(self, summaries: Summaries, rows: np.ndarray) -> None:
+        self._summaries = summaries
+        self._rows = rows
+
+    def __missing__(self, name: str) -> Any:
+        values = self._summaries[name].take(self._rows)
+        if name in NUMBERS:
+            # So that 0.7 in single precision is still at least 0.7.
+            self[name] = values.astype(float).round(7) if values.itemsize == 4 else values
+        elif name == "status":
+            self[name] = strings(STATUSES).take(numbers(values))
+        else:
+            masks = values.astype("<u2").view("u1")
+            raised = np.flatnonzero(np.unpackbits(masks, bitorder="little").view(bool))
+            offsets = np.append(0, np.bincount(raised // 16, minlength=len(values)).cumsum())
+            self[name] = lists(offsets, strings(FLAGS).take(numbers(raised % 16)))
+        return self[name]

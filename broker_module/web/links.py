@@ -9,10 +9,14 @@ from urllib.parse import quote
 from broker_module.schema.surveys import SURVEY_NAMED
 
 _TNS = "https://www.wis-tns.org/search?ra={ra:.6f}&decl={dec:.6f}&radius=5&coords_unit=arcsec"
+_FINDER_CHART = (
+    "https://irsa.ipac.caltech.edu/applications/finderchart/servlet/api"
+    "?mode=getResult&locstr={ra:.6f}%20{dec:.6f}&subsetsize=5"
+)
 
 
 def links_of(packet: Mapping[str, Any], names: Sequence[str]) -> list[dict[str, str]]:
-    """The brokers' pages for one id of each survey, the alert's own first, and a search of TNS."""
+    """The brokers' pages for one id of each survey, the alert's own first; TNS; a finder chart."""
     ids = {packet["survey"]: packet["object_id"]}
     for name in names:
         survey, _, object_id = name.partition(":")
@@ -26,4 +30,5 @@ def links_of(packet: Mapping[str, Any], names: Sequence[str]) -> list[dict[str, 
         if survey in SURVEY_NAMED
         for broker, url in SURVEY_NAMED[survey].pages.items()
     ]
-    return [*links, {"name": "TNS", "url": _TNS.format_map(packet)}]
+    by_position = {"TNS": _TNS, "Finder chart": _FINDER_CHART}
+    return links + [{"name": k, "url": url.format_map(packet)} for k, url in by_position.items()]

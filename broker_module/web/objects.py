@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import orjson
 
 from broker_module.targets.facts import Fact
-from broker_module.targets.sightings import MAX_SIGHTINGS, Report, Sighting, SurveyObject
+from broker_module.targets.sightings import Sighting, SurveyObject
 from broker_module.targets.sources import Identity
-from broker_module.web.database import Database, json_of
-
-_IN_LIST = "IN (SELECT value FROM json_each(?1))"
-_DROP_PACKET = "DELETE FROM held_packets WHERE id = ?"
-_END_MATCH = "DELETE FROM matches WHERE other = ? AND object = ?"
+from broker_module.web.database import IN_LIST, Database, json_of
 
 
 class ObjectRow(NamedTuple):
@@ -32,97 +28,46 @@ class ObjectRow(NamedTuple):
     identity: bytes | None
     summary: bytes | None
 
-    def survey_object(self) -> SurveyObject:
-        sightings, facts = orjson.loads(self.sightings)
-        return SurveyObject(itertools.starmap(Sighting, sightings), [Fact(*each) for each in facts])
-
 
 def packed(survey_object: SurveyObject) -> bytes:
     """For `ObjectRow.sightings`."""
     return orjson.dumps([survey_object.sightings, survey_object.facts], default=list)
 
 
+def unpacked(text: bytes) -> SurveyObject:
+    """The reverse of `packed`."""
+    sightings, facts = orjson.loads(text)
+    return SurveyObject(itertools.starmap(Sighting, sightings), [Fact(*each) for each in facts])
+
+
 def packed_identity(name: str, identity: Identity) -> bytes | None:
     """For `ObjectRow.identity`: None for most sources, which have nothing but their one name."""
-    return None if identity == _plain(name) else orjson.dumps(list(identity))
+    return None if identity == unpacked_identity(name, None) else orjson.dumps(list(identity))
 
 
-def identities_of(database: Database, sources: Sequence[int]) -> list[Identity]:
-    """Of these sources, in their order."""
-    query = f"SELECT id, name, identity FROM objects WHERE id {_IN_LIST}"
-    found = {
-        source: Identity(*orjson.loads(identity)) if identity else _plain(name)
-        for source, name, identity in database.execute(query, (json_of(sources),))
-    }
-    return [found[source] for source in sources]
+def unpacked_identity(name: str, text: bytes | None) -> Identity:
+    """The reverse of `packed_identity`."""
+    return Identity(*orjson.loads(text)) if text else Identity([name], {}, True)
 
 
-def latest_packets(database: Database, sources: Sequence[int]) -> list[dict[str, Any]]:
-    """Of these sources, in their order."""
-    query = f"SELECT id, packet FROM objects WHERE id {_IN_LIST}"
-    places = dict(database.execute(query, (json_of(sources),)))
-    return database.packets([places[source] for source in sources])
+def rows_of(database: Database, ids: Sequence[int]) -> list[ObjectRow]:
+    """The objects with these ids, in their order."""
+    found = database.execute(f"SELECT * FROM objects WHERE id {IN_LIST}", (json_of(ids),))
+    rows = {row.id: row for row in map(ObjectRow._make, found)}
+    return [rows[number] for number in ids]
 
 
-def with_matches(
-    database: Database, names: Iterable[str]
-) -> tuple[dict[str, ObjectRow], dict[str, SurveyObject]]:
+def with_matches(database: Database, names: Iterable[str]) -> dict[str, ObjectRow]:
     """The stored objects of these names, and all that matches lead to from them, either way."""
-    query = f"""SELECT * FROM objects WHERE name {_IN_LIST} UNION ALL
-        SELECT objects.* FROM matches JOIN objects ON id = object WHERE other {_IN_LIST}"""
-    rows: dict[str, ObjectRow] = {}
-    objects: dict[str, SurveyObject] = {}
-    asked: set[str] = set()
-    wanted = set(names)
-    while wanted:
-        asked |= wanted
-        for row in map(ObjectRow._make, database.execute(query, (json_of(wanted),)).fetchall()):
-            if row.name not in rows:
-                rows[row.name] = row
-                objects[row.name] = row.survey_object()
-                wanted.update([row.name], _matches_of(objects[row.name]))
-        wanted -= asked
-    return rows, objects
-
-
-def hold(
-    database: Database,
-    reports: Sequence[Report],
-    objects: Mapping[str, SurveyObject],
-    ids: Mapping[str, int],
-) -> dict[int, int]:
-    """Add reports to their objects, note their matches, and drop the packets no longer needed.
-
-    A report's `packet` is negative: its row, counted from the batch's end. Those that are needed
-    are given a place in `held_packets`. Returns their rows, by place, for the caller to store.
-    """
-    before = {report.name: SurveyObject(objects[report.name].sightings) for report in reports}
-    for report in reports:
-        objects[report.name].add(report)
-
-    arrived = {}
-    dropped: set[int | None] = set()
-    made: list[tuple[str, int]] = []
-    ended: list[tuple[str, int]] = []
-    for name, old in before.items():
-        sightings = objects[name].sightings
-        taken = {sighting.packet for sighting in sightings}
-        dropped.update(each.packet for each in old.sightings if each.packet not in taken)
-        free = (place for place in _places_of(ids[name]) if place not in taken)
-        for rank, sighting in enumerate(sightings):
-            if sighting.packet is not None and sighting.packet < 0:
-                place = next(free)
-                arrived[place] = sighting.packet
-                sightings[rank] = sighting._replace(packet=place)
-        were = _matches_of(old)
-        are = _matches_of(objects[name])
-        made += [(other, ids[name]) for other in are - were]
-        ended += [(other, ids[name]) for other in were - are]
-
-    database.executemany(_DROP_PACKET, zip(dropped.difference(arrived, [None])))
-    database.executemany(_END_MATCH, ended)
-    database.executemany("INSERT INTO matches VALUES (?, ?)", made)
-    return arrived
+    query = f"""SELECT other FROM objects JOIN matches ON id = object WHERE name {IN_LIST}
+        UNION ALL SELECT name FROM matches JOIN objects ON id = object WHERE other {IN_LIST}"""
+    reached: set[str] = set()
+    new = set(names)
+    while new:
+        reached |= new
+        new = {name for (name,) in database.execute(query, (json_of(new),))} - reached
+    found = database.execute(f"SELECT * FROM objects WHERE name {IN_LIST}", (json_of(reached),))
+    return {row.name: row for row in map(ObjectRow._make, found)}
 
 
 def write_rows(database: Database, rows: Sequence[ObjectRow], stored: Container[str]) -> None:
@@ -142,13 +87,11 @@ def write_rows(database: Database, rows: Sequence[ObjectRow], stored: Container[
 
 def vacate(database: Database, rows: Sequence[ObjectRow]) -> None:
     """Forget these objects, and all that was kept for them."""
-    ids = [row.id for row in rows]
-    for table in ("forecasts", "cutouts"):
-        database.executemany(f"DELETE FROM {table} WHERE object = ?", zip(ids))
-    database.executemany(_DROP_PACKET, ((place,) for each in ids for place in _places_of(each)))
-    database.executemany(
-        _END_MATCH, ((other, row.id) for row in rows for other in _matches_of(row.survey_object()))
-    )
+    ids = (json_of(row.id for row in rows),)
+    own = f"SELECT id FROM packets WHERE object {IN_LIST}"
+    database.execute(f"DELETE FROM superseded WHERE packet IN ({own})", ids)
+    for table in ("packets", "forgotten", "matches", "forecasts", "cutouts"):
+        database.execute(f"DELETE FROM {table} WHERE object {IN_LIST}", ids)
     revision = next_revision(database)
     database.executemany(
         "INSERT OR REPLACE INTO objects (id, revision, written) VALUES (?, ?, ?)",
@@ -168,16 +111,3 @@ def free_ids(database: Database, count: int) -> Iterator[int]:
         [number for (number,) in vacant.fetchall()],
         itertools.count(database.value("SELECT coalesce(max(id) + 1, 0) FROM objects")),
     )
-
-
-def _matches_of(survey_object: SurveyObject) -> set[str]:
-    return {other for sighting in survey_object.sightings for other in sighting.others}
-
-
-def _places_of(number: int) -> range:
-    """The ids in `held_packets` that are set aside for one object's packets."""
-    return range(number * MAX_SIGHTINGS, (number + 1) * MAX_SIGHTINGS)
-
-
-def _plain(name: str) -> Identity:
-    return Identity([name], {}, True)

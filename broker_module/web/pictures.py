@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from broker_module.photometry import mag_of
-from broker_module.targets.nights import Night
+from broker_module.targets.nights import Night, Span
 from broker_module.targets.positions import directions
 
 _MAX_DAYS = 150  # of a small light curve
@@ -59,7 +59,7 @@ def outlook_by_band(packet: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"band": band, **curve} for band, curve in curves.items()]
 
 
-def night_picture(night: Night) -> dict[str, Any]:
+def night_picture(night: Night, dark_left: Span | None) -> dict[str, Any]:
     """The dark and the Moon, from sunset to sunrise."""
     mjd = _steps(night)
     return {
@@ -67,6 +67,8 @@ def night_picture(night: Night) -> dict[str, Any]:
         "latitude": night.site.latitude,
         "longitude": night.site.longitude,
         "dark": night.dark and list(night.dark),
+        "dark_left": dark_left and list(dark_left),
+        "moonless": [list(span) for span in night.moonless(_sunless(night))],
         "lowest_sun": round(float(night.sun_altitude.min()), 1),
         "moon_lit": round(night.moon_lit, 3),
         "mjd": mjd.round(5),
@@ -80,6 +82,9 @@ def airmass_tracks(night: Night, packets: Sequence[Mapping[str, Any]]) -> np.nda
     return night.airmass(places[:, None], _steps(night)).round(3)
 
 
+def _sunless(night: Night) -> Span:
+    return night.sun_down or Span(float(night.mjd[0]), float(night.mjd[-1]))
+
+
 def _steps(night: Night) -> np.ndarray:
-    start, end = night.sun_down or night.mjd[[0, -1]]
-    return np.linspace(start, end, _NIGHT_STEPS + 1)
+    return np.linspace(*_sunless(night), _NIGHT_STEPS + 1)

@@ -47,7 +47,11 @@ class ExportQuery(ListQuery):
     ] = "csv"
 
 
+class StatusQuery(Request):
+    """The site and cuts for which an archive's `busiest_nights` are chosen."""
+
+
 class SourceQuery(Request):
-    """One source, on the request's night. The cuts are not applied."""
+    """One source, as it was known by the end of the request's night. The cuts are not applied."""
 
     id: Annotated[Id, Field(description="survey:object_id, or the object_id alone")]

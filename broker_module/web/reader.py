@@ -2,52 +2,43 @@
 
 from __future__ import annotations
 
+import json
 import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import erfa
 import numpy as np
-import pyarrow as pa
 
-from broker_module.errors import RainbowError
-from broker_module.packets.reading import to_dicts
-from broker_module.packets.schema import ARROW_SCHEMA
-from broker_module.schema.surveys import ALERT_SURVEYS
-from broker_module.tables.angles import position_in
+from broker_module.errors import InputError, RainbowError
 from broker_module.targets import dates
-from broker_module.targets.catalogue import MATCH_ARCSEC, Catalogue
-from broker_module.targets.positions import sexagesimal
-from broker_module.targets.request import STALE_DAYS, Request
-from broker_module.targets.rows import NEEDED, as_sources, describe
-from broker_module.targets.selection import Sky, choose, rank
+from broker_module.targets.catalogue import Catalogue
+from broker_module.targets.request import Request, request_of
+from broker_module.targets.selection import choose, rank, reasons_for
 from broker_module.targets.sites import SITES
-from broker_module.targets.sources import Identity
-from broker_module.targets.times import When, when_of
+from broker_module.targets.times import When, end_of_night, is_archive, when_of
 from broker_module.version import __version__
-from broker_module.web import pictures
+from broker_module.web import listing, pictures
+from broker_module.web.busiest import busiest_nights
 from broker_module.web.cutouts import Cutouts, grey_levels
-from broker_module.web.database import FORECAST, Database, json_of
+from broker_module.web.database import FORECAST, IN_LIST, Database, json_of
+from broker_module.web.explanations import explain
 from broker_module.web.index import Index
 from broker_module.web.links import links_of
-from broker_module.web.objects import identities_of, latest_packets
+from broker_module.web.listing import Held
+from broker_module.web.objects import unpacked_identity
+from broker_module.web.packet_log import lost_until
+from broker_module.web.past import Past
 from broker_module.web.queries import ListQuery, SourceQuery
 from broker_module.web.refit import refit
+from broker_module.web.search import Search
 from broker_module.web.store import StoreOptions, check_privacy
 
-MAX_NAMES_FOUND = 5000
-# The rows of a source's objects, up to its latest packet.
-_OWN = """object IN (SELECT id FROM objects WHERE name IN (SELECT value FROM json_each(?)))
-    AND mjd <= ?"""
-# Every id with its source. One that has sent no packet goes with an object that it was matched to.
-_NAMES = """(SELECT name, source FROM objects UNION ALL
-    SELECT other, source FROM matches JOIN objects ON id = object
-    WHERE NOT EXISTS (SELECT 1 FROM objects WHERE name = other))"""
-_NEEDED = pa.schema([ARROW_SCHEMA.field(name) for name in NEEDED])
+_KEPT = 4  # past nights, and answers on the busiest
+_OWN = f"object IN (SELECT id FROM objects WHERE name {IN_LIST})"  # a source's objects
 
 
 class UnknownSourceError(RainbowError):
@@ -72,6 +63,8 @@ class StoreReader:
         self._page = page
         self._database = Database(store.path)
         self._index = Index(store.filter_names, page.catalogue)
+        self._past = lru_cache(_KEPT)(Past)
+        self._busiest = lru_cache(_KEPT)(self._busiest_nights)
         self._lock = threading.Lock()
         self.catch_up()
 
@@ -85,28 +78,31 @@ class StoreReader:
         with self._reading():
             pass
 
-    def status(self) -> dict[str, Any]:
-        """What the store holds, and how its stream is doing."""
+    def status(self, request: Request) -> dict[str, Any]:
+        """What the store holds, how its stream is doing, and its best nights for the request."""
         with self._reading():
             index = self._index
             notes = self._database.notes()
             archive = self._is_archive()
             arrived = notes.get("last_packet")
             private = ~index.columns["public"][index.rows] if self._store.private else ()
-            mjd = index.columns["mjd"]
+            earliest = self._database.value("SELECT min(mjd) FROM packets")
+            asked = json.dumps(request.model_dump(), default=str)
             return {
                 "version": __version__,
                 "revision": index.revision,
                 "n_sources": len(index.rows),
                 "n_private": int(np.count_nonzero(private)),
                 "newest_mjd": index.newest_mjd,
+                "earliest_mjd": earliest and max(earliest, lost_until(notes)),
                 "as_of_mjd": self._when(Request()).as_of,
                 "archive": archive,
-                "busiest_nights": _busiest(mjd[mjd <= index.end.mjd]) if archive else {},
+                "busiest_nights": self._busiest(asked, index.revision) if archive else {},
                 "simulated": self._page.simulated,
                 "topic": self._page.topic,
                 "quiet_seconds": arrived and time.time() - arrived,
                 "trouble": notes.get("trouble"),
+                "ended": notes["ended"],
                 "filters": self._index.filter_names,
                 "site": self._page.site,
                 "sites": {key: site.name for key, site in SITES.items()},
@@ -114,76 +110,83 @@ class StoreReader:
 
     def targets(self, query: ListQuery) -> dict[str, Any]:
         """A part of a night's list."""
-        with self._reading():
-            index = self._index
-            when = self._when(query)
-            named = {name: self._source_of(name) for name in query.id}
-            sky = Sky(
-                index.columns, index.rows, index.end.mjd, partial(index.passing, query.filter)
-            )
-            max_age = math.inf
-            if named or (query.search or "").strip():
-                rows = (
-                    [row for row in named.values() if row is not None]
-                    if named
-                    else self._found(query)
-                )
-                sky = sky._replace(rows=np.unique(rows).astype(int))
-                choice = rank(sky, query, when, query.offset + query.limit)
+        text = (query.search or "").strip()
+        last = query.offset + query.limit
+        with self._at_the_time_of(query) as (search, when):
+            sky = search.sky
+            named = {name: search.by_id(name) for name in query.id}
+            reasons = {}
+            if named or text:
+                found = named.values() if named else search.by_text(text, query.radius)
+                known = {row for row in found if row is not None}
+                sky = sky._replace(rows=np.array(sorted(known), int))
+                choice = rank(sky, query, when, last)
+                reasons = reasons_for(sky._replace(rows=choice.rows), query, when)
             else:
-                max_age = query.age_limit
-                choice = choose(sky, query, when, query.offset + query.limit)
+                choice = choose(sky, query, when, last)
             sources = choice.rows[query.offset :].tolist()
-            packets = latest_packets(self._database, sources)
-            identities = identities_of(self._database, sources)
-            revision = index.revision
+            held = self._held(sources, search.past, reasons)
+            revision = self._index.revision
+        is_cut = math.isfinite(query.age_limit) and not (named or text)
         return {
             "count": choice.n_targets,
-            "targets": self._rows(
-                packets, identities, query, when, query.pictures, query.offset + 1
+            "targets": listing.rows_of(
+                held, query, when, self._page.catalogue, query.pictures, query.offset + 1
             ),
             "left_out": choice.left_out,
-            "max_age": max_age if math.isfinite(max_age) else None,
+            "reasons": listing.reasons_of(choice, query, when),
+            "filter": query.filter,
+            "max_age": query.age_limit if is_cut else None,
+            "circle": listing.circle_of(text, query.radius),
             "unknown_ids": [name for name, row in named.items() if row is None],
             "revision": revision,
-            **_times(when),
+            **listing.times_of(when),
         }
 
-    def packet(self, name: str) -> dict[str, Any]:
-        """A source's latest packet."""
-        with self._reading():
-            return latest_packets(self._database, [self._known(name)])[0]
+    def packet(self, query: SourceQuery) -> dict[str, Any]:
+        """A source's latest packet, as of the query's night."""
+        with self._at_the_time_of(query) as (search, _):
+            return self._known(query, search).packet
 
     def source(self, query: SourceQuery) -> dict[str, Any]:
-        """All that is known of one source."""
-        past = ("mjd", *FORECAST)
-        with self._reading():
-            source = self._known(query.id)
-            when = self._when(query)
-            [packet] = latest_packets(self._database, [source])
-            [identity] = identities_of(self._database, [source])
-            own = json_of(identity.ids), packet["mjd"]
-            forecasts = self._database.execute(
-                f"SELECT DISTINCT {', '.join(past)} FROM forecasts WHERE {_OWN} ORDER BY mjd", own
+        """All that was known of one source by the end of the query's night."""
+        columns = ", ".join(("mjd", *FORECAST))
+        with self._at_the_time_of(query) as (search, when):
+            held = self._known(query, search)
+            own = json_of(held.identity.ids), held.packet["mjd"]
+            execute = self._database.execute
+            forecasts = execute(
+                f"SELECT DISTINCT {columns} FROM forecasts WHERE {_OWN} AND mjd <= ?2 ORDER BY mjd",
+                own,
             ).fetchall()
-            images = self._database.execute(
-                f"SELECT mjd, {', '.join(Cutouts._fields)} FROM cutouts WHERE {_OWN} "
-                "ORDER BY mjd DESC",
+            images = execute(
+                f"SELECT mjd, {', '.join(Cutouts._fields)} FROM cutouts "
+                f"WHERE {_OWN} AND mjd <= ?2 ORDER BY mjd DESC",
                 own,
             ).fetchone()
+            later_mjd = self._database.value(
+                f"SELECT max(mjd) FROM packets WHERE {_OWN} AND mjd > ?2 AND mjd <= ?3",
+                *(own[0], end_of_night(query), self._index.end.mjd),
+            )
         cutouts = None
         if images:
             mjd, *files = images
             cutouts = {"mjd": mjd, **dict(zip(Cutouts._fields, map(grey_levels, files)))}
+        packet = held.packet
+        [target] = listing.rows_of([held], query, when, self._page.catalogue, True, 1)
+        fitted = refit(packet)
+        for remark in target["remarks"]:
+            remark["meaning"] = explain(remark["name"], packet, target, fitted["used"])
         return {
-            "target": self._rows([packet], [identity], query, when, True, 1)[0],
+            "target": target,
             "packet": {**packet, "alert_id": str(packet["alert_id"])},
             "outlook": pictures.outlook_by_band(packet),
-            **refit(packet),
-            "forecasts": [dict(zip(past, row)) for row in forecasts],
+            **fitted,
+            "forecasts": [dict(zip(("mjd", *FORECAST), row)) for row in forecasts],
             "cutouts": cutouts,
-            "links": [] if self._page.simulated else links_of(packet, identity.ids),
-            **_times(when),
+            "links": [] if self._page.simulated else links_of(packet, held.identity.ids),
+            "later_mjd": later_mjd,
+            **listing.times_of(when),
         }
 
     @contextmanager
@@ -194,88 +197,56 @@ class StoreReader:
             self._index.catch_up(self._database)
             yield
 
+    @contextmanager
+    def _at_the_time_of(self, request: Request) -> Iterator[tuple[Search, When]]:
+        """As `_reading`, with the sources that were known by the end of the request's night."""
+        with self._reading():
+            index = self._index
+            until = end_of_night(request)
+            newest = self._database.value("SELECT coalesce(max(mjd), 0) FROM packets")
+            past = Past(math.inf)
+            if until < max(newest, dates.now()):
+                if until < (lost := lost_until(self._database.notes())):
+                    raise InputError(
+                        f"night: this page can look back only to {dates.utc(lost)} UTC. For an "
+                        "earlier night, run `rainbow-broker targets` on the topic or on files"
+                    )
+                past = self._past(until)
+                past.catch_up(self._database, index.revision, index.end.mjd)
+            with index.sky(request.filter, past) as sky:
+                yield Search(self._database, sky, past, self._page.catalogue), self._when(request)
+
     def _is_archive(self) -> bool:
         """Files or a replay of past nights. A stream that has stopped must not pass for one."""
-        newest = self._index.newest_mjd
-        if self._page.at or newest is None or abs(dates.now() - newest) <= STALE_DAYS:
-            return False
-        last = self._index.end.last
-        return not (self._page.topic and last and last.confirmed)
+        end = self._index.end
+        came_live = self._page.topic and end.last and end.last.confirmed
+        return is_archive(end.mjd) and not (self._page.at or came_live)
 
     def _when(self, request: Request) -> When:
-        at = self._page.at or (None if self._is_archive() else "now")
-        return when_of(request, at, self._index.end.mjd)
+        is_live = self._page.topic and not self._is_archive()
+        return when_of(request, "now" if is_live else self._page.at, self._index.end.mjd)
 
-    def _source_of(self, name: str) -> int | None:
-        names = [name, *(f"{survey}:{name}" for survey in ALERT_SURVEYS)]
-        query = f"SELECT source FROM {_NAMES} WHERE name IN ({', '.join('?' * len(names))})"
-        return self._database.value(query, *names)
+    def _busiest_nights(self, asked: str, _revision: int) -> dict[str, int]:
+        request = request_of(json.loads(asked))
+        since = lost_until(self._database.notes())
+        return busiest_nights(self._database, self._index, request, self._page.catalogue, since)
 
-    def _known(self, name: str) -> int:
-        if (source := self._source_of(name)) is None:
+    def _held(self, sources: Sequence[int], past: Past, reasons: dict[int, str]) -> list[Held]:
+        rows = past.rows_of(self._database, sources)
+        packets = self._database.packets([row.packet or 0 for row in rows])
+        return [
+            Held(packet, unpacked_identity(row.name, row.identity), reasons.get(row.id))
+            for row, packet in zip(rows, packets)
+        ]
+
+    def _known(self, query: SourceQuery, search: Search) -> Held:
+        source = search.by_id(query.id)
+        if source is not None:
+            return self._held([source], search.past, {})[0]
+        if search._replace(past=Past(math.inf)).by_id(query.id) is not None:
             raise UnknownSourceError(
-                f"there is no source {name!r:.60}: it has had no packet, or none for a long time"
+                f"night: {query.id!r:.60} had no alert by the end of the night of {query.night}"
             )
-        return source
-
-    def _found(self, query: ListQuery) -> Sequence[int]:
-        text = (query.search or "").strip()
-        catalogue = self._page.catalogue
-        if position := position_in(text):
-            return self._index.near(*position, query.radius).tolist()
-        if catalogue and len(places := catalogue.named(text)) == 1:
-            return self._index.near(*np.degrees(erfa.c2s(places[0])), MATCH_ARCSEC).tolist()
-        if (source := self._source_of(text)) is not None:
-            return [source]
-        literal = "".join(f"\\{letter}" if letter in "\\%_" else letter for letter in text)
-        found = self._database.execute(
-            r"""SELECT source FROM objects WHERE id IN (
-                SELECT id FROM objects WHERE name LIKE ?1 ESCAPE '\' UNION ALL
-                SELECT object FROM matches WHERE other LIKE ?1 ESCAPE '\'
-                AND NOT EXISTS (SELECT 1 FROM objects WHERE name = other) LIMIT ?2)""",
-            (f"%{literal.replace(' ', '')}%", MAX_NAMES_FOUND),
+        raise UnknownSourceError(
+            f"there is no source {query.id!r:.60}: it has had no packet, or none for a long time"
         )
-        return [source for (source,) in found]
-
-    def _rows(
-        self,
-        packets: list[dict],
-        identities: list[Identity],
-        request: Request,
-        when: When,
-        drawn: bool,
-        first_rank: int,
-    ) -> list[dict[str, Any]]:
-        batch = as_sources(pa.RecordBatch.from_pylist(packets, schema=_NEEDED), identities)
-        rows = list(to_dicts(describe(batch, request, when, self._page.catalogue, first_rank)))
-        for row, packet in zip(rows, packets):
-            row["alert_id"] = str(row["alert_id"])
-            row["sexagesimal"] = " ".join(sexagesimal(row["ra"], row["dec"]))
-            if drawn:
-                row["curve"] = pictures.small_curve(packet)
-        if drawn and when.night:
-            for row, track in zip(rows, pictures.airmass_tracks(when.night, packets)):
-                row["airmass"] = track
-        return rows
-
-
-def _times(when: When) -> dict[str, Any]:
-    return {
-        "as_of_mjd": when.as_of,
-        "night_mjd": when.mjd,
-        "evening": when.evening.isoformat(),
-        "night": when.night and pictures.night_picture(when.night),
-    }
-
-
-def _busiest(mjd: np.ndarray, count: int = 5) -> dict[str, int]:
-    """The dates on which most sources were last seen, no two of which would give the same list."""
-    days, sources = np.unique(mjd.astype(int), return_counts=True)
-    total = np.append(0, sources.cumsum())
-    fresh = total[1:] - total[np.searchsorted(days, days - STALE_DAYS + 2)]
-    chosen: dict[int, int] = {}
-    for place in (-fresh).argsort(kind="stable"):
-        apart = all(abs(days[place] - day) > STALE_DAYS for day in chosen)
-        if len(chosen) < count and apart and dates.in_range(days[place]):
-            chosen[int(days[place])] = int(fresh[place])
-    return {dates.date_of(day).isoformat(): chosen[day] for day in sorted(chosen)}

@@ -2,47 +2,49 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from broker_module.errors import RainbowError
+
+if TYPE_CHECKING:
+    from broker_module.desk.result import Result
 
 _STEPS = 160
 _one_at_a_time = threading.Lock()
 
 
 def refit(packet: Mapping[str, Any]) -> dict[str, Any]:
-    """`used` and `model`; None if there was no fit, or only the packet's maker can repeat it."""
-    from broker_module.desk.packets import result_of
-    from broker_module.model.rainbow import Model
+    """`used`, `set_aside` and `model`; all None if only the packet's maker can repeat its fit."""
+    from broker_module.desk.packets import fit_packet
 
-    nothing = {"used": None, "model": None}
-    # A model's name can also name code or a file to load, which no packet may choose.
-    if packet["status"] != "ok" or not re.fullmatch(r"[\w+]+", packet["model"]):
-        return nothing
+    nothing = dict.fromkeys(("used", "set_aside", "model"))
     with _one_at_a_time:
         try:
-            model = Model.named(packet["model"])
-            result = result_of(dict(packet), model)
+            result = fit_packet(packet, None, {})
         except RainbowError:  # a band or a term of its maker's own
             return nothing
-        if result.status != "ok":
+        if packet["status"] == "ok" and result.status != "ok":  # under another release's rules
             return nothing
-        fitted = result.points[result.used]
-        seen = fitted[fitted["detected"]] if fitted["detected"].any() else fitted
-        mjd = np.linspace(seen["mjd"].min() - 5, fitted["mjd"].max(), _STEPS)
-        bands = [model.band_names[number] for number in np.unique(seen["band"])]
-        curves = [{"band": band, "flux": result.flux(mjd, band).round(2)} for band in bands]
-        temperature = result.temperature_at(mjd).round()
-    kept = {(time, model.band_names[band]) for time, band in fitted[["mjd", "band"]].tolist()}
-    points = packet["photometry"]
+        model = _model_of(result) if packet["status"] == "ok" else None
+        # The result's points are the packet's, in order of date.
+        places = np.argsort(packet["photometry"]["mjd"], kind="stable").argsort()
+        reasons = [result.set_aside[place] for place in places]
+    return {"used": [reason is None for reason in reasons], "set_aside": reasons, "model": model}
+
+
+def _model_of(result: Result) -> dict[str, Any]:
+    fitted = result.points[result.used]
+    seen = fitted[fitted["detected"]] if fitted["detected"].any() else fitted
+    mjd = np.linspace(seen["mjd"].min() - 5, fitted["mjd"].max(), _STEPS)
+    bands = [result.fits.model.band_names[number] for number in np.unique(seen["band"])]
     return {
-        "used": [exposure in kept for exposure in zip(points["mjd"], points["band"])],
-        "model": {"mjd": mjd.round(3), "bands": curves, "temperature": temperature},
+        "mjd": mjd.round(3),
+        "bands": [{"band": band, "flux": result.flux(mjd, band).round(2)} for band in bands],
+        "temperature": result.temperature_at(mjd).round(),
     }
 
 
@@ -54,4 +56,4 @@ def warm_up() -> None:
     with _one_at_a_time:
         result = fit(60_000 + days, 1e4 * (1 + days), np.full(8, 500.0), "ztf_r")
         if result.status == "ok":
-            result.flux(60_000, "ztf_r")
+            _model_of(result)

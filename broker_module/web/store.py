@@ -1,4 +1,4 @@
-"""Writing to the page's store: each source's latest packet, past forecasts and cutouts."""
+"""Writing to the page's store: packets, the sources that they make, forecasts and cutouts."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from broker_module import filters
 from broker_module.avro.writer import encode
+from broker_module.compiled.arrow import as_numpy
 from broker_module.errors import InputError
 from broker_module.packets.reading import DICT_ROWS, to_batch
 from broker_module.packets.schema import AVRO_TEXT
 from broker_module.schema.epochs import SECONDS_A_DAY
 from broker_module.targets.choices import USUAL_FILTERS
-from broker_module.targets.request import MAX_FILTERS
+from broker_module.targets.request import MAX_FILTERS, STALE_DAYS
 from broker_module.targets.sightings import SurveyObject, reports_of
-from broker_module.targets.sources import Source, of_sources, public_only, sources_of
+from broker_module.targets.sources import of_sources, public_only, sources_of
 from broker_module.targets.stream_end import StreamEnd
-from broker_module.targets.summaries import SUMMARY, identify, summarise
+from broker_module.targets.summaries import SUMMARY, summarise
 from broker_module.version import __version__
 from broker_module.web import format_1
 from broker_module.web.cutouts import Cutouts
@@ -35,19 +35,26 @@ from broker_module.web.database import FORECAST, Database, StoreError
 from broker_module.web.objects import (
     ObjectRow,
     free_ids,
-    hold,
-    identities_of,
-    latest_packets,
     next_revision,
     packed,
     packed_identity,
+    unpacked,
     vacate,
     with_matches,
     write_rows,
 )
+from broker_module.web.packet_log import (
+    Arrival,
+    forget_superseded,
+    hold,
+    next_packet,
+    note_lost_until,
+    summaries_of,
+)
 
 MAX_FORECASTS = 200  # kept for one object
-_FORGET_AT_ONCE = 5000
+MAX_SUPERSEDED = 300_000  # packets that a topic's store keeps for past nights: a night of ZTF
+_AT_ONCE = 5000  # objects or packets
 _NONE: Mapping[Any, Any] = MappingProxyType({})
 
 
@@ -92,11 +99,16 @@ class Store:
         self._schema = database.value("SELECT id FROM schemas WHERE text = ?", text)
         if database.format == 1:
             format_1.upgrade(database, self._write)
+            note_lost_until(database, stream_end(database).mjd)  # it held only the latest packets
         elif notes.get("recipe") != self._recipe:
             database.add_classes()
             self._summarise_again()
         database.note(
-            recipe=self._recipe, private=self.options.private, group=self.group, trouble=None
+            recipe=self._recipe,
+            private=self.options.private,
+            group=self.group,
+            trouble=None,
+            ended=False,
         )
 
     def close(self) -> None:
@@ -135,19 +147,32 @@ class Store:
             with self.database.transaction(write=True):
                 self.database.note(trouble=trouble)
 
+    def note_end(self) -> None:
+        """Tell the page that no more packets will come."""
+        with self.database.transaction(write=True):
+            self.database.note(ended=True)
+
+    def forget_superseded(self) -> int:
+        """Forget some of the oldest packets beyond MAX_SUPERSEDED; returns how many."""
+        with self.database.transaction(write=True):
+            return forget_superseded(self.database, MAX_SUPERSEDED, _AT_ONCE)
+
     def forget_stale(self) -> int:
         """Forget some objects whose sources had no packet for `keep_days`; returns how many."""
         database = self.database
         oldest = "SELECT name, written FROM objects WHERE name NOT NULL ORDER BY revision LIMIT ?"
         since = time.time() - self.options.keep_days * SECONDS_A_DAY
         with database.transaction(write=True):
-            found = database.execute(oldest, (_FORGET_AT_ONCE,)).fetchall()
+            found = database.execute(oldest, (_AT_ONCE,)).fetchall()
             stale = [name for name, written in found if written < since]
-            rows, objects = with_matches(database, stale)
-            vacate(database, [rows.pop(name) for name in stale])
-            remaining = {name: objects[name] for name in rows}
-            ids = {name: row.id for name, row in rows.items()}
-            self._write_objects(remaining, rows, ids, stream_end(database).mjd)
+            rows = with_matches(database, stale)
+            gone = [rows.pop(name) for name in stale]
+            vacate(database, gone)
+            end_mjd = stream_end(database).mjd
+            if gone:
+                last_seen = max(unpacked(row.sightings).sightings[0].mjd for row in gone)
+                note_lost_until(database, min(last_seen + STALE_DAYS, end_mjd))
+            self._write_again(rows, end_mjd)
         return len(stale)
 
     def _write(
@@ -158,7 +183,7 @@ class Store:
         until: float = math.inf,
     ) -> None:
         database = self.database
-        reports = reports_of(packets, until, first_packet=-len(packets))  # as `hold` asks
+        reports = reports_of(packets, until, next_packet(database))
         end = stream_end(database)
         before = end.mjd
         end.add(packets, reports)
@@ -168,21 +193,20 @@ class Store:
         matched = [other for report in reports for other in report.sighting.others]
         query = "SELECT name FROM objects WHERE leap_mjd > ? AND leap_mjd <= ?"
         overtaken = [name for (name,) in database.execute(query, sorted([before, end.mjd]))]
-        rows, objects = with_matches(database, [*heard, *matched, *overtaken])
+        rows = with_matches(database, [*heard, *matched, *overtaken])
+        objects = {name: unpacked(row.sightings) for name, row in rows.items()}
         ids = {name: row.id for name, row in rows.items()}
         new = [name for name in heard if name not in rows]
         ids.update(zip(new, free_ids(database, len(new))))
         objects.update((name, SurveyObject()) for name in new)
 
-        arrived = hold(database, reports, objects, ids)
-        records = encode(packets).records()
-        database.executemany(
-            "INSERT OR REPLACE INTO held_packets VALUES (?, ?, ?)",
-            ((place, self._schema, records[row]) for place, row in arrived.items()),
-        )
         summaries, _ = summarise(packets, self._filters)
-        fresh = {place: summaries[row].tobytes() for place, row in arrived.items()}
-        self._write_objects(objects, rows, ids, end.mjd, fresh, dict.fromkeys(heard, now))
+        arrivals = [
+            Arrival(report, summary.tobytes(), self._schema, avro)
+            for report, summary, avro in zip(reports, summaries, encode(packets).records())
+        ]
+        hold(database, arrivals, objects, ids, end.mjd)
+        self._write_objects(objects, rows, ids, end.mjd, dict.fromkeys(heard, now))
         self._write_forecasts(packets, [ids[report.name] for report in reports])
         # An alert with no cutouts leaves those of an earlier one.
         database.executemany(
@@ -202,16 +226,14 @@ class Store:
         rows: Mapping[str, ObjectRow],
         ids: Mapping[str, int],
         end_mjd: float,
-        fresh: Mapping[int, bytes] = _NONE,
         heard: Mapping[str, float] = _NONE,
     ) -> None:
         """Make sources of the objects, and write those that differ from their stored `rows`.
 
-        `fresh` has new packets' summaries, by place, and `heard` when their objects got them.
+        `heard` says when each object that has new packets got them.
         """
         sources = list(sources_of(objects, end_mjd))
-        stored = {row.packet: row.summary for row in rows.values() if row.summary}
-        summaries = self._summaries(sources, {**stored, **fresh})
+        summaries = summaries_of(self.database, sources)
         revision = next_revision(self.database)
         changed = []
         for source, summary in zip(sources, summaries):
@@ -235,45 +257,43 @@ class Store:
                     changed.append(row)
         write_rows(self.database, changed, rows)
 
-    def _summaries(self, sources: Sequence[Source], known: dict[Any, bytes]) -> np.ndarray:
-        """Of these sources. A packet that has no `known` summary is read again."""
-        places = [source.latest.packet or 0 for source in sources]
-        unknown = [place for place in places if place not in known]
-        for start in range(0, len(unknown), DICT_ROWS):
-            some = unknown[start : start + DICT_ROWS]
-            made, _ = summarise(to_batch(self.database.packets(some)), self._filters)
-            known.update(zip(some, (summary.tobytes() for summary in made)))
-        summaries = np.frombuffer(bytearray().join(known[place] for place in places), SUMMARY)
-        identify(summaries, [source.identity for source in sources])
-        return summaries
+    def _write_again(self, rows: Mapping[str, ObjectRow], end_mjd: float) -> None:
+        """Make sources anew of stored objects, whose matches must be among them."""
+        objects = {name: unpacked(row.sightings) for name, row in rows.items()}
+        self._write_objects(objects, rows, {name: row.id for name, row in rows.items()}, end_mjd)
 
     def _write_forecasts(self, packets: pa.RecordBatch, objects: Sequence[int]) -> None:
         names = ("mjd", "alert_id", *FORECAST)
         forecasts = zip(objects, *(packets.column(name).to_pylist() for name in names))
-        fitted = [status == "ok" for status in packets.column("status").to_pylist()]
+        has_forecast = as_numpy(packets.column("peak_mjd").is_valid())
         self.database.executemany(
             f"INSERT OR REPLACE INTO forecasts (object, {', '.join(names)}) "
             f"VALUES (?{', ?' * len(names)})",
-            itertools.compress(forecasts, fitted),
+            itertools.compress(forecasts, has_forecast),
         )
         self.database.executemany(
             f"""DELETE FROM forecasts WHERE object = ?1 AND mjd <= (SELECT mjd FROM forecasts
                 WHERE object = ?1 ORDER BY mjd DESC LIMIT 1 OFFSET {MAX_FORECASTS})""",
-            zip(set(itertools.compress(objects, fitted))),
+            zip(set(itertools.compress(objects, has_forecast))),
         )
 
     def _summarise_again(self) -> None:
         """Summaries are only a digest of the packets, made anew for a new release or filter."""
         database = self.database
-        held = database.execute("SELECT id FROM objects WHERE summary NOT NULL").fetchall()
+        held = [number for (number,) in database.execute("SELECT id FROM packets")]
         for start in range(0, len(held), DICT_ROWS):
-            sources = [source for (source,) in held[start : start + DICT_ROWS]]
-            summaries, _ = summarise(to_batch(latest_packets(database, sources)), self._filters)
-            identify(summaries, identities_of(database, sources))
+            some = held[start : start + DICT_ROWS]
+            summaries, _ = summarise(to_batch(database.packets(some)), self._filters)
             database.executemany(
-                "UPDATE objects SET summary = ? WHERE id = ?",
-                zip((summary.tobytes() for summary in summaries), sources),
+                "UPDATE packets SET summary = ? WHERE id = ?",
+                zip((summary.tobytes() for summary in summaries), some),
             )
+        names = [
+            name for (name,) in database.execute("SELECT name FROM objects WHERE name NOT NULL")
+        ]
+        end_mjd = stream_end(database).mjd
+        for start in range(0, len(names), _AT_ONCE):
+            self._write_again(with_matches(database, names[start : start + _AT_ONCE]), end_mjd)
 
 
 def stream_end(database: Database) -> StreamEnd:

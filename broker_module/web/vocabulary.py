@@ -6,24 +6,50 @@ import math
 from functools import cache
 from typing import NamedTuple
 
+from broker_module import filters
 from broker_module.photometry import AB_ZERO_POINT
 from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
 from broker_module.schema.epochs import FIRST_MJD, MJD_OF_UNIX_EPOCH, SECONDS_A_DAY
 from broker_module.schema.surveys import ALERT_SURVEYS, SURVEY_TABLE, SurveyEntry
 from broker_module.targets import dates
 from broker_module.targets.brightness import wavelength_of
-from broker_module.targets.choices import BANDS, DEFAULT_BAND, ORDERS, REFERENCE_SURVEY
+from broker_module.targets.choices import (
+    BANDS,
+    DEFAULT_BAND,
+    ORDERS,
+    REFERENCE_SURVEY,
+    USUAL_FILTERS,
+)
+from broker_module.targets.request import Request
 from broker_module.web import answers
 
 _CORE_COLLAPSE = ("ii", "ibc")
 _FILTERS = {
-    "rising:100 young": "Rising or young",
+    " ".join(USUAL_FILTERS): "Rising, young, fast or odd",
     "rising:100": "Rising",
     "young": "Young",
     "rising": "Near peak, rising",
+    "fast": "Fast",
+    "odd": "Odd",
     "tde-like": "TDE-like",
     "tides": "4MOST TiDES",
     "all": "Everything",
+}
+_SURE = "not a likely star or AGN, nor bogus"
+_RULES = {
+    "rising:100": f"at its last alert the peak was still ahead; {_SURE}, nor poorly fitted",
+    "rising": f"at its last alert the peak was up to {filters.RISING_DAYS:g} days ahead; {_SURE}, "
+    "nor poorly fitted",
+    "young": f"at its last alert it was up to {filters.YOUNG_DAYS:g} days old and brightening by "
+    f"over {filters.YOUNG_RISE_RATE:g} mag a day, or over {filters.RISING_DAYS:g} days before its "
+    f"peak; {_SURE}, nor long active",
+    "fast": f"at least {CLASS_NAMED['fast'].threshold:.0%} likely to be "
+    f"{CLASS_NAMED['fast'].meaning}; not bogus",
+    "odd": f"stranger than {filters.ODD:.0%} of ordinary transients of its age; not bogus",
+    "tde-like": f"at least {filters.TDE_LIKE:.0%} likely to be a tidal disruption event; not bogus",
+    "tides": "detected on two nights, in three of griz or two of ZTF's bands, the last within "
+    f"{filters.TIDES_DAYS:g} days and brighter than {filters.TIDES_MAG:g} mag; {_SURE}",
+    "all": "every source, stars and AGN too, but no asteroid",
 }
 
 
@@ -76,6 +102,8 @@ def vocabulary() -> answers.Vocabulary:
         default_band=DEFAULT_BAND,
         orders={**ORDERS, **{entry.name: f"Likeliest {entry.label}" for entry in classes}},
         filters=_FILTERS,
+        filter_rules=_RULES,
+        parameters=list(Request.model_fields),
         mjd_of_unix_epoch=MJD_OF_UNIX_EPOCH,
         seconds_a_day=SECONDS_A_DAY,
         first_night=dates.date_of(FIRST_MJD + 1).isoformat(),

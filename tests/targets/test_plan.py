@@ -109,8 +109,8 @@ SKY = [
         ({"peak_from": -1, "peak_to": 5}, "past ia"),
         ({"mag_limit": 18}, "past ia"),
         ({"min_hours": 5}, "ia new"),
-        ({"min_moon": 90}, "past ia tde new"),  # `tde` has two hours before the Moon rises
-        ({"min_moon": 90, "min_hours": 3}, "ia new"),
+        ({"min_moon": 90}, "past ia tde new"),  # `tde` is up before the Moon rises
+        ({"min_moon": 90, "night": "2021-07-23", "max_age": 30}, "past"),
         ({"site": "sutherland"}, ""),
     ],
 )

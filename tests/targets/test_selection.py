@@ -9,7 +9,7 @@ import pytest
 from astropy.coordinates import SkyCoord
 
 import broker_module as rb
-from broker_module.targets.catalogue import Catalogue
+from broker_module.targets.catalogue import load_catalogue
 from broker_module.targets.dates import cutoff
 from broker_module.targets.exports import FORMATS
 from broker_module.targets.nights import MOONSET_DEGREES, Night
@@ -212,5 +212,5 @@ def test_a_row_without_a_position_is_counted(tmp_path, cells):
 def test_a_class_column_in_doubt_is_asked_for(tmp_path, text, column):
     (tmp_path / "mine.csv").write_text(text)
     with pytest.raises(rb.InputError, match="--catalogue-class COLUMN"):
-        Catalogue(tmp_path / "mine.csv")
+        load_catalogue(tmp_path / "mine.csv")
     assert names(*TWO, catalogue=tmp_path / "mine.csv", catalogue_class=column) == ["waiting"]

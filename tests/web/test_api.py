@@ -15,7 +15,7 @@ from broker_module.cli import main
 from broker_module.packets.reading import to_dicts
 from broker_module.schema.classes import CLASS_TABLE, CLASSES, PROBABILITIES
 from broker_module.schema.surveys import BAND_NAMED, SURVEY_NAMED, SURVEY_TABLE
-from broker_module.targets.catalogue import Catalogue
+from broker_module.targets.catalogue import load_catalogue
 from broker_module.targets.dates import date_of
 from broker_module.targets.planning import plan
 from broker_module.web import answers
@@ -81,7 +81,7 @@ def test_answers_are_as_the_openapi_description_says(opened):
         answers.Source(**client.get("/api/source", params={**query, "id": name}).json())
         for name in (LONG_ID, "new")
     )
-    assert (new.model, new.used, fitted.packet["alert_id"]) == (None, None, str(2**60 + 1))
+    assert (new.model, fitted.packet["alert_id"]) == (None, str(2**60 + 1))
     assert fitted.model.bands[1].flux[-1] == pytest.approx(
         fitted.packet["photometry"]["flux"][-1], rel=0.05
     )
@@ -174,7 +174,7 @@ def test_the_scripts_get_their_names_from_the_tables(client):
 
 def test_search_by_name_or_position_sets_the_cuts_aside(opened, tmp_path):
     (tmp_path / "tns.csv").write_text(TNS)
-    store, client = opened(PageOptions(catalogue=Catalogue(tmp_path / "tns.csv")))
+    store, client = opened(PageOptions(catalogue=load_catalogue(tmp_path / "tns.csv")))
     store.add(made(packet("ztf:ZTF21abc", 50), packet("ztf:ZTF21abd", ra=10.0)))
     for text in ("ztf21ABC", "1abc", "250.001 30", "16:40:00 +30:00:05", "SN2021abc"):
         assert listed(client, search=text, filter="rising") == ["ZTF21abc"], text
@@ -193,7 +193,8 @@ def test_an_archive_lists_its_last_night_and_offers_its_nights(opened):
     store.add(made(*SKY, packet("ztf:older", 700, -690, JULY_4)))
     status = client.get("/api/status").json()
     assert status["archive"]
-    assert status["busiest_nights"] == {"2019-08-04": 1, "2021-07-04": 4}
+    assert status["busiest_nights"] == {"2019-08-04": 1, "2021-07-04": 3}
+    assert client.get("/api/targets?night=2021-07-04").json()["count"] == 3
     assert len(listed(client)) == 4
     assert listed(client, night="2019-08-04") == ["older"]
 

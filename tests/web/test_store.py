@@ -138,7 +138,7 @@ def test_forgetting_a_joined_source_leaves_nothing_of_it(opened, monkeypatch):
     later = time.time() + 3 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     assert (store.forget_stale(), listed(client)) == (2, [])
-    for table in ("matches", "held_packets", "forecasts"):
+    for table in ("matches", "packets", "superseded", "forecasts"):
         assert store.database.value(f"SELECT count(*) FROM {table}") == 0
 
 
@@ -148,11 +148,23 @@ def test_a_match_that_has_sent_no_packet_finds_its_source(opened):
     assert listed(client, "id", id="ZTF21abc") == listed(client, "id", search="21ab") == [LONG_ID]
 
 
-def test_a_source_that_behaves_holds_one_packet(opened):
-    store, _ = opened()
-    for ago in (5, 3, 4, 0, 1, 0):
-        store.add(made(packet("ztf:a", ago, 3)))
-    assert store.database.value("SELECT count(*) FROM held_packets") == 1
+def test_past_nights_are_kept_within_a_bound_and_the_page_says_how_far(opened, monkeypatch):
+    store, client = opened(PageOptions(topic="rainbow"))
+    for ago in (9, 5, 7, 0, 3, 0):
+        store.add(made(packet("ztf:a", ago, 3, mag=10.0 + ago)))
+    assert store.database.value("SELECT count(*) FROM packets") == 5
+
+    def night(ago):
+        return {"night": dates.date_of(TODAY - ago - 0.5).isoformat(), "filter": "all"}
+
+    assert [listed(client, "mag", **night(ago)) for ago in (8, 4)] == [[19.0], [15.0]]
+    assert client.get("/api/status").json()["earliest_mjd"] == TODAY - 9
+
+    monkeypatch.setattr(stores, "MAX_SUPERSEDED", 2)
+    assert store.forget_superseded() == 2
+    assert client.get("/api/status").json()["earliest_mjd"] == TODAY - 5
+    assert listed(client, "mag", **night(4)) == [15.0]
+    assert "can look back only to" in client.get("/api/targets", params=night(8)).json()["detail"]
 
 
 WRITE_FORMAT_1 = """

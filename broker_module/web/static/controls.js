@@ -1,38 +1,27 @@
 // The header and the cuts. A control's name is its parameter in the address.
 
-import { action, byId, html, present } from "./dom.js";
-import { address, addressWith, go, listQuery, shortlist, withoutCuts } from "./state.js";
-import { classLabel, classNames, vocabulary } from "./vocabulary.js";
-import {
-  clock,
-  counted,
-  day,
-  dayRange,
-  FILTERS,
-  iso,
-  mjdOf,
-  nowMjd,
-  SECONDS_A_DAY,
-  span,
-} from "./words.js";
+import { byId } from "./dom.js";
+import { address, addressWith, go, shortlist, withoutCuts } from "./state.js";
+import { classLabel, classNames, filterLabel, vocabulary } from "./vocabulary.js";
+import { clock, dayRange, iso, minute, mjdOf, nowMjd } from "./words.js";
 
 const OTHER_SITE = "coordinates";
-const QUIET_SECONDS = 15 * 60;
 const TYPING_MILLISECONDS = 450;
+const NARROW = matchMedia("(max-width: 760px)"); // as in list.css
 const where = byId("where");
 const cuts = byId("cuts");
 // What a menu shows when the address says nothing.
 const DEFAULTS = { sort: "peak", band: vocabulary.default_band, twilight: "18" };
+let typing; // a timer: a date is complete, and changes, after each digit
 const named = (form) => [...form.elements].filter((control) => control.name);
 
 function choose(select, value) {
   if (![...select.options].some((option) => option.value === value))
-    select.add(new Option(value, value));
+    select.add(new Option(select.name === "filter" ? filterLabel(value.split(" ")) : value, value));
   select.value = value;
 }
 
 function setSite(site) {
-  localStorage.setItem("rainbow-site", site);
   const needsSite = site
     ? {}
     : { min_moon: null, ...(address().get("sort") === "hours" && { sort: null }) };
@@ -49,11 +38,9 @@ function offer(select, options) {
 function fillMenus(status) {
   const sites = Object.entries(status.sites).sort((a, b) => a[1].localeCompare(b[1]));
   offer(where.site, [["", "No site"], ...sites, [OTHER_SITE, "Coordinates…"]]);
-  const filters = new Set(["rising:100 young", ...status.filters, "all"]);
-  offer(
-    cuts.filter,
-    [...filters].map((name) => [name, FILTERS[name] ?? name]),
-  );
+  // The first leaves the choice to the server, and `showPlan` says what it chose.
+  const filters = [...status.filters, "all"].map((name) => [name, filterLabel([name])]);
+  offer(cuts.filter, [["", "The usual"], ...filters]);
 
   const any = ["", "Any"];
   const classes = classNames.map((name) => [name, classLabel(name)]);
@@ -79,13 +66,13 @@ export function setUpControls(status) {
     else coordinates.focus();
   });
   coordinates.addEventListener("change", () => coordinates.value && setSite(coordinates.value));
-  let typing; // a date is complete, and changes, after each digit
   where.night.addEventListener("change", () => {
     clearTimeout(typing);
-    typing = setTimeout(
-      () => where.night.validity.valid && go({ night: where.night.value || null }),
-      TYPING_MILLISECONDS,
-    );
+    typing = setTimeout(() => {
+      if (!where.night.validity.valid) return;
+      typing = null;
+      go({ night: where.night.value || null });
+    }, TYPING_MILLISECONDS);
   });
   for (const [id, days] of [
     ["earlier", -1],
@@ -102,12 +89,8 @@ export function setUpControls(status) {
   cuts.addEventListener("change", ({ target: control }) => {
     if (!control.reportValidity()) return;
     const value = control.type === "checkbox" ? control.checked : control.value;
-    go({
-      [control.name]:
-        control.name === "filter" && !status.filters.includes(value)
-          ? value.split(" ")
-          : value || null,
-    });
+    const isSeveral = control.name === "filter" && value && !status.filters.includes(value);
+    go({ [control.name]: isSeveral ? value.split(" ") : value || null });
   });
   cuts.search.addEventListener(
     "search",
@@ -121,10 +104,23 @@ export function setUpControls(status) {
   });
   byId("reset").addEventListener("click", () => go(withoutCuts()));
   addEventListener("storage", showShortlist);
+  NARROW.addEventListener("change", showFolded);
 }
 
 function showShortlist() {
   byId("shortlist").querySelector("b").textContent = shortlist().length || "";
+}
+
+/** Count the cuts that are in force behind the button. On a phone that is all but the search. */
+function showFolded() {
+  const folded = named(cuts).filter(
+    (control) =>
+      address().get(control.name) &&
+      control !== cuts.search &&
+      (NARROW.matches || byId("finer").contains(control)),
+  );
+  const label = NARROW.matches ? "Cuts and order" : "More cuts";
+  byId("more").textContent = folded.length ? `${label} (${folded.length})` : label;
 }
 
 /** Make every control say what the address does. */
@@ -134,100 +130,55 @@ export function showControls(status) {
   const isNamed = !site || Object.hasOwn(status.sites, site);
   where.site.value = isNamed ? site : OTHER_SITE;
   Object.assign(byId("coordinates"), { hidden: isNamed, value: isNamed ? "" : site });
+  clearTimeout(typing);
+  typing = null;
+  if (state.get("night"))
+    where.night.value = state.get("night").match(/^\d{4}-\d\d-\d\d$/)?.[0] ?? "";
   Object.assign(byId("tonight"), {
     hidden: !state.has("night"),
-    textContent: status.archive ? "All nights" : "Tonight",
+    textContent: status.archive ? "Latest night" : "Tonight",
   });
 
   cuts.hidden = state.has("source") || state.has("view");
   for (const control of named(cuts)) {
-    const value =
-      control.name === "filter"
-        ? listQuery().getAll("filter").join(" ")
-        : state.getAll(control.name).join(",");
+    const value = state.getAll(control.name).join(control.name === "filter" ? " " : ",");
     if (control.type === "checkbox") control.checked = value === "true";
     else if (control.tagName === "SELECT")
       choose(control, DEFAULTS[control.name] === value ? "" : value);
-    else control.value = value === "inf" ? "" : value;
+    else control.value = control.type === "number" && !Number.isFinite(+value) ? "" : value;
   }
   for (const needsSite of [cuts.min_moon, cuts.sort.querySelector("[value=hours]")])
     needsSite.disabled = !site;
-  const finer = named(cuts).filter(
-    (control) => byId("finer").contains(control) && state.has(control.name),
-  );
-  byId("more").textContent = finer.length ? `More cuts (${finer.length})` : "More cuts";
+  cuts.max_age.placeholder = state.get("max_age") === "inf" ? "any" : "4";
+  showFolded();
   byId("home").href = addressWith({ source: null, view: null, search: null, offset: null });
   byId("shortlist").href = addressWith({ source: null, view: "shortlist" });
   showShortlist();
 }
 
-export function showNight({ evening, night }) {
-  if (document.activeElement !== where.night) where.night.value = evening;
+function moonWords({ moonless, mjd, moon_lit: lit }) {
+  const changes = moonless.flatMap(([start, end]) => [
+    start > mjd[0] + 1e-4 && `sets ${clock(start)}`,
+    end < mjd.at(-1) - 1e-4 && `rises ${clock(end)}`,
+  ]);
+  const course =
+    changes.filter(Boolean).join(", ") || `${moonless.length ? "down" : "up"} all night`;
+  return `Moon ${Math.round(100 * lit)}% lit, ${course}`;
+}
+
+/** Say which night the server took the address to mean, and which filters. */
+export function showPlan({ evening, night, as_of_mjd: asOf, filter }) {
+  if (!typing) where.night.value = evening;
+  if (filter)
+    cuts.filter.options[0].text = address().has("filter") ? "The usual" : filterLabel(filter);
   const dusk = mjdOf(evening); // in words, as the picker's order of day and month varies by country
   const year = Math.abs(dusk - nowMjd()) > 30 ? ` ${iso(dusk + 1).slice(0, 4)}` : "";
-  const dates = dayRange(dusk, dusk + 1) + year;
+  let heading = `Night of ${dayRange(dusk, dusk + 1)}${year}`;
   let words = "choose a site to see what is observable";
   if (night) {
     const dark = night.dark ? `dark ${night.dark.map(clock).join("–")} UT` : "never dark";
-    const up = night.moon_altitude.map((altitude) => altitude > 0);
-    const change = up.findIndex((isUp) => isUp !== up[0]);
-    let moon = up[0] ? "up all night" : "down all night";
-    if (change > 0) {
-      const [before, after] = night.moon_altitude.slice(change - 1);
-      const crossing =
-        night.mjd[change - 1] + (before / (before - after)) * (night.mjd[1] - night.mjd[0]);
-      moon = `${up[0] ? "sets" : "rises"} ${clock(crossing)}`;
-    }
-    words = `${dark}; Moon ${Math.round(100 * night.moon_lit)}%, ${moon}`;
-  }
-  byId("night").textContent = `Night of ${dates}: ${words}`;
-}
-
-/** What an observer must know before trusting the list. `lost` says why the server is silent. */
-export function showNotices(status, lost) {
-  const notice = (trouble, ...content) =>
-    html("p", { class: trouble ? "notice trouble" : "notice" }, content);
-  const newest = status.newest_mjd && day(status.newest_mjd);
-  const nights = Object.entries(status.busiest_nights).map(([night, count]) =>
-    action(day(mjdOf(night)), () => go({ night }), counted(count, "source")),
-  );
-  const quiet =
-    status.topic &&
-    !status.archive &&
-    status.n_sources > 0 &&
-    Math.max(status.quiet_seconds / SECONDS_A_DAY, nowMjd() - status.newest_mjd - 1);
-  const lastNight = () => go({ night: iso(status.newest_mjd).slice(0, 10) });
-  const notices = present([
-    lost && notice(true, `${lost} What is shown may be out of date.`),
-    status.trouble && notice(true, `The stream is stalled: ${status.trouble}`),
-    !status.trouble &&
-      quiet * SECONDS_A_DAY > QUIET_SECONDS &&
-      notice(
-        quiet > 1,
-        `The stream is quiet: the newest alert is ${span(nowMjd() - status.newest_mjd)} old. `,
-        quiet > 1
-          ? "If the surveys are observing, check the worker."
-          : "That is usual by day and in bad weather.",
-        quiet > 3 && action(`See ${newest}`, lastNight),
-      ),
-    status.simulated &&
-      notice(false, "These sources are simulated. Do not point a telescope at them."),
-    status.archive &&
-      notice(
-        false,
-        `Not tonight's sky: these alerts end on ${newest}. `,
-        nights.length > 1 && ["Their busiest nights:", nights],
-      ),
-    !status.archive &&
-      Math.abs(status.as_of_mjd - nowMjd()) > 1 &&
-      notice(
-        false,
-        `Not tonight's sky: this is what was known at ${iso(status.as_of_mjd).slice(0, 16)} UT.`,
-      ),
-    status.n_private > 0 &&
-      notice(false, "Sources marked Private rest on private photometry. Do not pass them on."),
-  ]);
-  const box = byId("notices");
-  if (box.textContent !== notices.map((each) => each.textContent).join(""))
-    box.replaceChildren(...notices);
+    const isOver = night.dark && !night.dark_left;
+    words = `${dark}${isOver ? ", now over" : ""}; ${moonWords(night)}`;
+  } else if (!address().has("night")) heading = `As of ${minute(asOf)}`;
+  byId("night").textContent = `${heading}: ${words}`;
 }

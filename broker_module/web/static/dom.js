@@ -26,3 +26,12 @@ export const action = (text, onclick, title) =>
 
 export const message = (heading, ...rest) =>
   html("div", { class: "empty" }, html("h2", {}, heading), rest);
+
+/** Swap an element for its newer self. The keyboard keeps its place. */
+export function swap(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  const controls = (element) => [...element.querySelectorAll("a, button, input")];
+  const focused = controls(old).indexOf(document.activeElement);
+  old.replaceWith(fresh);
+  controls(fresh)[focused]?.focus({ preventScroll: true });
+}

@@ -3,48 +3,45 @@
 import { html } from "./dom.js";
 import { track } from "./sparks.js";
 import { address, changeShortlist, shortlist } from "./state.js";
-import { classColour, classLabel, isVariable, letter, rankedClasses } from "./vocabulary.js";
-import {
-  day,
-  dayRange,
-  FLAGS,
-  magRange,
-  mjdOf,
-  nowMjd,
-  percent,
-  STATUSES,
-  span,
-  trend,
-} from "./words.js";
+import { classColour, classLabel, letter, rankedClasses } from "./vocabulary.js";
+import { day, dayRange, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
 
 const NEAR_THE_MOON = 30; // degrees
-const PRIVATE = ["Private", "It rests on photometry that is not public.", true];
 const value = (strong, rest) =>
   html("span", { class: "value" }, html("b", {}, strong), rest && ` ${rest}`);
 const small = (text, attributes = {}) => html("small", attributes, text);
 
 export const maxAirmass = () => Number(address().get("max_airmass") ?? 2);
 
+const isUnderWay = ({ night }) =>
+  night && night.mjd[0] - 0.5 < nowMjd() && nowMjd() < night.mjd.at(-1);
+
 export const nightName = (plan) =>
-  !address().has("night") && Math.abs(plan.as_of_mjd - nowMjd()) < 0.5 ? "tonight" : "that night";
+  Math.abs(plan.as_of_mjd - nowMjd()) < 0.5 && (!address().has("night") || isUnderWay(plan))
+    ? "tonight"
+    : "that night";
+
+function showStar(button) {
+  const isOn = JSON.parse(button.dataset.ids).some((id) => shortlist().includes(id));
+  button.setAttribute("aria-pressed", isOn);
+  button.textContent = isOn ? "★" : "☆";
+}
+
+// Another tab may change the shortlist too.
+addEventListener("storage", () => document.querySelectorAll("button.star").forEach(showStar));
 
 export function star(target) {
-  const isOn = () => target.matched_ids.some((id) => shortlist().includes(id));
   const button = html("button", {
     type: "button",
     class: "star",
     "aria-label": `Shortlist ${target.object_id}`,
+    "data-ids": JSON.stringify(target.matched_ids),
     title: "Shortlist",
+    // It does what it shows, even if this tab has missed a change.
+    onclick: () =>
+      changeShortlist(target.matched_ids, button.ariaPressed === "true" ? [] : [target.id]),
   });
-  const show = () => {
-    button.setAttribute("aria-pressed", isOn());
-    button.textContent = isOn() ? "★" : "☆";
-  };
-  button.addEventListener("click", () => {
-    changeShortlist(target.matched_ids, isOn() ? [] : [target.id]);
-    show();
-  });
-  show();
+  showStar(button);
   return button;
 }
 
@@ -53,8 +50,7 @@ export const knownAs = (target) =>
   [target.catalogue_name, target.catalogue_class ?? target.known_class].filter(Boolean).join(" · ");
 
 export function odds(target) {
-  if (!target.likeliest_class)
-    return small(STATUSES[target.status] ? "No fit" : "No class forecast");
+  if (!target.likeliest_class) return small("No class forecast");
   const [first, second] = rankedClasses(target);
   const p = (name) => target[`p_${name}`];
   const title = rankedClasses(target)
@@ -77,36 +73,35 @@ export function odds(target) {
 export function age(target) {
   const gap = target.first_detection_mjd - target.last_limit_mjd;
   const limit =
-    target.last_limit_mag != null && `>${target.last_limit_mag.toFixed(1)}, ${span(gap)} before`;
+    target.last_limit_mag != null &&
+    `>${target.last_limit_mag.toFixed(1)} mag ${span(gap)} earlier`;
   return [
     target.age != null &&
-      (target.age > 0
-        ? value(span(target.age), "old")
-        : value(target.age > -1 ? "New" : "Not yet seen")),
-    target.age != null &&
-      small(limit || "no earlier limit", {
-        title: "The last non-detection before the first detection",
-      }),
-    small(
-      `last alert ${span(Math.abs(target.days_since_alert))} ${target.days_since_alert < 0 ? "later" : "ago"}`,
-    ),
+      (target.age > 0 ? value(span(target.age), "since first seen") : value("New")),
+    target.age != null && small(limit ? `unseen, ${limit}` : "no earlier limit"),
+    small(`last alert ${span(Math.abs(target.days_since_alert))} old`),
   ];
 }
 
+/** The date is UT's. It is placed against the night, whose own date is the local evening's. */
 export function peak(target, plan) {
   if (target.peak_mjd == null) {
-    return [small("No forecast"), target.rise_rate != null && small(trend(target.rise_rate))];
+    const isVariable = target.remarks.some(({ name }) => name === "variable");
+    return [
+      small(isVariable ? "None: likely no transient" : "No forecast"),
+      target.rise_rate != null && small(trend(target.rise_rate)),
+    ];
   }
-  if (isVariable(target)) return small("None: likely variable");
-  const days = Math.floor(target.peak_mjd) - Math.floor(plan.night_mjd); // as the calendar counts
-  const isNow = days === 0 || Math.abs(target.days_to_peak) <= 0.5;
-  const when = isNow ? nightName(plan) : days > 0 ? `in ${days} d` : `${-days} d ago`;
-  const far = Math.abs(days) > 150;
+  const days = Math.round(Math.abs(target.days_to_peak));
+  const side = target.days_to_peak > 0 ? "after" : "before";
+  const range = target.peak_mjd_lo != null && dayRange(target.peak_mjd_lo, target.peak_mjd_hi);
   return [
-    value(day(target.peak_mjd, plan.night_mjd), !far && when),
-    target.peak_mjd_lo != null &&
-      small(dayRange(target.peak_mjd_lo, target.peak_mjd_hi), { title: "68% interval" }),
-    target.peak_mag != null && small(`at ${target.peak_mag.toFixed(1)} mag`),
+    value(
+      day(target.peak_mjd, plan.night_mjd),
+      target.peak_mag != null && `at ${target.peak_mag.toFixed(1)}`,
+    ),
+    small(days ? `${days} d ${side} ${nightName(plan)}` : nightName(plan)),
+    range && small(range.startsWith("unsure") ? range : `likely ${range}`),
   ];
 }
 
@@ -114,58 +109,60 @@ export function brightness(target, plan) {
   if (target.night_mag == null) return small("No magnitude");
   const mag = value(target.night_mag.toFixed(1), letter(target.night_band));
   if (target.night_mag_is !== "forecast") {
-    return [mag, small("as last seen", { class: "warn", title: "No forecast reaches this night" })];
+    return [mag, small("as last seen", { class: "warn" }), small("no forecast")];
   }
   const until = target.last_night && day(mjdOf(target.last_night), plan.night_mjd);
   return [
     mag,
-    small(magRange(target.night_mag_lo, target.night_mag_hi), { title: "68% interval" }),
+    small(`likely ${magRange(target.night_mag_lo, target.night_mag_hi)}`),
     until
-      ? small(`in reach to ${until}${target.outlasts_forecast ? "+" : ""}`, {
-          title: "The last night brighter than your limit; + if the forecast ends first",
-        })
+      ? small(`in reach ${target.outlasts_forecast ? "past" : "to"} ${until}`)
       : target.mag != null && small(`last seen ${target.mag.toFixed(1)} ${letter(target.band)}`),
   ];
 }
 
 export function placing(target, plan, drawn = true) {
-  if (!plan.night) return small("Choose a site");
-  const moonIsUp =
-    plan.night.moon_altitude.some((altitude) => altitude > 0) && plan.night.moon_lit > 0.15;
-  const moon = small(`Moon ${target.moon_distance.toFixed(0)}°`, {
-    class: moonIsUp && target.moon_distance < NEAR_THE_MOON ? "warn" : null,
-  });
-  const best =
-    target.best_time && `best ${target.best_time.slice(-5)} at X ${target.best_airmass.toFixed(2)}`;
+  const { night } = plan;
+  if (!night) return small("Choose a site");
+  const isLit = target.moon_is_up && night.moon_lit > 0.15;
+  const moon =
+    target.moon_is_up != null &&
+    html(
+      "span",
+      { class: isLit && target.moon_distance < NEAR_THE_MOON ? "warn" : null },
+      target.moon_is_up ? `Moon ${target.moon_distance.toFixed(0)}° away` : "Moon down then",
+    );
+  const hasBegun = night.dark && night.dark_left?.[0] !== night.dark[0];
+  let best = "not up in the dark";
+  if (target.best_time)
+    best = `best ${target.best_time.slice(-5)}, airmass ${target.best_airmass.toFixed(2)}`;
+  else if (!night.dark_left) best = night.dark ? "the dark is over" : "never dark";
+  else if (hasBegun) best = "not up again in the dark";
   return [
     html(
       "span",
       { class: "value" },
       html("b", { class: target.hours ? null : "warn" }, `${target.hours.toFixed(1)} h`),
-      " ",
-      moon,
+      hasBegun ? " left to observe" : " to observe",
     ),
-    drawn && track(target.airmass, plan.night, maxAirmass()),
-    small(best || (plan.night.dark ? "not up in the dark" : "never dark"), {
-      title: "When it is highest in the dark (UT), and its airmass then",
-    }),
+    drawn && track(target.airmass, night, maxAirmass()),
+    small(best),
+    moon && small(moon),
   ];
 }
 
-/** Its status and flags as {words, meaning, doubtful}, the doubts first. */
-export function remarks(target) {
-  const status = STATUSES[target.status]
-    ? [[...STATUSES[target.status], target.status !== "too_few_points"]]
-    : [];
-  const known = Object.keys(FLAGS)
-    .filter((flag) => target.flags.includes(flag))
-    .map((flag) => FLAGS[flag]);
-  const others = target.flags
-    .filter((flag) => !Object.hasOwn(FLAGS, flag))
-    .map((flag) => [flag, "", false]);
-  const implied = ([words]) =>
-    target.status === "too_few_points" && words === FLAGS.few_detections[0];
-  return [...(target.public ? [] : [PRIVATE]), ...status, ...known, ...others]
-    .filter((remark) => !implied(remark))
-    .map(([words, meaning, doubtful]) => ({ words, meaning, doubtful }));
+/** A remark's few words, with the number or the reason that goes with them. */
+export function remarkWords(remark, target) {
+  if (remark.tone !== "interest") return remark.words;
+  const probability = target[`p_${remark.name}`];
+  if (probability != null) return `${remark.words} (${percent(probability)})`;
+  return target.oddity_reason ? `${remark.words}: ${target.oddity_reason}` : remark.words;
+}
+
+export function redshift({ redshift: z, redshift_err: error }) {
+  return error ? `${z.toFixed(3)} ± ${error.toFixed(error < 0.001 ? 4 : 3)}` : z.toFixed(4);
+}
+
+export function host({ host_name: name, host_offset_arcsec: arcsec }) {
+  return arcsec != null && `${arcsec.toFixed(1)}″ from ${name ?? "its host"}`;
 }

@@ -1,54 +1,22 @@
 // A source's photometry, with its model and forecast.
 
-import { caption, colour, draw, faded, ribbon, shade, upright } from "./plotting.js";
+import { caption, colour, draw, faded, labelTaps, ribbon, shade, upright } from "./plotting.js";
+import { fluxOf, magOf, measurements } from "./points.js";
 import {
   bandColour,
   bandName,
   bandShape,
   blueToRed,
   isOutlined,
-  isVariable,
   shadedBands,
-  vocabulary,
 } from "./vocabulary.js";
 import { iso } from "./words.js";
 
-const AB_ZERO_POINT = vocabulary.zero_point;
-const MIN_SNR = 3; // below which a flux is drawn as a limit among magnitudes
-const magOf = (flux) => (flux > 0 ? AB_ZERO_POINT - 2.5 * Math.log10(flux) : null);
-const fluxOf = (mag) => 10 ** (0.4 * (AB_ZERO_POINT - mag));
 // Plotly reads tags and templates in its labels.
 const label = (band) => bandName(band).replace(/[<>&%{}]/g, "_");
-
-function measurements({ packet, used }, inMags) {
-  const columns = packet.photometry;
-  return columns.mjd
-    .map((mjd, k) => {
-      const flux = columns.flux[k];
-      const error = columns.flux_err[k];
-      const listedAsLimit = columns.kind[k] === "limit";
-      const isLimit = listedAsLimit || (inMags && Math.abs(flux) < MIN_SNR * error);
-      const level = isLimit && !listedAsLimit ? 5 * error : flux;
-      const y = inMags ? magOf(level) : level / 1000;
-      const spread = inMags ? (1.0857 * error) / Math.abs(flux) : error / 1000;
-      const aside = used ? !used[k] : false;
-      const reading = isLimit
-        ? `${inMags ? "fainter than" : "under"} ${y?.toFixed(2)}`
-        : `${y?.toFixed(2)} ± ${spread.toFixed(2)}`;
-      const text = `${label(columns.band[k])} ${reading}${inMags ? "" : " µJy"}<br>${iso(mjd).slice(0, 16)} UT, MJD ${mjd.toFixed(3)}<br>${columns.kind[k]}${aside ? ", set aside" : ""}`;
-      return {
-        mjd,
-        band: columns.band[k],
-        y,
-        spread,
-        isLimit,
-        aside,
-        text,
-        detected: columns.detected[k],
-      };
-    })
-    .filter((point) => point.y != null);
-}
+const tip = ({ band, reading, mjd, kind, aside }) =>
+  `${label(band)} ${reading}<br>${iso(mjd).slice(0, 16)} UT, MJD ${mjd.toFixed(3)}<br>` +
+  (aside ? `${kind}, set aside:<br>${aside}` : kind);
 
 function bandTraces(band, points, source, inMags) {
   const color = colour(bandColour(band));
@@ -59,7 +27,7 @@ function bandTraces(band, points, source, inMags) {
     mode: "markers",
     x: own.map((point) => iso(point.mjd)),
     y: own.map((point) => point.y),
-    text: own.map((point) => point.text),
+    text: own.map(tip),
     hoverinfo: "text",
     marker: { color, size: 7, ...marker },
     ...more,
@@ -68,9 +36,12 @@ function bandTraces(band, points, source, inMags) {
     points.filter((point) => point.isLimit === wanted),
   );
   const outline = isOutlined(band) ? { line: { width: 1, color: colour("--text") } } : {};
-  const traces = [dots(limits, { symbol: "triangle-down-open", opacity: 0.55 })];
+  const traces = [];
   for (const aside of [true, false]) {
-    const own = measured.filter((point) => point.aside === aside);
+    const isOwn = (point) => Boolean(point.aside) === aside;
+    const symbol = aside ? "triangle-down-open" : "triangle-down";
+    traces.push(dots(limits.filter(isOwn), { symbol, opacity: aside ? 0.8 : 0.45 }));
+    const own = measured.filter(isOwn);
     const error_y = {
       array: own.map((point) => point.spread),
       color: faded(bandColour(band), aside ? 0.35 : 0.8),
@@ -136,9 +107,9 @@ function bandTraces(band, points, source, inMags) {
   return [...traces, key];
 }
 
-export function drawLightCurve(element, source, { inMags, wholeHistory }) {
+export async function drawLightCurve(element, source, { inMags, wholeHistory }) {
   const { packet, target, night_mjd: night } = source;
-  const points = measurements(source, inMags);
+  const points = measurements(source, inMags).filter((point) => point.y != null);
   const first = wholeHistory ? null : packet.first_detection_mjd;
   const start = first ? first - 12 : (packet.photometry.mjd[0] ?? packet.mjd) - 3;
   const near = night > packet.mjd - 2 && night < packet.mjd + 31;
@@ -179,7 +150,7 @@ export function drawLightCurve(element, source, { inMags, wholeHistory }) {
 
   const shapes = [];
   const annotations = [];
-  if (packet.peak_mjd != null && !isVariable(packet)) {
+  if (target.peak_mjd != null) {
     shapes.push(
       shade(packet.peak_mjd_lo, packet.peak_mjd_hi, faded("--quiet", 0.12)),
       upright(packet.peak_mjd, "--quiet"),
@@ -192,11 +163,12 @@ export function drawLightCurve(element, source, { inMags, wholeHistory }) {
     annotations.push({ ...caption(night, "the night", 0), font: { color: colour("--accent") } });
   }
   const yaxis = { range, title: { text: inMags ? "AB magnitude" : "Difference flux, µJy" } };
-  return draw(element, traces, {
+  await draw(element, traces, {
     showlegend: true,
     shapes,
     annotations,
     xaxis: { range: [iso(start), iso(end)] },
     yaxis,
   });
+  labelTaps(element);
 }

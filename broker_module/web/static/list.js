@@ -1,138 +1,51 @@
 // The list, and the shortlist.
 
-import { action, html, message, present } from "./dom.js";
-import * as facts from "./facts.js";
-import { lightCurve } from "./sparks.js";
-import { address, addressWith, ask, changeShortlist, go, listQuery, shortlist } from "./state.js";
-import { bandColour, bandShape, blueToRed, letter, surveyName } from "./vocabulary.js";
-import { counted, FILTERS, whole } from "./words.js";
+import { action, html, message, present, swap } from "./dom.js";
+import { key } from "./key.js";
+import { headings, row } from "./rows.js";
+import { address, addressWith, ask, changeShortlist, go, isShortlist, shortlist } from "./state.js";
+import { filterLabel, planQuery } from "./vocabulary.js";
+import { counted, iso, mjdOf, whole } from "./words.js";
 
 const PAGE = 50;
 const MOST = 2000; // rows that the API gives at once
-const ANY_AGE = 99999;
 const NEVER_LISTED = "Asteroids are never listed, nor private packets without --private.";
-const SYMBOLS = { circle: "●", square: "■" }; // as sparks.js draws them
 
-// For each cut: how to speak of what it removed, and the change that lifts it.
-const CUTS = {
-  filter: () => [`not ${filterName()}`, { filter: "all" }],
-  night: () => ["last seen after this night", { night: null }],
-  misdated: () => ["dated far beyond the other alerts", { max_age: "inf" }],
-  max_age: (list) => [`with no alert for ${list.max_age} days`, { max_age: ANY_AGE }],
-  survey: () => ["of another survey", { survey: null }],
-  classes: () => ["unlikely to be of that class", { classes: null }],
-  unclassified: () => ["classified", { unclassified: null }],
-  younger_than: () => ["too old", { younger_than: null }],
-  peak_from: () => ["not peaking so late", { peak_from: null }],
-  peak_to: () => ["not peaking so soon", { peak_to: null }],
-  min_hours: () => ["not observable", { min_hours: 0 }],
-  mag_limit: () => ["too faint", { mag_limit: null }],
-  min_moon: () => ["near the Moon", { min_moon: null }],
-};
-
-const isShortlist = () => address().get("view") === "shortlist";
-
-function filterName() {
-  const name = listQuery().getAll("filter").join(" ");
-  return /^(rising:100|young| )+$/.test(name) && FILTERS[name]
-    ? FILTERS[name].toLowerCase()
-    : `passing ${FILTERS[name] ?? name}`;
-}
+const isSearch = () => !isShortlist() && Boolean(address().get("search")?.trim());
 
 function query(limit) {
-  const parameters = listQuery();
-  parameters.set("limit", isShortlist() ? MOST : limit);
-  if (isShortlist() && !shortlist().length) parameters.set("id", "none"); // no ids would mean all
+  if (isShortlist()) return byIds(shortlist());
+  const parameters = planQuery("search", "radius", "offset");
+  parameters.set("limit", limit);
   return parameters;
 }
 
-function fetchList() {
-  const parameters = query(PAGE);
-  parameters.set("pictures", true);
-  return ask("targets", parameters);
+function byIds(ids) {
+  const parameters = planQuery();
+  for (const id of ids.length ? ids : ["none"]) parameters.append("id", id); // no ids would mean all
+  parameters.set("limit", MOST);
+  return parameters;
 }
 
-function row(target, list) {
-  const cell = (name, label, content) => html("td", { class: name, "data-label": label }, content);
-  const known = facts.knownAs(target);
-  const surveys = new Set(target.matched_ids.map((id) => surveyName(id.split(":")[0])));
-  const remarks = facts.remarks(target);
-  const note = ({ words, meaning, doubtful }, k) =>
-    html(
-      "span",
-      { class: doubtful ? "warn" : null, title: meaning },
-      words,
-      k + 1 < remarks.length && ", ",
-    );
-  return html(
-    "tr",
-    { "data-id": target.id },
-    cell("pick", null, facts.star(target)),
-    cell("name", null, [
-      html("a", { href: addressWith({ source: target.id }) }, target.object_id),
-      html("small", {}, target.sexagesimal),
-      (known || surveys.size > 1) &&
-        html(
-          "small",
-          { title: known },
-          known ? `Known: ${known}` : `Seen by ${[...surveys].sort().join(" and ")}`,
-        ),
-    ]),
-    cell("curve", null, lightCurve(target, list.night_mjd)),
-    cell("odds", "Class", facts.odds(target)),
-    cell("age", "Age", facts.age(target)),
-    cell("peak", "Peak", facts.peak(target, list)),
-    cell("brightness", facts.nightName(list), facts.brightness(target, list)),
-    list.night && cell("placing", "Observable", facts.placing(target, list)),
-    cell("notes", null, remarks.length > 0 && html("small", {}, remarks.map(note))),
-  );
-}
-
-function headings(list) {
-  const sort = address().get("sort") ?? "peak";
-  const heading = (name, text, order) =>
-    html(
-      "th",
-      { class: name, scope: "col", "aria-sort": order === sort ? "other" : null },
-      order
-        ? action(text, () => go({ sort: order === "peak" ? null : order }), "Order by this")
-        : text,
-    );
-  const bands = new Set(list.targets.flatMap((target) => target.curve.points.band));
-  // Surveys' bands of one letter and colour are shown once.
-  const drawn = new Map(
-    [...bands].sort(blueToRed).map((band) => [letter(band) + bandShape(band), band]),
-  );
-  const key = (band) =>
-    html(
-      "span",
-      { style: `color:var(${bandColour(band)})` },
-      `${SYMBOLS[bandShape(band)] ?? "◆"}${letter(band)}`,
-    );
-  return html(
-    "tr",
-    {},
-    html("th", { class: "pick", scope: "col", "aria-label": "Shortlist" }),
-    heading("name", "Source"),
-    heading("curve", [
-      drawn.size > 4 ? "Curve" : "Light curve",
-      html("span", { class: "legend" }, [...drawn.values()].map(key)),
-    ]),
-    heading("odds", "Class"),
-    heading("age", "Age, last limit", "young"),
-    heading("peak", "Peak", "peak"),
-    heading("brightness", `Mag ${facts.nightName(list)}`, "mag"),
-    list.night && heading("placing", "Observable", "hours"),
-    heading("notes", "Notes"),
-  );
-}
+const fetchRows = (parameters) => ask("targets", `${parameters}&pictures=true`);
 
 function leftOut(list) {
-  const lifts = Object.entries(list.left_out).map(([cut, count], k) => {
-    const [words, change] = CUTS[cut](list);
-    return [k > 0 && ", ", action(`${whole(count)} ${words}`, () => go(change), "Show these too")];
+  const lifts = list.reasons.map(({ count, words, lift }, k) => {
+    const filters = "filter" in lift ? ` “${filterLabel(list.filter)}”` : "";
+    const text = `${whole(count)} ${words}${filters}`;
+    return [k > 0 && "; ", action(text, () => go(lift), "Lift this cut")];
   });
   return html("p", { class: "left-out" }, lifts.length > 0 && ["Left out: ", lifts]);
+}
+
+/** Where a search looked, with its radius to change. */
+function searched({ circle }) {
+  const onchange = ({ target }) => target.reportValidity() && go({ radius: target.value || null });
+  const limits = { min: 0.1, max: 3600, step: "any", "aria-label": "Radius in arcseconds" };
+  const radius =
+    circle && html("input", { type: "number", value: circle.arcsec, ...limits, onchange });
+  const where = circle && ["Within ", radius, `″ of ${circle.centre}. `];
+  return html("p", { class: "left-out" }, where, "A search sets the cuts aside.");
 }
 
 function exports(list) {
@@ -154,7 +67,10 @@ function exports(list) {
     "p",
     { class: "exports" },
     list.count > MOST ? `Export the first ${whole(MOST)}:` : "Export:",
-    [link("csv", "CSV"), link("starlist", "Starlist"), link("tom", "TOM Toolkit")],
+    link("spreadsheet", "Spreadsheet"),
+    link("csv", "CSV"),
+    link("starlist", "Starlist (Keck, Lick)"),
+    link("tom", "TOM Toolkit"),
     isShortlist() && action("Empty the shortlist", clear),
   );
 }
@@ -190,10 +106,13 @@ function nothing(list, status) {
       );
     return say("No sources", `The files hold no packets to show. ${NEVER_LISTED}`);
   }
-  if (address().get("search")) {
+  if (isSearch()) {
     return say(
       `Nothing matches “${address().get("search")}”`,
-      "Give part of a name, or a position such as 210.854 +54.312 or 14:03:25 +54:18:43.",
+      list.circle
+        ? "No source lies there. Try a larger radius."
+        : "Give part of a name, or a position such as 210.854 +54.312 or 14:03:25 +54:18:43.",
+      address().has("night") && action("Search the latest night", () => go({ night: null })),
     );
   }
   if (list.count)
@@ -209,9 +128,16 @@ function nothing(list, status) {
       brighter,
     );
   }
+  if (list.night && !list.night.dark_left) {
+    const next = () => go({ night: iso(mjdOf(list.evening) + 1).slice(0, 10) });
+    return say("The dark is over", "No hours are left.", action("Plan the next night", next));
+  }
+  if (!list.reasons.length)
+    return say("Nothing was known yet", "There is no alert from before the end of this night.");
+  const total = list.reasons.reduce((sum, { count }) => sum + count, 0);
   return say(
     "No source passes",
-    `All ${whole(status.n_sources)} are left out. Press one of the reasons above to lift it, or choose another night.`,
+    `${total > 1 ? `All ${whole(total)} are` : "The only one is"} left out. Press one of the reasons above to lift it, or choose another night.`,
   );
 }
 
@@ -232,33 +158,60 @@ function forgotten(list) {
   );
 }
 
-/** Swap a row for its newer self, unless that would move anything or take the keyboard's place. */
-function refreshRow(old, fresh) {
-  if (old.matches(":focus-within") || old.isEqualNode(fresh)) return;
-  const height = old.offsetHeight;
-  old.replaceWith(fresh);
-  if (fresh.offsetHeight !== height) fresh.replaceWith(old);
+function summary(list) {
+  const title = isShortlist()
+    ? `Shortlist: ${counted(list.count, "target")}`
+    : counted(list.count, isSearch() ? "result" : "target");
+  return html(
+    "div",
+    { class: "summary" },
+    isShortlist() && html("a", { id: "back", href: addressWith({ view: null }) }, "‹ List"),
+    html("h1", {}, title),
+    isSearch() ? searched(list) : leftOut(list),
+    list.count > 0 && exports(list),
+  );
+}
+
+/** Why a row is no longer on this page of the list. `target` is its source as it is now. */
+function whyGone(target) {
+  if (isShortlist()) return "Taken off the shortlist";
+  if (isSearch()) return "No longer found";
+  return target.left_out ? `Now left out, as one ${target.left_out}` : "Moved to another page";
+}
+
+/** Bring each row up to date where it stands, under the name that it had. Returns their targets. */
+async function refreshRows(body, list) {
+  const holding = ({ targets }, id) => targets.find(({ matched_ids }) => matched_ids.includes(id));
+  const missing = [...body.rows].map((tr) => tr.dataset.id).filter((id) => !holding(list, id));
+  const others = missing.length ? await fetchRows(byIds(missing)) : { targets: [] };
+  const names = new Map();
+  return [...body.rows].map((old) => {
+    const { id } = old.dataset;
+    const listed = holding(list, id);
+    const target = listed ?? holding(others, id);
+    if (target) {
+      const twin = names.get(target) && `The same source as ${names.get(target)}`;
+      swap(old, row(target, list, { id, gone: twin ?? (listed ? null : whyGone(target)) }));
+      names.set(target, names.get(target) ?? id);
+    } else {
+      old.classList.add("gone");
+      old.lastChild.replaceChildren(html("small", { class: "why" }, "No longer on the server"));
+    }
+    return listed;
+  });
 }
 
 export async function listView(status) {
-  const list = await fetchList();
+  const list = await fetchRows(query(PAGE));
   const body = html(
     "tbody",
     {},
     list.targets.map((target) => row(target, list)),
   );
-  const title = isShortlist()
-    ? `Shortlist: ${counted(list.count, "target")}`
-    : counted(list.count, address().get("search") ? "result" : "target");
+  let top = summary(list);
   const content = [
-    html(
-      "div",
-      { class: "summary" },
-      isShortlist() && html("a", { id: "back", href: addressWith({ view: null }) }, "‹ List"),
-      html("h1", {}, title),
-      leftOut(list),
-      list.count > 0 && exports(list),
-    ),
+    top,
+    !isShortlist() && !isSearch() && key(list),
     forgotten(list),
     list.targets.length
       ? html("table", { class: "list" }, html("thead", {}, headings(list)), body)
@@ -266,22 +219,20 @@ export async function listView(status) {
     pages(list),
   ];
 
-  /** Bring the rows up to date where they stand. Returns what only a redraw can show, if anything. */
+  /** Returns what only a redraw can show, if anything. */
   async function refresh() {
-    const fresh = await fetchList();
-    let same = fresh.targets.length === list.targets.length && fresh.evening === list.evening;
-    const matched = new Set();
-    for (const [place, old] of [...body.rows].entries()) {
-      const target = fresh.targets.find(({ matched_ids }) => matched_ids.includes(old.dataset.id));
-      matched.add(target);
-      same &&= target === fresh.targets[place];
-      if (!target) old.classList.add("gone");
-      else if (fresh.evening === list.evening) refreshRow(old, row(target, fresh));
-    }
-    const added = fresh.targets.filter((target) => !matched.has(target)).length;
+    const fresh = await fetchRows(query(PAGE));
     if (fresh.evening !== list.evening) return "A new night has begun";
+    const shown = await refreshRows(body, fresh);
+    const counts = summary(fresh);
+    if (counts.textContent !== top.textContent) {
+      swap(top, counts);
+      top = counts;
+    }
+    const added = fresh.targets.filter((target) => !shown.includes(target)).length;
     if (added) return counted(added, "new target");
-    return same && fresh.count === list.count ? null : "The list has changed";
+    const isSame = shown.every((target, place) => target && target === fresh.targets[place]);
+    return isSame && fresh.count === list.count ? null : "The list has changed";
   }
 
   return {

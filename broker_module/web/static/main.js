@@ -1,10 +1,12 @@
 // Shows what the address asks for, and keeps it up to date without moving it.
 
-import { setUpControls, showControls, showNight, showNotices } from "./controls.js";
+import { setUpControls, showControls, showPlan } from "./controls.js";
 import { action, byId, html, message } from "./dom.js";
 import { listView } from "./list.js";
+import { setUpNotices, showNights, showNotices } from "./notices.js";
 import { sourceView } from "./source.js";
 import { address, addressWith, ask, go, visit, withoutCuts } from "./state.js";
+import { planQuery } from "./vocabulary.js";
 
 const POLL_MILLISECONDS = 3000;
 const CLOCK_MILLISECONDS = 60_000; // ages and the night move on even if no packet comes
@@ -16,14 +18,27 @@ let lastSource;
 let checked;
 let turn = 0;
 
+/** A refusal begins with the parameter at fault. Only that one is offered for dropping. */
 function refusal(error) {
-  const culprit = /^(site|night):/.exec(error.message)?.[1];
-  if (culprit === "site") localStorage.removeItem("rainbow-site");
-  const back = action("Back to the list", () =>
-    go({ ...withoutCuts(), ...(culprit && { [culprit]: null }) }),
-  );
-  const why = html("p", { role: "alert" }, error.message);
-  return { title: "Cannot be shown", content: [message("This cannot be shown", why, back)] };
+  const [, name, words] = /^(\w+): (.*)/s.exec(error.message) ?? [];
+  let way = action("Try again", show);
+  if (address().has(name)) {
+    const label =
+      name === "night" ? "Show the latest" : `Go on without ${name}=${address().get(name)}`;
+    way = action(label, () => go({ [name]: name === "site" ? status.site : null }));
+  } else if (address().has("source")) way = action("Back to the list", () => go({ source: null }));
+  const reset = action("Reset all cuts", () => go(withoutCuts()));
+  const why = html("p", { role: "alert" }, name === "night" ? words : error.message);
+  const content = message("This cannot be shown", why, way, name !== "night" && reset);
+  return { title: "Cannot be shown", content: [content] };
+}
+
+async function offerNights(plan, mine) {
+  const query = planQuery();
+  query.delete("night");
+  const isWanted = plan && status.archive && !address().has("view") && !address().has("search");
+  const answer = isWanted && (await ask("status", query).catch(() => null));
+  if (mine === turn) showNights(answer ? answer.busiest_nights : {});
 }
 
 async function show() {
@@ -42,12 +57,13 @@ async function show() {
   const column = document.activeElement.closest("th")?.className;
   for (const plot of main.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
   main.replaceChildren(...view.content);
-  if (view.plan) showNight(view.plan);
+  if (view.plan) showPlan(view.plan);
+  offerNights(source ? null : view.plan, mine);
   scrollTo(0, history.state?.scroll ?? 0);
 
   // The keyboard's place survives: the heading just pressed, or the row just returned to.
-  const row = [...main.querySelectorAll("tbody tr")].find(
-    ({ dataset }) => lastSource && dataset.id === lastSource,
+  const row = [...main.querySelectorAll(".list tbody tr")].find(({ dataset }) =>
+    dataset.ids.split(" ").includes(lastSource),
   );
   if (column) main.querySelector(`th.${column} button`)?.focus();
   else if (source && source !== lastSource)
@@ -73,7 +89,7 @@ async function poll() {
     const change = await current.refresh();
     if (view === current) Object.assign(news, { hidden: !change, textContent: `${change}: show` });
   } catch (error) {
-    showNotices(status, error.message);
+    showNotices(null, error.message);
   }
 }
 
@@ -112,12 +128,14 @@ function setTheme(theme) {
 async function start() {
   setTheme(document.documentElement.dataset.theme);
   status = await ask("status");
-  const site = localStorage.getItem("rainbow-site") ?? status.site;
-  if (site && !address().has("site"))
-    history.replaceState(null, "", addressWith({ site, offset: address().get("offset") }));
+  // The address alone decides the list, so that it is the same for everybody.
+  if (status.site && !address().has("site")) {
+    const named = addressWith({ site: status.site, offset: address().get("offset") });
+    history.replaceState(null, "", named);
+  }
   history.scrollRestoration = "manual";
   setUpControls(status);
-  showNotices(status);
+  setUpNotices(status);
   addEventListener("popstate", show);
   addEventListener("keydown", onKey);
   addEventListener("click", onClick);
@@ -126,7 +144,8 @@ async function start() {
     setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark");
     localStorage.setItem("rainbow-theme", document.documentElement.dataset.theme);
   });
-  await show();
+  show();
+  document.addEventListener("visibilitychange", () => document.hidden || poll());
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
     if (!document.hidden) await poll();

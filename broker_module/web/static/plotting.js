@@ -7,6 +7,8 @@ const DATE_TICKS = [
   { dtickrange: [null, DAY - 1], value: "%H:%M\n%-d %b" },
   { dtickrange: [DAY, 27 * DAY], value: "%-d %b\n%Y" },
 ];
+export const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
+const TAP_PIXELS = 30;
 export const colour = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 export const faded = (name, opacity) => {
@@ -29,7 +31,6 @@ export function plotly() {
 
 export function draw(element, traces, { xaxis, yaxis, ...layout }) {
   const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--quiet"), automargin: true };
-  const touch = matchMedia("(pointer: coarse)").matches; // where a drag must scroll the page
   return Plotly.react(
     element,
     traces,
@@ -44,7 +45,7 @@ export function draw(element, traces, { xaxis, yaxis, ...layout }) {
         bordercolor: colour("--line"),
         font: { color: colour("--text") },
       },
-      dragmode: touch ? false : "zoom",
+      dragmode: IS_TOUCHED ? false : "zoom", // a finger's drag must scroll the page
       showlegend: false,
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
       xaxis: { ...axis, type: "date", tickformatstops: DATE_TICKS, ...xaxis },
@@ -53,6 +54,29 @@ export function draw(element, traces, { xaxis, yaxis, ...layout }) {
     },
     { responsive: true, displayModeBar: false, showTips: false },
   );
+}
+
+/** Label the measurement that is nearest to a tap. Plotly would often pick a line beside it. */
+export function labelTaps(element) {
+  if (!IS_TOUCHED) return;
+  element.onclick = ({ clientX, clientY }) => {
+    const area = element.querySelector(".nsewdrag").getBoundingClientRect();
+    const { xaxis, yaxis } = element.layout;
+    const milliseconds = (date) => Date.parse(`${date.replace(" ", "T")}Z`);
+    const share = (value, [start, end]) => (value - start) / (end - start);
+    const dates = xaxis.range.map(milliseconds);
+    let nearest = { pixels: TAP_PIXELS };
+    for (const [curveNumber, trace] of element.data.entries()) {
+      if (trace.mode !== "markers" || !trace.text || trace.visible === "legendonly") continue;
+      for (const [pointNumber, date] of trace.x.entries()) {
+        const x = area.left + area.width * share(milliseconds(date), dates);
+        const y = area.bottom - area.height * share(trace.y[pointNumber], yaxis.range);
+        const pixels = Math.hypot(x - clientX, y - clientY);
+        if (pixels < nearest.pixels) nearest = { pixels, curveNumber, pointNumber };
+      }
+    }
+    if ("curveNumber" in nearest) Plotly.Fx.hover(element, [nearest]);
+  };
 }
 
 export const upright = (mjd, name, dash = "dot") => ({

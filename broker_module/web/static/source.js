@@ -1,13 +1,15 @@
 // One source's page.
 
-import { html, present } from "./dom.js";
+import { action, html, present, swap } from "./dom.js";
 import * as facts from "./facts.js";
 import { drawLightCurve } from "./light_curve.js";
+import { numbers } from "./numbers.js";
 import * as plots from "./plots.js";
-import { plotly } from "./plotting.js";
-import { address, addressWith, ask, nightQuery } from "./state.js";
-import { classColour, classLabel, colourName, rankedClasses, surveyName } from "./vocabulary.js";
-import { day, dayRange, iso, magRange, percent, signed, trend, whole } from "./words.js";
+import { IS_TOUCHED, plotly } from "./plotting.js";
+import { asideWords, pointsTable } from "./points.js";
+import { address, addressWith, ask, go } from "./state.js";
+import { classColour, classLabel, planQuery, rankedClasses, surveyName } from "./vocabulary.js";
+import { day, dayRange, percent } from "./words.js";
 
 const panel = (heading, note, ...content) =>
   html(
@@ -17,8 +19,14 @@ const panel = (heading, note, ...content) =>
     content,
   );
 
+function sourceQuery() {
+  const query = planQuery();
+  query.set("id", address().get("source"));
+  return query;
+}
+
 function title({ target, links }) {
-  const photometry = `api/photometry?${new URLSearchParams({ id: target.id })}`;
+  const photometry = `api/photometry?${sourceQuery()}`;
   const others = target.matched_ids.filter((id) => id !== target.id);
   return [
     html(
@@ -48,31 +56,42 @@ function title({ target, links }) {
       html("span", { class: "copy" }, target.sexagesimal),
       html("span", { class: "copy" }, `${target.ra.toFixed(6)} ${target.dec.toFixed(6)}`),
       others.length > 0 && html("span", {}, `Joined with ${others.join(", ")}`),
+      target.redshift != null && html("span", {}, `z ${facts.redshift(target)}`),
+      facts.host(target) && html("span", {}, facts.host(target)),
     ),
   ];
 }
 
-function summary(source) {
-  const { target } = source;
+function keyFacts(target, plan) {
   const fact = (heading, content) =>
     html("div", { class: "fact" }, html("h2", {}, heading), content);
-  const remarks = facts
-    .remarks(target)
-    .map(({ words, meaning, doubtful }) =>
-      html("p", {}, html("b", { class: doubtful ? "warn" : null }, `${words}. `), meaning),
-    );
-  return [
+  return html(
+    "div",
+    { class: "facts" },
+    fact("Class", facts.odds(target)),
+    fact("Age", facts.age(target)),
+    fact("Peak, UT", facts.peak(target, plan)),
+    fact(`Mag ${facts.nightName(plan)}`, facts.brightness(target, plan)),
+    fact("Observable, UT", facts.placing(target, plan, false)),
+  );
+}
+
+function remarks({ target }) {
+  const remark = ({ words, meaning, tone }) =>
+    html("p", {}, html("b", { class: tone }, `${words}. `), meaning);
+  return html("div", { class: "remarks quiet" }, target.remarks.map(remark));
+}
+
+function laterAlerts({ later_mjd: later }) {
+  return (
+    later != null &&
     html(
-      "div",
-      { class: "facts" },
-      fact("Class", facts.odds(target)),
-      fact("Age, last limit", facts.age(target)),
-      fact("Peak", facts.peak(target, source)),
-      fact(`Mag ${facts.nightName(source)}`, facts.brightness(target, source)),
-      fact("Observable", facts.placing(target, source, false)),
-    ),
-    html("div", { class: "remarks quiet" }, remarks),
-  ];
+      "p",
+      { class: "notice" },
+      `This is what was known by the end of that night. It has later alerts, up to ${day(later)}.`,
+      action("Show the latest", () => go({ night: null })),
+    )
+  );
 }
 
 /** Two buttons, of which one is pressed, that set `choices[name]` and redraw. */
@@ -100,10 +119,10 @@ function lightCurve(source, drawings) {
   const redraw = () => drawLightCurve(element, source, choices);
   drawings.push(redraw);
   const key = [
-    "▽ 5σ limit",
-    source.used && "open: set aside",
+    "▼ 5σ limit",
+    source.used && "open symbol: set aside",
     source.model && "line: model",
-    source.outlook.length && "dashed: forecast, shaded: its interval",
+    source.outlook.length > 0 && "dashed: forecast, shaded: its interval",
   ];
   return html(
     "section",
@@ -113,10 +132,16 @@ function lightCurve(source, drawings) {
       {},
       "Light curve",
       toggle(choices, "inMags", ["Mag", "Flux"], redraw),
-      toggle(choices, "wholeHistory", ["All", "Episode"], redraw),
+      toggle(choices, "wholeHistory", ["All", "Outburst"], redraw),
     ),
     element,
-    html("small", {}, key.filter(Boolean).join(" · "), ". Drag to zoom, double-click to return."),
+    html(
+      "small",
+      {},
+      key.filter(Boolean).join(" · "),
+      IS_TOUCHED ? ". Tap a point to read it." : ". Drag to zoom, double-click to return.",
+    ),
+    html("p", { id: "set-aside", class: "quiet" }, asideWords(source)),
   );
 }
 
@@ -137,7 +162,7 @@ function classTable({ target, packet, night_mjd: night }) {
       html("td", { class: "quiet" }, peak && dayRange(peak.mjd_lo, peak.mjd_hi)),
     );
   };
-  const headings = ["Class", "Odds", "Peak, if so", "Interval"].map((text) =>
+  const headings = ["Class", "Probability", "Peak, if so", "Interval"].map((text) =>
     html("th", { scope: "col" }, text),
   );
   return html(
@@ -145,52 +170,6 @@ function classTable({ target, packet, night_mjd: night }) {
     { class: "numbers" },
     html("tr", {}, headings),
     rankedClasses(target).map(row),
-  );
-}
-
-function numbers({ packet: latest, target }) {
-  // The redshift is the source's. What the latest packet derived from another is not shown.
-  const derived = latest.redshift === target.redshift ? latest.peak_abs_mag : null;
-  const packet = { ...latest, redshift: target.redshift, peak_abs_mag: derived };
-  const redshift = (z) =>
-    z.toFixed(4) +
-    (target.redshift_err ? ` ± ${target.redshift_err.toFixed(4)}` : "") +
-    (target.redshift_origin ? ` (${target.redshift_origin})` : "");
-  const kelvin = (name) =>
-    `${whole(packet[name])}${packet[`${name}_err`] == null ? "" : ` ± ${whole(packet[`${name}_err`])}`} K`;
-  const rows = [
-    ["Last alert", "mjd", (mjd) => `${iso(mjd).slice(0, 16)}, MJD ${mjd.toFixed(2)}`],
-    [
-      "First detection",
-      "first_detection_mjd",
-      (mjd) => `${iso(mjd).slice(0, 10)}, MJD ${mjd.toFixed(2)}`,
-    ],
-    ["Detections", "n_detections", (n) => `${whole(n)} of ${whole(packet.n_points)} exposures`],
-    ["Latest trend", "rise_rate", trend],
-    [colourName(packet.survey), "color", (colour) => signed(colour, 2)],
-    ["Still rising at the last alert", "p_rising", percent],
-    [
-      "Peak magnitude",
-      "peak_mag_lo",
-      (bright) => `${packet.peak_mag.toFixed(1)} (${magRange(bright, packet.peak_mag_hi)})`,
-    ],
-    ["Temperature", "temperature", () => kelvin("temperature")],
-    ["Temperature at peak", "peak_temperature", () => kelvin("peak_temperature")],
-    ["Redshift", "redshift", redshift],
-    ["Absolute magnitude at peak", "peak_abs_mag", (mag) => signed(mag, 1)],
-    ["Milky Way E(B−V)", "ebv", (ebv) => ebv.toFixed(3)],
-    ["Nearest catalogued source", "nearest_source_arcsec", (arcsec) => `${arcsec.toFixed(1)}″`],
-    ["Its star score", "star_score", (score) => score.toFixed(2)],
-    ["Real-bogus score", "real_bogus", (score) => score.toFixed(2)],
-  ];
-  const row = ([words, name, text]) =>
-    packet[name] != null &&
-    html("div", {}, html("dt", {}, words), html("dd", {}, text(packet[name])));
-  return html(
-    "section",
-    { class: "panel across" },
-    html("h2", {}, "Measurements"),
-    html("dl", {}, rows.map(row)),
   );
 }
 
@@ -245,6 +224,7 @@ function panels(source, drawings) {
         plot("class-history", (element) => plots.classHistory(element, classed)),
       ),
     dated.length > 1 &&
+      target.peak_mjd != null &&
       panel(
         "Peak date",
         "from alert to alert",
@@ -257,25 +237,40 @@ function panels(source, drawings) {
         plot("temperature", (element) => plots.temperature(element, source)),
       ),
     numbers(source),
+    pointsTable(source),
   );
 }
 
 export async function sourceView() {
-  const query = nightQuery();
-  query.set("id", address().get("source"));
+  const query = sourceQuery();
   const [source] = await Promise.all([ask("source", query), plotly()]);
   const drawings = [];
+  let summary = keyFacts(source.target, source);
 
+  /** Ages and hours move on with the clock. Anything newer waits to be asked for. */
   async function refresh() {
-    const [latest] = (await ask("targets", query)).targets;
-    return latest && latest.alert_id !== source.target.alert_id
-      ? "A newer alert has arrived"
-      : null;
+    const fresh = await ask("targets", query);
+    const [latest] = fresh.targets;
+    if (!latest) return "This source is no longer on the server";
+    if (latest.alert_id !== source.target.alert_id) return "A newer alert has arrived";
+    if (fresh.evening !== source.evening) return "A new night has begun";
+    const current = keyFacts(latest, fresh);
+    if (!current.isEqualNode(summary)) {
+      swap(summary, current);
+      summary = current;
+    }
+    return null;
   }
 
   return {
     title: source.target.object_id,
-    content: present([title(source), summary(source), panels(source, drawings)]),
+    content: present([
+      title(source),
+      laterAlerts(source),
+      summary,
+      remarks(source),
+      panels(source, drawings),
+    ]),
     plan: source,
     refresh,
     draw: () => Promise.all(drawings.map((draw) => draw())),

@@ -2,7 +2,7 @@
 
 import { svg } from "./dom.js";
 import { bandColour, bandName, bandShape, shadedBands } from "./vocabulary.js";
-import { nowMjd } from "./words.js";
+import { day, nowMjd } from "./words.js";
 
 const scale = (from, to, start, end) => (value) =>
   start + ((value - from) / (to - from)) * (end - start);
@@ -29,7 +29,8 @@ function marker(band, x, y, isLimit) {
 /** Time runs to the right and brightness up. The upright line is the night. */
 export function lightCurve(target, nightMjd) {
   const { points, outlook } = target.curve;
-  const [width, height] = [200, 60];
+  const [width, height] = [200, 58];
+  const axis = 11; // the room for dates
   const left = 20;
   const shaded = [target.night_band, ...shadedBands(target.night_band)];
   const ahead = outlook
@@ -53,7 +54,10 @@ export function lightCurve(target, nightMjd) {
     near ? nightMjd + 2 : 0,
     ...ahead.map((curve) => curve.mjd[curve.steps.at(-1)]),
   );
-  const x = scale(Math.min(points.mjd[0] - 1, end - 14), end, left + 2, width - 1);
+  const start = Math.min(points.mjd[0] - 1, end - 14);
+  const x = scale(start, end, left + 2, width - 1);
+  const date = (mjd, anchor) =>
+    svg("text", { x: x(mjd), y: height + axis - 2, "text-anchor": anchor }, day(mjd, nightMjd));
   const y = scale(bright, faint, 2, height - 2);
   const step = Math.ceil((faint - bright) / 3);
   const ticks = [0, 1, 2, 3]
@@ -62,12 +66,16 @@ export function lightCurve(target, nightMjd) {
 
   return svg(
     "svg",
-    { class: "spark", viewBox: `0 0 ${width} ${height}`, role: "img" },
+    { class: "spark", viewBox: `0 0 ${width} ${height + axis}`, role: "img" },
     svg(
       "title",
       {},
       `Light curve in ${[...new Set(points.band)].map(bandName).join(", ")}. Shaded: the forecast. Upright line: the night.`,
     ),
+    svg("line", { x1: left, x2: width, y1: height, y2: height, stroke: "var(--line)" }),
+    date(start, "start"),
+    Math.abs(start - nightMjd) <= 150 && date((start + end) / 2, "middle"),
+    date(end, "end"),
     ticks.map((mag) => [
       svg("line", {
         x1: left,
@@ -116,10 +124,11 @@ export function lightCurve(target, nightMjd) {
 
 /** Altitude from sunset to sunrise, bold where it is dark and under the airmass limit. */
 export function track(airmass, night, maxAirmass) {
-  const [width, height] = [148, 24];
+  const [width, height] = [148, 18];
   const x = scale(night.mjd[0], night.mjd.at(-1), 0, width);
   const y = (value) => scale(0, Math.PI / 2, height, 2)(Math.asin(1 / Math.max(value, 1)));
   const [dusk, dawn] = night.dark ?? [0, 0];
+  const [from, to] = night.dark_left ?? [0, 0];
   const line = (wanted, attributes) => {
     const d = airmass.map((value, k) =>
       wanted(k) ? `${k && wanted(k - 1) ? "L" : "M"}${trace([[x(night.mjd[k]), y(value)]])}` : "",
@@ -128,7 +137,7 @@ export function track(airmass, night, maxAirmass) {
   };
   const isUp = (k) => airmass[k] != null;
   const isGood = (k) =>
-    isUp(k) && airmass[k] <= maxAirmass && night.mjd[k] >= dusk && night.mjd[k] <= dawn;
+    isUp(k) && airmass[k] <= maxAirmass && night.mjd[k] >= from && night.mjd[k] <= to;
   const now = x(nowMjd());
   return svg(
     "svg",

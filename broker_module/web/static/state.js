@@ -1,7 +1,7 @@
 // The address holds what is shown, under the API's own names. The browser holds the shortlist.
 
-const PAGE_ONLY = ["view", "source"];
-const NIGHT = ["site", "night", "band", "max_airmass", "twilight", "mag_limit"];
+const NIGHT = ["site", "night"];
+const PATIENCE_SECONDS = { status: 8, other: 120 };
 
 export const address = () => new URLSearchParams(location.search);
 
@@ -27,38 +27,29 @@ export const go = (changes) => visit(addressWith(changes));
 /** The changes that remove every cut, and keep the site and the night. */
 export const withoutCuts = () =>
   Object.fromEntries(
-    [...address().keys()]
-      .filter((name) => !["site", "night"].includes(name))
-      .map((name) => [name, null]),
+    [...address().keys()].filter((name) => !NIGHT.includes(name)).map((name) => [name, null]),
   );
 
-export function listQuery() {
-  const query = address();
-  if (query.get("view") === "shortlist") {
-    const kept = nightQuery();
-    if (query.has("sort")) kept.set("sort", query.get("sort"));
-    for (const id of shortlist()) kept.append("id", id);
-    return kept;
-  }
-  for (const name of PAGE_ONLY) query.delete(name);
-  const usual = ["classes", "peak_from", "peak_to"].some((name) => query.has(name))
-    ? ["all"]
-    : ["rising:100", "young"];
-  if (!query.has("filter")) for (const name of usual) query.append("filter", name);
-  return query;
-}
+/** The address's parameters of these names. Any other, such as a mailer's tag, is passed over. */
+export const queryOf = (names) =>
+  new URLSearchParams([...address()].filter(([name, value]) => names.includes(name) && value));
 
-export const nightQuery = () =>
-  new URLSearchParams([...address()].filter(([name]) => NIGHT.includes(name)));
+export const isShortlist = () => address().get("view") === "shortlist";
 
 export async function ask(path, query = "") {
-  const response = await fetch(`api/${path}?${query}`).catch(() => {
-    throw new Error("The server does not answer. Is rainbow-broker serve still running?");
-  });
+  const seconds = PATIENCE_SECONDS[path] ?? PATIENCE_SECONDS.other;
+  const signal = AbortSignal.timeout(1000 * seconds);
+  const silent = () => {
+    throw new Error(
+      signal.aborted
+        ? `The server has not answered for ${seconds} seconds.`
+        : "The server does not answer. Is rainbow-broker serve still running?",
+    );
+  };
+  const response = await fetch(`api/${path}?${query}`, { signal }).catch(silent);
+  if (response.ok) return response.json().catch(silent);
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok)
-    throw new Error(answer.detail ?? `The server answered with error ${response.status}.`);
-  return answer;
+  throw new Error(answer.detail ?? `The server answered with error ${response.status}.`);
 }
 
 export const shortlist = () => JSON.parse(localStorage.getItem("rainbow-shortlist") ?? "[]");

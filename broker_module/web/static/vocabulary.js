@@ -1,11 +1,17 @@
 // The classes, surveys and bands, as the server's tables have them. No script here names any.
 
 import { html } from "./dom.js";
-import { ask } from "./state.js";
+import { ask, queryOf } from "./state.js";
 
 export const vocabulary = await ask("vocabulary");
 const { classes, surveys, bands } = vocabulary;
 const entry = (table, name) => (Object.hasOwn(table, name) ? table[name] : undefined);
+
+/** The site, the night and the cuts, as the address has them. The server does all the choosing. */
+export const planQuery = (...more) => queryOf([...vocabulary.parameters, ...more]);
+export const filterLabel = (specs) =>
+  entry(vocabulary.filters, specs.join(" ")) ?? specs.join(" or ");
+export const filterRule = (spec) => entry(vocabulary.filter_rules, spec);
 
 export const classNames = Object.keys(classes);
 export const classLabel = (name) => classes[name].label;
@@ -15,10 +21,6 @@ export const rankedClasses = (target) =>
   classNames
     .filter((name) => target[`p_${name}`] != null)
     .sort((a, b) => target[`p_${b}`] - target[`p_${a}`]);
-export const isVariable = (target) =>
-  rankedClasses(target)
-    .filter((name) => !classes[name].is_transient)
-    .reduce((sum, name) => sum + target[`p_${name}`], 0) > 0.5;
 
 export const surveyName = (survey) => entry(surveys, survey)?.label ?? survey.toUpperCase();
 export const colourName = (survey) => entry(surveys, survey)?.colour?.join(" − ") ?? "Colour";

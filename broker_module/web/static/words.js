@@ -1,4 +1,4 @@
-// Dates, numbers, filters and flags as an observer reads them.
+// Dates and numbers as an observer reads them.
 
 import { vocabulary } from "./vocabulary.js";
 
@@ -6,43 +6,6 @@ const MJD_OF_1970 = vocabulary.mjd_of_unix_epoch;
 export const SECONDS_A_DAY = vocabulary.seconds_a_day;
 export const DAY = 1000 * SECONDS_A_DAY; // in milliseconds
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-
-export const FILTERS = vocabulary.filters;
-
-// Each flag: a few words, what it means, and whether it is a reason for doubt.
-export const FLAGS = {
-  likely_bogus: ["May be bogus", "The survey's own scores distrust this detection.", true],
-  stellar: ["On a star", "It lies on what is probably a star.", true],
-  mixed_sign: [
-    "Varies both ways",
-    "It has been both brighter and fainter than the reference image.",
-    true,
-  ],
-  poor_fit: ["Poor fit", "The model does not follow the points well.", true],
-  previously_active: ["Active before", "It was detected well before this episode.", true],
-  peak_not_seen: [
-    "Peak not seen",
-    "The maximum came before the first detection, or in a gap.",
-    false,
-  ],
-  nuclear: ["Nuclear", "It lies on the centre of its host.", false],
-  multiple_episodes: ["Earlier episode", "Only one episode was fitted.", false],
-  few_detections: ["Few points", "It has under seven detections.", false],
-  one_band: ["One band", "It has no colour, so its temperature is a guess.", false],
-  at_limit: ["Fit at a bound", "A parameter of the model ended on its limit.", false],
-};
-
-export const STATUSES = {
-  too_few_points: [
-    "Too few points",
-    "There is no fit yet: that takes three detections on two nights.",
-  ],
-  not_transient: [
-    "Not a transient",
-    "There is no fit: its light is steady, or mostly below the reference image's.",
-  ],
-  failed: ["Fit failed", "No fit could be found to these points."],
-};
 
 const moment = (mjd) =>
   new Date(Math.max(-4e12, Math.min(8e12, Math.round((mjd - MJD_OF_1970) * DAY))));
@@ -58,6 +21,8 @@ export function day(mjd, near = -Infinity) {
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year}`;
 }
 
+export const minute = (mjd) => `${day(mjd)} ${iso(mjd).slice(11, 16)} UT`;
+
 export function dayRange(start, end) {
   if (end - start > 140) return `unsure by ${Math.round((end - start) / 30.4)} months`;
   const [first, last] = [day(start, start), day(end, start)];
@@ -68,7 +33,8 @@ export function dayRange(start, end) {
 }
 
 export function span(days) {
-  if (days < 1 / 24) return `${Math.max(0, Math.round(days * 1440))} min`;
+  if (days < 1 / 1440) return `${Math.max(0, Math.floor(days * SECONDS_A_DAY))} s`;
+  if (days < 1 / 24) return `${Math.round(days * 1440)} min`;
   if (days < 1) return `${Math.round(days * 24)} h`;
   return days < 365 ? `${days.toFixed(days < 10 ? 1 : 0)} d` : `${(days / 365.25).toFixed(1)} yr`;
 }
