@@ -22,6 +22,7 @@ _PREFIXES = {
     ("objid", "objectid", "galaxyid", "id"): "",
 }
 _NO_NAME = r"(?i)^(-*|null|nan|none|n/?a|<na>)$"
+_UNPRINTABLE = r"[\p{Cc}\pZ]+"  # line breaks, a terminal's escapes, and odd spaces
 _NUMBER = r"^(\d[\d+-]*)(\.0)?$"  # pandas writes whole numbers with `.0` beside a missing one
 
 
@@ -33,4 +34,4 @@ def names_of(columns: Columns, wanted: np.ndarray) -> pa.Array:
             cells = columns.rows.text(column)
             spelled = pc.replace_substring_regex(cells, _NUMBER, rf"{prefix}\1")
             names = pc.if_else(pc.match_substring_regex(cells, _NO_NAME), names, spelled)
-    return names.filter(numbers(wanted))
+    return pc.replace_substring_regex(names.filter(numbers(wanted)), _UNPRINTABLE, " ")

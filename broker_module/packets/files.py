@@ -106,11 +106,16 @@ def packet_files(paths: Iterable[Path], outputs: Iterable[Path] = ()) -> list[Pa
             found = (file for file in visible if file.resolve() not in left_out)
         own = []
         for file in found:  # the first alert ends the search
-            if not (file.is_file() and holds_only_packets(file)):
+            if not (file.is_file() and _starts_as_packets(file)):
                 return []
             own.append(file)
         files.update({file.resolve(): file for file in sorted(own)})
     return list(files.values())
+
+
+def _starts_as_packets(path: Path) -> bool:
+    """Its columns tell, even if it is damaged further on. Avro's could be those of alerts."""
+    return holds_only_packets(path) if path.suffix.lower() == ".avro" else has_packets(path)
 
 
 def format_of(path: Path, suffixes: Sequence[str]) -> ModuleType:

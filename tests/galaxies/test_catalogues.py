@@ -127,6 +127,11 @@ def test_the_columns_of_hecate(tmp_path):
     assert found["redshift"] == pytest.approx([0.01735, AT_100_MPC], rel=0.01)
 
 
+def test_a_name_is_one_printable_line(tmp_path):
+    path = save(tmp_path / "g.parquet", z=[0.03], name=["NGC\N{NO-BREAK SPACE}1\n\x1bA"])
+    assert host(path)["host_name"] == b"NGC 1 A"
+
+
 def test_rows_with_no_position_and_those_in_the_milky_way_are_passed_over(tmp_path):
     path = tmp_path / "galaxies.csv"
     path.write_text(
