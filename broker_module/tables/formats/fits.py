@@ -21,14 +21,15 @@ from broker_module.tables.rows import BLOCK_ROWS, Rows
 _SNANA_HALF = re.compile(r"(HEAD|PHOT)(?=\.FITS(\.gz)?$)", re.IGNORECASE)
 _SNANA_END_MJD = -777  # the row after each object's last
 _FITS_BLOCK_BYTES = 2880
+_MOST_BYTES = 8 << 20  # of rows at once: a catalogue may have a hundred columns
 
 
 def fits_rows(path: Path) -> Iterator[Rows]:
     with _opened(path) as table:
         is_head = "PTROBS_MIN" in table.names
         if not (is_head or _is_snana_phot(table)):
-            for start in range(0, len(table), BLOCK_ROWS):
-                yield memory.rows_of(table.rows(start, start + BLOCK_ROWS), start)
+            for start in range(0, len(table), table.block_rows):
+                yield memory.rows_of(table.rows(start, start + table.block_rows), start)
             return
         if not (other_path := _other_half(path)):
             this, lacking = ("HEAD", "PHOT") if is_head else ("PHOT", "HEAD")
@@ -70,6 +71,7 @@ class _FitsTable:
         self._unit = unit
         self._primary_keys = primary_keys
         self.names = unit.columns.names
+        self.block_rows = min(BLOCK_ROWS, _MOST_BYTES // (unit.header["NAXIS1"] + 1) + 1)
 
     def __len__(self) -> int:
         return self._unit.header["NAXIS2"]
@@ -78,7 +80,7 @@ class _FitsTable:
         """These rows as an astropy Table."""
         has_heap = self._unit.header["PCOUNT"]  # lists of any length, which lie after all the rows
         with astropy_reading():
-            if len(self) <= BLOCK_ROWS or has_heap:
+            if len(self) <= self.block_rows or has_heap:
                 return self._whole[start:stop]
             return self._table_of(self._unit_of(start, min(stop, len(self))))
 

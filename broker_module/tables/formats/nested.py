@@ -26,7 +26,9 @@ def is_photometry(names: Sequence[str], chosen: Sequence[str]) -> bool:
 
 def refuse_packets(names: Sequence[str]) -> None:
     if PACKET_NAMES.issubset(names):
-        raise InputError("it holds packets, not a table of points: try `plot`, `targets` or `enrich`")
+        raise InputError(
+            "it holds packets, not a table of points: try `plot`, `targets` or `enrich`"
+        )
 
 
 def unnest(rows: Rows, chosen: Sequence[str]) -> Iterator[Rows]:
