@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.cleaning.episode_choice import choose_episode
+from broker_module.cleaning.exposures import copy_exposures
 from broker_module.cleaning.flags import judge_history
 from broker_module.cleaning.memory import Memory
-from broker_module.cleaning.merging import copy_exposures, merge_nights
+from broker_module.cleaning.merging import merge_nights
 from broker_module.cleaning.nights import NIGHT, is_bright
 from broker_module.cleaning.observed import read_off
 from broker_module.cleaning.offsets import remove_offsets
@@ -52,9 +53,8 @@ def reasons_of(
     scratch.reasons[: len(points)] = USED
     curves = Curves(points, np.array([0, len(points)]))
     _clean(curves, context, recipes, np.empty(len(points), NIGHT), BLANK.copy(), scratch)
-    kept = np.flatnonzero(np.isin(scratch.reasons[: len(points)], (USED, ULTRAVIOLET)))[
-        : len(fitted)
-    ]
+    went_to_fit = np.isin(scratch.reasons[: len(points)], (USED, ULTRAVIOLET))
+    kept = np.flatnonzero(went_to_fit)[: len(fitted)]
     scratch.reasons[kept] = fitted["reason"]
     owners = scratch.owners[: len(points)]
     return np.where(owners < 0, -owners, scratch.reasons[owners.clip(0)])

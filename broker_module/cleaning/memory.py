@@ -8,7 +8,7 @@ import numpy as np
 
 from broker_module.cleaning.flat import TREND_SUMS
 from broker_module.cleaning.medians import MEDIAN_MARGIN
-from broker_module.cleaning.merging import NIGHT_SUMS
+from broker_module.cleaning.night_sums import NIGHT_SUMS
 from broker_module.cleaning.scratch import Scratch
 from broker_module.cleaning.stretches import STRETCH
 from broker_module.model.rainbow import MAX_BANDS

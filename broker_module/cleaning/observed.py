@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.cleaning.merging import is_detection, is_valid
+from broker_module.cleaning.exposures import is_detection, is_valid
 from broker_module.cleaning.nights import MARGINAL_SNR, NIGHT_DAYS, Night, is_bright
 from broker_module.compiled import step
 from broker_module.photometry import BANDS, DETECTION_SNR, LIMIT, mag_of
