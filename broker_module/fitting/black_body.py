@@ -22,7 +22,7 @@ COLOUR_RATIO = 1.08
 COLOUR_DAYS = 7.0
 
 # Lines and the host's dust move a real source's colour this far from its black body's, in ln(flux).
-COLOUR_SCATTER = 0.15
+COLOUR_SCATTER = 0.2
 SECOND_RADIATION_CONSTANT = 1.438777e8  # hc / k, Angstrom K
 
 STEFAN_BOLTZMANN = 5.670374e-5  # erg / s / cm^2 / K^4
