@@ -11,13 +11,14 @@ from broker_module.compiled.alignment import aligned_record
 from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.forecast.features import Curve
 from broker_module.forecast.network import NO_NETWORK, Activations, Packed, run_network
-from broker_module.forecast.oddity_shape import (
-    SHAPE,
-    Shape,
-    measure_shape,
+from broker_module.forecast.oddity_detections import DETECTIONS, Detections, tame_detections
+from broker_module.forecast.oddity_leftovers import (
+    OTHER_EPISODES,
+    OtherEpisodes,
     other_light,
     shared_misfit,
 )
+from broker_module.forecast.oddity_shape import SHAPE, Shape, measure_shape
 from broker_module.forecast.oddity_traits import (
     AGE_EDGES,
     DEEP_MAG,
@@ -36,7 +37,7 @@ from broker_module.forecast.peak import bounded_exp
 from broker_module.forecast.quantities import Quantities
 from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.cosmology import luminosity_distance
-from broker_module.photometry import DETECTION_SNR, Context, flux_of
+from broker_module.photometry import AB_ZERO_POINT, DETECTION_SNR, FLUX_PER_MAG, Context, flux_of
 from broker_module.schema.dtypes import dtype_of
 from broker_module.schema.fields import REDSHIFT_ORIGINS
 from broker_module.schema.record import (
@@ -55,6 +56,8 @@ SURE_REDSHIFT = 0.05  # the largest relative error of a redshift that is taken o
 DOUBTFUL_DEVIATION = 1.0  # the most that any other gives the luminosity: it may be far off
 SHAPE_SHARE = 0.1  # of all the fading: a lesser bend in the fall is usual
 DUST_SHARE = 0.4  # of E(B-V): the map may be this far off
+OUTBURST_DETECTIONS = 6  # an episode of fewer, or that changes by less, may be bad subtractions
+OUTBURST_MAG = 0.4
 DISC_DEGREES = 10.0  # of Galactic latitude
 OLD_DAYS = 365.0  # a source that was active this long before its episode is a variable
 
@@ -88,7 +91,9 @@ VERDICT = dtype_of(Verdict)
 class OddityWork:
     """Working memory for one curve's oddity."""
 
+    seen: Annotated[Detections, DETECTIONS]
     shape: Annotated[Shape, SHAPE]
+    others: Annotated[OtherEpisodes, OTHER_EPISODES]
     traits: Annotated[np.ndarray, "f8", _N_TRAITS]  # since the network overwrites its inputs
     floors: Annotated[np.ndarray, "f8", _N_TRAITS]  # squared
     deviations: Annotated[np.ndarray, "f8", _N_TRAITS]  # weighted; 0 if to a side that is not odd
@@ -120,16 +125,23 @@ def measure_traits(
     curve: Curve, points: np.ndarray, residuals: np.ndarray, optics: Optics, work: OddityWork
 ) -> None:
     """Fill the network's inputs, from a curve's nights, its residuals and all its points."""
+    seen = work.seen
     shape = work.shape
     out = shape.inputs
-    measure_shape(curve.nights, optics.colors, optics.extinction, curve.context.ebv, shape)
+    tame_detections(curve.nights, optics.colors, optics.extinction, curve.context.ebv, seen)
+    measure_shape(seen, shape)
     out.misfit = shared_misfit(residuals)
-    out.other_light = other_light(points, shape) if curve.record.flags & MULTIPLE_EPISODES else 0.0
+    out.other_light = 0.0
+    is_outburst = seen.n >= OUTBURST_DETECTIONS and max(out.growth, out.fading) > OUTBURST_MAG
+    if curve.record.flags & MULTIPLE_EPISODES and is_outburst:
+        peak_flux = np.exp(FLUX_PER_MAG * (AB_ZERO_POINT - shape.peak_mag))
+        last_mjd = seen.mjd[seen.n - 1]
+        out.other_light = other_light(points, seen.mjd[0], last_mjd, peak_flux, work.others)
     out.luminosity = np.nan
     redshift = curve.context.redshift
     if redshift > 0:
         modulus = 25 + 5 * np.log10(luminosity_distance(redshift) / np.sqrt(1 + redshift))
-        out.luminosity = shape.mag[shape.brightest] - modulus + 19
+        out.luminosity = shape.peak_mag - modulus + 19
 
 
 @step
@@ -140,7 +152,7 @@ def judge_oddity(
     inputs = work.shape.inputs
     for k in range(len(verdict.inputs)):
         verdict.inputs[k] = inputs.vector[k]
-    verdict.is_deep = work.shape.least_error < _DEEP_ERROR
+    verdict.is_deep = work.seen.least_error < _DEEP_ERROR
     verdict.age_group = 0
     for edge in AGE_EDGES:
         verdict.age_group += inputs.duration > edge

@@ -23,44 +23,46 @@ class Trait(NamedTuple):
     floor: float  # its usual range is never narrower than this, to either side
     if_low: str  # the reason that is given; if empty, that side is not odd
     if_high: str
-    weight: float = 1.0  # of its deviation: less for a trait that bad photometry often moves
+    weight: float = 1.0  # of its deviation: chosen to catch bent supernovae of the tuning split
 
 
 # The top is the middle of the brightest detections. Colours are about g - r, less the Milky Way's.
 # fmt: off
 TRAITS = (
     Trait("rebound", "mag", "Depth of the deepest valley between detections in one band",
-          0.1, "", "rising again", weight=1.2),
+          0.1, "", "rising again", weight=1.8),
     Trait("hump", "mag", "Most that a detection of the fall lies above those a week to each side",
           0.08, "", "a bump"),
     Trait("misfit", "mag", "Residual from the fit that successive detections share",
-          0.04, "", "an unusual shape"),
+          0.04, "", "an unusual shape", weight=1.15),
     Trait("rise_time", "ln(1 + days)", "From the first detection to the top",
           0.1, "quick to peak", "slow to peak"),
     Trait("growth", "mag", "From the first detection to the top",
-          0.15, "rising slowly", "rising fast", weight=0.8),
+          0.15, "rising slowly", "rising fast", weight=0.7),
     Trait("fading", "mag", "From the top to the last detection",
-          0.1, "fading slowly", "fading fast", weight=1.3),
+          0.1, "fading slowly", "fading fast", weight=1.2),
     Trait("half_fall", "mag", "Fading at half of the time since the top, less half of all",
           0.08, "a plateau", "a sharp peak"),
     Trait("pace", "mag per 10 days", "How fast it is fading at the last detection",
-          0.15, "brightening", "fading fast"),
+          0.15, "turning upward", "fading fast"),
     Trait("early_fall", "mag", "Fading at 30% of that time, less 30% of all",
           0.08, "a plateau", "a sharp peak"),
     Trait("half_rise", "mag", "Growth in the later half of the time until the top",
-          0.1, "a flat top", "a late surge"),
+          0.1, "a flat top", "a late surge", weight=1.4),
     Trait("late_fall", "mag", "Fading at 75% of the time since the top, less 75% of all",
           0.08, "a plateau", "a dip"),
     Trait("first_fall", "mag", "Fading at 12% of that time, less 12% of all",
           0.1, "a flat top", "a sharp peak"),
     Trait("middle_color", "mag", "Colour at half of the time since the top, less that at the top",
-          0.1, "turning blue", "turning red", weight=0.75),
+          0.1, "turning blue", "turning red"),
     Trait("reddening", "mag", "Change of colour since the top",
           0.1, "turning blue", "turning red", weight=0.75),
     Trait("top_color", "mag", "Colour at the top",
-          0.08, "too blue", "too red", weight=1.3),
+          0.08, "too blue", "too red", weight=1.2),
     Trait("notch", "mag", "Most that any detection lies below those a week to each side",
           0.08, "", "a dip"),
+    Trait("steepest_fall", "mag per 10 days", "The fastest fading over a week, in one band",
+          0.15, "", "a sudden fall", weight=1.3),
     Trait("other_light", "ln(1 + nights)", "Nights' worth of peak flux in other episodes",
           0.6, "", "another outburst"),
     Trait("luminosity", "mag", "Absolute magnitude of the brightest detection, plus 19",
