@@ -135,7 +135,7 @@ def _kinks(seen: Detections, shape: Shape, top: float) -> None:
 def _steepest_fall(seen: Detections) -> float:
     """The fastest that it surely fades in one band, in mag per 10 days."""
     fall = -np.inf
-    for i in range(seen.n):
+    for i in range(seen.n - 1):  # nothing has borne the latest out yet
         before = _well_before(seen, i)
         if before >= 0 and seen.band[before] == seen.band[i]:
             faded = seen.mag[i] - seen.mag[before] - (seen.error[i] + seen.error[before]) / 2
