@@ -2,11 +2,14 @@
 #                                      and the page at http://localhost:8000
 # ALERTS=./my-alerts docker compose up    the same, replaying a folder of yours
 # docker compose --profile scale up    also PostgreSQL, three workers that share it, and Prometheus
+# docker compose --profile notify up   also a message for each new target, as docs/notify.md explains
 #
 # RATE sets the replay's alerts a second, SIMULATED_ALERTS their number, and SITE the page's
 # observatory. The path in ALERTS starts with . or /. The worker's metrics are on port 9464. With
-# the profile, its workers write to the topic `scaled`, Prometheus is on port 9090, and
-# POSTGRES_PASSWORD sets the database's password.
+# `scale`, its workers write to the topic `scaled`, Prometheus is on port 9090, and
+# POSTGRES_PASSWORD sets the database's password. `notify` sends to RAINBOW_NOTIFY_URLS, which belongs
+# in a file .env beside this one, and links to the page at PAGE. Give AT=latest for replayed alerts,
+# which are not tonight's.
 #
 # For trying things on one machine: nothing has a login, so ports are published on loopback only.
 name: rainbow-broker
@@ -119,6 +122,23 @@ services:
     depends_on:
       worker: { condition: service_healthy }
 
+  notify:
+    <<: *ours
+    profiles: [notify]
+    command:
+      - notify
+      - --state=/data/notify.state
+      - --site=${SITE:-palomar}
+      - --page=${PAGE:-http://localhost:8000}
+      - --at=${AT:-now}
+    environment:
+      <<: *settings
+      RAINBOW_NOTIFY_URLS: ${RAINBOW_NOTIFY_URLS:-}
+    restart: on-failure
+    volumes: ["notify:/data"]
+    depends_on:
+      worker: { condition: service_healthy }
+
   # These have a group and topics of their own: one group must share one history.
   workers:
     <<: *worker
@@ -161,4 +181,5 @@ volumes:
   simulated:
   history:
   page:
+  notify:
   postgres:

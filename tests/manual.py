@@ -4,7 +4,7 @@
 
 SOURCE is a wheel or a git URL. Nothing is installed but what the pages' own `pip` lines ask for.
 DATA stands in for what `rainbow-broker data` would fetch, and a Kafka of our own for the one on
-`localhost:9092`.
+`localhost:9092`. Messages go to a server of our own too.
 """
 
 import os
@@ -21,6 +21,7 @@ import click
 import httpx
 
 from tests.kafka import Cluster, free_ports, wait_for
+from tests.notify.receivers import Webhook
 from tests.pages import ROOT, blocks_of
 
 # The other pages use the files and topics that these leave.
@@ -99,6 +100,9 @@ class User:
             return None
         if words[1] == "serve" or "--web" in words:
             return _page_has_sources
+        if words[1] == "notify":
+            ends = {"--test", "--to-end"}.intersection(words)
+            return None if ends else lambda: "Up to date" in said()
         if words[1] == "run":
             return lambda: self.kafka.committed("rainbow-broker", "alerts") > 0
         return (lambda: "ZTF" in said()) if words[1] == "tail" else None
@@ -115,7 +119,12 @@ def _page_has_sources():
 @click.option("--train", is_flag=True, help="Follow the page on training too: it takes minutes.")
 def main(source, data, train):
     others = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*.md"))
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder, "kafka")) as kafka:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(Path(folder, "kafka")) as kafka,
+        Webhook() as webhook,
+    ):
+        Path(folder, "urls.txt").write_text(webhook.url)
         user = User(Path(folder), source, data, kafka)
         for page in dict.fromkeys([*FIRST, *others]):
             click.echo(f"{page}: {ELSEWHERE[page]}" if page in ELSEWHERE else page)

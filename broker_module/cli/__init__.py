@@ -18,7 +18,7 @@ from broker_module.version import __version__
 
 COMMANDS = [
     *("demo", "run", "retry", "replay", "tail"),  # the stream
-    *("targets", "serve"),  # a night at the telescope
+    *("targets", "serve", "notify"),  # a night at the telescope
     *("enrich", "simulate", "data"),  # files of alerts
     "history",  # what is remembered of them
     *("fit", "plot", "train"),  # light curves

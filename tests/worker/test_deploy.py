@@ -22,6 +22,7 @@ from broker_module.settings.sections import Settings
 from broker_module.worker.monitor import Monitor
 from tests.kafka import free_ports, wait_for
 from tests.needs import missing
+from tests.notify.receivers import Webhook
 from tests.worker.harness import COMMAND
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +41,7 @@ def tool(name, *arguments, **env):
 
 
 def services(**env):
-    arguments = ["--profile", "scale", "config", "--format", "json"]
+    arguments = ["--profile", "scale", "--profile", "notify", "config", "--format", "json"]
     plugin = shutil.which("docker") and not shutil.which("docker-compose")
     if plugin and not subprocess.run(["docker", "compose"], capture_output=True).returncode:
         return json.loads(tool("docker", "compose", *arguments, **env))["services"]
@@ -54,15 +55,22 @@ def test_compose_publishes_on_loopback_only_and_can_mount_a_folder(tmp_path):
     (mount,) = found["replay"]["volumes"]
     assert (mount["type"], mount["source"], mount["read_only"]) == ("bind", str(tmp_path), True)
     unchecked = {name for name, service in found.items() if "healthcheck" not in service}
-    assert unchecked == {"simulate", "replay", "subscriber"}
+    assert unchecked == {"simulate", "replay", "subscriber", "notify"}
 
 
 @pytest.mark.slow
 def test_our_services_commands_and_environments_work_against_kafka(
-    second_kafka, postgres_url, tmp_path
+    second_kafka, postgres_url, tmp_path, request
 ):
     database, kafka = urlsplit(postgres_url), second_kafka
-    found = services(SIMULATED_ALERTS="120", POSTGRES_PASSWORD=database.password)
+    webhook = Webhook()
+    request.addfinalizer(webhook.close)
+    found = services(
+        SIMULATED_ALERTS="120",
+        POSTGRES_PASSWORD=database.password,
+        RAINBOW_NOTIFY_URLS=webhook.url,
+        AT="latest",
+    )
     ports = dict(zip(found, free_ports(len(found))))
     processes = {}
 
@@ -77,6 +85,8 @@ def test_our_services_commands_and_environments_work_against_kafka(
             "/alerts": str(tmp_path / "alerts"),
             "/data": str(tmp_path),
         }
+        if text == webhook.url:
+            return text
         return re.sub("|".join(map(re.escape, here)), lambda match: here[match[0]], text)
 
     def start(name):
@@ -106,6 +116,8 @@ def test_our_services_commands_and_environments_work_against_kafka(
         wait_for(lambda: healthy("page"), "the page")
         url = f"http://127.0.0.1:{ports['page']}/api/targets?filter=all"
         wait_for(lambda: json.load(urlopen(url))["count"], "the page's list")
+        start("notify")
+        wait_for(lambda: webhook.names, "a message")
         assert len(kafka.read("scaled", at_least=120)) == 120
         for name, process in processes.items():
             process.terminate()
@@ -159,7 +171,7 @@ def test_the_alert_rules_name_real_metrics_and_fire_when_they_should(tmp_path):
     )
 
 
-@pytest.mark.parametrize("extra", ["postgres", "rubin", "web"])
+@pytest.mark.parametrize("extra", ["notify", "postgres", "rubin", "web"])
 def test_the_image_pins_every_dependency(extra):
     pins = dict(
         re.findall(r"^(\S+)==(\S+)", (DEPLOY / "requirements.txt").read_text(), re.MULTILINE)

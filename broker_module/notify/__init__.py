@@ -1,0 +1,1 @@
+"""`rainbow-broker notify`: a message when a source first becomes a target."""
