@@ -35,7 +35,8 @@ SPIKE_SIGMA = 3.0  # a spike or a dip must be out of line by this many errors
 PEAK_FACTOR = 1.25
 PEAK_DAYS = 9.0
 CONFIRMED = 0.7  # another band at this fraction of a spike's flux confirms it
-DENIED = 0.4  # and one under this fraction, in the same night, denies it
+DENIED = 0.4  # and one under this fraction denies it, if it was taken in the same night
+STEADY_PER_AGE = 1 / 3  # or within this fraction of the source's age
 DIP_DEPTH = 0.7  # a night below this fraction of its fainter neighbour's flux is a dip
 
 
@@ -90,27 +91,41 @@ def opens_fast_fade(nights: np.ndarray, i: int) -> bool:
         return False
     age = age_at(nights, i)
     is_first = age < NIGHT_DAYS
-    is_denied = 0 < in_other_bands(nights, i, NIGHT_DAYS) < DENIED * night.flux
+    steady_days = min(max(STEADY_PER_AGE * age, NIGHT_DAYS), COMPANY_DAYS)
+    is_denied = 0 < in_other_bands(nights, i, steady_days) < DENIED * night.flux
     if age > YOUNG_DAYS or (is_denied and not is_first):
         return False
     if not is_bright(nights[second]):
         is_only_image = is_first and in_other_bands(nights, i, YOUNG_DAYS) == 0
-        return not is_only_image and _is_last_light(nights, i)
+        return not is_only_image and _is_last_light(nights, i, 0.0)
     third = neighbour(nights, second, 1)
     if third < 0 or not is_bright(nights[third]):
-        return _is_last_light(nights, i)
+        # One image far above a source that has otherwise brightened shows no fade.
+        level = _brightest_until(nights, i)
+        is_lone = 0 < level < min(DENIED * night.flux, nights[second].flux)
+        return not is_lone and _is_last_light(nights, i, nights[second].flux)
     fade = np.exp((nights[second].mjd - nights[third].mjd) / FAST_FADE_DAYS)
-    return nights[third].flux < fade * nights[second].flux
+    return nights[third].flux + nights[third].flux_err < fade * nights[second].flux
 
 
 @step
-def _is_last_light(nights: np.ndarray, i: int) -> bool:
-    """Whether the detections end soon after night `i`."""
+def _brightest_until(nights: np.ndarray, i: int) -> float:
+    """The brightest other detection of night `i`'s date and the YOUNG_DAYS before it, or 0."""
+    flux = 0.0
+    for k, night in enumerate(nights):
+        if k != i and is_bright(night) and -YOUNG_DAYS < night.mjd - nights[i].mjd < NIGHT_DAYS:
+            flux = max(flux, night.flux)
+    return flux
+
+
+@step
+def _is_last_light(nights: np.ndarray, i: int, level: float) -> bool:
+    """Whether the detections above a level of flux end soon after night `i`."""
     for night in nights[i:]:
         days = night.mjd - nights[i].mjd
         if days > REACH_DAYS:
             break
-        if days > YOUNG_DAYS and is_bright(night):
+        if days > YOUNG_DAYS and is_bright(night) and night.flux > level:
             return False
     return True
 

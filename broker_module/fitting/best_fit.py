@@ -11,12 +11,13 @@ from broker_module.cleaning.nights import (
     Night,
     age_at,
     brightest,
+    ceiling,
     has_detection,
     in_other_bands,
     neighbour,
     set_aside,
 )
-from broker_module.cleaning.outliers import is_real_peak, opens_fast_fade
+from broker_module.cleaning.outliers import DENIED, is_real_peak, opens_fast_fade
 from broker_module.cleaning.reasons import OFF_MODEL, ULTRAVIOLET, USED
 from broker_module.cleaning.ultraviolet import AGREES
 from broker_module.compiled import step
@@ -30,6 +31,10 @@ from broker_module.photometry import LIMIT
 FEWEST_TO_JUDGE = 6  # with fewer detections nobody can tell which one is wrong
 OUTLIER_SIGMA = 4.0  # in units of the error with its floor, widened by the curve's own misfit
 OUTLIER_FRACTION = 0.3  # of the brighter of model and point: less is the model's fault
+# A point is also wrong at fewer sigma, if it is off by a factor of two and other nights deny it.
+DENIED_SIGMA = 2.5
+DENIED_FRACTION = 0.5
+FEWEST_DENIALS = 2
 SAME_WAY = 0.3  # a night that misses the model by this fraction of another's miss confirms it
 MOST_ROUNDS = 3  # of setting points aside and fitting again
 WILD_COST = 14.0  # a point that alone adds this much to the cost is wild
@@ -176,14 +181,17 @@ def _reject_outliers(solver: Solver, nights: np.ndarray) -> bool:
         if _is_telling(nights[i]):
             misses[n] = size
             n += 1
-    if worst < OUTLIER_SIGMA or n < FEWEST_TO_JUDGE:
+    if worst < DENIED_SIGMA or n < FEWEST_TO_JUDGE:
         return False
     bar = OUTLIER_SIGMA * max(1.0, MAD_TO_SIGMA * median(misses, n))
     found = False
     for i in range(len(nights)):
         miss = abs(residual(data, i + 1))
         level = max(data[MODEL, i + 1], data[FLUX, i + 1])
-        far = miss * data[WEIGHT, i + 1] > bar and miss > OUTLIER_FRACTION * level
+        sigmas = miss * data[WEIGHT, i + 1]
+        far = sigmas > bar and miss > OUTLIER_FRACTION * level
+        if not far and sigmas > DENIED_SIGMA and miss > DENIED_FRACTION * level:
+            far = nights[i].kind != LIMIT and _votes(nights, data, i)[1] >= FEWEST_DENIALS
         if far and _is_wrong(nights, data, i):
             set_aside(nights[i], OFF_MODEL)
             found = True
@@ -219,16 +227,22 @@ def _is_wrong(nights: np.ndarray, data: np.ndarray, i: int) -> bool:
 
 @step
 def _votes(nights: np.ndarray, data: np.ndarray, i: int) -> tuple[int, int]:
-    """How many nights in its company miss the model as night `i` does, and how many do not."""
+    """How many nights in its company miss the model as night `i` does, and how many do not.
+
+    A night that shows nothing speaks only against a far brighter one.
+    """
     miss = residual(data, i + 1)
     n_for = n_against = 0
     for direction in (-1, 1):
         k = i + direction
         while 0 <= k < len(nights) and abs(nights[k].mjd - nights[i].mjd) < COMPANY_DAYS:
-            if _is_telling(nights[k]):
+            other = nights[k]
+            if _is_telling(other):
                 agrees = SAME_WAY < residual(data, k + 1) / miss < 1 / SAME_WAY
                 n_for += agrees
                 n_against += not agrees
+            elif miss < 0 and other.kind != LIMIT and not other.rejected:
+                n_against += ceiling(other) < DENIED * nights[i].flux
             k += direction
     return n_for, n_against
 
