@@ -11,7 +11,7 @@ import numpy as np
 from broker_module.fitting.solutions import ERRORS, VALUES
 from broker_module.forecast.weights import prior
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import DETECTION, FORCED, LIMIT, POINT, flux_of
+from broker_module.photometry import DETECTION, DETECTION_SNR, FORCED, LIMIT, POINT, flux_of
 from broker_module.results.stages import fit_curves
 from broker_module.schema import record
 from broker_module.schema.classes import CLASS_NAMED, VARIABLES
@@ -69,6 +69,51 @@ def with_stray(curve, rng):
     stray["kind"] = DETECTION
     stray["detected"] = True
     return np.concatenate([stray, curve], dtype=POINT)
+
+
+def with_wild_points_and_stray(curve, rng):
+    """Forced photometry made wild, whose detections are then decided anew, and an old stray."""
+    curve = with_points_made_wild(curve, rng)
+    curve["detected"] = np.abs(curve["flux"]) > DETECTION_SNR * curve["flux_err"]
+    return with_stray(curve, rng)
+
+
+def with_light_in_template(curve):
+    """The detections, of either sign, if the template held 30% of each band's peak."""
+    curve = curve[curve["detected"]]
+    for band in np.unique(curve["band"]):
+        own = curve["band"] == band
+        curve["flux"][own] -= 0.3 * curve["flux"][own].max()
+    return curve[np.abs(curve["flux"]) > DETECTION_SNR * curve["flux_err"]]
+
+
+def without_some_points(curve, rng):
+    """One point in twenty is lost: the best that cleaning could make of wild ones."""
+    return curve[rng.random(len(curve)) >= 0.05]
+
+
+def as_forced(sample):
+    """Well-observed ZTF supernovae as forced photometry: limits away from them become noise."""
+    rng = np.random.default_rng(0)
+    curves, chosen = [], []
+    for i in range(len(sample.objects)):
+        curve = sample.curve(i).copy()
+        dates = curve["mjd"][curve["detected"]]
+        if len(dates) >= 10 and np.ptp(dates) < 200:
+            is_limit = curve["kind"] == LIMIT
+            is_quiet = (curve["mjd"] < dates[0] - 2) | (curve["mjd"] > dates[-1] + 10)
+            curve["flux"][is_limit] = rng.normal(0, curve["flux_err"][is_limit])
+            curve["kind"] = FORCED
+            curves.append(curve[is_quiet | ~is_limit])
+            chosen.append(i)
+    return sample.select(chosen)._replace(curves=join(curves))
+
+
+def sunken_tails(supernovae):
+    """Of SNe Ia given two negative detections by their template: the count, ok, and called Ia."""
+    curves = [with_light_in_template(supernovae.curve(i)) for i in range(len(supernovae.objects))]
+    records = fit_curves(join([c for c in curves if np.sum(c["flux"] < 0) >= 2])).records
+    return len(records), np.mean(records["status"] == record.OK), np.mean(records["p_ia"] > 0.5)
 
 
 def steadiness(bts, spoil, seed=0):
@@ -144,6 +189,10 @@ def side(data, name, split="test"):
     return sample.select(sample.objects["split"] == split)
 
 
+def type_ia(sample):
+    return sample.select(sample.objects["group"] == "Ia")
+
+
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--split", default="test", type=click.Choice(["train", "tune", "test"]))
@@ -155,6 +204,12 @@ def main(data, split):
     print(
         "complete curves ok: {:.1%}; SNe Ia over 10 days off: {:.1%}".format(*complete_curves(bts))
     )
+    ztf = type_ia(side(data, "ztf_supernovae", split))
+    for forced in (as_forced(ztf), side(data, "deep_snia", split)):
+        for spoil in (with_wild_points_and_stray, without_some_points):
+            share = np.mean([steadiness(forced, spoil, seed) for seed in range(5)])
+            print(f"{len(forced.objects)} forced {forced.name} {spoil.__name__}: {share:.1%}")
+    print("{} SNe Ia in their template: ok {:.1%}, called Ia {:.1%}".format(*sunken_tails(ztf)))
     marked = called_variable(side(data, "plasticc", split))
     print("PLAsTiCC marked variable: AGN and stars {:.1%}, supernovae {:.1%}".format(*marked))
     print("within one error:", ", ".join(f"{k} {v:.1%}" for k, v in error_coverage().items()))

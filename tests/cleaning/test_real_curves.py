@@ -31,6 +31,11 @@ def test_dirt_rarely_moves_the_peak(bts, spoil):
     assert dirty.steadiness(bts, spoil) >= 0.95
 
 
+def test_wild_points_and_a_stray_rarely_move_the_peak_of_forced_photometry(data):
+    forced = dirty.as_forced(dirty.type_ia(dirty.side(data, "ztf_supernovae")))
+    assert dirty.steadiness(forced, dirty.with_wild_points_and_stray) >= 0.95
+
+
 def test_complete_curves_are_fitted_and_peak_near_the_catalogue(data):
     ok, far = dirty.complete_curves(load(data, "bts"))
     assert ok >= 0.98

@@ -62,17 +62,24 @@ def read_labelled(folder: Path) -> Sample:
         fitted_peak_mjd=np.where(is_fitted, numbers("peak_mjd"), np.nan),
         fitted_peak_err=numbers("peak_mjd_err"),
     )
+    bands = band_codes(np.char.add(np.char.add(rows["survey"], " "), rows["band"]), _BANDS)
+    points = points_of(rows, bands)
+    # Of two rows of one exposure, the flux is kept.
+    order = np.argsort(points["kind"] == LIMIT, kind="stable")
+    return assemble(folder.name, objects, rows["object_id"][order], points[order])
+
+
+def points_of(rows: dict[str, np.ndarray], bands: np.ndarray) -> np.ndarray:
+    """A set's rows as points, given the numbers of their bands."""
     is_limit = np.isnan(rows["flux"])
     flux = np.where(is_limit, flux_of(rows["limit_mag"].astype(float)), rows["flux"])
     error = np.where(is_limit, flux / DETECTION_SNR, rows["flux_err"])
-    points = records(
+    return records(
         POINT,
         mjd=rows["mjd"],
         flux=flux,
         flux_err=error,
-        band=band_codes(np.char.add(np.char.add(rows["survey"], " "), rows["band"]), _BANDS),
+        band=bands,
         kind=np.select([is_limit, rows["forced"]], [LIMIT, FORCED], DETECTION),
         detected=~is_limit & (~rows["forced"] | (np.abs(flux) >= DETECTION_SNR * error)),
     )
-    order = np.argsort(is_limit, kind="stable")  # of two rows of one exposure, the flux is kept
-    return assemble(folder.name, objects, rows["object_id"][order], points[order])
