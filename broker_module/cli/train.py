@@ -60,7 +60,8 @@ def train(
     """
     from broker_module.model.rainbow import Model
     from broker_module.tables.conventions import Conventions
-    from broker_module.training.datasets.surveys import load_folders
+    from broker_module.training.datasets.surveys import load_folders, public_folder
+    from broker_module.training.datasets.templates import read_templates
     from broker_module.training.hindcasts import hindcast
     from broker_module.training.peaks import true_peaks
     from broker_module.training.trainer import train_forecast
@@ -72,7 +73,8 @@ def train(
         sets = [
             (sample, true_peaks(sample)) for sample in load_folders(folders, Conventions(**given))
         ]
-        forecast = train_forecast(sets, model, seed, views, progress)
+        templates = read_templates(public_folder(folders))
+        forecast = train_forecast(sets, model, seed, views, progress, templates)
         forecast.save(partial)
 
     trained = dataclasses.replace(model, calibration=output)

@@ -8,12 +8,20 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from broker_module.cleaning.nights import brightest
 from broker_module.compiled import inlined, kernel, step
 from broker_module.compiled.alignment import aligned_record, aligned_zeros
 from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.features import DESCRIPTION, Curve, Description, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
-from broker_module.forecast.network import ACTIVATIONS, NO_NETWORK, Activations, Packed, run_network
+from broker_module.forecast.network import (
+    ACTIVATIONS,
+    NO_NETWORK,
+    Activations,
+    Network,
+    Packed,
+    run_network,
+)
 from broker_module.forecast.oddity import (
     ODDITY_WORK,
     VERDICT,
@@ -45,7 +53,7 @@ from broker_module.forecast.peak import (
 from broker_module.forecast.weights import TrainedForecast, forecast_of
 from broker_module.model.rainbow import Model
 from broker_module.schema.classes import TRANSIENTS
-from broker_module.schema.record import OK
+from broker_module.schema.record import OK, TOO_FEW_POINTS
 from broker_module.schema.surveys import SURVEY_OF_BAND
 
 MOST_BANDS = 12  # in one outlook
@@ -75,12 +83,19 @@ class Outlooks(NamedTuple):
     verdicts: np.ndarray  # VERDICT, for each curve
 
 
+class Networks(NamedTuple):
+    """The two networks that forecast one curve."""
+
+    curve: Packed
+    band: Packed
+
+
 class Forecaster(NamedTuple):
     """What the kernel needs of a model and its forecast."""
 
     optics: Optics
-    curve_network: Packed
-    band_network: Packed
+    fitted: Networks
+    early: Networks  # for a curve with too few points for a fit
     shown: np.ndarray  # [band observed, place]: the bands that it brings to the outlook, then -1
     ordinary: Ordinary
 
@@ -132,16 +147,22 @@ def _trained(model: Model) -> tuple[str | None, Forecaster]:
 
 def forecaster_of(model: Model, trained: TrainedForecast | None) -> Forecaster:
     """Lay a model and its networks, if it has any, out for the kernel."""
-    curve_network = band_network = NO_NETWORK
+    fitted = early = _packed(None, None)
     if trained:
-        curve_network = trained.curve_network.packed(FEATURES, OUTPUTS)
-    if trained and trained.band_network:
-        band_network = trained.band_network.packed(BAND_FEATURES, BAND_OUTPUTS)
+        fitted = _packed(trained.curve_network, trained.band_network)
+        early = _packed(trained.early_curve_network, trained.early_band_network)
     brought = [model.band_numbers(_outlook_bands(name)) for name in model.band_names]
     shown = np.full((len(brought), max(map(len, brought))), -1)
     for number, bands in enumerate(brought):
         shown[number, : len(bands)] = bands
-    return Forecaster(optics_of(model), curve_network, band_network, shown, ordinary_of(trained))
+    return Forecaster(optics_of(model), fitted, early, shown, ordinary_of(trained))
+
+
+def _packed(curve: Network | None, band: Network | None) -> Networks:
+    return Networks(
+        curve.packed(FEATURES, OUTPUTS) if curve else NO_NETWORK,
+        band.packed(BAND_FEATURES, BAND_OUTPUTS) if band else NO_NETWORK,
+    )
 
 
 def _outlook_bands(observed: str) -> list[str]:
@@ -164,21 +185,32 @@ def _forecast_curves(
     n_band_fits = 0
     n_rows = 0
     for c in range(len(batch.records)):
-        if batch.records[c].status != OK:
-            continue
         curve = curve_of(batch, c, n_band_fits)
         n_band_fits += len(curve.band_fits)
-        if len(forecaster.curve_network.layers):
-            _forecast_peak(curve, forecaster, works[0], residuals, out.class_peaks[c])
-            out.n_bands[c] = _forecast_mags(curve, forecaster, works[0], residuals, out, n_rows)
-            n_rows += out.n_bands[c]
-            points = batch.points[batch.offsets[c] : batch.offsets[c + 1]]
-            latest = residuals[: works[0].outlook.n_residuals]
-            measure_traits(curve, points, latest, forecaster.optics, works[0].oddity)
-            judge_oddity(
-                curve, forecaster.ordinary, works[0].oddity, works[0].network, out.verdicts[c]
+        if not can_be_forecast(curve):
+            continue
+        work = works[0]
+        networks = forecaster.fitted if curve.record.status == OK else forecaster.early
+        if len(networks.curve.layers):
+            optics = forecaster.optics
+            _forecast_peak(curve, optics, networks.curve, work, residuals, out.class_peaks[c])
+            out.n_bands[c] = _forecast_mags(
+                curve, forecaster, networks.band, work, residuals, out, n_rows
             )
+            n_rows += out.n_bands[c]
+        if len(networks.curve.layers) and curve.record.status == OK:
+            points = batch.points[batch.offsets[c] : batch.offsets[c + 1]]
+            latest = residuals[: work.outlook.n_residuals]
+            measure_traits(curve, points, latest, forecaster.optics, work.oddity)
+            judge_oddity(curve, forecaster.ordinary, work.oddity, work.network, out.verdicts[c])
         flag_unseen_peak(curve.nights, curve.record)
+
+
+@step(forceinline=True)
+def can_be_forecast(curve: Curve) -> bool:
+    """Whether it has a fit, or else a detection that may be the start of a transient."""
+    status = curve.record.status
+    return status == OK or (status == TOO_FEW_POINTS and brightest(curve.nights) >= 0)
 
 
 @inlined
@@ -198,18 +230,19 @@ def curve_of(batch: Batch, c: int, n_band_fits: int) -> Curve:
 @step
 def _forecast_peak(
     curve: Curve,
-    forecaster: Forecaster,
+    optics: Optics,
+    network: Packed,
     work: ForecastWork,
     residuals: np.ndarray,
     class_peaks: np.ndarray,
 ) -> None:
     """Run the curve network, for the classes and the peak's date."""
     features = work.description.features
-    describe(curve, forecaster.optics.colors, work.description)
-    measure_residuals(curve, forecaster.optics, work.outlook, residuals, features)
+    describe(curve, optics.colors, work.description)
+    measure_residuals(curve, optics, work.outlook, residuals, features)
     # As slices both networks' vectors have one type, and the network compiles once.
     found = work.peak.outputs.vector[:]
-    run_network(forecaster.curve_network, features.vector[:], work.network, found)
+    run_network(network, features.vector[:], work.network, found)
     forecast_peak(curve, work.description, work.peak, class_peaks)
 
 
@@ -217,6 +250,7 @@ def _forecast_peak(
 def _forecast_mags(
     curve: Curve,
     forecaster: Forecaster,
+    network: Packed,
     work: ForecastWork,
     residuals: np.ndarray,
     out: Outlooks,
@@ -225,7 +259,7 @@ def _forecast_mags(
     """Run the band network for each band of the outlook, and return how many there are."""
     outlook = work.outlook
     n_bands = 0
-    if len(forecaster.band_network.layers):
+    if len(network.layers):
         room = out.bands[first_row : first_row + MOST_BANDS]
         n_bands = _choose_bands(curve.nights, forecaster.shown, work.wanted, room)
     brightest_seen = work.description.brightest_mag
@@ -236,9 +270,9 @@ def _forecast_mags(
         for k in range(len(work.peak.outputs.summary)):
             outlook.features.summary[k] = work.peak.outputs.summary[k]
         found = outlook.outputs.vector[:]
-        run_network(forecaster.band_network, outlook.features.vector[:], work.network, found)
-        brightest = write_outlook(outlook, curve.record.latest_mjd, out.values, row)
-        brightest_ahead = min(brightest_ahead, brightest)
+        run_network(network, outlook.features.vector[:], work.network, found)
+        in_band = write_outlook(outlook, curve.record.latest_mjd, out.values, row)
+        brightest_ahead = min(brightest_ahead, in_band)
     forecast_peak_mag(work.description, work.peak, brightest_ahead, curve.record)
     return n_bands
 

@@ -2,7 +2,7 @@
 
 Forecast files find their inputs by these names, and ignore the others: if a meaning or a scale
 changes, so must the name. Only differences of times enter, and bands only as colours, which here
-means ln(wavelength / 6000 Å). No redshift and no known class enters. What is not known is 0.
+means ln(wavelength / 6000 Å). No known class enters. What is not known is 0.
 """
 
 from __future__ import annotations
@@ -45,6 +45,16 @@ FEATURES = Table(
     Quantity("since_detection", "days", "From the last detection to the last night fitted", _DAYS),
     Quantity("drop", "", "Lowest ceiling since then, over that detection's flux"),
 
+    # The latest change, which is all that there is of a trend on the first nights
+    Quantity("rise_rate", "mag/day", "The field of that name", 5),
+    Quantity("has_step", "0 or 1", "Whether the last detection's band had an earlier one"),
+    Quantity("step", "mag", "How much brighter than that the last one is", 5),
+    Quantity("step_days", "days", "The time between them", 1),
+    Quantity("step_error", "mag", "The error of the step", 10),
+    Quantity("last_color", "ln", "The colour of the last detection's band", 3),
+    Quantity("own_limit", "ln", "First detection over the last ceiling in its band, if any", 2),
+    Quantity("own_limit_lag", "days", "From that ceiling to the first detection, or 60", 0.5),
+
     # The local trends
     Quantity("trend_level", "ln", "Flux over the brightest", 2, (TRENDS,)),
     Quantity("trend_slope", "ln per 10 days", "Its slope", 2, (TRENDS,)),
@@ -72,6 +82,7 @@ FEATURES = Table(
     Quantity("parameter", "the solver's", "A parameter of its terms", 1, (PARAMETERS,)),
     Quantity("parameter_variance", "", "Variance of that parameter", 100, (PARAMETERS,)),
     Quantity("recent_residual", "mag", "The last few days' detections less the model", 20),
+    Quantity("model_offset", "mag", "How far the model was moved to meet the last nights", 2),
     Quantity("roughness", "mag", "Mean change of that residual between detections", 20),
 
     # What cleaning found
@@ -93,6 +104,16 @@ FEATURES = Table(
     Quantity("past_days", "days", "From then to the episode's first detection", 1 / 100),
     Quantity("past_detections", "", "The survey's count of detections over ours, less 1", 0.2),
     Quantity("known_star", "0 or 1", "Whether the alert's broker found a star here"),
+
+    # The distance. Absolute magnitudes count from -19, upwards for the more luminous.
+    Quantity("has_redshift", "0 or 1", "Whether a redshift is given"),
+    Quantity("log_redshift", "ln", "The redshift over 0.05"),
+    Quantity("redshift_error", "", "Its 1-sigma error; 0 if it is exact", 50),
+    Quantity("sureness", "", "1 for an exact distance, 1/2 for one that is sure to 0.5 mag"),
+    Quantity("luminosity", "mag", "Absolute magnitude of the brightest detection"),
+    Quantity("sure_luminosity", "mag", "The same, times the sureness"),
+    Quantity("sure_last_luminosity", "mag", "The same for the last detection"),
+    Quantity("sure_peak_luminosity", "mag", "The same for the model's peak in rest-frame B"),
 )
 
 # A residual is a detection's magnitude less the model's. Weights are inverse variances.

@@ -27,13 +27,19 @@ from broker_module.model.flux import (
 )
 from broker_module.model.terms import VALUE
 from broker_module.photometry import DETECTION_SNR, FLUX_PER_MAG, LIMIT
+from broker_module.schema.record import OK
 
 N_RESIDUALS = 24  # the latest detections that are compared with the model
 # In each of two means, a residual this much older than the last has half the weight.
 RECENT_DAYS = 2.5
 SLOW_DAYS = 10.0
 PRIOR_WEIGHT = 1 / 0.15**2  # draws a mean of few residuals towards 0
-MODEL_REACH = (-4.0, 7.0)  # the model's magnitudes are held this near the brightest detection's
+# The model's magnitudes are held this near the brightest detection's, or the latest's if faint.
+MOST_BRIGHTENING = 4.0
+MOST_FADING = 7.0
+FURTHER_FADING = 4.0
+# A model that misses the latest nights by more than this is moved to within it.
+GREATEST_MISS = 0.75
 SILENCE_DAYS = 70.0  # after the last detection, the band network counts for half
 MJD, MAG, MAG_LO, MAG_HI = range(4)  # the rows of a band's outlook
 
@@ -49,6 +55,8 @@ class OutlookWork:
     chunk: Annotated[Chunk, CHUNK_WORK]
     n_residuals: int
     depth: float  # AB mag: five times the least error among them
+    latest_mag: float  # of the latest of them
+    offset: float  # mag: added to the model
     level: float  # AB mag: the band's model now, moved by its recent residual
     # The feature of that name, which the network overwrites
     change: Annotated[np.ndarray, "f8", WIDTH]
@@ -80,8 +88,16 @@ def network_weight(silence: Any) -> Any:
 
 
 @step
-def _model_mags(curve: Curve, optics: Optics, chunk: Chunk, n: int) -> None:
-    """Replace the first `n` of `chunk.dt` by the model's magnitudes then, as observed."""
+def _model_mags(curve: Curve, optics: Optics, work: OutlookWork, n: int) -> None:
+    """Replace the first `n` of the chunk's `dt` by the model's magnitudes then, as observed.
+
+    With no fit, the model is that the source stays as it was last seen.
+    """
+    chunk = work.chunk
+    if curve.record.status != OK:
+        for i in range(n):
+            chunk.dt[i] = work.latest_mag
+        return
     layout = optics.layout[0]
     ebv = curve.context.ebv
     for i in range(n, padded(n)):
@@ -106,7 +122,8 @@ def measure_residuals(
     nights = curve.nights
     n = 0
     least_error = np.inf
-    set_parameters(optics.layout[0], chunk, curve.solution[COORDINATES])
+    if curve.record.status == OK:
+        set_parameters(optics.layout[0], chunk, curve.solution[COORDINATES])
     for i in range(len(nights) - 1, -1, -1):
         night = nights[i]
         measured = night.kind != LIMIT and night.flux > (
@@ -122,16 +139,18 @@ def measure_residuals(
             residual.error = night.flux_err / (night.flux * FLUX_PER_MAG)
             n += 1
             least_error = min(least_error, night.flux_err)
-    _model_mags(curve, optics, chunk, n)
+    work.latest_mag = residuals[0].mag
+    _model_mags(curve, optics, work, n)
     work.n_residuals = n
     work.depth = magnitude(DETECTION_SNR * least_error)
+    work.offset = features.model_offset = _offset(residuals[:n], chunk.dt)
 
     weight = PRIOR_WEIGHT
     mean = 0.0
     roughness = 0.0
     for i in range(n):
         residual = residuals[i]
-        residual.mag = min(max(residual.mag - chunk.dt[i], -1.5), 1.5)
+        residual.mag = min(max(residual.mag - chunk.dt[i] - work.offset, -1.5), 1.5)
         variance = residual.error**2 + 0.03**2
         lag = residual.age - residuals[0].age
         residual.recent_weight = 1 / (variance * (1 + (lag / RECENT_DAYS) ** 2))
@@ -141,6 +160,18 @@ def measure_residuals(
         roughness += abs(residual.mag - residuals[max(i - 1, 0)].mag)
     features.recent_residual = mean / weight
     features.roughness = roughness / n
+
+
+@step(forceinline=True)
+def _offset(measured: np.ndarray, model_mags: np.ndarray) -> float:
+    """What brings the model within GREATEST_MISS of the magnitudes of the last night or two."""
+    miss = total = 0.0
+    for i in range(len(measured)):
+        weight = 1 / (1 + (measured[i].age - measured[0].age) ** 4)
+        miss += weight * (measured[i].mag - model_mags[i])
+        total += weight
+    miss /= total
+    return miss - min(max(miss, -GREATEST_MISS), GREATEST_MISS)
 
 
 @step
@@ -193,10 +224,11 @@ def describe_band(
     for k in range(WIDTH):
         chunk.dt[k] = now + OUTLOOK_DAYS[k]
         chunk.band[k] = band
-    _model_mags(curve, optics, chunk, WIDTH)
+    _model_mags(curve, optics, work, WIDTH)
     mags = chunk.dt
+    faintest = max(MOST_FADING, work.latest_mag - brightest_mag + FURTHER_FADING)
     for k in range(WIDTH):
-        mags[k] = min(max(mags[k] - brightest_mag, MODEL_REACH[0]), MODEL_REACH[1])
+        mags[k] = min(max(mags[k] + work.offset - brightest_mag, -MOST_BRIGHTENING), faintest)
         out.change[k] = work.change[k] = mags[k] - mags[0]
     out.fading = mags[0] + out.recent_residual
     work.level = brightest_mag + out.fading

@@ -30,7 +30,7 @@ from broker_module.forecast.outputs import (
 from broker_module.forecast.quantities import Quantities
 from broker_module.model.flux import padded
 from broker_module.schema.classes import CLASSES, PROBABILITIES, TRANSIENTS
-from broker_module.schema.record import PEAK_NOT_SEEN, FitRecord
+from broker_module.schema.record import OK, PEAK_NOT_SEEN, FitRecord
 
 FLOOR_DAYS = 0.3  # a smoother and a template fit of one complete curve differ by about this
 LEAST_CHANCE = 0.001
@@ -279,7 +279,7 @@ def _least_width(peak: float, description: Description, curve: Curve) -> float:
         unseen = min(nearest, 1.5) + 0.25 * nearest
     else:  # in a gap
         unseen = 0.3 * max(nearest - 2, 0.0)
-    if curve.record.n_classes:
+    if curve.record.n_classes or curve.record.status != OK:
         return FLOOR_DAYS + unseen
     misfit = 0.08 * span * min(np.sqrt(curve.record.reduced_chi2) - 1.7, 3.0)
     flatness = 0.6 * max(span - 15, 0.0) * min((description.contrast - 0.6) / 0.4, 1.0)

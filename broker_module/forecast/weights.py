@@ -1,4 +1,4 @@
-"""What training learns for one model (a prior and two networks), and the file that holds it."""
+"""What training learns for one model (a prior and its networks), and the file that holds it."""
 
 from __future__ import annotations
 
@@ -24,8 +24,13 @@ from broker_module.model.rainbow import DEFAULT_MODEL, Model
 FORMAT = 2
 BUILT_IN = Path(__file__).with_name("weights.npz")
 MAX_BYTES = 2**22  # unpacked; a real one holds a tenth of that
-_TABLES = {"curve": (FEATURES, OUTPUTS), "band": (BAND_FEATURES, BAND_OUTPUTS)}
-_TABLES["oddity"] = (ODDITY_INPUTS, ODDITY_OUTPUTS)
+_TABLES = {
+    "curve": (FEATURES, OUTPUTS),
+    "band": (BAND_FEATURES, BAND_OUTPUTS),
+    "early_curve": (FEATURES, OUTPUTS),
+    "early_band": (BAND_FEATURES, BAND_OUTPUTS),
+    "oddity": (ODDITY_INPUTS, ODDITY_OUTPUTS),
+}
 
 
 class TrainedForecast(NamedTuple):
@@ -36,13 +41,15 @@ class TrainedForecast(NamedTuple):
     prior_covariance: np.ndarray
     curve_network: Network
     band_network: Network | None  # without one there is no outlook
+    # The same two for a source with too few points for a fit. Without them it has no forecast.
+    early_curve_network: Network | None = None
+    early_band_network: Network | None = None
     format_1_version: str | None = None  # what release 0.1.0 called it, if it made it
     oddity_network: Network | None = None  # without these two there is no oddity
     usual_scores: np.ndarray | None = None
 
     def _networks(self) -> dict[str, Network]:
-        networks = {"curve": self.curve_network, "band": self.band_network}
-        networks["oddity"] = self.oddity_network
+        networks = {role: getattr(self, f"{role}_network") for role in _TABLES}
         return {role: network for role, network in networks.items() if network}
 
     def version(self) -> str:
@@ -94,11 +101,18 @@ def _read(file: Mapping[str, np.ndarray]) -> TrainedForecast:
     if file["format"] == 1:
         parts = [file[name].ravel() for name in ("low", "high", *(f"arr_{k}" for k in range(4)))]
         version = f"1.{_digest(mean, covariance, np.concatenate(parts).astype(np.float32))}"
-        return TrainedForecast(model, mean, covariance, migrated_network(file), None, version)
+        return TrainedForecast(
+            model, mean, covariance, migrated_network(file), None, format_1_version=version
+        )
     if file["format"] != FORMAT:
         raise ValueError(f"it has format {file['format']}, not {FORMAT}: train it again")
-    band_network = _read_network(file, "band") if "band_inputs" in file else None
-    return TrainedForecast(model, mean, covariance, _read_network(file, "curve"), band_network)
+    networks: dict[str, Any] = {
+        f"{role}_network": _read_network(file, role) if f"{role}_inputs" in file else None
+        for role in _TABLES
+    }
+    if not networks["curve_network"]:
+        raise ValueError("it has no curve network")
+    return TrainedForecast(model, mean, covariance, **networks)
 
 
 def read_forecast(path: str | Path) -> TrainedForecast:

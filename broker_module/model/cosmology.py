@@ -29,13 +29,30 @@ def luminosity_distance(redshift: Any) -> Any:
     return (1 + redshift) * HUBBLE_DISTANCE * total * width / 3
 
 
+@step
+def distance_modulus(redshift: Any) -> Any:
+    """Apparent less absolute AB magnitude, of the same light in the two frames."""
+    return 5 * np.log10(luminosity_distance(redshift)) + 25 - 2.5 * np.log10(1 + redshift)
+
+
 def redshift_at(mpc: ArrayLike) -> np.ndarray:
     """The redshift of a luminosity distance, from 0.1 Mpc to that of redshift 10."""
     log_distances, log_redshifts = _table()
     return np.exp(np.interp(np.log(mpc), log_distances, log_redshifts))
 
 
+def redshift_of_modulus(modulus: float) -> float:
+    """The inverse of `distance_modulus`, over the same range."""
+    _, log_redshifts = _table()
+    return float(np.exp(np.interp(modulus, _moduli(), log_redshifts)))
+
+
 @cache
 def _table() -> tuple[np.ndarray, np.ndarray]:
     redshifts = np.geomspace(1e-5, 10, 1000)
     return np.log(luminosity_distance(redshifts)), np.log(redshifts)
+
+
+@cache
+def _moduli() -> np.ndarray:
+    return distance_modulus(np.exp(_table()[1]))

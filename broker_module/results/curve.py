@@ -111,7 +111,6 @@ class FittedCurve(FitFields):
 
     def _by_band(self, mjd: ArrayLike, band: ArrayLike) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The dates, broadcast against the bands, and a mask of them for each band."""
-        self._require_fit()
         dates, names = np.broadcast_arrays(_dates(mjd), np.asarray(band))
         distinct = list(dict.fromkeys(np.ravel(band).tolist()))
         self.fits.model.band_numbers(distinct)  # refuses an unknown name
@@ -122,6 +121,7 @@ class FittedCurve(FitFields):
 
         For 30 days after the last exposure this is `outlook`, interpolated. Before, it follows the
         fitted model and the measurements; after, it fades steadily within a widening interval.
+        It needs one detection, and no fit.
 
         Parameters
         ----------
@@ -139,10 +139,11 @@ class FittedCurve(FitFields):
         Raises
         ------
         RainbowError
-            If there is no fit, or no forecast of magnitudes was trained for the model.
+            If there is no `outlook`: the source is no transient, or the model has no forecast.
         """
         dates, masks = self._by_band(mjd, band)
         if not self.fits.outlooks.n_bands[0]:
+            self._require_fit()
             raise RainbowError(
                 f"no forecast of magnitudes was trained for {self.fits.model.name}: "
                 "use `flux` for the fitted model, or make one with `rainbow-broker train`"
@@ -169,6 +170,7 @@ class FittedCurve(FitFields):
         numpy.ndarray
             Flux density, nJy.
         """
+        self._require_fit()
         dates, masks = self._by_band(mjd, band)
         fitted = self.fits.band_fits[: self.n_bands]
         flux = np.empty(dates.shape)

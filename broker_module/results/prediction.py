@@ -9,11 +9,13 @@ import numpy as np
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE, Fits
 from broker_module.forecast.batch import band_outlook
 from broker_module.photometry import FLUX_PER_MAG, LIMIT, mag_of
+from broker_module.schema.record import OK
 
 SMOOTHING_DAYS = 4.0  # over which the past follows the residuals, and meets the outlook
 MODEL_FLOOR = 0.04  # mag: a black body is no nearer than this to a real spectrum
 FAINTEST = 12.0  # mag below the brightest flux fitted: the model's wings are cut off there
 LATE_FADING = (0.005, 0.05)  # mag/day: the range of the fading after the outlook's end
+UNSEEN_CHANGE = 0.3  # mag/day: how fast a source with no fit may change between its nights
 
 
 class Prediction(NamedTuple):
@@ -49,7 +51,8 @@ def predict_band(fits: Fits, mjd: np.ndarray, band: str) -> np.ndarray:
 
     past = mjd < dates[0]
     if past.any():
-        fitted, measured = _fitted(fits, np.append(mjd[past], dates[0]), band)
+        so_far = _fitted if fits.records[0]["status"] == OK else _interpolated
+        fitted, measured = so_far(fits, np.append(mjd[past], dates[0]), band)
         # In a band that was never measured, what the outlook knows of the colour holds throughout.
         share = np.exp((mjd[past] - dates[0]) / SMOOTHING_DAYS) if measured else 1.0
         mag = fitted[0, :-1] + share * (rows[0][0] - fitted[0, -1])
@@ -61,16 +64,34 @@ def predict_band(fits: Fits, mjd: np.ndarray, band: str) -> np.ndarray:
     return mags
 
 
+def _measured_nights(fits: Fits) -> np.ndarray:
+    nights = fits.nights[: fits.records[0]["n_nights"]]
+    is_measured = nights["detected"] | (nights["flux"] > 3 * nights["flux_err"])
+    usable = (nights["kind"] != LIMIT) & ~nights["rejected"] & (nights["flux"] > 0)
+    return nights[usable & is_measured]
+
+
+def _interpolated(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, bool]:
+    """As `_fitted`, with no fit: straight from night to night, and fainter before the first."""
+    nights = _measured_nights(fits)
+    own = nights[nights["band"] == fits.model.band_names.index(band)]
+    nights = own if len(own) else nights
+    before = np.maximum(nights["mjd"][0] - mjd, 0)
+    fainter = np.minimum(np.fmax(fits.records[0]["rise_rate"], UNSEEN_CHANGE) * before, FAINTEST)
+    mags = np.interp(mjd, nights["mjd"], mag_of(nights["flux"])) + fainter
+    unseen = UNSEEN_CHANGE * np.abs(mjd[:, None] - nights["mjd"]).min(axis=1)
+    error = np.interp(mjd, nights["mjd"], nights["flux_err"] / nights["flux"] / FLUX_PER_MAG)
+    return np.array([mags, np.hypot(error, np.minimum(unseen, FAINTEST))]), len(own) > 0
+
+
 def _fitted(fits: Fits, mjd: np.ndarray, band: str) -> tuple[np.ndarray, bool]:
     """The model's magnitudes, drawn towards the band's nights, and their errors.
 
     Also whether the band has any such nights.
     """
     record = fits.records[0]
-    nights = fits.nights[: record["n_nights"]]
-    usable = (nights["kind"] != LIMIT) & ~nights["rejected"]
-    usable &= nights["band"] == fits.model.band_names.index(band)
-    nights = nights[usable & (nights["flux"] > 3 * nights["flux_err"])]
+    nights = _measured_nights(fits)
+    nights = nights[nights["band"] == fits.model.band_names.index(band)]
     flux, error = model_flux(fits, np.append(mjd, nights["mjd"]), band)
     least = record["flux_norm"] * np.exp(-FAINTEST * FLUX_PER_MAG)
     flux = np.fmax(flux, least)

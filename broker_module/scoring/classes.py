@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from broker_module.schema.classes import CLASSES, VARIABLES
+from broker_module.schema.classes import CLASS_NAMED, CLASSES, VARIABLES
 from broker_module.scoring.outcomes import of_classes
 from broker_module.scoring.score import Score, share
 
@@ -21,8 +21,12 @@ NO_CALL = ""
 
 
 def called(alerts: np.ndarray) -> np.ndarray:
-    """Each alert's most probable class, of those that have a probability; else NO_CALL."""
-    probabilities = alerts["probabilities"]
+    """Each alert's class, of those that have a probability; else NO_CALL.
+
+    Each probability is divided by the root of its class's share. A rare class is seldom the most
+    probable, and could otherwise not be found.
+    """
+    probabilities = alerts["probabilities"] / np.sqrt([CLASS_NAMED[c].share for c in CLASSES])
     best = np.array(CLASSES)[np.nan_to_num(probabilities, nan=-1).argmax(axis=1)]
     return np.where(np.isnan(probabilities).all(axis=1), NO_CALL, best)
 

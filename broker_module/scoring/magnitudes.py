@@ -26,6 +26,13 @@ def mag_error(later: np.ndarray, answer: str = "mag") -> Score:
     return median_error(later[answer], later["true_mag"], later["source"])
 
 
+def mag_bias(later: np.ndarray) -> Score:
+    """The median of the answers less the truth: negative if they are too bright."""
+    miss = later["mag"] - later["true_mag"]
+    answered = np.isfinite(miss)
+    return Score(lambda rows: float(np.median(miss[answered][rows])), later["source"][answered])
+
+
 def mag_coverage(later: np.ndarray) -> Score:
     """How often a detection lies in the 68% interval, its own error added in quadrature."""
     miss = later["true_mag"] - later["mag"]

@@ -22,6 +22,7 @@ class AlertOutcome:
     source: int  # the same for all the alerts of a source, and not negative
     mjd: float
     age: float  # days after the first detection
+    rank: int  # 1 for the first detection, 2 for the second...
 
     # What happened
     true_class: Annotated[str, _CLASS_NAME]  # one of CLASSES, or empty

@@ -26,6 +26,12 @@ def detections_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
     return found[gaps[-1] + 1 :] if len(gaps) else found
 
 
+def early_alerts_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
+    """The places of its first detections, which are too few for a fit."""
+    found = detections_of(points, peak_mjd)
+    return found[: len(found) - len(alerts_of(points, peak_mjd))]
+
+
 def alerts_of(points: np.ndarray, peak_mjd: float) -> np.ndarray:
     """The places of its third and later detections, once they span two nights."""
     found = detections_of(points, peak_mjd)

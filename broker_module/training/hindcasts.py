@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.fitting.solutions import COORDINATES, Fits
 from broker_module.forecast.outlook import MAG
 from broker_module.forecast.outputs import OUTLOOK_DAYS
-from broker_module.model.dust import locate
 from broker_module.model.rainbow import DEFAULT_MODEL, Model
 from broker_module.photometry import FLUX_PER_MAG, mag_of, unknown_context
 from broker_module.results.stages import fit_curves
@@ -18,6 +19,9 @@ from broker_module.scoring.outcomes import ALERT_OUTCOME, LATER_DETECTION, Outco
 from broker_module.training.cuts import alerts_of, detections_of, pivot_of
 from broker_module.training.datasets.sample import Sample, join, records
 from broker_module.training.groups import class_of, is_variable
+
+# From a curve's points and the date of its peak to the places of some of its alerts
+AlertChoice = Callable[[np.ndarray, float], np.ndarray]
 
 ALERTS_AT_ONCE = 200
 _FROM_THE_FIT = (
@@ -31,18 +35,24 @@ def hindcast(
     peaks: np.ndarray,
     split: str = "test",
     model: Model = DEFAULT_MODEL,
-    located: bool = False,
-    only_last: bool = False,
+    contexts: np.ndarray | None = None,
+    choose: AlertChoice = alerts_of,
+    with_later: bool = True,
 ) -> Outcomes:
-    """Every alert of the split's objects, from photometry alone or, if `located`, with position."""
+    """The alerts of the split's objects: by default, all from the third detection on.
+
+    They are forecast from photometry alone, unless `contexts` has a CONTEXT row for each object.
+    Leaving out the later detections saves most of the time.
+    """
+    contexts = unknown_context(len(sample.objects)) if contexts is None else contexts
     parts = []
     for i in np.flatnonzero(sample.objects["split"] == split).tolist():
-        known = sample.objects[i : i + 1]
-        context = unknown_context(1)
-        if located:
-            locate(context, known["ra"], known["dec"])
-        group = str(known["group"][0])
-        parts.append(_of_object(sample.curve(i), context, group, peaks[i], model, only_last))
+        group = str(sample.objects["group"][i])
+        parts.append(
+            _of_object(
+                sample.curve(i), contexts[i : i + 1], group, peaks[i], model, choose, with_later
+            )
+        )
     return joined(parts)
 
 
@@ -52,13 +62,12 @@ def _of_object(
     group: str,
     peak: np.void,
     model: Model,
-    only_last: bool,
+    choose: AlertChoice,
+    with_later: bool,
 ) -> Outcomes:
     pivot = -np.inf if is_variable(group) else pivot_of(points, peak["mjd"])
     found = detections_of(points, pivot)
-    alerts = alerts_of(points, pivot)
-    if only_last:
-        alerts = alerts[-1:]
+    alerts = choose(points, pivot)
     if not len(alerts):
         return joined([])
     parts = []
@@ -71,6 +80,7 @@ def _of_object(
             ALERT_OUTCOME,
             mjd=points["mjd"][some],
             age=points["mjd"][some] - points["mjd"][found[0]],
+            rank=found.searchsorted(some) + 1,
             true_class=class_of(group),
             true_peak_mjd=peak["mjd"],
             true_peak_mag=peak["mag"],
@@ -80,7 +90,8 @@ def _of_object(
             brightest_mag=mag_of(brightest),
             **{name: fits.records[name] for name in _FROM_THE_FIT},
         )
-        parts.append(Outcomes(rows, _later(fits, points, found, some)))
+        later = _later(fits, points, found, some) if with_later else np.zeros(0, LATER_DETECTION)
+        parts.append(Outcomes(rows, later))
     outcomes = joined(parts)
     for rows in outcomes:
         rows["source"] = 0  # the parts are all of one

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from broker_module.photometry import LIMIT
+from broker_module.training.augmentation.surroundings import relative_surroundings
 from broker_module.training.augmentation.views import DEEP_SKY, ZTF_SKY, View
-from broker_module.training.cuts import alerts_of, pivot_of
+from broker_module.training.cuts import detections_of, pivot_of
 from broker_module.training.datasets import SIMULATED
 from broker_module.training.datasets.sample import Sample
 from broker_module.training.groups import class_of, is_variable
@@ -41,6 +42,8 @@ class TrainingObject(NamedTuple):
     group: str
     name: str
     sample: str
+    redshift_err: float = np.nan  # NaN if the view's redshift is exact
+    surroundings: np.void | None = None  # the real ones, from `relative_surroundings`
 
     @property
     def class_name(self) -> str:
@@ -60,22 +63,26 @@ def training_objects(sample: Sample, peaks: np.ndarray, split: str) -> list[Trai
         known = sample.objects[i]
         peak = peaks[i]
         date = pivot_of(points, peak["mjd"])
-        if not len(alerts_of(points, date)):
+        if not len(detections_of(points, date)):
             continue
         group = str(known["group"])
         is_unsure = peak["fitted"] and peak["mjd_err"] > WORST_PEAK_ERR
         has_peak = np.isfinite(peak["mjd"]) and not is_unsure
         # For SNe Ia the smoother is as close to a template fit as the forecast itself gets.
         is_smoothed = has_peak and not peak["fitted"] and class_of(group) != "ia"
+        is_star = class_of(group) == "star"
+        redshift = known["redshift"] if known["redshift"] > 0 and not is_star else np.nan
         found.append(
             TrainingObject(
-                view=View(points, date, peak["mag"], _sky(points, sample), 1 + known["redshift"]),
+                view=View(points, date, peak["mag"], _sky(points, sample), redshift),
                 has_peak=has_peak,
                 smoothing_err=peak["mjd_err"] if is_smoothed else 0.0,
-                ebv=np.nan if class_of(group) == "star" else known["ebv"],
+                ebv=np.nan if is_star else known["ebv"],
                 group=group,
                 name=str(known["name"]),
                 sample=sample.name,
+                redshift_err=known["redshift_err"],
+                surroundings=relative_surroundings(sample.objects[i : i + 1], points),
             )
         )
     return found
@@ -88,9 +95,14 @@ def _sky(points: np.ndarray, sample: Sample) -> float:
     return min(error, ZTF_SKY / 8) if is_deep or sample.name in SIMULATED else ZTF_SKY
 
 
-def group_shares(objects: Sequence[TrainingObject]) -> dict[str, float]:
-    """How often each group is shown: as the root of its number of real objects."""
-    sizes: dict[str, float] = {}
+def group_shares(
+    objects: Sequence[TrainingObject], made_up: Mapping[str, float] | None = None
+) -> dict[str, float]:
+    """How often each group is shown: as the root of its number of real objects.
+
+    `made_up` says how many objects a group's made-up sources count as.
+    """
+    sizes = dict(made_up or {})
     real = {(source.name, source.group): source.sample not in SIMULATED for source in objects}
     for (_, group), is_real in real.items():
         sizes[group] = sizes.get(group, 0) + (1 if is_real else SIMULATED_SIZE)
@@ -111,7 +123,7 @@ def draw_chances(
     weights = np.array([SET_WEIGHTS.get(s.sample, 1.0) / copies[s.name] for s in objects])
     groups = np.array([source.group for source in objects])
     is_deep = np.array([source.view.is_deep for source in objects])
-    for group in set(groups.tolist()):
+    for group in sorted(set(groups.tolist())):
         own = groups == group
         native = own & (is_deep == deep)
         moved = own & ~native

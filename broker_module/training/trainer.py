@@ -14,12 +14,14 @@ from broker_module.errors import InputError
 from broker_module.fitting.recipe import make_recipe
 from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
-from broker_module.schema.classes import CLASSES, TRANSIENTS
+from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
+from broker_module.training.augmentation.redshifts import share_without_redshift
 from broker_module.training.augmentation.surroundings import ENVIRONMENTS
 from broker_module.training.cut_curves import observed_cuts, varied_cuts
 from broker_module.training.datasets.sample import Sample, join
+from broker_module.training.datasets.templates import NO_TEMPLATES, Templates
 from broker_module.training.groups import class_of
-from broker_module.training.learning.examples import Examples, make_examples
+from broker_module.training.learning.examples import Stages, make_examples
 from broker_module.training.objects import (
     TrainingObject,
     draw_chances,
@@ -27,9 +29,19 @@ from broker_module.training.objects import (
     training_objects,
 )
 from broker_module.training.population import learn_prior
+from broker_module.training.template_dates import with_template_dates
+from broker_module.training.training_set import TrainingSet
 
 try:
-    from broker_module.training.learning.learner import BATCH, NOISY, QUIET, Learner, Regime
+    from broker_module.training.learning.learner import (
+        BATCH,
+        EARLY_WIDTHS,
+        FITTED_WIDTHS,
+        NOISY,
+        QUIET,
+        Learner,
+        Regime,
+    )
     from broker_module.training.learning.tuning import tune
     from broker_module.training.oddity import learn_oddity
 except ModuleNotFoundError as error:
@@ -38,6 +50,8 @@ except ModuleNotFoundError as error:
 VIEWS_PER_OBJECT = 25
 FEWEST_VIEWS = 20_000
 MOST_VIEWS = 400_000
+FAINT_VIEWS = 0.4  # for each view, this many more are faint and teach only the first detections
+MADE_UP_FAST = 250  # the made-up fast transients count as this many objects
 NOISY_EPOCHS = 8
 QUIET_EPOCHS = 3
 FEWEST_ROWS = 32_000  # a small set is gone through more often, as if it had this many more
@@ -57,53 +71,68 @@ def train_forecast(
     seed: int = 0,
     n_views: int | None = None,
     progress: Progress = _silent,
+    templates: Templates = NO_TEMPLATES,
 ) -> TrainedForecast:
     """Learn from samples and their true peaks. Test objects are never looked at."""
     if model.preset == "paper":
         raise InputError("the paper preset has no prior and no cleaning, and takes no forecast")
+    sets = [(sample, with_template_dates(sample, peaks, templates.salt3)) for sample, peaks in sets]
     objects = _usable_objects(sets, "train")
-    tuning_objects = _usable_objects(sets, "tune")
     n_views = n_views or min(max(VIEWS_PER_OBJECT * len(objects), FEWEST_VIEWS), MOST_VIEWS)
     rng = np.random.default_rng(seed)
-    shares = group_shares(objects)
+    made_up = {CLASS_NAMED["fast"].short_label: MADE_UP_FAST} if templates.kilonovae else {}
+    shares = group_shares(objects, made_up)
+    training = TrainingSet(objects, shares, templates.of_split("train"), rng)
+    tuning = TrainingSet(_usable_objects(sets, "tune"), shares, templates.of_split("tune"), rng)
     prior = population_prior(objects, shares, model)
     recipe = make_recipe(model, *prior)
 
-    def fitted_views(count: int) -> Examples:
-        with progress("Fitting alerts", count) as advance:
-            cuts = varied_cuts(objects, shares, count, rng)
-            examples = make_examples(cuts, model, recipe, advance)
-        if len(examples.class_index) < 100:
+    def fitted_views(count: int) -> Stages:
+        n_faint = round(FAINT_VIEWS * count)
+        with progress("Fitting alerts", count + n_faint) as advance:
+            cuts = chain(varied_cuts(training, count), varied_cuts(training, n_faint, faint=True))
+            stages = make_examples(cuts, model, recipe, advance)
+        if min(len(examples.class_index) for examples in stages) < 100:
             raise InputError("too few alerts could be fitted to learn from")
-        return examples
+        return stages
 
-    def learn(examples: Examples, regime: Regime, epochs: int) -> None:
-        steps = epochs * (len(examples.class_index) + FEWEST_ROWS) // BATCH
-        with progress("Learning", steps) as advance:
-            learner.learn(examples, regime, steps, advance)
+    def learn(stages: Stages, regime: Regime, epochs: int) -> None:
+        steps = [epochs * (len(rows.class_index) + FEWEST_ROWS) // BATCH for rows in stages]
+        with progress("Learning", sum(steps)) as advance:
+            for learner, examples, n_steps in zip(learners, stages, steps):
+                learner.learn(examples, regime, n_steps, advance)
 
-    examples = fitted_views(n_views)
-    learner = Learner(examples, learned_classes(objects), rng)
-    learn(examples, NOISY, NOISY_EPOCHS)
-    del examples  # they take most of the memory
+    stages = fitted_views(n_views)
+    classes = learned_classes(objects, shares)
+    learners = (
+        Learner(stages.fitted, classes, rng, FITTED_WIDTHS),
+        Learner(stages.early, classes, rng, EARLY_WIDTHS),
+    )
+    learn(stages, NOISY, NOISY_EPOCHS)
+    del stages  # they take most of the memory
     learn(fitted_views(n_views // 4), QUIET, QUIET_EPOCHS)
 
     checks = chain(
-        observed_cuts(tuning_objects, shares, 3 * len(tuning_objects), rng),
-        varied_cuts(tuning_objects, shares, 2 * len(tuning_objects), rng),
+        observed_cuts(tuning, 3 * len(tuning.objects)), varied_cuts(tuning, 2 * len(tuning.objects))
     )
-    class_shares = {class_of(group): share for group, share in shares.items() if class_of(group)}
-    tune(learner, make_examples(checks, model, recipe, lambda count: None), class_shares)
-    trained = TrainedForecast(model.name, *prior, *learner.networks())
+    shown = {
+        name: share * share_without_redshift(name)
+        for group, share in shares.items()
+        if (name := class_of(group))
+    }
+    for learner, examples in zip(learners, make_examples(checks, model, recipe, lambda n: None)):
+        tune(learner, examples, shown)
+    networks = [network for learner in learners for network in learner.networks()]
+    trained = TrainedForecast(model.name, *prior, *networks)
     return learn_oddity([sample for sample, _ in sets], model, trained, rng)
 
 
-def learned_classes(objects: Sequence[TrainingObject]) -> tuple[str, ...]:
-    """The classes that have objects, or none unless two kinds of transient have enough."""
+def learned_classes(objects: Sequence[TrainingObject], shares: dict[str, float]) -> tuple[str, ...]:
+    """The classes that are shown, or none unless two kinds of transient have enough objects."""
     sizes = Counter(source.class_name for source in objects)
     if sum(sizes[name] >= FEWEST_OF_A_CLASS for name in TRANSIENTS) < 2:
         return ()
-    return tuple(name for name in CLASSES if sizes[name])
+    return tuple(name for name in CLASSES if name in map(class_of, shares))
 
 
 def population_prior(

@@ -80,7 +80,7 @@ def _with_non_detections(
     points["kind"][limits] = FORCED
 
     flux = flux[: len(visits)]
-    visits["band"][deep] = TO_RUBIN[1.0][visits["band"][deep]]
+    visits["band"][deep] = TO_RUBIN[visits["band"][deep]]
     visits["flux_err"][deep] = np.hypot(RUBIN_SKY, 0.02 * flux[deep])
     visits["flux"] = rng.normal(flux, visits["flux_err"])
     visits["detected"] = visits["flux"] > DETECTION_SNR * visits["flux_err"]
@@ -102,7 +102,7 @@ def _transient_flux(
     peak = flux_of(view.peak_mag) if np.isfinite(view.peak_mag) else found["flux"].max()
     rise = lead / np.sqrt(1 - np.sqrt(min(first["flux"] / peak, 0.85)))
     if is_ia:
-        rise = _IA_RISE * (view.stretch if view.stretch > 1 else 1.05)
+        rise = _IA_RISE * (1 + view.redshift if view.redshift > 0 else 1.05)
     rise = lead + max(rise * rng.lognormal(0, 0.1) - lead, 1) * rng.lognormal(0, 0.2)
     to_come = np.minimum((lead + first["mjd"] - dates) / rise, 1)
     rising = first["flux"] * ((1 - to_come**2) / (1 - (lead / rise) ** 2)) ** 2

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.model.cosmology import redshift_of_modulus
 from broker_module.photometry import DETECTION, DETECTION_SNR
 from broker_module.training.augmentation.views import View
 from broker_module.training.peaks import LOG_WAVELENGTH
 
-STEADY_CLASSES = ("agn", "star")  # those that can be made up
-STEADY_SHARE = 0.35  # of their views are
 WANDERING_SHARE = 0.7  # of the made-up AGN; the other sources are constant
+AGN_ABSOLUTE_MAG = (-21.5, 1.8)  # the mean and the scatter, of the change in their light
 
 
 def steady_source(view: View, class_name: str, rng: np.random.Generator) -> View:
@@ -36,4 +36,8 @@ def steady_source(view: View, class_name: str, rng: np.random.Generator) -> View
     points["flux"] = rng.normal(flux, scatter)
     points["kind"] = DETECTION
     points["detected"] = np.abs(points["flux"]) > DETECTION_SNR * points["flux_err"]
-    return View(points, points["mjd"][points["flux"].argmax()], np.nan, view.sky, np.nan)
+    steady = View(points, points["mjd"][points["flux"].argmax()], np.nan, view.sky, np.nan)
+    if class_name != "agn":
+        return steady
+    modulus = steady.brightest_mag - rng.normal(*AGN_ABSOLUTE_MAG)
+    return steady._replace(redshift=redshift_of_modulus(modulus))

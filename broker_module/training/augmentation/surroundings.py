@@ -1,7 +1,8 @@
-"""What an alert might say of a source's surroundings, drawn by its class.
+"""What an alert might say of a source's surroundings.
 
-Few labelled curves come with surroundings, and which do depends on their class. So every view gets
-made-up ones, from distributions set to match ZTF's alerts of classified sources, or gets none.
+Few labelled curves come with surroundings, and which do depends on their class. So whether a view
+has any is drawn alike for every class. It then gets its own, or those of another real source of its
+class, or made-up ones; `validation/surroundings.py` sets those beside the real.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.model.dust import PLANE_DEGREES
-from broker_module.photometry import unknown_context
+from broker_module.photometry import mag_of, unknown_context
+from broker_module.training.datasets.sample import contexts_of
 
 
 class Environment(NamedTuple):
@@ -47,6 +49,8 @@ ENVIRONMENTS = {
         offset_arcsec=0.17, offset_scatter=0.7, hostless=0.02, pointlike=0.04, host_mag=-0.5,
         host_scatter=1.2, active=0.35, old_detections=4, in_disc=0.0, catalogued=0.01,
     ),
+    # Kilonovae and fast blue transients lie in galaxies, and most afterglows in none that is seen.
+    "fast": _SUPERNOVA._replace(offset_arcsec=2.0, hostless=0.4, active=0.08),
     "agn": Environment(
         offset_arcsec=0.22, offset_scatter=0.7, hostless=0.01, pointlike=0.55, host_mag=-0.8,
         host_scatter=1.0, active=0.65, old_detections=50, in_disc=0.0, catalogued=0.05,
@@ -56,6 +60,7 @@ ENVIRONMENTS = {
         host_scatter=2.6, active=0.8, old_detections=250, in_disc=0.7, catalogued=0.5,
     ),
 }  # fmt: skip
+_NOTHING_KNOWN = unknown_context(1)[0]
 _DISTINCT = tuple(dict.fromkeys(ENVIRONMENTS.values()))
 
 MISPLACED = 0.02  # share with another class's surroundings, so that none rules a class out
@@ -63,10 +68,22 @@ WITH_POSITION = 0.5  # share of the views
 WITH_ALERT = 0.33  # the same; an alert has a position too
 
 
+def relative_surroundings(known: np.ndarray, points: np.ndarray) -> np.void | None:
+    """A real OBJECT's surroundings in the form that `draw_surroundings` gives; None if unknown."""
+    if np.isnan([known["nearest_source_arcsec"], known["reference_mag"]]).all():
+        return None
+    context = contexts_of(known, position=True, surroundings=True)[0]
+    found = points[points["detected"]]
+    context["reference_mag"] -= mag_of(found["flux"].max())
+    context["earliest_mjd"] = np.minimum(context["earliest_mjd"] - found["mjd"][0], 0)
+    context["n_earlier"] = np.maximum(context["n_earlier"] - len(found), 0)
+    return context
+
+
 def draw_surroundings(
-    class_name: str, deep: bool, rng: np.random.Generator
+    class_name: str, deep: bool, rng: np.random.Generator, real: np.void | None = None
 ) -> tuple[np.void, float]:
-    """A CONTEXT row, and the true E(B-V).
+    """A CONTEXT row, and the true E(B-V). What `real` surroundings lack is made up.
 
     `reference_mag`, `earliest_mjd` and `n_earlier` are still to be added to the curve's own
     brightest magnitude, first date and number of detections.
@@ -74,7 +91,11 @@ def draw_surroundings(
     environment = ENVIRONMENTS[class_name] if class_name else _SUPERNOVA
     if rng.random() < MISPLACED:
         environment = _DISTINCT[rng.integers(len(_DISTINCT))]
-    if rng.random() < environment.in_disc:
+        real = None
+    real = _NOTHING_KNOWN if real is None else real
+    if np.isfinite(real["galactic_latitude"]):
+        latitude = min(abs(real["galactic_latitude"]) * rng.lognormal(0, 0.15), 90)
+    elif rng.random() < environment.in_disc:
         latitude = min(rng.exponential(10), 90)
     else:
         latitude = np.degrees(np.arcsin(rng.uniform(0.15 if rng.random() < 0.9 else 0.02, 1)))
@@ -87,20 +108,15 @@ def draw_surroundings(
         if latitude > PLANE_DEGREES and rng.random() < 0.9:
             context["ebv"] = ebv * rng.lognormal(0, 0.15)
     if draw < WITH_ALERT:
-        _add_host(context, environment, deep, rng)
+        _add_host(context, environment, deep, real, rng)
         if rng.random() < 0.85:
-            days_earlier = rng.exponential(2)
-            context["earliest_mjd"] = -days_earlier if rng.random() < 0.4 else 0.0
-            context["n_earlier"] = 0
-            if rng.random() < environment.active:
-                context["earliest_mjd"] = -rng.uniform(20, 400 if deep else 2800)
-                context["n_earlier"] = environment.old_detections * rng.lognormal(0, 1.4)
+            _add_past(context, environment, deep, real, rng)
         context["known_star"] = rng.random() < 0.5 * environment.catalogued
     return context, ebv
 
 
 def _add_host(
-    context: np.void, environment: Environment, deep: bool, rng: np.random.Generator
+    context: np.void, environment: Environment, deep: bool, real: np.void, rng: np.random.Generator
 ) -> None:
     offset = environment.offset_arcsec * rng.lognormal(0, environment.offset_scatter)
     mag = rng.normal(environment.host_mag, environment.host_scatter)
@@ -109,16 +125,37 @@ def _add_host(
         offset = 7 * rng.lognormal(0, 0.6)
         mag = rng.normal(2, 2)
         pointlike = 0.3
+    score = rng.beta(12, 0.5) if rng.random() < pointlike else rng.beta(0.5, 4)
+    # Real values are blurred a little, or the network would know each source by them.
+    offset = _or_else(real["nearest_source_arcsec"] * rng.lognormal(0, 0.2), offset)
+    mag = _or_else(real["reference_mag"] + rng.normal(0, 0.4), mag)
+    score = _or_else(real["star_score"], score)
     if deep and rng.random() < 0.7:  # Rubin gives only the template's light under the source
         if offset < 3:
             context["reference_mag"] = mag + min(offset, 2)
             context["reference_arcsec"] = 0
         return
-    score = rng.beta(12, 0.5) if rng.random() < pointlike else rng.beta(0.5, 4)
-    score = rng.choice([score, 0.5, rng.random()], p=[0.8, 0.13, 0.07])
-    context["star_score"] = score
+    draw = rng.random()
+    context["star_score"] = score if draw < 0.84 else 0.5 if draw < 0.95 else rng.random()
     context["nearest_source_arcsec"] = np.hypot(offset, 0.05)
     if rng.random() < 0.9:
         nearest = min(offset * rng.lognormal(0, 0.3), 4 * rng.lognormal(0, 0.6))
+        nearest = _or_else(real["reference_arcsec"] * rng.lognormal(0, 0.2), nearest)
         context["reference_arcsec"] = np.hypot(nearest, rng.rayleigh(0.08))
         context["reference_mag"] = mag
+
+
+def _add_past(
+    context: np.void, environment: Environment, deep: bool, real: np.void, rng: np.random.Generator
+) -> None:
+    earliest = -rng.exponential(2) if rng.random() < 0.4 else 0.0
+    count = 0.0
+    if rng.random() < environment.active:
+        earliest = -rng.uniform(20, 400 if deep else 2800)
+        count = environment.old_detections * rng.lognormal(0, 1.4)
+    context["earliest_mjd"] = _or_else(real["earliest_mjd"] * rng.lognormal(0, 0.3), earliest)
+    context["n_earlier"] = _or_else(real["n_earlier"] * rng.lognormal(0, 0.3), count)
+
+
+def _or_else(real: float, made_up: float) -> float:
+    return made_up if np.isnan(real) else real

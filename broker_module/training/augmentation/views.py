@@ -2,40 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from broker_module.model.cosmology import distance_modulus, redshift_of_modulus
 from broker_module.model.rainbow import DEFAULT_MODEL
-from broker_module.photometry import BANDS, DETECTION_SNR, FLUX_PER_MAG, LIMIT
-from broker_module.schema.surveys import SURVEY_NAMED, SurveyEntry
+from broker_module.photometry import BANDS, DETECTION_SNR, FLUX_PER_MAG, LIMIT, mag_of
+from broker_module.schema.surveys import SURVEY_NAMED
 from broker_module.training.peaks import LOG_WAVELENGTH
 
 ZTF_SKY = 5000.0  # nJy: the noise of a typical exposure, 5 sigma at 20.4 mag
 RUBIN_SKY = 200.0
 DEEP_SKY = ZTF_SKY / 5  # a curve with less noise than this is of a deep survey
 UNKNOWN_BAND = len(BANDS)
-SAME_BANDS = np.arange(len(BANDS))
 
 
+@cache
 def nearest_bands(
-    survey: SurveyEntry, stretch: float = 1.0, letters: Sequence[str] = ()
+    survey_name: str, stretch: float = 1.0, letters: tuple[str, ...] = ()
 ) -> np.ndarray:
     """For each band, redshifted by `stretch`, the nearest of a survey's, if any is near.
 
     `letters` narrows the choice to some of the survey's bands.
     """
-    letters = letters or [band.letter for band in survey.bands]
+    survey = SURVEY_NAMED[survey_name]
+    letters = letters or tuple(band.letter for band in survey.bands)
     numbers = np.array([BANDS.index(survey.band_name(letter)) for letter in letters])
     distance = np.abs(LOG_WAVELENGTH[:, None] + np.log(stretch) - LOG_WAVELENGTH[numbers])
     return np.where(distance.min(axis=1) < 0.12, numbers[distance.argmin(axis=1)], UNKNOWN_BAND)
 
 
-_ZTF = SURVEY_NAMED["ztf"]
-_TO_ZTF = nearest_bands(_ZTF)
-_TO_ZTF_MAIN = nearest_bands(_ZTF, letters=_ZTF.main)
-TO_RUBIN = {stretch: nearest_bands(SURVEY_NAMED["lsst"], stretch) for stretch in (1.0, 1.25, 1.45)}
+_ZTF_MAIN = tuple(SURVEY_NAMED["ztf"].main)
+TO_RUBIN = nearest_bands("lsst")
+
+NEARER_SHARE = 0.07  # of the views at ZTF's depth: the nearest sources are few, and matter most
+FARTHER_SHARE = 0.2
+BRIGHTEST_MAG = 10.5
+# Counts of sources grow fourfold with each magnitude, so most peak this little above the limit.
+FLUX_LIMITED_MAG = 0.72
+GREATEST_SHIFT = 1.5  # of wavelengths, by a move to another distance; the bands reach no further
 
 
 class View(NamedTuple):
@@ -45,7 +52,7 @@ class View(NamedTuple):
     peak_mjd: float  # where the peak is not known, the date of the brightest detection
     peak_mag: float  # NaN if unknown
     sky: float  # nJy: the noise of a typical exposure
-    stretch: float  # 1 + redshift; NaN if unknown
+    redshift: float  # NaN if unknown, and for a star
 
     def around_peak(self) -> np.ndarray:
         """The points from 250 days before the peak to 750 after."""
@@ -55,33 +62,52 @@ class View(NamedTuple):
     def is_deep(self) -> bool:
         return self.sky < DEEP_SKY
 
+    @property
+    def depth(self) -> float:
+        """The limiting magnitude of a typical exposure."""
+        return mag_of(DETECTION_SNR * self.sky)
+
+    @property
+    def brightest_mag(self) -> float:
+        """That of the peak or, where that is not known, of the brightest detection."""
+        if np.isfinite(self.peak_mag):
+            return self.peak_mag
+        return mag_of((self.points["flux"] * self.points["detected"]).max(initial=1e-9))
+
 
 def reobserved(
-    original: View, is_ia: bool, deep: bool, ebv: float, rng: np.random.Generator
+    original: View, is_ia: bool, deep: bool, faint: bool, ebv: float, rng: np.random.Generator
 ) -> View:
-    """A similar object, at ZTF's depth or at Rubin's, behind a further `ebv` of dust."""
+    """A similar object, at ZTF's depth or at Rubin's, behind a further `ebv` of dust.
+
+    If `faint`, it is as faint as the sources of a real stream, and not as those with a spectrum.
+    """
     view = original._replace(points=original.around_peak())
-    view = _varied(view, rng.lognormal(0, 0.03 if is_ia else 0.1), 0.5 if is_ia else 1.0, rng)
+    view = _varied(view, is_ia, rng)
+    draw = rng.random()
+    if faint:
+        view = _dimmed(view, flux_limited_mag(view.depth, rng) - view.brightest_mag, rng)
+    elif draw < FARTHER_SHARE:
+        view = _dimmed(view, rng.random() * min(view.depth - 0.4 - view.brightest_mag, 2.5), rng)
+
+    letters = () if rng.random() < (0.3 if original.is_deep else 0.1) else _ZTF_MAIN
     if original.is_deep and not deep:
-        gain = rng.uniform(0.7, 1.5) * ZTF_SKY / view.sky
-        bands = _TO_ZTF if rng.random() < 0.3 else _TO_ZTF_MAIN
-        view = _moved(view, bands, gain)._replace(stretch=np.nan)
-    elif not original.is_deep:
-        if rng.random() < 0.75:
-            view = _moved(view, _TO_ZTF if rng.random() < 0.1 else _TO_ZTF_MAIN, 1.0)
-        if rng.random() < 0.2 and view.peak_mag < 19.5:
-            view = _dimmed(view, rng.uniform(0, min(20 - view.peak_mag, 2.5)), rng)
-        if deep:
-            stretch = list(TO_RUBIN)[rng.integers(len(TO_RUBIN))]
-            gain = np.exp(-FLUX_PER_MAG * rng.uniform(2.5, 5.5))
-            view = _moved(_slowed(view, stretch), TO_RUBIN[stretch], gain)
-            view = view._replace(stretch=view.stretch * stretch)
-        elif rng.random() < 0.04:
-            view = _moved(view, SAME_BANDS, np.exp(FLUX_PER_MAG * rng.uniform(0, 3)))
-    elif rng.random() < 0.3 and view.peak_mag < 23:
-        view = _dimmed(view, rng.uniform(0, 1), rng)
-    view = _moved(view, SAME_BANDS, rng.lognormal(0, 0.15))
+        sky = rng.uniform(0.7, 1.5) * ZTF_SKY
+        view = _moved(view, mag_of(sky) - mag_of(view.sky), "ztf", letters)
+    elif deep and not original.is_deep:
+        view = _moved(view, rng.uniform(2.5, 5.5), "lsst")
+    elif not deep and rng.random() < 0.75:
+        view = _moved(view, 0.0, "ztf", letters)
+    magnitudes = rng.normal(0, 0.16)
+    if draw > 1 - NEARER_SHARE and not (deep or faint):
+        magnitudes -= rng.random() * max(view.brightest_mag - BRIGHTEST_MAG, 0)
+    view = _moved(view, magnitudes)
     return _scaled(view, np.exp(-ebv * DEFAULT_MODEL.extinction[view.points["band"]]))
+
+
+def flux_limited_mag(depth: float, rng: np.random.Generator) -> float:
+    """The peak magnitude of a source, of all that a survey of this depth detects."""
+    return depth - rng.exponential(FLUX_LIMITED_MAG)
 
 
 def _slowed(view: View, stretch: float) -> View:
@@ -103,41 +129,54 @@ def _scaled(view: View, gains: np.ndarray) -> View:
     )
 
 
-def _varied(view: View, stretch: float, variety: float, rng: np.random.Generator) -> View:
-    """Slower or faster, redder or bluer, and so in a way that drifts with time."""
-    view = _slowed(view, stretch)
+def _varied(view: View, is_ia: bool, rng: np.random.Generator) -> View:
+    """More or less luminous, slower or faster, redder or bluer. SNe Ia vary the least."""
+    view = _slowed(view, rng.lognormal(0, 0.03 if is_ia else 0.1))
     color = LOG_WAVELENGTH[view.points["band"]] - np.log(5500)
     age = np.tanh((view.points["mjd"] - view.peak_mjd) / 30)
-    tilt, drift, wings = variety * rng.normal(0, (0.25, 0.15, 0.1))
-    return _scaled(view, np.exp((tilt + drift * age) * color + wings * age**2))
+    tilt, drift, wings = (0.5 if is_ia else 1.0) * rng.normal(0, (0.25, 0.15, 0.1))
+    luminosity = rng.normal(0, 0.04 if is_ia else 0.18)
+    return _scaled(view, np.exp(luminosity + (tilt + drift * age) * color + wings * age**2))
 
 
-def _moved(view: View, bands: np.ndarray, gain: float) -> View:
-    """The same signal to noise in other bands, at `gain` times the flux."""
-    points = view.points.copy()
-    points["band"] = bands[points["band"]]
+def _redshifted(view: View, magnitudes: float) -> tuple[View, float]:
+    """The view with the redshift and the pace of one so much fainter, and by what it is slowed."""
+    if not view.redshift > 0:
+        return view._replace(points=view.points.copy(), peak_mag=view.peak_mag + magnitudes), 1.0
+    redshift = redshift_of_modulus(distance_modulus(view.redshift) + magnitudes)
+    stretch = min((1 + redshift) / (1 + view.redshift), GREATEST_SHIFT)
+    view = _slowed(view, stretch)
+    return view._replace(redshift=redshift, peak_mag=view.peak_mag + magnitudes), stretch
+
+
+def _moved(view: View, magnitudes: float, survey: str = "", letters: tuple[str, ...] = ()) -> View:
+    """Fainter by `magnitudes` at the same signal to noise, and in the bands of any `survey`."""
+    view, stretch = _redshifted(view, magnitudes)
+    points = view.points
+    gain = np.exp(-FLUX_PER_MAG * magnitudes)
     points["flux"] *= gain
     points["flux_err"] *= gain
-    return view._replace(
-        points=points[points["band"] != UNKNOWN_BAND],
-        peak_mag=view.peak_mag - np.log(gain) / FLUX_PER_MAG,
-        sky=view.sky * gain,
-    )
+    if survey:
+        points["band"] = nearest_bands(survey, round(stretch, 2), letters)[points["band"]]
+    return view._replace(points=points[points["band"] != UNKNOWN_BAND], sky=view.sky * gain)
 
 
 def _dimmed(view: View, magnitudes: float, rng: np.random.Generator) -> View:
     """Farther away under the same sky, so that the faint points are no longer detections."""
-    farther = 1 + (view.stretch - 1) * 10 ** (0.2 * magnitudes)
-    slowing = min(farther / view.stretch, 1.1) if view.stretch > 1 and not view.is_deep else 1.0
-    points = _slowed(view, slowing).points
+    if magnitudes <= 0:
+        return view
+    view, _ = _redshifted(view, magnitudes)
+    points = view.points
     gain = np.exp(-FLUX_PER_MAG * magnitudes)
     sky = np.minimum(points["flux_err"], view.sky * rng.lognormal(0, 0.3, len(points)))
     noise = sky * np.sqrt(1 - gain**2)
     measured = points["kind"] != LIMIT
     points["flux"][measured] = rng.normal(gain * points["flux"], noise)[measured]
     points["flux_err"][measured] = np.hypot(gain * points["flux_err"], noise)[measured]
-    threshold = rng.uniform(3.5, DETECTION_SNR)
-    points["detected"] &= np.abs(points["flux"]) > threshold * points["flux_err"]
-    return view._replace(
-        points=points, peak_mag=view.peak_mag + magnitudes, stretch=view.stretch * slowing
-    )
+    points["detected"] &= np.abs(points["flux"]) > detection_threshold(rng) * points["flux_err"]
+    return view
+
+
+def detection_threshold(rng: np.random.Generator) -> float:
+    """The signal to noise from which a point counts as detected. Alerts' histories go under 5."""
+    return rng.uniform(3.5, DETECTION_SNR)

@@ -32,6 +32,7 @@ SETS: dict[str, tuple[str, Callable[[Path], Sample]]] = {
     **{name: (f"labelled/{name}", read_labelled) for name in LABELLED},
 }
 _FILES = {"hsf": "*/all.phot", "plasticc_test": "test5000_*", "elasticc": "alerts_tutorial_*"}
+HOSTS = "hosts/ztf_hosts.parquet"
 SIMULATED = ("plasticc", "plasticc_test", "elasticc", "mallorn")
 
 _NEIGHBOURS = 10  # on each side in declination, among which a source's other names are sought
@@ -98,8 +99,20 @@ def common_names(data: Path) -> dict[str, str]:
     return names
 
 
+def _add_nearest_sources(objects: np.ndarray, data: Path) -> None:
+    """FLEET's nearest catalogued source, for the objects of which no alert gave one."""
+    if not (data / HOSTS).is_file():
+        return
+    hosts = columns_of(pq.read_table(data / HOSTS))
+    names = [common_names(data).get(name, name) for name in hosts["object_id"]]
+    _, ours, theirs = np.intersect1d(objects["name"], names, return_indices=True)
+    lacking = np.isnan(objects["nearest_source_arcsec"][ours])
+    objects["nearest_source_arcsec"][ours[lacking]] = hosts["nearest_arcsec"][theirs[lacking]]
+    objects["star_score"][ours[lacking]] = 1 - hosts["nearest_galaxy_score"][theirs[lacking]]
+
+
 def classified(sample: Sample, data: Path) -> Sample:
-    """Fill in `group` and `split`, and give YSE's objects their fitted peak in whichever set."""
+    """Fill in `group` and `split`, and what other files know of an object in whichever set."""
     objects = sample.objects
     common = common_names(data)
     objects["name"] = [common.get(name, name) for name in objects["name"]]
@@ -110,6 +123,7 @@ def classified(sample: Sample, data: Path) -> Sample:
         lacking = np.isnan(objects["fitted_peak_mjd"][ours])
         objects["fitted_peak_mjd"][ours[lacking]] = yse["bayesn_t0"][theirs[lacking]]
         objects["fitted_peak_err"][ours[lacking]] = yse["bayesn_t0_err"][theirs[lacking]]
+    _add_nearest_sources(objects, data)
     objects["group"] = group_of(objects["label"])
     # PLAsTiCC's own test set stays one.
     objects["split"] = (

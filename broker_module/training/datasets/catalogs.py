@@ -20,6 +20,8 @@ from broker_module.training.datasets.sample import (
 )
 from broker_module.training.datasets.tables import FLUXCAL, band_codes, read_set
 
+YSE_PHOTOMETRIC_ERR = 0.04  # a source with no spectrum mostly has its host's photometric redshift
+
 
 def read_bts(folder: Path) -> Sample:
     meta, rows = read_set(folder)
@@ -55,6 +57,7 @@ def read_yse(folder: Path) -> Sample:
         ra=meta["ra"],
         dec=meta["dec"],
         redshift=meta["redshift"],
+        redshift_err=np.where(meta["spec_class"] == "", YSE_PHOTOMETRIC_ERR, np.nan),
         ebv=meta["mwebv"],
         catalog_peak_mjd=meta["search_peakmjd"],
         fitted_peak_mjd=meta["bayesn_t0"],

@@ -15,6 +15,7 @@ UNKNOWN = "unknown"
 _ALSO_CALLED = {
     "slsn": "SLSN",
     "tde": "TDE",
+    "fast": "kilonova|afterglow|GRB|L?FBOT",
     "ia": "(SN[ _-]?)?Ia",
     "ii": "(SN[ _-]?)?II",
     "ibc": "(SN[ _-]?)?I[bc]",

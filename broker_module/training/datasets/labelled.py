@@ -38,6 +38,14 @@ _BANDS = {
     for name in BANDS
     if name.startswith(f"{ours}_")
 }
+_FROM_ALERTS = {
+    "star_score": "sgscore1",
+    "nearest_source_arcsec": "distpsnr1",
+    "reference_mag": "magnr",
+    "reference_arcsec": "distnr",
+    "earliest_mjd": "first_alert_mjd",
+    "n_earlier": "ndethist",
+}
 
 
 def read_labelled(folder: Path) -> Sample:
@@ -61,6 +69,7 @@ def read_labelled(folder: Path) -> Sample:
         catalog_peak_mjd=numbers("peak_mjd"),
         fitted_peak_mjd=np.where(is_fitted, numbers("peak_mjd"), np.nan),
         fitted_peak_err=numbers("peak_mjd_err"),
+        **{name: numbers(column) for name, column in _FROM_ALERTS.items()},
     )
     bands = band_codes(np.char.add(np.char.add(rows["survey"], " "), rows["band"]), _BANDS)
     points = points_of(rows, bands)

@@ -8,7 +8,16 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from broker_module.photometry import BANDS, FLUX_PER_MAG, POINT, Curves, flux_of
+from broker_module.model.dust import locate
+from broker_module.photometry import (
+    BANDS,
+    FLUX_PER_MAG,
+    POINT,
+    SURROUNDING_NUMBERS,
+    Curves,
+    flux_of,
+    unknown_context,
+)
 from broker_module.schema.dtypes import dtype_of
 from broker_module.schema.fields import KINDS
 
@@ -24,14 +33,23 @@ class KnownObject:
     ra: float
     dec: float
     redshift: float
+    redshift_err: float  # NaN if it is exact
     ebv: float  # Milky Way E(B-V) that is still in the fluxes
     catalog_peak_mjd: float  # whatever the catalogue calls the peak
     fitted_peak_mjd: float  # rest-frame B maximum, of a template fit or a simulation
     fitted_peak_err: float
     deep_field: bool
+    # Its surroundings, as a `Context` has them
+    star_score: float
+    nearest_source_arcsec: float
+    reference_mag: float
+    reference_arcsec: float
+    earliest_mjd: float
+    n_earlier: float
 
 
 OBJECT = dtype_of(KnownObject, align=False)
+SURROUNDINGS = tuple(name for name in SURROUNDING_NUMBERS if name in (OBJECT.names or ()))
 
 
 class Sample(NamedTuple):
@@ -59,6 +77,20 @@ class Sample(NamedTuple):
         columns["kind"] = np.array(KINDS)[points["kind"]]
         ids = self.objects["object_id"].repeat(np.diff(self.curves.offsets))
         return pa.table({"object_id": ids, **columns})
+
+
+def contexts_of(
+    objects: np.ndarray, position: bool = False, surroundings: bool = False, redshift: bool = False
+) -> np.ndarray:
+    """A CONTEXT row for each OBJECT, with those of its facts that are asked for."""
+    contexts = unknown_context(len(objects))
+    if position:
+        locate(contexts, objects["ra"], objects["dec"])
+    for name in SURROUNDINGS if surroundings else ():
+        contexts[name] = objects[name]
+    for name in ("redshift", "redshift_err") if redshift else ():
+        contexts[name] = objects[name]
+    return contexts
 
 
 def join(curves: Sequence[np.ndarray]) -> Curves:

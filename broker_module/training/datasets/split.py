@@ -12,7 +12,10 @@ TUNE_SHARE = 0.12
 
 # The tests and the docs quote these one by one: SN 2021rhu, ZTF18aaisqmw, the TDE ZTF20abfcszi,
 # and the three of the Hawaii Supernova Flows.
-ALWAYS_TEST = frozenset({"2021rhu", "2020acqt", "2020mot", "2019agl", "2019dwz", "2020aai"})
+_QUOTED = ("2021rhu", "2020acqt", "2020mot", "2019agl", "2019dwz", "2020aai")
+# The only real tests of the class `fast`, under every name
+_FAST = ("2017gfo", "GRB170817A", "2018cow", "ZTF18abcfcoo", "2020xnd", "ZTF20acigmel")
+ALWAYS_TEST = frozenset(_QUOTED + _FAST)
 
 
 def _draw(name: str) -> float:

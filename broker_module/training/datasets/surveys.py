@@ -28,10 +28,15 @@ def own_tables(folder: Path, stem: str) -> list[Path]:
     return [path for suffix in SUFFIXES if (path := folder / f"{stem}{suffix}").is_file()]
 
 
+def public_folder(folders: Sequence[Path]) -> Path:
+    """The one with the most public sets."""
+    return max(folders, key=lambda folder: len(present(folder)))
+
+
 def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
     """Every set in the folders, under one split."""
     samples = []
-    public = max(folders, key=lambda folder: len(present(folder)))
+    public = public_folder(folders)
     for folder in folders:
         found = [load(folder, name) for name in present(folder)]
         if own_tables(folder, "lightcurves"):

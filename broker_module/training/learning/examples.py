@@ -9,7 +9,7 @@ import numpy as np
 
 from broker_module.compiled import kernel, step
 from broker_module.fitting.solutions import Batch, Fits
-from broker_module.forecast.batch import ForecastWork, Memory, curve_of, optics_of
+from broker_module.forecast.batch import ForecastWork, Memory, can_be_forecast, curve_of, optics_of
 from broker_module.forecast.features import Curve, describe
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.outlook import Optics, describe_band, measure_residuals
@@ -19,7 +19,7 @@ from broker_module.photometry import CONTEXT, FLUX_PER_MAG, LIMIT, mag_of
 from broker_module.results.stages import solve
 from broker_module.schema.classes import TRANSIENTS
 from broker_module.schema.dtypes import dtype_of
-from broker_module.schema.record import OK
+from broker_module.schema.record import OK, TOO_FEW_POINTS
 from broker_module.training.cut_curves import TRUTH, CutCurves
 from broker_module.training.datasets.sample import join
 
@@ -62,9 +62,16 @@ class Examples(NamedTuple):
     later_weight: np.ndarray
 
 
+class Stages(NamedTuple):
+    """The examples for each pair of networks."""
+
+    fitted: Examples
+    early: Examples  # with too few points for a fit
+
+
 def make_examples(
     batches: Iterable[CutCurves], model: Model, recipe: np.ndarray, advance: Callable[[int], None]
-) -> Examples:
+) -> Stages:
     """Fit each cut curve, calling `advance` with the number of views done."""
     parts = []
     for cuts in batches:
@@ -74,16 +81,20 @@ def make_examples(
             wholes = join(cuts.wholes).points
             parts.append(examples_of(fits, truths, wholes, cuts.rng))
         advance(cuts.n_views)
+    return Stages(*map(joined, zip(*parts)))
+
+
+def joined(parts: Iterable[Examples]) -> Examples:
     return Examples(*(np.concatenate(column) for column in zip(*parts)))
 
 
 def examples_of(
     fits: Fits, truths: np.ndarray, wholes: np.ndarray, rng: np.random.Generator
-) -> Examples:
-    """A row for each cut that could be fitted."""
+) -> Stages:
+    """A row for each cut that can be forecast."""
     batch = Batch.of(fits)
     optics = optics_of(fits.model)
-    fitted = batch.records["status"] == OK
+    status = batch.records["status"]
 
     # Later points, the nearer the likelier. The first two bands among them are forecast.
     n_later = truths["end_later"] - truths["first_later"]
@@ -96,6 +107,8 @@ def examples_of(
     rows = np.zeros(len(truths), _DESCRIBED)
     memory = Memory()
     _describe_curves(batch, optics, memory.work, memory.residuals, bands.astype(np.int64), rows)
+
+    is_described = rows["brightest_mag"] != 0
 
     flux = later["flux"]
     error = later["flux_err"]
@@ -111,8 +124,8 @@ def examples_of(
         class_index=truths["class_index"],
         days_to_peak=np.where(is_variable, _variables_dates(rows, rng), truths["peak_mjd"]) - last,
         brightening=rows["brightest_mag"] - truths["peak_mag"],
-        log_redshift=np.log(np.where(truths["stretch"] > 1, truths["stretch"] - 1, np.nan)),
-        is_spoiled=truths["is_spoiled"] & np.roll(fitted, 1),
+        log_redshift=np.log(truths["redshift"]),
+        is_spoiled=truths["is_spoiled"] & (np.roll(status, 1) == status) & np.roll(is_described, 1),
         band_features=rows["band_features"][..., len(SUMMARY) :],
         later_band=slot,
         later_days=later["mjd"] - batch.records["latest_mjd"][:, None],
@@ -120,7 +133,8 @@ def examples_of(
         later_error=np.where(measured, error / ceiling / FLUX_PER_MAG, np.nan),
         later_weight=weight * (later["band"] == np.take_along_axis(bands, slot, 1)),
     )
-    return Examples(*(column[fitted].astype(np.float32) for column in examples))
+    stages = (is_described & (status == wanted) for wanted in (OK, TOO_FEW_POINTS))
+    return Stages(*(Examples(*(c[own].astype(np.float32) for c in examples)) for own in stages))
 
 
 def _variables_dates(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -146,11 +160,10 @@ def _describe_curves(
     """What the forecast's kernel would tell the networks of each curve, and of its `bands`."""
     n_band_fits = 0
     for c in range(len(rows)):
-        if batch.records[c].status != OK:
-            continue
         curve = curve_of(batch, c, n_band_fits)
         n_band_fits += len(curve.band_fits)
-        _describe_curve(curve, optics, works[0], residuals, bands[c], rows[c])
+        if can_be_forecast(curve):
+            _describe_curve(curve, optics, works[0], residuals, bands[c], rows[c])
 
 
 @step

@@ -27,7 +27,9 @@ from broker_module.training.learning.loss import (
     unsteadiness,
 )
 
-CURVE_WIDTHS = (160, 128, 128)  # of the hidden layers
+# Of the hidden layers
+FITTED_WIDTHS = (160, 128, 128)
+EARLY_WIDTHS = (96, 64, 64)
 BAND_WIDTHS = (64,)
 BATCH = 512
 PAIRS = 32  # of a batch's rows are spoiled copies, and as many their originals
@@ -82,14 +84,19 @@ class Learner:
     """
 
     def __init__(
-        self, examples: Examples, classes: tuple[str, ...], rng: np.random.Generator
+        self,
+        examples: Examples,
+        classes: tuple[str, ...],
+        rng: np.random.Generator,
+        widths: tuple[int, ...] = FITTED_WIDTHS,
     ) -> None:
         self.classes = classes
+        self.widths = widths
         self.rng = rng
         self.curve_scaling = Scaling.of(examples.features, FEATURES.scales)
         self.band_scaling = Scaling.of(examples.band_features, BAND_FEATURES.scales[len(SUMMARY) :])
         self.layers = Layers(
-            random_layers((FEATURES.width, *CURVE_WIDTHS, len(OUTPUTS.names) + 1), rng),
+            random_layers((FEATURES.width, *widths, len(OUTPUTS.names) + 1), rng),
             random_layers((BAND_FEATURES.width, *BAND_WIDTHS, len(BAND_OUTPUTS.names)), rng),
         )
 
@@ -116,7 +123,7 @@ class Learner:
         jitter = rng.normal(0, regime.jitter, (_NOISE_ROWS, FEATURES.width)).astype("f4")
         masks = [
             (rng.random((_NOISE_ROWS, n)) > regime.dropout) / (1 - regime.dropout)
-            for n in CURVE_WIDTHS[:-1]
+            for n in self.widths[:-1]
         ]
         noise = jax.device_put([jitter, *(mask.astype("f4") for mask in masks)])
         # The inputs stand for the raw features, which are many: a single column keeps their place.

@@ -75,6 +75,9 @@ class Forecasts(NamedTuple):
     later_mags: Array  # [row, later point, quantile]: the median, the bright and the faint end
     log_redshift: Array
     excess: Array  # how far the row's outputs lie beyond their bounds, where they have no slope
+    # What the last layers were given
+    curve_hidden: Array  # [row, value]
+    band_hidden: Array  # [row, band, value]
 
 
 def squash(x: Array, numpy: Any = jnp) -> Array:
@@ -83,11 +86,12 @@ def squash(x: Array, numpy: Any = jnp) -> Array:
     return numpy.where(x < 0, -size, size)
 
 
-def _run(layers: list[Array], values: Array, masks: Any = ()) -> Array:
+def _run(layers: list[Array], values: Array, masks: Any = ()) -> tuple[Array, Array]:
+    """The outputs, and the last hidden values."""
     for k, layer in enumerate(layers[:-1]):
         values = jax.nn.relu(values @ layer[:-1] + layer[-1])
         values = values * masks[k] if k < len(masks) else values
-    return values @ layers[-1][:-1] + layers[-1][-1]
+    return values @ layers[-1][:-1] + layers[-1][-1], values
 
 
 def _exp(x: Array) -> Array:
@@ -101,7 +105,7 @@ def forecasts(
 
     If any `classes` are learned, the others get no chance.
     """
-    raw = _run(layers.curve, inputs.curve, masks)
+    raw, curve_hidden = _run(layers.curve, inputs.curve, masks)
     out = OUTPUTS.split(raw)
     weights = _exp(out["anchor_weight"])
     median = (weights * batch.anchors[:, None]).sum(-1) / weights.sum(-1)
@@ -113,7 +117,8 @@ def forecasts(
     n_rows, n_bands = inputs.band.shape[:2]
     summary = squash(out["summary"])[:, None].repeat(n_bands, 1)
     both = jnp.concatenate([summary, inputs.band], -1).reshape(n_rows * n_bands, -1)
-    band = BAND_OUTPUTS.split(_run(layers.band, both).reshape(n_rows, n_bands, -1))
+    band_raw, band_hidden = (x.reshape(n_rows, n_bands, -1) for x in _run(layers.band, both))
+    band = BAND_OUTPUTS.split(band_raw)
     unsummarised = jnp.pad(batch.band_features, ((0, 0), (0, 0), (len(SUMMARY), 0)))
     change, silence = (BAND_FEATURES.split(unsummarised)[name] for name in ("change", "silence"))
     mags = change + network_weight(silence)[..., None] * (band["shift"] - band["doubt"] * change)
@@ -127,7 +132,9 @@ def forecasts(
     excess = (jax.nn.relu(abs(raw) - 0.9 * LOG_BOUND) ** 2).sum(-1)
     is_possible = np.isin(CLASSES, classes or CLASSES)
     log_chances = jax.nn.log_softmax(jnp.where(is_possible, out["class_odds"], RULED_OUT))
-    return Forecasts(log_chances, dates, brightening, later, raw[:, -1], excess)
+    return Forecasts(
+        log_chances, dates, brightening, later, raw[:, -1], excess, curve_hidden, band_hidden
+    )
 
 
 def _with_own_error(mags: Array, error: Array) -> Array:

@@ -21,12 +21,14 @@ COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
+STIFFNESS = 0.3  # of a widening that varies from alert to alert, against its fit to many alerts
+TELLING_ALERTS = 1000  # with fewer it is stiffer
 
 
 def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None:
     """Temper the classes' odds, move them from `shares` to CLASS_MIX, and scale each interval.
 
-    `shares` says how often each class was shown.
+    `shares` says how often each class was shown with no redshift, as most sources come.
     """
     found = learner.forecasts(examples)
     # Views of the last layers, with a column for each output
@@ -51,17 +53,19 @@ def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None
         # Alerts before the peak are fewer and matter more: they count as much as all the rest.
         rising = truth > 0
         weights = np.where(rising, 1 / (rising.sum() + 1), 1 / (np.sum(truth <= 0) + 1))
-        curve["peak_gap"][bias, k] += _log_widening(quantiles, truth, weights)
+        curve["peak_gap"][bias, k] += _log_widening(_log_needed(quantiles, truth), weights)
 
-    ones = np.ones(len(examples.class_index))
-    widening = _log_widening(found.brightening, examples.brightening, ones)
-    curve["peak_bright_width"][bias] += widening
-    curve["peak_faint_width"][bias] += widening
+    needed = _log_needed(found.brightening, examples.brightening)
+    widening = _varying_widening(needed, is_transient, found.curve_hidden)
+    curve["peak_bright_width"] += widening
+    curve["peak_faint_width"] += widening
 
-    weights = examples.later_weight * is_transient[:, None]
-    widening = _log_widening(found.later_mags, examples.later_mag, weights, examples.later_error)
-    band["bright_width"][bias] += widening
-    band["faint_width"][bias] += widening
+    needed = _log_needed(found.later_mags, examples.later_mag, examples.later_error)
+    rows = np.arange(len(needed))[:, None]
+    hidden = found.band_hidden[rows, examples.later_band.astype(int)]
+    widening = _varying_widening(needed, examples.later_weight * is_transient[:, None], hidden)
+    band["bright_width"] += widening[:, None]
+    band["faint_width"] += widening[:, None]
 
 
 def _tempering(log_chances: np.ndarray, true_classes: np.ndarray) -> tuple[float, np.ndarray]:
@@ -84,17 +88,49 @@ def _tempering(log_chances: np.ndarray, true_classes: np.ndarray) -> tuple[float
     return max(trials, key=lambda trial: trial[0])[1:]
 
 
-def _log_widening(
-    quantiles: np.ndarray, truth: np.ndarray, weights: np.ndarray, error: np.ndarray | float = 0.0
-) -> float:
-    """ln of the factor by which intervals (median, low, high) must grow to cover as they claim."""
+def _log_needed(
+    quantiles: np.ndarray, truth: np.ndarray, error: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """ln of the factor by which each interval (median, low, high) must grow to hold its truth."""
     miss = truth - quantiles[..., 0]
     width = np.where(miss < 0, quantiles[..., 1], quantiles[..., 2]) - quantiles[..., 0]
     needed = np.sqrt(np.maximum(miss**2 - error**2, 0)) / np.abs(width)
+    return np.log(needed.clip(1 / WIDEST_CHANGE, WIDEST_CHANGE))
+
+
+def _log_widening(needed: np.ndarray, weights: np.ndarray) -> float:
+    """The one widening with which the intervals cover as they claim."""
     known = np.isfinite(needed) & (weights > 0)
     if known.sum() < FEWEST_ALERTS:
         return 0.0
     order = np.argsort(needed[known])
     covered = np.cumsum(weights[known][order], dtype=float)
-    factor = needed[known][order][covered.searchsorted(COVERAGE * covered[-1])]
-    return float(np.log(np.clip(factor, 1 / WIDEST_CHANGE, WIDEST_CHANGE)))
+    return float(needed[known][order][covered.searchsorted(COVERAGE * covered[-1])])
+
+
+def _varying_widening(needed: np.ndarray, weights: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """A column to add to a last layer, with which every kind of alert is covered as claimed.
+
+    A network is too sure where it had few objects, as in a deep survey, and not sure enough where
+    its views were noisier than the sky. So the widening is a quantile regression on its last
+    hidden values, by reweighted least squares.
+    """
+    known = np.isfinite(needed) & (weights > 0)
+    if known.sum() < FEWEST_ALERTS:
+        return np.zeros(hidden.shape[-1] + 1)
+    needed = needed[known]
+    weights = weights[known] / weights[known].sum()
+    mean = hidden[known].mean(axis=0)
+    spread = hidden[known].std(axis=0) + 0.1 * hidden[known].std() + 1e-6
+    values = (hidden[known] - mean) / spread
+    stiffness = STIFFNESS * (1 + TELLING_ALERTS / known.any(axis=tuple(range(1, known.ndim))).sum())
+    slopes = np.zeros(len(mean), np.float32)
+    for _ in range(12):
+        level = _log_widening(needed - values @ slopes, weights)
+        miss = needed - values @ slopes - level
+        pull = weights * np.where(miss > 0, COVERAGE, 1 - COVERAGE) / (np.abs(miss) + 0.1)
+        pulled = values.T * pull.astype(np.float32)
+        normal = pulled @ values + stiffness * np.eye(len(mean))
+        slopes = np.linalg.solve(normal, pulled @ (needed - level)).astype(np.float32)
+    level = _log_widening(needed - values @ slopes, weights)
+    return np.append(slopes / spread, level - mean @ (slopes / spread))

@@ -1,0 +1,120 @@
+"""All that views are drawn from: a split's objects, their real surroundings, and templates."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from broker_module.model.cosmology import distance_modulus, redshift_of_modulus
+from broker_module.training.augmentation.made_up import made_up_share
+from broker_module.training.datasets import SIMULATED
+from broker_module.training.datasets.templates import Templates
+from broker_module.training.groups import class_of
+from broker_module.training.objects import DEEP_SHARE, TrainingObject, draw_chances
+
+OWN_SURROUNDINGS = 0.5  # of the views of an object that has real ones
+BORROWED_SURROUNDINGS = 0.6  # of the other views, in a class with very many real ones
+FEW_SURROUNDINGS = 40  # a class with this many lends them half as often
+FAINT_UNLABELLED = 0.3  # of the faint views are of sources with no class, if there are enough
+FEWEST_UNLABELLED = 50
+
+
+class TrainingSet:
+    """Draws objects so that the groups have `shares`."""
+
+    def __init__(
+        self,
+        objects: Sequence[TrainingObject],
+        shares: dict[str, float],
+        templates: Templates,
+        rng: np.random.Generator,
+    ) -> None:
+        self.objects = _with_redshifts(objects, rng)
+        self.shares = shares
+        self.templates = templates
+        self.rng = rng
+        self._groups = np.array([source.group for source in objects])
+        self._chances = {deep: draw_chances(objects, shares, deep) for deep in (False, True)}
+        self._surroundings: dict[str, dict[str, np.void]] = {group: {} for group in shares}
+        for source in objects:
+            if source.surroundings is not None and source.group in shares:
+                self._surroundings[source.group].setdefault(source.name, source.surroundings)
+        self._lent = {group: list(own.values()) for group, own in self._surroundings.items()}
+
+    def draws(self, count: int, faint: bool) -> Iterator[tuple[TrainingObject, bool, bool]]:
+        """For each view: an object, whether it is shown deep, and whether it is to be made up.
+
+        The object of a made-up view has the group that is wanted, and only lends its nights.
+        """
+        rng = self.rng
+        shares = self._faint_shares() if faint else self.shares
+        for group, n_views in zip(shares, rng.multinomial(count, list(shares.values()))):
+            n_deep = rng.binomial(n_views, DEEP_SHARE)
+            for deep, n in ((False, n_views - n_deep), (True, n_deep)):
+                chances = self._chances[deep]
+                own = chances * (self._groups == group)
+                n_made_up = rng.binomial(n, made_up_share(class_of(group), self.templates))
+                for i in (
+                    rng.choice(len(own), n - n_made_up, p=own / own.sum()) if own.any() else ()
+                ):
+                    yield self.objects[i], deep, False
+                for i in rng.choice(len(own), n_made_up, p=chances):
+                    view = self.objects[i].view
+                    yield TrainingObject(view, True, 0.0, 0.0, group, "", "made up"), deep, True
+
+    def as_observed(self, count: int) -> Iterator[TrainingObject]:
+        """Objects to show unchanged. Simulated ones count little, and only for their depth."""
+        sizes = Counter(s.group for s in self.objects if s.sample not in SIMULATED)
+        in_sets = Counter(source.sample for source in self.objects)
+        odds = np.array(
+            [
+                0.03 / in_sets[s.sample]
+                if s.sample in SIMULATED
+                else self.shares.get(s.group, 0) / sizes[s.group]
+                for s in self.objects
+            ]
+        )
+        return (self.objects[i] for i in self.rng.choice(len(odds), count, p=odds / odds.sum()))
+
+    def real_surroundings(self, source: TrainingObject) -> np.void | None:
+        """Its own, those of another of its class, or None if they are to be made up."""
+        rng = self.rng
+        if source.surroundings is not None and rng.random() < OWN_SURROUNDINGS:
+            return source.surroundings
+        lent = self._lent.get(source.group, [])
+        if rng.random() < BORROWED_SURROUNDINGS * len(lent) / (len(lent) + FEW_SURROUNDINGS):
+            return lent[rng.integers(len(lent))]
+        return None
+
+    def _faint_shares(self) -> dict[str, float]:
+        """Sources that nobody classified are the only real ones that show what faint ones do."""
+        if np.sum(self._groups == "unknown") < FEWEST_UNLABELLED or "unknown" not in self.shares:
+            return self.shares
+        shares = {group: (1 - FAINT_UNLABELLED) * share for group, share in self.shares.items()}
+        shares["unknown"] += FAINT_UNLABELLED
+        return shares
+
+
+def _with_redshifts(
+    objects: Sequence[TrainingObject], rng: np.random.Generator
+) -> list[TrainingObject]:
+    """Make an object with no redshift as luminous as another of its class.
+
+    Sets differ in how many redshifts they have, which would otherwise give away the class.
+    """
+    absolute_mags: dict[str, list[float]] = {}
+    for source in objects:
+        if source.class_name and source.view.redshift > 0:
+            absolute = source.view.brightest_mag - distance_modulus(source.view.redshift)
+            absolute_mags.setdefault(source.class_name, []).append(absolute)
+    completed = []
+    for source in objects:
+        if np.isnan(source.view.redshift) and (others := absolute_mags.get(source.class_name)):
+            modulus = source.view.brightest_mag - others[rng.integers(len(others))]
+            source = source._replace(
+                view=source.view._replace(redshift=redshift_of_modulus(modulus))
+            )
+        completed.append(source)
+    return completed
