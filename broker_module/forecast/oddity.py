@@ -132,7 +132,8 @@ def measure_traits(
     measure_shape(seen, shape)
     out.misfit = shared_misfit(residuals)
     out.other_light = 0.0
-    is_outburst = seen.n >= OUTBURST_DETECTIONS and max(out.growth, out.fading) > OUTBURST_MAG
+    change = max(out.growth, out.fading) - 2 * out.usual_error
+    is_outburst = seen.n >= OUTBURST_DETECTIONS and change > OUTBURST_MAG
     if curve.record.flags & MULTIPLE_EPISODES and is_outburst:
         peak_flux = np.exp(FLUX_PER_MAG * (AB_ZERO_POINT - shape.peak_mag))
         last_mjd = seen.mjd[seen.n - 1]

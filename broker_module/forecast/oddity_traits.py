@@ -64,7 +64,7 @@ TRAITS = (
     Trait("steepest_fall", "mag per 10 days", "The fastest fading over a week, in one band",
           0.15, "", "a sudden fall", weight=1.3),
     Trait("other_light", "ln(1 + nights)", "Nights' worth of peak flux in other episodes",
-          0.6, "", "another outburst"),
+          0.35, "", "another outburst"),
     Trait("luminosity", "mag", "Absolute magnitude of the brightest detection, plus 19",
           0.2, "too bright", "too faint"),
 )

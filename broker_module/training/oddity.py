@@ -11,6 +11,7 @@ import numpy as np
 from broker_module.fitting.recipe import make_recipe
 from broker_module.fitting.solutions import Batch, Fits
 from broker_module.forecast.batch import forecaster_of, run_forecast
+from broker_module.forecast.oddity import SURE_REDSHIFT
 from broker_module.forecast.oddity_traits import (
     AGE_EDGES,
     DEEP_MAG,
@@ -110,8 +111,10 @@ def _fitted_alerts(
     for done in range(0, len(cuts), CURVES_AT_ONCE):
         owners, curves = zip(*cuts[done : done + CURVES_AT_ONCE])
         context = unknown_context(len(curves))
-        for name in ("redshift", "ebv"):
+        for name in ("redshift", "redshift_err", "ebv"):
             context[name] = [sources[owner].known[name] for owner in owners]
+        is_rough = context["redshift_err"] > SURE_REDSHIFT * context["redshift"]
+        context["redshift"][is_rough] = np.nan  # it would widen the usual range of luminosities
         yield np.array(owners), solve(join(curves), context, model, recipe)
 
 

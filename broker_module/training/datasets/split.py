@@ -11,8 +11,8 @@ TEST_SHARE = 0.25
 TUNE_SHARE = 0.12
 
 # The tests and the docs quote these one by one: SN 2021rhu, ZTF18aaisqmw, the TDE ZTF20abfcszi,
-# and the three of the Hawaii Supernova Flows.
-_QUOTED = ("2021rhu", "2020acqt", "2020mot", "2019agl", "2019dwz", "2020aai")
+# the three of the Hawaii Supernova Flows, and the lensed SN Zwicky.
+_QUOTED = ("2021rhu", "2020acqt", "2020mot", "2019agl", "2019dwz", "2020aai", "2022qmx")
 # The only real tests of the class `fast`, under every name
 _FAST = ("2017gfo", "GRB170817A", "2018cow", "ZTF18abcfcoo", "2020xnd", "ZTF20acigmel")
 ALWAYS_TEST = frozenset(_QUOTED + _FAST)
