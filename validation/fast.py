@@ -2,9 +2,11 @@
 
 Every detection is an alert, from the first on. Beside the filter stands the rule that observers
 use: the source has faded by 0.3 mag a day, and by 3 sigma, since its brightest point in a band.
+It rewrites tables of docs/oddity.md, unless it is given an option.
 """
 
 from pathlib import Path
+from typing import NamedTuple, Optional
 
 import click
 import numpy as np
@@ -22,7 +24,7 @@ from broker_module.training.datasets import load
 from broker_module.training.datasets.sample import join
 from validation import fast_surveys as surveys
 from validation.fast_sources import afterglow, fast_blue, kilonova
-from validation.markdown import table
+from validation.markdown import DOCS, publish, table
 
 FADING = 0.3  # mag a day
 KINDS = {"Kilonovae": (kilonova, 4), "Afterglows": (afterglow, 4), "Fast blue": (fast_blue, 10)}
@@ -30,6 +32,8 @@ FAINTEST_PEAK = {"ZTF": 20.3, "Rubin": 23.8}  # mag, of the made-up sources
 BRIGHT_MARGIN = 1.5  # mag: most of them stay closer than this to the limit
 DAYS_AHEAD = np.array([1.0, 2.0, 4.0])
 SOURCES_AT_ONCE = 100
+FALSE_SHARE = 0.01  # of the supernovae may ever pass
+COUNT = 400  # made-up sources of each kind, for each survey
 SUPERNOVAE = ("Ia", "II", "Ibc", "SLSN")
 # For each real fast transient, the magnitudes by which it is dimmed to peak near 21
 REAL = {"AT2017gfo": 3.5, "AT2018cow": 7.5, "AT2020xnd": 1.5}
@@ -41,12 +45,19 @@ ALERT = np.dtype(
         ("age", "f8"),  # days since the first detection
         ("band", "i8"),
         ("mag", "f8"),
-        ("p_fast", "f8"),
+        ("p_fast", "f8"),  # 0 if no threshold would pass it
         ("passes", "?"),
         ("fades", "?"),
         ("ahead", "f8", (MAG_HI + 1, len(DAYS_AHEAD))),  # the outlook in the alert's band
     ]
 )
+
+
+class Trial(NamedTuple):
+    """What is tested."""
+
+    model: Model
+    threshold: Optional[float] = None  # by default the filter's own
 
 
 def _fades(detections):
@@ -84,7 +95,7 @@ def _ahead(outlooks, bands):
     return ahead
 
 
-def alerts_of(sources, model, surrounded, days=np.inf):
+def alerts_of(sources, trial, surrounded, days=np.inf):
     """An ALERT for each detection within `days` of a source's first."""
     found = []
     for done in range(0, len(sources), SOURCES_AT_ONCE):
@@ -108,10 +119,10 @@ def alerts_of(sources, model, surrounded, days=np.inf):
             contexts += [*_contexts(source, detections, surrounded)[early].tolist()]
             rows.append(own[early])
         alerts = np.concatenate(rows)
-        fits = fit_curves(join(curves), np.array(contexts, source.place.dtype), model)
+        fits = fit_curves(join(curves), np.array(contexts, source.place.dtype), trial.model)
         packets = pa.RecordBatch.from_pydict({**fit_columns(fits), "mjd": alerts["mjd"].copy()})
-        alerts["passes"] = filters.fast(packets)
-        alerts["p_fast"] = fits.records["p_fast"]
+        alerts["passes"] = filters.fast(packets, trial.threshold)
+        alerts["p_fast"] = np.where(filters.fast(packets, 0), fits.records["p_fast"], 0)
         alerts["ahead"] = _ahead(fits.outlooks, alerts["band"])
         found.append(alerts)
     return np.concatenate(found)
@@ -132,12 +143,12 @@ def _header(title):
     return [title, "Sources", "`fast`, by position", "With surroundings", "Fades 0.3 mag a day"]
 
 
-def impostors(groups, model):
+def impostors(groups, trial):
     """The share of each group of real sources that passes at any alert."""
     rows = []
     for title, sources in groups.items():
         surrounded = [source for source in sources if source.surroundings] or sources
-        alerts = alerts_of(sources, model, False), alerts_of(surrounded, model, True)
+        alerts = alerts_of(sources, trial, False), alerts_of(surrounded, trial, True)
         rows.append(_row(title, *alerts, ".1%"))
     return table(_header("Ever pass"), rows)
 
@@ -157,7 +168,7 @@ def _magnitude_rows(title, sources, alerts):
             yield [f"{title}, {which}", f"{rows.sum():,}", *errors, f"{covered:.0%}"]
 
 
-def made_up_tables(calendars, model, count, rng):
+def made_up_tables(calendars, trial, rng):
     """How many of each kind are caught in time, and how well their magnitudes are forecast."""
     caught = []
     magnitudes = []
@@ -165,14 +176,14 @@ def made_up_tables(calendars, model, count, rng):
         pooled = ([], [])
         for number, (kind, (recipe, days)) in enumerate(KINDS.items()):
             is_rubin = survey == "Rubin"
-            sources = surveys.made_up(recipe, nights, FAINTEST_PEAK[survey], is_rubin, count, rng)
+            sources = surveys.made_up(recipe, nights, FAINTEST_PEAK[survey], is_rubin, COUNT, rng)
             if recipe is afterglow and not is_rubin:
                 sources = [surveys.without_host(source, rng) for source in sources]
-            alone, surrounded = (alerts_of(sources, model, given, days) for given in (False, True))
+            alone, surrounded = (alerts_of(sources, trial, given, days) for given in (False, True))
             caught.append(_row(f"{survey}: {kind.lower()}, in {days} days", alone, surrounded))
             magnitudes += _magnitude_rows(f"{survey}: {kind.lower()}", sources, surrounded)
             for pool, alerts in zip(pooled, (alone, surrounded)):
-                alerts["source"] += number * count
+                alerts["source"] += number * COUNT
                 pool.append(alerts)
         alone, surrounded = map(np.concatenate, pooled)
         bright = FAINTEST_PEAK[survey] - BRIGHT_MARGIN
@@ -188,7 +199,7 @@ def made_up_tables(calendars, model, count, rng):
     return table(_header("Caught"), caught), table(header, magnitudes)
 
 
-def real_table(data, model):
+def real_table(data, trial):
     """The days from each real fast transient's first detection until it passes."""
     rows = []
     for name, dimming in REAL.items():
@@ -200,43 +211,65 @@ def real_table(data, model):
         )
         cells = []
         for source in replays:
-            alerts = alerts_of([source], model, False, 7)
+            alerts = alerts_of([source], trial, False, 7)
             ages = alerts["age"][alerts["passes"]]
             when = f"day {ages[0]:.1f}" if len(ages) else "no"
-            cells.append(f"{when} ({np.nan_to_num(alerts['p_fast']).max():.2f})")
+            cells.append(f"{when} ({alerts['p_fast'].max():.2f})")
         rows.append([name, *cells])
     header = ["Passes in a week (highest `p_fast`)", "ZTF g, r", "ZTF g, r, i", "Rubin"]
     return table([*header, "Rubin, dimmed to 21 mag"], rows)
 
 
-def _held_out(data, name, surroundings, groups=SUPERNOVAE):
-    sample = load(data, name)
+def _supernovae(sample, split, surroundings):
     known = sample.objects
-    wanted = (known["split"] == "test") & np.isin(known["group"], groups) & ~known["deep_field"]
+    wanted = (known["split"] == split) & np.isin(known["group"], SUPERNOVAE) & ~known["deep_field"]
     return surveys.real_sources(sample, wanted, surroundings)
+
+
+def least_threshold(supernovae, model, surrounded):
+    """The `p_fast` that only FALSE_SHARE of them ever exceed."""
+    alerts = alerts_of(supernovae, Trial(model), surrounded)
+    highest = np.zeros(len(supernovae))
+    np.maximum.at(highest, alerts["source"], alerts["p_fast"])
+    return np.quantile(highest, 1 - FALSE_SHARE, method="higher")
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--model", "name", default="default", help="Such as forecast=FILE.")
-@click.option("--count", default=400, help="Made-up sources of each kind, for each survey.")
-def main(data, name, count):
-    model = Model.named(name)
+@click.option("--weights", type=click.Path(exists=True, path_type=Path), help="From `train`.")
+@click.option("--threshold", type=float, help="Of p_fast, in place of the filter's own.")
+@click.option("--tune", is_flag=True, help="Score the tuning objects, at their own threshold.")
+def main(data, weights, threshold, tune):
+    model = Model(calibration=weights)
     surroundings = surveys.surroundings_by_id(data)
-    ztf = _held_out(data, "ztf_supernovae", surroundings)
-    rubin = _held_out(data, "plasticc", {})
+    sample = load(data, "ztf_supernovae")
+    tuning = _supernovae(sample, "tune", surroundings)
+    alone, surrounded = (least_threshold(tuning, model, given) for given in (False, True))
+    click.echo(
+        f"{FALSE_SHARE:.0%} of the tuning split's {len(tuning)} ZTF supernovae ever exceed "
+        f"p_fast = {alone:.3f} by position, and {surrounded:.3f} with their surroundings.\n"
+    )
+    trial = Trial(model, threshold or (max(alone, surrounded) if tune else None))
+    split = "tune" if tune else "test"
+    ztf = _supernovae(sample, split, surroundings)
+    rubin = _supernovae(load(data, "plasticc"), split, {})
     groups = {
         "Real ZTF supernovae": ztf,
         "PLAsTiCC's supernovae, in Rubin's wide survey": rubin,
-        "Real dwarf novae": surveys.dwarf_novae(data, surroundings, ["test"]),
+        "Real dwarf novae": surveys.dwarf_novae(data, surroundings, [split]),
         "The same, with those trained on": surveys.dwarf_novae(
-            data, surroundings, ["train", "tune", "test"]
+            data, surroundings, ["train", "tune", split]
         ),
     }
-    click.echo(impostors(groups, model) + "\n")
+    texts = {"impostors": impostors(groups, trial)}
     calendars = {"ZTF": [source for source in ztf if source.surroundings], "Rubin": rubin}
-    click.echo("\n\n".join(made_up_tables(calendars, model, count, np.random.default_rng(0))))
-    click.echo("\n" + real_table(data, model))
+    rng = np.random.default_rng(int(tune))
+    texts["made_up"], texts["magnitudes"] = made_up_tables(calendars, trial, rng)
+    if not tune:
+        texts["real_fast"] = real_table(data, trial)
+    click.echo("\n\n".join(texts.values()))
+    if not (weights or threshold or tune):
+        publish(DOCS / "oddity.md", texts)
 
 
 if __name__ == "__main__":

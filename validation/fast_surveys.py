@@ -25,9 +25,8 @@ WAVELENGTHS = np.array([band.effective_wavelength for band in DEFAULT_MODEL.band
 CALIBRATION = 0.02  # of the flux: added to each error
 BEFORE_DAYS = 30.0  # the nights that are kept around an explosion
 AFTER_DAYS = 25.0
-EUCLIDEAN_MAG = 1 / (
-    0.6 * np.log(10)
-)  # sources spread evenly lie this far above a limit, on average
+# Sources that are spread evenly lie this far above a limit, on average.
+EUCLIDEAN_MAG = 1 / (0.6 * np.log(10))
 
 # The names that two tables have for a context's fields
 _IN_ALERTS = {

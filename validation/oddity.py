@@ -1,6 +1,6 @@
 """Test `oddity` on held-out sources: `python -m validation.oddity DATA`.
 
-It rewrites the tables of docs/oddity.md, unless another model or the tuning objects are scored.
+It rewrites the tables of docs/oddity.md, unless other weights or the tuning objects are scored.
 """
 
 import dataclasses
@@ -172,11 +172,11 @@ def oddest(sources, known, model):
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--model", "name", default="default", help="Such as forecast=FILE.")
+@click.option("--weights", type=click.Path(exists=True, path_type=Path), help="From `train`.")
 @click.option("--tune", is_flag=True, help="Score the tuning objects, in the usual bends alone.")
 @click.option("--rare", is_flag=True, help="Leave out each rare class too, which takes a minute.")
-def main(data, name, tune, rare):
-    model = Model.named(name)
+def main(data, weights, tune, rare):
+    model = Model(calibration=weights)
     split = "tune" if tune else "test"
     rng = np.random.default_rng(0)
     samples = {name: load(data, name) for name in present(data)}
@@ -196,7 +196,7 @@ def main(data, name, tune, rare):
     if rare:
         texts["rare"] = left_out(data, samples, model, rng)
     click.echo("\n\n".join(texts.values()))
-    if name == "default" and not tune:
+    if not (weights or tune):
         publish(DOCS / "oddity.md", texts)
 
 
