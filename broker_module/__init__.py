@@ -11,6 +11,7 @@ from broker_module.version import __version__
 if TYPE_CHECKING:
     from broker_module.desk.api import fit, fit_table
     from broker_module.desk.minuit import fit_minuit
+    from broker_module.desk.rainbow_fit import RainbowFit
     from broker_module.desk.read_table import read_table
     from broker_module.desk.result import Result
     from broker_module.fitting.per_band import fit_per_band
@@ -27,6 +28,7 @@ else:
         "fit": "desk.api",
         "fit_table": "desk.api",
         "fit_minuit": "desk.minuit",
+        "RainbowFit": "desk.rainbow_fit",
         "Result": "desk.result",
         "read_table": "desk.read_table",
         "fit_per_band": "fitting.per_band",
@@ -59,6 +61,7 @@ __all__ = [
     "Parameter",
     "Passband",
     "RainbowError",
+    "RainbowFit",
     "Result",
     "Term",
     "__version__",

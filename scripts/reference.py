@@ -30,7 +30,7 @@ def page():
 
 def entry(name, value):
     """How to call it, unless users never do, and then its docstring."""
-    made_by_users = value in (rb.Model, rb.Parameter, rb.Passband, rb.Term)
+    made_by_users = value in (rb.Model, rb.Parameter, rb.Passband, rb.RainbowFit, rb.Term)
     call = [f"`{name}({arguments(value)})`"] if inspect.isroutine(value) or made_by_users else []
     summary, *sections = re.split(r"\n+(\w+)\n-{3,}\n", inspect.getdoc(value))
     listed = "\n".join(

@@ -72,14 +72,14 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
             suspect = -1
             trials_left = 0
             problem.anchor = brightest(nights)
-            _copy(held, best, problem.size)
+            copy_state(held, best, problem.size)
             continue
         suspect = -1
         if trials_left and best.cost > WILD_COST + 0.5 * len(nights):
             suspect = _most_out_of_line(nights)
             trials_left -= 1
             if suspect >= 0:
-                _copy(best, held, problem.size)
+                copy_state(best, held, problem.size)
                 set_aside(nights[suspect], OFF_MODEL)
                 afresh = True
                 continue
@@ -97,7 +97,7 @@ def minimise(solver: Solver, nights: np.ndarray) -> None:
 
 
 @step(forceinline=True)
-def _copy(source: State, target: State, size: int) -> None:
+def copy_state(source: State, target: State, size: int) -> None:
     target.cost = source.cost
     for j in range(size):
         target.x[j] = source.x[j]
@@ -112,21 +112,21 @@ def _search(solver: Solver, nights: np.ndarray, afresh: bool) -> None:
     current = solver.states.current
     best = solver.states.best
     rise, fall = durations(nights, problem.anchor)
-    _copy(best, current, problem.size)
+    copy_state(best, current, problem.size)
     best.cost = np.inf
     for start in range(recipe.n_starts if afresh else 1):
         if afresh:
             set_start(layout, recipe, start, rise, fall, current.x)
         problem.anchored = afresh
         while True:  # bounds on the amplitude hold only in plain coordinates
-            descend(solver)
+            descend(solver, measure)
             reached = np.log(current.amplitude)
             current.x[AMPLITUDE] = min(max(reached, problem.low_amplitude), problem.high_amplitude)
             if not problem.anchored or current.x[AMPLITUDE] == reached:
                 break
             problem.anchored = False
         if current.cost < best.cost:
-            _copy(current, best, problem.size)
+            copy_state(current, best, problem.size)
         if best.cost < recipe.good_enough * len(nights):
             break
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import numpy as np
 
 from broker_module.cleaning.nights import is_bright
 from broker_module.compiled import step
 from broker_module.compiled.vectors import WIDTH, load, store
-from broker_module.fitting.objective import measure
 from broker_module.fitting.recipe import Recipe
 from broker_module.fitting.workspace import Problem, Solver, State
 from broker_module.model.flux import AMPLITUDE, T0, Layout
@@ -65,8 +66,11 @@ def set_start(
 
 
 @step
-def descend(solver: Solver) -> None:
-    """Walk downhill from the `current` state's x, and leave there the place, cost and amplitude."""
+def descend(solver: Solver, measure: Callable[[Solver, State], None]) -> None:
+    """Walk downhill from the `current` state's x, and leave there the place, cost and amplitude.
+
+    `measure` sets a state's cost and normal equations, as `objective.measure` does.
+    """
     recipe = solver.recipe
     problem = solver.problem
     states = solver.states
@@ -91,13 +95,14 @@ def descend(solver: Solver) -> None:
         if not here.cost < np.inf:
             break
 
+        tolerance = recipe.tolerance + recipe.relative_tolerance * here.cost
         while True:
             predicted = _propose(recipe, problem, here, damping, system, there.x)
             # Heavy damping alone can make a step look not worth taking.
-            if predicted > recipe.tolerance or not gained > 0 or damping < 10 * recipe.tolerance:
+            if predicted > tolerance or not gained > 0 or damping < 10 * tolerance:
                 break
             damping *= 0.05
-        if not predicted > recipe.tolerance:
+        if not predicted > tolerance:
             break
 
     result = states.current

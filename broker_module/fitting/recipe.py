@@ -41,6 +41,8 @@ class Recipe:
     peak_floor: float  # the same, as a fraction of the brightest flux
     softness: float  # the loss is ln(1 + softness r^2) / softness; 0 for least squares
     tolerance: float  # a step that promises a smaller fall in cost ends the descent
+    relative_tolerance: float  # is added to that, as a fraction of the cost
+    wall: float  # the strength of the walls at the bounds: see `plain.objective`
     good_enough: float  # the cost for each point below which no further start is tried
     n_starts: int
     max_iterations: int

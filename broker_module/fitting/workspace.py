@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from broker_module.model.flux import (
     Layout,
     padded,
 )
-from broker_module.model.rainbow import MAX_BANDS, Model
+from broker_module.model.rainbow import MAX_BANDS
 from broker_module.model.terms import CHUNK
 from broker_module.schema.dtypes import dtype_of
 
@@ -45,6 +45,7 @@ class Problem:
     n: int  # columns of the data, padded
     size: int  # coordinates
     n_evaluations: int
+    n_upper_limits: int  # of a plain fit
     # While set, coordinate 0 is ln(model at the anchor) and not ln(amplitude). That is almost
     # independent of the others, which straightens the valley that the solver walks along.
     anchored: int
@@ -106,8 +107,10 @@ WORKSPACE = aligned_record(Workspace)
     GAIN,  # the part of the light that the Milky Way's dust lets through
     SHARE,  # how much of a weighted residual is real error
     MODEL,  # the model's flux at the last place measured
+    UPPER_LIMIT,  # a plain fit's upper limits, and
+    UPPER_LIMIT_WEIGHT,  # 1 / their errors; 0 in the columns of other points
     IN_BASELINE,  # from here, a row for each baseline: 1 in the columns of its band
-) = range(9)
+) = range(11)
 DATA_ROWS = IN_BASELINE + MAX_BASELINES
 
 
@@ -153,6 +156,16 @@ def solver_of(arrays: SolverArrays) -> Solver:
     )
 
 
+class Evaluable(Protocol):
+    """A model, as far as the solver needs one."""
+
+    @property
+    def layout(self) -> np.ndarray: ...
+
+    @property
+    def tables(self) -> np.ndarray: ...
+
+
 class Memory(threading.local):
     """Working memory for each thread that uses it, grown to its longest curve."""
 
@@ -161,7 +174,7 @@ class Memory(threading.local):
         self._searches = np.zeros(CHUNK, PEAK_SEARCH)
         self._longest = -1
 
-    def arrays(self, model: Model, recipes: np.ndarray, n_nights: int) -> SolverArrays:
+    def arrays(self, model: Evaluable, recipes: np.ndarray, n_nights: int) -> SolverArrays:
         """The solver's arrays, with room for a curve of this many nights."""
         if n_nights > self._longest:
             self._longest = n_nights + CHUNK

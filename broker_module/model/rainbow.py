@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -164,17 +164,7 @@ class Model:
 
     @cached_property
     def layout(self) -> np.ndarray:
-        layout = np.zeros(1, LAYOUT)
-        ends = FIRST_TERM + np.cumsum([len(term.parameters) for term in self.terms])
-        for role, term in zip(_TERMS, self.terms):
-            layout[role] = term.compiled.address
-        layout["first_temperature"], layout["first_spectrum"], layout["size"] = ends
-        layout["logarithmic"][0, AMPLITUDE] = True
-        for j, parameter in enumerate(self.parameters, FIRST_TERM):
-            layout["logarithmic"][0, j] = bool(parameter.factor)
-            if parameter.reported_as:
-                layout[parameter.reported_as][0, j] = True
-        return layout
+        return layout_of(self.terms)
 
     def coordinates(self, parameters: Mapping[str, float]) -> np.ndarray:
         """The solver's coordinates for parameters as results report them."""
@@ -203,6 +193,22 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the choices alone: compiled addresses mean nothing in another process."""
         return Model, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+
+def layout_of(terms: Sequence[Term]) -> np.ndarray:
+    """The one LAYOUT of a bolometric term, a temperature term and a spectrum, which it compiles."""
+    layout = np.zeros(1, LAYOUT)
+    ends = FIRST_TERM + np.cumsum([len(term.parameters) for term in terms])
+    for role, term in zip(_TERMS, terms):
+        layout[role] = term.compiled.address
+    layout["first_temperature"], layout["first_spectrum"], layout["size"] = ends
+    layout["logarithmic"][0, AMPLITUDE] = True
+    parameters = (parameter for term in terms for parameter in term.parameters)
+    for j, parameter in enumerate(parameters, FIRST_TERM):
+        layout["logarithmic"][0, j] = bool(parameter.factor)
+        if parameter.reported_as:
+            layout[parameter.reported_as][0, j] = True
+    return layout
 
 
 def _passband(name: str, given: Any) -> Passband:
