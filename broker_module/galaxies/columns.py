@@ -9,9 +9,7 @@ import numpy as np
 
 from broker_module.tables.catalogues import positions
 from broker_module.tables.columns import is_error_of, plain, unit_in
-from broker_module.tables.rows import Rows
-
-_STAND_INS = (-1, -9, -99, -999, -9999, -99999)  # for "unknown"
+from broker_module.tables.rows import STAND_INS, Rows
 
 
 class Columns:
@@ -43,7 +41,7 @@ class Columns:
         if name is None:
             return np.full(len(self), np.nan)
         values = self.rows.numbers(name)
-        return np.where(np.isfinite(values) & ~np.isin(values, _STAND_INS), values, np.nan)
+        return np.where(np.isfinite(values) & ~np.isin(values, STAND_INS), values, np.nan)
 
     def positive(self, name: str | None) -> np.ndarray:
         """NaN for the others too."""

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from broker_module.compiled.arrow import numbers
+from broker_module.compiled.arrow import numbers, strings
 from broker_module.galaxies.columns import Columns
-from broker_module.tables.rows import scalar
+from broker_module.tables.rows import MISSING, scalar
 
 # The best known first. Where a cell is only a number, its catalogue's prefix makes it a name.
 _PREFIXES = {
@@ -21,7 +21,6 @@ _PREFIXES = {
     ("glade", "gladeno"): "GLADE+ ",
     ("objid", "objectid", "galaxyid", "id"): "",
 }
-_NO_NAME = r"(?i)^(-*|null|nan|none|n/?a|<na>)$"
 _UNPRINTABLE = r"[\p{Cc}\pZ]+"  # line breaks, a terminal's escapes, and odd spaces
 _NUMBER = r"^(\d[\d+-]*)(\.0)?$"  # pandas writes whole numbers with `.0` beside a missing one
 
@@ -33,5 +32,5 @@ def names_of(columns: Columns, wanted: np.ndarray) -> pa.Array:
         if column := columns.find(headings):
             cells = columns.rows.text(column)
             spelled = pc.replace_substring_regex(cells, _NUMBER, rf"{prefix}\1")
-            names = pc.if_else(pc.match_substring_regex(cells, _NO_NAME), names, spelled)
+            names = pc.if_else(pc.is_in(pc.utf8_lower(cells), strings(MISSING)), names, spelled)
     return pc.replace_substring_regex(names.filter(numbers(wanted)), _UNPRINTABLE, " ")

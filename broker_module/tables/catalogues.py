@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +13,13 @@ import numpy as np
 
 from broker_module.errors import InputError
 from broker_module.tables.angles import degrees_in, on_the_sky
-from broker_module.tables.columns import NO_CLASS, listing, plain
+from broker_module.tables.columns import USUAL_NAMES, listing, plain
 from broker_module.tables.formats import read_rows
-from broker_module.tables.rows import Rows
+from broker_module.tables.rows import NO_CLASS, Rows
 
 # Without case or punctuation. The first that a table has wins.
 _HEADINGS = {
-    "ra": ("ra", "radeg", "raj2000", "rightascension"),
-    "dec": ("dec", "decdeg", "declination", "decl", "dej2000", "decj2000"),
+    **{role: tuple(chain(*USUAL_NAMES[role])) for role in ("ra", "dec")},
     "name": ("name", "iauname", "iauid", "objectid", "id"),
     "prefix": ("nameprefix",),
 }

@@ -82,7 +82,10 @@ _NAMES = {
     "ebv": ("ebv mwebv ebvmw", "ebvgal galebv ebvsfd sfdebv"),
     "dereddened": ("dereddened", "extinctioncorrected", "mcorrected", "corrav"),
     "ra": ("radeg", "ra", "raj2000", "coordra", "antra", "raicrs", "rightascension"),
-    "dec": ("decdeg", "dec", "decl", "dej2000", "decj2000", "coorddec", "antdec", "declination"),
+    "dec": (
+        *("decdeg", "dedeg", "dec", "decl", "dej2000", "decj2000", "coorddec", "antdec"),
+        *("deicrs", "declination"),
+    ),
     "known_class": ("knownclass", "specclass", "tnstype", "xmtnstype", "class"),
     "real_bogus": ("realbogus", "drb", "reliability", "rb"),
     "star_score": ("starscore", "sgscore1"),
@@ -119,7 +122,6 @@ _KEYS = {
 }
 HEADER_KEYS = {role: keys.split() for role, keys in _KEYS.items()}
 SNANA_MASKS = ("photflagdetect", "photflagsaturate", "photflagmskrej")
-NO_CLASS = ("", "-", "nan", "na", "n/a", "null", "none", "unknown")  # in a column of classes
 HEADER = "header "  # a key's column has this before its name
 DESIGNATION = re.compile(r"((SN|AT) ?)?(19|20)\d\d[A-Za-z]{1,4}$|(ZTF|ATLAS|PS|Gaia)\d\d[a-z]+$")
 

@@ -18,7 +18,7 @@ import numpy as np
 from broker_module.photometry import DETECTION, FORCED, LIMIT
 from broker_module.tables.columns import plain
 from broker_module.tables.packing import NO_FLUX
-from broker_module.tables.rows import Rows
+from broker_module.tables.rows import MISSING, Rows
 
 
 class Failure(NamedTuple):
@@ -61,7 +61,7 @@ def _is_set(rows: Rows, name: str) -> np.ndarray:
 def _bad_status(rows: Rows, name: str) -> np.ndarray:
     """57 says only that no catalogued source is near, and 62 that the request began too early."""
     labels, index = rows.words(name)
-    harmless = {"", "0", "57", "62", "nan", "null", "none"}
+    harmless = {"0", "57", "62", *MISSING}
     codes = [label.replace(",", " ").split() for label in labels]
     return np.array([not harmless.issuperset(each) for each in codes], bool)[index]
 

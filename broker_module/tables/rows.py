@@ -28,6 +28,8 @@ MISSING = (
     *("", "-", "--", "---", "...", "\N{EN DASH}", "\N{EM DASH}"),
     *("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "masked", "undefined"),
 )
+NO_CLASS = (*MISSING, "unknown")  # in a column of classes
+STAND_INS = (-1, -9, -99, -999, -9999, -99999)  # for an unknown number
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _DECIMAL_POINT = r"^ *-?\d+\.\d+ *$"
 _DECIMAL_COMMA = r"^ *-?((\d{4,}|0),\d+|\d+,(\d{1,2}|\d{4,})) *$"  # cannot be marking thousands

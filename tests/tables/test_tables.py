@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import broker_module as rb
+from broker_module.tables.catalogues import read_catalogue
 from broker_module.tables.formats import text as text_format
 
 PLAIN = (
@@ -361,3 +362,32 @@ def test_redshift_and_reddening_belong_to_the_object(read):
 def test_what_is_ambiguous_or_broken_is_refused_by_name(read, text, conventions, message):
     with pytest.raises(rb.InputError, match=message):
         read(text, **conventions)
+
+
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_spreadsheets_error_at_the_start_of_a_row_is_no_comment(read, caplog, row):
+    def text(error):
+        lines = ["59000,g,19,0.1", "# a note"]
+        lines.insert(row, f"{error},r,19,0.1")
+        return "\n".join(["mjd,band,mag,mag_err", *lines])
+
+    assert read(text("#N/A"))["mjd"] == [59000]
+    assert caplog.messages == ["left out: 1 row without a time"]
+    with pytest.raises(rb.InputError, match=f"line {row + 2}: '#REF!' in column 'mjd'"):
+        read(text("#REF!"))
+
+
+@pytest.mark.parametrize("empty", ["--", "<NA>", "#N/A", "masked"])
+def test_an_empty_cell_is_empty_in_every_column(read, empty):
+    text = "mjd,band,mag,mag_err,class,template,procstatus\n59000,g,19,0.1,{0},{0},{0}\n"
+    assert read(text.format(empty)) == read(text.format(""))
+
+
+@pytest.mark.parametrize("headings", ["RAdeg,DEdeg", "RA_ICRS,DE_ICRS", "RAJ2000,DEJ2000"])
+def test_viziers_positions_are_read_in_photometry_and_in_catalogues(read, tmp_path, headings):
+    text = f"mjd,band,mag,mag_err,{headings}\n59000,g,19,0.1,150.25,-0.5\n"
+    table = read(text)
+    assert (table["ra"], table["dec"]) == ([150.25], [-0.5])
+    (tmp_path / "list.csv").write_text(text)
+    [entry] = read_catalogue(tmp_path / "list.csv")
+    assert (entry.ra, entry.dec) == (150.25, -0.5)

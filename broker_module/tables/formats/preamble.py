@@ -17,6 +17,8 @@ MOST_LINES_ABOVE = 10_000
 _SEPARATORS = ",;\t|"
 # Comments, blank lines, rules, rows of bare separators and code fences.
 NO_DATA = r'^[ \t]*(#|%|```)|^[ \t,;|:="+\xa0-]*$'
+# A row that starts with a spreadsheet's error, such as #N/A or #DIV/0!, is no comment.
+ERROR_CELL = r"^#(N/A|[A-Z/0]+[!?])[,;\t]"
 _NUMERIC = re.compile(r"[+-]?\.?\d[\d.,:eE +-]*")
 _UNIT = re.compile(r"[(\[].*[)\]]|deg(rees?)?|mag|[hd]+:?m+:?s+(\.s+)?", re.IGNORECASE)
 _KEY = re.compile(r"[#%\s]*(?:@(\w+)\s|([A-Za-z][\w .()-]{0,40}?)\s*[:=])[\s,;]*([^#]*)")
@@ -107,7 +109,7 @@ def find_header(
                 return [*above, line], Header(names, " ", ""), ""
         if line.lstrip().startswith(SNANA_HEADER):
             return [*above, line], split_names(line, " "), ""
-        commented = bool(re.match(NO_DATA, line))
+        commented = bool(re.match(NO_DATA, line)) and not re.match(ERROR_CELL, line)
         header = split_names(line.lstrip("#% ") if commented else line)
         known = 0 if _NOTE.match(line) else count_known(header.names, chosen)
         is_data = any(map(_NUMERIC.fullmatch, header.names)) or line.count('"') % 2

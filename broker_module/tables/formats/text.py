@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -16,6 +17,7 @@ from broker_module.compiled.arrow import as_numpy, lists, strings
 from broker_module.errors import InputError
 from broker_module.tables.formats.astropy_tables import astropy_rows, describe
 from broker_module.tables.formats.preamble import (
+    ERROR_CELL,
     MOST_LINES_ABOVE,
     NO_DATA,
     SNANA_HEADER,
@@ -99,9 +101,10 @@ def _data_lines(text: str, header: Header) -> tuple[bytes, np.ndarray]:
         skipped = pc.or_(
             pc.match_substring_regex(lines, NO_DATA), pc.equal(lines, scalar(header.text))
         )
-    lines = lines.filter(pc.invert(skipped))
     if "#" in text:
+        skipped = pc.and_not(skipped, pc.match_substring_regex(lines, ERROR_CELL))
         lines = pc.replace_substring_regex(lines, r'\s+#\s[^",;\t|]*$', "")
+    lines = lines.filter(pc.invert(skipped))
     if header.separator == " ":
         lines = pc.binary_join(
             pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines)), scalar(" ")
@@ -163,7 +166,7 @@ def _evened(text: str, header: Header) -> str:
     width = len(header.names)
     lines = io.StringIO(text + "\n")
     for cells in csv.reader(lines, delimiter=header.separator, skipinitialspace=True):
-        if cells and cells[0].startswith(("#", "%")):
+        if cells and cells[0].startswith(("#", "%")) and not re.match(ERROR_CELL, f"{cells[0]},"):
             cells = []
         if not "".join(cells[width:]).strip():
             cells = cells[:width] + [""] * (width - len(cells))

@@ -12,17 +12,16 @@ from broker_module.model.dust import Dust, coarse_ebv
 from broker_module.photometry import CONTEXT, DETECTION_SNR, SURROUNDING_MARKS, mag_of
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
 from broker_module.tables import angles
-from broker_module.tables.columns import HEADER, NO_CLASS, is_error_of, plain
+from broker_module.tables.columns import HEADER, is_error_of, plain
 from broker_module.tables.context import RANGES, SURROUNDINGS
 from broker_module.tables.repeats import changes
-from broker_module.tables.rows import Rows
+from broker_module.tables.rows import NO_CLASS, STAND_INS, Rows
 from broker_module.tables.sheet import Sheet
 
 FACTS = (*RANGES, "known_class", *SURROUNDINGS)
 CLASS_TYPE = CONTEXT["known_class"]
 
 _ONLY_ONE = ("redshift", "ebv")  # an object may not have two; its position varies a little
-_STAND_INS = (-1, -9, -99, -999, -9999, -99999, 99, 999)
 
 
 class Objects:
@@ -128,7 +127,7 @@ class Objects:
         advice = f"; if it is something else, give --column {role}="
         low, high = RANGES[role]
         if (odd := (values < (0 if role == "ra" else low)) | (values > high)).any():
-            values[odd & np.isin(values, _STAND_INS)] = np.nan
+            values[odd & np.isin(values, (*STAND_INS, 99, 999))] = np.nan
             rows.refuse(name, (values < low) | (values > high), f"is no {role}{advice}", firsts)
         given = np.isfinite(values)
         if only is not None:

@@ -14,6 +14,7 @@ from broker_module.compiled.arrow import as_numpy
 from broker_module.tables.columns import plain
 from broker_module.tables.layouts import FAILURES
 from broker_module.tables.quantities.marks import BAD_WORDS, refuse_unclear
+from broker_module.tables.rows import MISSING
 from broker_module.tables.sheet import Sheet
 
 
@@ -51,9 +52,8 @@ def snana_flag(sheet: Sheet, key: str) -> np.ndarray | None:
 def distrusted(sheet: Sheet) -> np.ndarray:
     """The rows that the survey's own quality flags put in doubt."""
     doubted = np.zeros(len(sheet), bool)
-    for name in filter(
-        None, [sheet.column("distrusted"), *map(sheet.named, sheet.layout.distrust)]
-    ):
+    names = [sheet.column("distrusted"), *map(sheet.named, sheet.layout.distrust)]
+    for name in filter(None, names):
         doubted |= sheet.rows.truth(name) == 1
     return doubted
 
@@ -67,13 +67,12 @@ def templates(sheet: Sheet) -> np.ndarray:
         with suppress(pa.ArrowInvalid):  # a longer number is taken as a name
             return as_numpy(cells.cast(pa.int32()))
     labels, index = sheet.rows.labels(name)
-    return np.array([_template_number(label.removesuffix(".0")) for label in labels], "i4").take(
-        index
-    )
+    numbers = [_template_number(label.removesuffix(".0")) for label in labels]
+    return np.array(numbers, np.int32).take(index)
 
 
 def _template_number(label: str) -> int:
-    if label.lower() in ("", "nan", "null", "none") or re.fullmatch(r"-?\d*\.\d{3,}", label):
+    if label.lower() in MISSING or re.fullmatch(r"-?\d*\.\d{3,}", label):
         return 0  # with decimals it is the template's brightness, and no name
     is_number = re.fullmatch(r"-?[0-9]{1,10}", label) and abs(int(label)) < 2**31
     return int(label) if is_number else zlib.crc32(label.encode()) >> 1
