@@ -21,7 +21,8 @@ COMMANDS = [
     *("targets", "serve", "notify"),  # a night at the telescope
     *("enrich", "simulate", "data"),  # files of alerts
     "history",  # what is remembered of them
-    *("fit", "plot", "train"),  # light curves
+    *("fit", "plot"),  # light curves
+    *("score", "train"),  # the forecast
 ]
 
 

@@ -46,8 +46,8 @@ def plot(
     from broker_module.packets.files import has_packets
     from broker_module.plotting.light_curve import plot_result
 
-    if output and output.suffix.lower() not in FORMATS:
-        raise InputError(f"cannot tell the format of {output}: end it with {', '.join(FORMATS)}")
+    if output:
+        check_picture_format(output)
     sources = shared.sources_of(files, options)
     are_packets = isinstance(sources[0], Path) and has_packets(sources[0])
     name, result = (_from_packets if are_packets else _from_tables)(
@@ -61,6 +61,11 @@ def plot(
     with replacing(output, shared.input_files(sources, options)) as partial:
         figure.savefig(partial)
     click.echo(printable(f"{name}: {result.status}. Wrote {output}."), err=True)
+
+
+def check_picture_format(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"cannot tell the format of {path}: end it with {', '.join(FORMATS)}")
 
 
 def _from_tables(

@@ -87,7 +87,7 @@ def targets(
 
     def read() -> Iterator[pa.RecordBatch]:
         with progress("Reading packets") as advance:
-            for packets in _from_topic(cluster, private) if cluster else batches_of(files):
+            for packets in from_topic(cluster, private) if cluster else batches_of(files):
                 yield packets
                 advance(len(packets))
 
@@ -124,7 +124,7 @@ def origin(
         raise click.UsageError(f"give a FILE of packets, or {error.message}") from None
 
 
-def _from_topic(cluster: Output, private: bool) -> Iterator[pa.RecordBatch]:
+def from_topic(cluster: Output, private: bool) -> Iterator[pa.RecordBatch]:
     from broker_module.targets.topics import every_packet
 
     with every_packet(cluster, follow=False, private=private) as packets:

@@ -89,7 +89,7 @@ def _items(name: str, items: pa.Array, bands: Sequence[str]) -> np.ndarray:
     if name not in _LABELS:
         return as_numpy(items.fill_null(0) if name == "template" and items.null_count else items)
     known = bands if name == "band" else KINDS
-    positions = _positions(items, known)
+    positions = positions_in(items, known)
     if (unknown := positions == len(known)).any():
         label = items[int(unknown.argmax())].as_py()
         raise InputError(f"a packet has the unknown {name} {label!r}: ours are {', '.join(known)}")
@@ -102,11 +102,11 @@ def _context(packets: pa.RecordBatch) -> np.ndarray:
         context[name] = as_numpy(packets.column(name))
     for name in _TEXTS:
         context[name] = [(text or "").encode() for text in packets.column(name).to_pylist()]
-    context["redshift_origin"] = _positions(packets.column("redshift_origin"), REDSHIFT_ORIGINS)
-    context["solar_system"] = _positions(packets.column("status"), STATUSES) == SOLAR_SYSTEM
+    context["redshift_origin"] = positions_in(packets.column("redshift_origin"), REDSHIFT_ORIGINS)
+    context["solar_system"] = positions_in(packets.column("status"), STATUSES) == SOLAR_SYSTEM
 
     # Rubin measures its reference at the source itself, which old packets leave unsaid.
-    from_rubin = _positions(packets.column("survey"), ["lsst"]) == 0
+    from_rubin = positions_in(packets.column("survey"), ["lsst"]) == 0
     unsaid = np.isfinite(context["reference_mag"]) & np.isnan(context["reference_arcsec"])
     context["reference_arcsec"][from_rubin & unsaid] = 0
 
@@ -114,7 +114,7 @@ def _context(packets: pa.RecordBatch) -> np.ndarray:
     return context
 
 
-def _positions(labels: pa.Array, known: Sequence[str]) -> np.ndarray:
+def positions_in(labels: pa.Array, known: Sequence[str]) -> np.ndarray:
     """Where each label is in `known`; its length for any other, and for null."""
     coded = labels.dictionary_encode(null_encoding="encode")
     distinct = coded.dictionary.to_pylist()

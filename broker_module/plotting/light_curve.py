@@ -39,7 +39,7 @@ AHEAD_DAYS = 21.0  # of the forecast are shown for a source that is still being 
 Scale = Callable[[Any], Any]  # from nJy to the axis's unit
 
 
-class _Picture(Figure):
+class Picture(Figure):
     def _repr_png_(self) -> bytes:
         """Notebooks show it whether or not pyplot has been imported."""
         image = io.BytesIO()
@@ -74,7 +74,7 @@ def plot_result(
     -------
     matplotlib.figure.Figure
     """
-    figure = figure or _Picture(figsize=(11, 5.8), dpi=130)
+    figure = figure or Picture(figsize=(11, 5.8), dpi=130)
     figure.set_layout_engine("constrained")
     days = np.linspace(*(mjd_range or _span(result)), 500)
     if result.status == "ok":

@@ -43,11 +43,15 @@ class AlertOutcome:
 
     # What could be said without a forecast
     peak_blue_mjd: float  # the fitted model's own peak
+    latest_mag: float  # of the alert's own detection
     brightest_mag: float  # so far
 
 
 class LaterDetection:
-    """A detection on a later night than an alert, beside what the alert said of it."""
+    """A detection on a later night than an alert, beside what the alert said of it.
+
+    Where non-detections are graded too, they are marked.
+    """
 
     source: int
     alert: int  # its place among the alerts
@@ -56,6 +60,9 @@ class LaterDetection:
     # What happened
     true_mag: float
     true_mag_err: float
+    depth_mag: float  # the faintest that the exposure could have measured
+    is_undetected: bool  # it is a limit, or a forced flux that raised no alert
+    is_limit: bool  # the source was fainter than `true_mag`, which is the depth
 
     # What was forecast
     mag: float

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 RESAMPLES = 200
+MANY_ROWS = 50_000  # with more, the error is small and a quarter of the resamples will do
 _ONE_SIGMA = (15.87, 84.13)  # percentiles
 _WORST = 1e30  # stands for a failure while percentiles are interpolated
 
@@ -32,7 +33,8 @@ class Score:
         """One sigma, from resampling whole sources: the alerts of one are far from independent."""
         if self.n_sources < 2 or not np.isfinite(self.value):
             return np.nan
-        low, high = percentile(resampled(self._statistic, self._sources), _ONE_SIGMA)
+        count = RESAMPLES if self.count < MANY_ROWS else RESAMPLES // 4
+        low, high = percentile(resampled(self._statistic, self._sources, count), _ONE_SIGMA)
         return float(high - low) / 2
 
 

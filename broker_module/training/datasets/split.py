@@ -18,13 +18,14 @@ _FAST = ("2017gfo", "GRB170817A", "2018cow", "ZTF18abcfcoo", "2020xnd", "ZTF20ac
 ALWAYS_TEST = frozenset(_QUOTED + _FAST)
 
 
-def _draw(name: str) -> float:
+def draw_of(name: str) -> float:
+    """A number from 0 to 1 that looks random, and is always the same for a name."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6], "big") / 2**48
 
 
 def held_out_half(names: Iterable[str]) -> frozenset[str]:
     """Half of `names`, taking first those that are test objects anyway."""
-    ordered = sorted(set(names), key=_draw)
+    ordered = sorted(set(names), key=draw_of)
     return frozenset(ordered[: (len(ordered) + 1) // 2])
 
 
@@ -33,6 +34,6 @@ def split_of(names: Iterable[str], held_out: Collection[str] = (), fold: int = 0
 
     For cross-validation, each further `fold` takes the next share of the names for testing.
     """
-    draws = np.array([0 if n in held_out or n in ALWAYS_TEST else _draw(n) for n in names])
+    draws = np.array([0 if n in held_out or n in ALWAYS_TEST else draw_of(n) for n in names])
     draws = (draws - fold * TEST_SHARE) % 1
     return np.where(draws < TEST_SHARE, "test", np.where(draws > 1 - TUNE_SHARE, "tune", "train"))
