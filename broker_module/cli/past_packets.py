@@ -67,21 +67,20 @@ def archived(
         yield archive
 
 
-def files_in(paths: Sequence[Path]) -> list[Path]:
-    """The files themselves, and those of packets in the folders."""
+def packet_files_in(path: Path) -> list[Path]:
+    """A file itself, or the files of packets in a folder."""
     from broker_module.packets.files import has_packets
 
-    files = []
-    for path in paths:
-        found = sorted(filter(has_packets, path.rglob("[!._]*"))) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no file of packets: `enrich` and `tail` write them")
-        files += found
-    return files
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("[!._]*") if file.is_file() and has_packets(file))
 
 
 def _from_files(paths: Sequence[Path]) -> Iterator[pa.RecordBatch]:
     from broker_module.packets.files import read_packets
 
-    for path in files_in(paths):
-        yield from read_packets(path)
+    for path in paths:
+        if not (files := packet_files_in(path)):
+            raise InputError(f"{path} holds no file of packets: `enrich` and `tail` write them")
+        for file in files:
+            yield from read_packets(file)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from broker_module.plotting.light_curve import Picture
 from broker_module.scoring.report import Table
+from broker_module.scoring.score import CLAIMED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-CLAIMED = 0.68  # of outcomes lie inside an interval
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "Forecast": {"color": "#0072b2", "marker": "o"},
     "With non-detections": {"color": "#d55e00", "marker": "s"},
     "Last seen": {"color": "0.45", "marker": "x", "ls": "--"},

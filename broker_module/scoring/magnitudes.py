@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.photometry import flux_of
-from broker_module.scoring.score import Score, median_error, share
+from broker_module.scoring.score import CLAIMED, Score, median_error, percentile, share
 
 # Nights ahead, and the days after the alert between which they lie
 HORIZONS = {"1-2": (0.5, 2.5), "3-5": (2.5, 5.5), "6-9": (5.5, 9.5), "10-14": (9.5, 14.5)}
@@ -59,6 +59,18 @@ def mag_bias(later: np.ndarray) -> Score:
 
 def mag_coverage(later: np.ndarray) -> Score:
     """How often a detection lies in the 68% interval, its own error added in quadrature."""
-    miss = _truth(later) - later["mag"]
-    width = np.where(miss < 0, later["mag_lo"], later["mag_hi"]) - later["mag"]
+    miss, width = _miss_and_width(later)
     return share(np.abs(miss) <= np.hypot(width, later["true_mag_err"]), later["source"])
+
+
+def needed_widening(later: np.ndarray) -> float:
+    """The factor on the intervals with which `mag_coverage` would be what they claim."""
+    miss, width = _miss_and_width(later)
+    needed = np.sqrt(np.maximum(miss**2 - later["true_mag_err"] ** 2, 0)) / np.abs(width)
+    return float(percentile(needed, 100 * CLAIMED))
+
+
+def _miss_and_width(later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far the truth lies from the forecast, and how far the interval's end on that side."""
+    miss = _truth(later) - later["mag"]
+    return miss, np.where(miss < 0, later["mag_lo"], later["mag_hi"]) - later["mag"]

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+CLAIMED = 0.68  # of outcomes lie inside an interval
 RESAMPLES = 200
 MANY_ROWS = 50_000  # with more, the error is small and a quarter of the resamples will do
 _ONE_SIGMA = (15.87, 84.13)  # percentiles
@@ -36,6 +37,18 @@ class Score:
         count = RESAMPLES if self.count < MANY_ROWS else RESAMPLES // 4
         low, high = percentile(resampled(self._statistic, self._sources, count), _ONE_SIGMA)
         return float(high - low) / 2
+
+
+def gain(old: Score, new: Score, best: float) -> Score:
+    """How much nearer to `best` a figure has come, of the same rows.
+
+    Both are resampled together, which is far sharper than comparing their separate errors.
+    """
+
+    def statistic(rows: np.ndarray) -> float:
+        return abs(old._statistic(rows) - best) - abs(new._statistic(rows) - best)
+
+    return Score(statistic, old._sources)
 
 
 def resampled(statistic: Statistic, sources: np.ndarray, count: int = RESAMPLES) -> np.ndarray:

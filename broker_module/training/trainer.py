@@ -61,7 +61,7 @@ FEWEST_OF_A_CLASS = 10  # classes are learned if two kinds of transient have thi
 Progress = Callable[[str, int], "AbstractContextManager[Callable[[int], None]]"]
 
 
-def _silent(description: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+def silent(description: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda count: None)
 
 
@@ -70,7 +70,7 @@ def train_forecast(
     model: Model,
     seed: int = 0,
     n_views: int | None = None,
-    progress: Progress = _silent,
+    progress: Progress = silent,
     templates: Templates = NO_TEMPLATES,
 ) -> TrainedForecast:
     """Learn from samples and their true peaks. Test objects are never looked at."""

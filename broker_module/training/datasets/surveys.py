@@ -28,6 +28,11 @@ def own_tables(folder: Path, stem: str) -> list[Path]:
     return [path for suffix in SUFFIXES if (path := folder / f"{stem}{suffix}").is_file()]
 
 
+def has_light_curves(folder: Path) -> bool:
+    """Whether it holds a public set, or a survey of the user's."""
+    return bool(present(folder) or own_tables(folder, "lightcurves"))
+
+
 def public_folder(folders: Sequence[Path]) -> Path:
     """The one with the most public sets."""
     return max(folders, key=lambda folder: len(present(folder)))

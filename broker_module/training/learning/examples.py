@@ -89,7 +89,11 @@ def joined(parts: Iterable[Examples]) -> Examples:
 
 
 def examples_of(
-    fits: Fits, truths: np.ndarray, wholes: np.ndarray, rng: np.random.Generator
+    fits: Fits,
+    truths: np.ndarray,
+    wholes: np.ndarray,
+    rng: np.random.Generator,
+    censored_weight: float = CENSORED_WEIGHT,
 ) -> Stages:
     """A row for each cut that can be forecast."""
     batch = Batch.of(fits)
@@ -116,7 +120,7 @@ def examples_of(
     ceiling = np.where(measured | (later["kind"] == LIMIT), flux, flux.clip(0) + 2 * error)
     last = rows["anchors"][:, LAST]
     doubted = ~measured & (batch.records["latest_mjd"] - last < QUIET_DAYS)[:, None]
-    weight = np.where(doubted, CENSORED_WEIGHT, 1) * np.minimum(n_later / 6, 1)[:, None]
+    weight = np.where(doubted, censored_weight, 1) * np.minimum(n_later / 6, 1)[:, None]
     is_variable = truths["class_index"] >= len(TRANSIENTS)
     examples = Examples(
         features=rows["features"],

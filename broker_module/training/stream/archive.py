@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-
 from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.compiled.arrow import as_numpy, numbers
 from broker_module.errors import RainbowError
@@ -59,13 +58,16 @@ _GATHER = """
         FROM packets GROUP BY 1, 2;
 """
 _LIST = """
-    SELECT source, ra, dec,
-        (SELECT max(last_mjd) FROM members WHERE members.source = sources.source) - min(first_mjd)
-    FROM sources WHERE survey = coalesce(?, survey) GROUP BY source ORDER BY draw_of(source)
+    SELECT source, ra, dec, min(first_mjd) + :night < (
+        SELECT max(last_mjd) FROM members WHERE members.source = sources.source
+    )
+    FROM sources WHERE survey = coalesce(:survey, survey) GROUP BY source ORDER BY draw_of(source)
 """
+# Of the packets of one alert, `max` makes SQLite give the one that was made last.
 _PACKETS = """
-    SELECT claim, outlook, context, points, redshift, max(made) FROM members JOIN packets USING (object)
-    WHERE source = ? AND survey = coalesce(?, survey) GROUP BY mjd, alert_id ORDER BY mjd, alert_id
+    SELECT claim, outlook, context, points, redshift, max(made)
+    FROM members JOIN packets USING (object) WHERE source = ? AND survey = coalesce(?, survey)
+    GROUP BY mjd, alert_id ORDER BY mjd, alert_id
 """
 _CURVES = """
     SELECT points FROM members JOIN curves USING (object) WHERE source = ?
@@ -203,11 +205,19 @@ class Archive:
         """Those with a packet of `survey`, or of any, in an order that is random but fixed."""
         if not self._is_gathered:
             self._gather()
-        listed = self._database.execute(_LIST, [survey])
+        listed = self._database.execute(_LIST, {"survey": survey, "night": NIGHT_DAYS})
         while rows := listed.fetchmany(_SOURCES_AT_ONCE):
-            names, ra, dec, spans = zip(*rows)
+            names, ra, dec, followed = zip(*rows)
             classes = _classes(catalogue, np.array(ra, float), np.array(dec, float))
-            yield from map(Listed, names, classes, (span > NIGHT_DAYS for span in spans))
+            yield from map(Listed, names, classes, map(bool, followed))
+
+    def end_mjd(self) -> float:
+        """When the stream ends. The last hundredth of the curves is passed over, for wild dates."""
+        query = """
+            SELECT last_mjd FROM curves ORDER BY 1 DESC
+            LIMIT 1 OFFSET (SELECT count(*) / 100 FROM curves)
+        """
+        return next(self._database.execute(query), [math.nan])[0]
 
     def read(self, source: Listed, survey: str | None = None) -> PastSource:
         """A source's whole light curve, and its packets of `survey` or of all."""

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from broker_module.alerts.batch import join, offsets_of
+from broker_module.alerts.batch import offsets_of
 from broker_module.compiled.arrow import as_numpy
 from broker_module.packets.conforming import list_lengths
 from broker_module.packets.inputs import positions_in
@@ -76,11 +76,6 @@ class Claims(NamedTuple):
     def select(self, wanted: np.ndarray) -> Claims:
         """The packets of a mask."""
         return Claims(self.rows[wanted], self.outlooks[wanted.repeat(self.rows["n_outlook"])])
-
-
-def joined_claims(parts: Sequence[Claims]) -> Claims:
-    rows = join([part.rows for part in parts], CLAIM)
-    return Claims(rows, join([part.outlooks for part in parts], CLAIMED_MAG))
 
 
 def claims_of(columns: Mapping[str, pa.Array], mjd: np.ndarray, latest_mjd: np.ndarray) -> Claims:

@@ -29,8 +29,8 @@ FAILED_WITHIN_DAYS = 5.0
 
 # Memory holds no more than this of one survey. Beyond it, a random sample of sources is graded.
 MOST_SOURCES = 20_000
-MOST_ALERTS = 150_000
-MOST_LATER = 1_000_000
+MOST_ALERTS = 100_000
+MOST_LATER = 800_000
 MOST_OF_A_SOURCE = 20_000  # later exposures: a star in a deep field would have millions
 
 
@@ -180,7 +180,7 @@ def grade(
     advance: Callable[[int], None] = lambda count: None,
 ) -> Graded:
     """Grade one survey's packets, against the later photometry of any survey."""
-    parts = []
+    parts: list[Outcomes] = []
     classified = []
     n_sources = n_followed = n_alerts = n_later = n_classified = 0
     for listed in archive.sources(catalogue, survey):
