@@ -17,12 +17,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from broker_module import filters
+from broker_module.packets.framing import Framer
 from broker_module.settings.loading import read_values, validated
 from broker_module.settings.sections import Settings
 from broker_module.worker.monitor import Monitor
 from tests.kafka import free_ports, wait_for
 from tests.needs import missing
 from tests.notify.receivers import Webhook
+from tests.notify.sources import rising
+from tests.targets.packets import JULY_4, made
 from tests.worker.harness import COMMAND
 
 ROOT = Path(__file__).parents[2]
@@ -69,7 +72,7 @@ def test_our_services_commands_and_environments_work_against_kafka(
         SIMULATED_ALERTS="120",
         POSTGRES_PASSWORD=database.password,
         RAINBOW_NOTIFY_URLS=webhook.url,
-        AT="latest",
+        AT=str(JULY_4 + 0.1),
     )
     ports = dict(zip(found, free_ports(len(found))))
     processes = {}
@@ -116,8 +119,11 @@ def test_our_services_commands_and_environments_work_against_kafka(
         wait_for(lambda: healthy("page"), "the page")
         url = f"http://127.0.0.1:{ports['page']}/api/targets?filter=all"
         wait_for(lambda: json.load(urlopen(url))["count"], "the page's list")
+        # So few simulated alerts need not hold a target.
+        keys, values = Framer().frame(made(rising("ztf:A", now=JULY_4)))
+        kafka.send("rainbow", values, keys)
         start("notify")
-        wait_for(lambda: webhook.names, "a message")
+        wait_for(lambda: webhook.names == ["A"], "a message")
         assert len(kafka.read("scaled", at_least=120)) == 120
         for name, process in processes.items():
             process.terminate()
