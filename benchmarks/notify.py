@@ -36,7 +36,7 @@ from tests.notify.receivers import Webhook
 from tests.worker.harness import Deployment
 
 USUAL_SOURCES = 100_000
-CHOICES = {"site": "pachon", "mag_limit": 18.5}
+SITE = {"site": "pachon", "min_hours": 0}  # so that there are targets at dawn too
 TIMED_ALERTS = 9  # in a row: a few more in one minute would be a burst, and wait for a digest
 
 
@@ -127,8 +127,12 @@ def cpu_seconds(pid: int) -> float:
 def keeping_up(kafka: Cluster, packets: pa.RecordBatch, n_sources: int, seconds: float) -> None:
     """Send RATE packets a second of stored sources, and then some of new ones."""
     new = n_sources + np.arange(len(packets))
-    awaited = set(rb.plan(copies(packets, new, 0), at="now", **CHOICES)["object_id"].to_pylist())
-    assert awaited, "none of the last packets is a target"
+    last = copies(packets, new, 0)
+    # As on a real night, few of the sources are within the telescope's reach.
+    [brightest] = rb.plan(last, at="now", sort="mag", limit=1, **SITE).to_pylist()
+    choices = {**SITE, "mag_limit": brightest["night_mag"] + 0.1}
+    awaited = set(rb.plan(last, at="now", **choices)["object_id"].to_pylist())
+    assert brightest["object_id"] in awaited
     with tempfile.TemporaryDirectory() as folder, Webhook() as webhook:
         state = Path(folder, "state")
         with closing(Store(StoreOptions(Path(f"{state}-sources")))) as store:
@@ -138,7 +142,7 @@ def keeping_up(kafka: Cluster, packets: pa.RecordBatch, n_sources: int, seconds:
                 store.add(batch)
         os.sync()
         topic = kafka.topic()
-        with following(kafka, topic, state, webhook.url, **CHOICES) as pid:
+        with following(kafka, topic, state, webhook.url, **choices) as pid:
             wait_for(lambda: webhook.posts, "the first digest", 900)
             sender = Sender(kafka.servers, topic, packets, n_sources)
             cpu = cpu_seconds(pid)
