@@ -53,6 +53,8 @@ def assert_same(found, packet):
     expected = {**packet, "alert_id": str(packet["alert_id"])}
     expected |= {name: int(filters.BUILT_IN[name](to_batch([packet]))[0]) for name in FILTERS}
     expected["flags"] = ",".join(packet["flags"])
+    luminosity = packet["peak_luminosity"]
+    expected["log_peak_luminosity"] = luminosity and pytest.approx(np.log10(luminosity))
     expected |= flattened(packet)
     names = [key.removeprefix("rainbow_") for key in DECLARED]
     assert not differences({name: found.get(name) for name in names}, expected)
@@ -130,6 +132,7 @@ def test_a_host_and_its_redshift_are_the_pipelines(data, supernova, rising_entri
     [packet] = pipeline.process(Decoder().decode(supernova[7:8]).alerts).to_pylist()
     found = run(locus_of(rising_entries), WithHosts)
     assert (found["host_name"], found["redshift_origin"]) == ("NGC7814", "host")
+    assert 42.5 < found["log_peak_luminosity"] < 43.5
     assert_same(found, packet)
 
 

@@ -73,8 +73,10 @@ PROPERTIES = {
             *(f for f in arrow_fields(AlertFields) if f.name in ("survey", "mjd")),
             *FIELDS,
         )
-        if field.type in _TYPES
+        if field.type in _TYPES and field.name != "peak_luminosity"
     },
+    # ANTARES takes no number beyond float32's 3e38, and a supernova has 1e43 erg/s.
+    "log_peak_luminosity": Property("float", "Given a redshift: log10 of peak_luminosity in erg/s"),
     **_CLASS_PEAKS,
     **{name: each for of_colour in _MAGS_AHEAD.values() for name, each in of_colour.items()},
     "flags": Property("str", "Cautions about the source or the fit, separated by commas"),
@@ -94,6 +96,7 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
             values[name] = value
             values[f"{name}_err"] = error
     flags = flag_names(values["flags"])
+    luminosity = values["peak_luminosity"]
     values.update(
         alert_id=str(head["alert_id"]),  # a search index would round the number
         survey=survey,
@@ -101,6 +104,7 @@ def values_of(head: np.void, fits: Fits) -> dict[str, Any]:
         status=STATUSES[values["status"]],
         flags=",".join(flags),
         model=model.name,
+        log_peak_luminosity=math.log10(luminosity) if luminosity > 0 else None,
         oddity_reason=REASONS[fits.outlooks.verdicts["reason"][0]] or None,
         forecast_version=fits.forecast_version,
         software_version=__version__,
