@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from broker_module.scoring.report import DAYS, FEWEST_SOURCES, MAG, RATIO, SHARE, Figure, Table
+from broker_module.scoring.score import Score
 
 _FORMS = {MAG: ".3f", DAYS: ".1f", SHARE: ".0%", RATIO: ".2f"}
 
 
-def shown(figure: Figure, unit: str) -> str:
+def shown(figure: Figure | Score, unit: str) -> str:
     """Such as `0.052 ± 0.002`."""
     if math.isnan(figure.value):
         return "-"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from broker_module.forecast.weights import TrainedForecast
     from broker_module.model.rainbow import Model
     from broker_module.scoring.outcomes import Outcomes
-    from broker_module.scoring.score import Score
 
 _ROW = "{:16}{:>7}{:>15}{:>12}{:>15}{:>13}"
 _FOR_CURVES = ("views", "survey", "zp", "flux_unit")
@@ -162,24 +160,18 @@ def _unlearned_classes(forecast: TrainedForecast) -> list[str]:
 
 def _figures(outcomes: Outcomes) -> list[str]:
     """The number of alerts; median errors of date and magnitude; and shares that are right."""
+    from broker_module.cli.score_table import shown
     from broker_module.scoring import classes, magnitudes, peaks
     from broker_module.scoring.outcomes import latest, rising
+    from broker_module.scoring.report import DAYS, MAG, SHARE
 
     alerts, later = outcomes
     last = latest(alerts)
     has_classes = (classes.called(last) != classes.NO_CALL).any()
     return [
         f"{len(alerts):,}",
-        _shown(peaks.date_error(rising(alerts)), ".1f", " d"),
-        _shown(peaks.date_coverage(alerts), ".0%"),
-        _shown(magnitudes.mag_error(later), ".3f"),
-        _shown(classes.accuracy(last), ".0%") if has_classes else "-",
+        shown(peaks.date_error(rising(alerts)), DAYS),
+        shown(peaks.date_coverage(alerts), SHARE),
+        shown(magnitudes.mag_error(later), MAG),
+        shown(classes.accuracy(last), SHARE) if has_classes else "-",
     ]
-
-
-def _shown(score: Score, form: str, unit: str = "") -> str:
-    """The value, and its error if it has one."""
-    if not math.isfinite(score.value):
-        return "-"
-    error = "" if math.isnan(score.error) else f" ± {score.error:{form}}"
-    return f"{score.value:{form}}{error}{unit}"

@@ -10,7 +10,6 @@ from broker_module.forecast.weights import TrainedForecast
 from broker_module.model.rainbow import Model
 from broker_module.scoring.comparison import BETTER, MIXED, SAME, TOO_FEW, WORSE, compare, overall
 from broker_module.scoring.outcomes import count_sources
-from broker_module.scoring.report import Figure
 from broker_module.targets.catalogue import Catalogue
 from broker_module.training.stream.archive import Archive
 from broker_module.training.stream.comparing import outcomes_apart
@@ -46,8 +45,7 @@ def learned_from_packets(
     figures = compare(old, new)
     lines = [["Kept apart", "Sources", "Old", "New", ""]]
     for figure in figures:
-        scores = (Figure(score.value, score.error) for score in (figure.old, figure.new))
-        cells = [shown(score, figure.unit) for score in scores]
+        cells = [shown(score, figure.unit) for score in (figure.old, figure.new)]
         lines.append([figure.name, f"{figure.old.n_sources:,}", *cells, figure.verdict])
     print_rows(lines)
     apart = counted(count_sources(old.alerts), "source")

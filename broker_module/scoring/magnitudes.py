@@ -63,6 +63,11 @@ def mag_coverage(later: np.ndarray) -> Score:
     return share(np.abs(miss) <= np.hypot(width, later["true_mag_err"]), later["source"])
 
 
+def unanswered(later: np.ndarray) -> Score:
+    """The share that had no forecast, all of which count as misses."""
+    return share(np.isnan(later["mag"]), later["source"])
+
+
 def needed_widening(later: np.ndarray) -> float:
     """The factor on the intervals with which `mag_coverage` would be what they claim."""
     miss, width = _miss_and_width(later)

@@ -76,6 +76,11 @@ class LaterDetection:
 
 ALERT_OUTCOME = dtype_of(AlertOutcome)
 LATER_DETECTION = dtype_of(LaterDetection)
+# The fields of an AlertOutcome that are copied from a packet or a fit
+AS_IN_A_PACKET = (
+    *("p_rising", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_blue_mjd"),
+    *("peak_mag", "peak_mag_lo", "peak_mag_hi"),
+)
 
 
 class Outcomes(NamedTuple):

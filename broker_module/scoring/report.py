@@ -70,6 +70,7 @@ _MAGNITUDES = (
     Column("Last seen", MAG, lambda later: magnitudes.mag_error(later, "last_seen_mag"), False),
     Column("Bias", MAG, magnitudes.mag_bias, False),
     Column("Inside", SHARE, magnitudes.mag_coverage),
+    Column("No answer", SHARE, magnitudes.unanswered, False),
 )
 _LIMITS = (
     Column("Foreseen", SHARE, magnitudes.limits_foreseen),

@@ -15,7 +15,13 @@ from broker_module.photometry import FLUX_PER_MAG, mag_of, unknown_context
 from broker_module.results.stages import fit_curves
 from broker_module.schema.classes import PROBABILITIES, TRANSIENTS
 from broker_module.schema.record import OK
-from broker_module.scoring.outcomes import ALERT_OUTCOME, LATER_DETECTION, Outcomes, joined
+from broker_module.scoring.outcomes import (
+    ALERT_OUTCOME,
+    AS_IN_A_PACKET,
+    LATER_DETECTION,
+    Outcomes,
+    joined,
+)
 from broker_module.training.cuts import alerts_of, detections_of, pivot_of
 from broker_module.training.datasets.sample import Sample, join, records
 from broker_module.training.groups import class_of, is_variable
@@ -24,10 +30,6 @@ from broker_module.training.groups import class_of, is_variable
 AlertChoice = Callable[[np.ndarray, float], np.ndarray]
 
 ALERTS_AT_ONCE = 200
-_FROM_THE_FIT = (
-    *("p_rising", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_blue_mjd"),
-    *("peak_mag", "peak_mag_lo", "peak_mag_hi"),
-)
 
 
 def hindcast(
@@ -88,7 +90,7 @@ def _of_object(
             own_class_mjd_lo=own_class_lo,
             own_class_mjd_hi=own_class_hi,
             brightest_mag=mag_of(brightest),
-            **{name: fits.records[name] for name in _FROM_THE_FIT},
+            **{name: fits.records[name] for name in AS_IN_A_PACKET},
         )
         later = _later(fits, points, found, some) if with_later else np.zeros(0, LATER_DETECTION)
         parts.append(Outcomes(rows, later))

@@ -16,11 +16,8 @@ from broker_module.photometry import BANDS
 from broker_module.schema.classes import CLASSES, PROBABILITIES, TRANSIENTS
 from broker_module.schema.dtypes import Float32, UInt8, dtype_of
 from broker_module.schema.fields import STATUSES
+from broker_module.scoring.outcomes import AS_IN_A_PACKET
 
-AS_IN_A_PACKET = (
-    *("p_rising", "peak_mjd", "peak_mjd_lo", "peak_mjd_hi", "peak_blue_mjd"),
-    *("peak_mag", "peak_mag_lo", "peak_mag_hi"),
-)
 MAGS = ("mag", "mag_lo", "mag_hi")
 
 

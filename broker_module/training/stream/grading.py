@@ -14,13 +14,19 @@ from broker_module.schema.classes import TRANSIENTS, VARIABLES
 from broker_module.schema.record import NOT_TRANSIENT
 from broker_module.scoring.classes import called
 from broker_module.scoring.magnitudes import LAST_HORIZON_DAYS
-from broker_module.scoring.outcomes import ALERT_OUTCOME, LATER_DETECTION, Outcomes, joined
+from broker_module.scoring.outcomes import (
+    ALERT_OUTCOME,
+    AS_IN_A_PACKET,
+    LATER_DETECTION,
+    Outcomes,
+    joined,
+)
 from broker_module.targets.catalogue import Catalogue
 from broker_module.training.cuts import detections_of, pivot_of
 from broker_module.training.datasets.sample import records
 from broker_module.training.peaks import smoothed_peak
 from broker_module.training.stream.archive import SAME_EXPOSURE_DAYS, Archive, PastSource
-from broker_module.training.stream.claims import AS_IN_A_PACKET, Claims, claimed_mags
+from broker_module.training.stream.claims import Claims, claimed_mags
 
 MEASURED_SNR = 3.0  # a forced flux of less than this gives only a limit
 # A non-detection between two detections within this many days, both of which it should have shown

@@ -74,7 +74,8 @@ def test_a_later_detection_grades_the_forecast_and_last_seen(scored, history):
     table = scored(stream((3, "detection", 18.45), history=history))["ztf"]["detections"]
     assert list(table) == ["All", "3-5 days ahead", "Age under 5 days", "Mag 18-19"]
     expected = {"sources": 25, "count": 25, "Error": 0.15, "Last seen": 0.45, "Bias": -0.15}
-    assert values(table["3-5 days ahead"]) == pytest.approx({**expected, "Inside": 1}, abs=1e-5)
+    expected |= {"Inside": 1, "No answer": 0}
+    assert values(table["3-5 days ahead"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_source_that_faded_is_graded_by_its_limits_and_forced_fluxes(scored):
@@ -111,6 +112,7 @@ def test_silence_is_a_miss_unless_the_source_was_dismissed(scored):
     silent = [first(packet["name"], outlook=None, status="failed") for packet in later]
     row = scored(silent + later)["ztf"]["detections"]["All"]
     assert (row["count"], row["Error"]["value"], row["Inside"]["value"]) == (25, None, 0)
+    assert row["No answer"]["value"] == 1
     dismissed = [{**packet, "status": "not_transient"} for packet in silent]
     assert scored(dismissed + later)["ztf"]["detections"] == {}
 
