@@ -84,10 +84,12 @@ def train(paths: tuple[Path, ...], output: Path, name: str, seed: int, **options
         partial = stack.enter_context(replacing(output, inputs))
         if takes_packets:  # a mistake in them should not wait for the light curves
             from broker_module.cli.train_packets import learned_from_packets
+            from broker_module.training.stream.refining import check_size
 
             forecast = None if folders else _starting_forecast(model, options["start"])
             catalogue = catalogue_in(options["catalogue"], options["catalogue_class"])
             archive = stack.enter_context(archived(of_packets, options, keeps_inputs=True))
+            check_size(archive)
             forecast = forecast or _from_curves(folders, model, seed, options, partial)
             forecast = learned_from_packets(forecast, archive, model, catalogue, seed)
             forecast.save(partial)

@@ -17,7 +17,7 @@ from broker_module.results.stages import solve
 from broker_module.targets.catalogue import Catalogue
 from broker_module.training.datasets.sample import join
 from broker_module.training.datasets.split import split_of
-from broker_module.training.stream.archive import Archive, PastSource
+from broker_module.training.stream.archive import Archive, Listed, PastSource
 from broker_module.training.stream.grading import MOST_SOURCES, Truth, ranks_of, truth_of
 
 MOST_OF_A_SOURCE = 24  # packets, so that the few long-lived sources do not outweigh the rest
@@ -31,18 +31,23 @@ class Lesson(NamedTuple):
     truth: Truth
 
 
-def lessons(
-    archive: Archive, catalogue: Catalogue | None, split: str, most_packets: int
-) -> Iterator[list[Lesson]]:
-    """The sources of one split (`train`, `tune` or `test`), a batch at a time.
+def followed_sources(archive: Archive, catalogue: Catalogue | None, split: str) -> Iterator[Listed]:
+    """Those of one split (`train`, `tune` or `test`) that have photometry from a later night.
 
     A source's name decides its split, so it stays the same from one training to the next.
     """
+    for listed in archive.sources(catalogue):
+        if listed.was_followed and split_of([listed.name.partition(":")[2]])[0] == split:
+            yield listed
+
+
+def lessons(
+    archive: Archive, catalogue: Catalogue | None, split: str, most_packets: int
+) -> Iterator[list[Lesson]]:
+    """The `followed_sources`, a batch at a time."""
     batch = []
     n_sources = n_packets = n_points = 0
-    for listed in archive.sources(catalogue):
-        if not listed.was_followed or split_of([listed.name.partition(":")[2]])[0] != split:
-            continue
+    for listed in followed_sources(archive, catalogue, split):
         source = archive.read(listed)
         truth = truth_of(source)
         source = _thinned(source, truth)

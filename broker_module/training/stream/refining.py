@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from broker_module.training.learning.examples import Examples, Stages, examples_
 from broker_module.training.peaks import shared_noise
 from broker_module.training.stream.archive import SAME_EXPOSURE_DAYS, Archive
 from broker_module.training.stream.comparing import outcomes_apart
-from broker_module.training.stream.lessons import Lesson, lessons, refitted
+from broker_module.training.stream.lessons import Lesson, followed_sources, lessons, refitted
 from broker_module.training.trainer import FEWEST_OF_A_CLASS, Progress, silent
 
 # After the trainer, which says what to install if JAX is missing
@@ -63,6 +64,19 @@ def check_start(start: TrainedForecast) -> None:
         raise InputError("a forecast of that release cannot learn more: start from the shipped one")
 
 
+def check_size(archive: Archive) -> None:
+    """Refuse at once what `refine` would refuse only after fitting it."""
+    _refuse_too_few(len(list(islice(followed_sources(archive, None, "train"), FEWEST_SOURCES))))
+
+
+def _refuse_too_few(n_sources: int) -> None:
+    if n_sources < FEWEST_SOURCES:
+        raise InputError(
+            f"too little to learn from: it takes {FEWEST_SOURCES} sources with photometry from a "
+            f"later night, besides those kept apart, and there are {n_sources}"
+        )
+
+
 def refine(
     start: TrainedForecast,
     archive: Archive,
@@ -85,11 +99,7 @@ def refine(
             classes.update(lesson.source.class_name for lesson in batch)
             advance(len(truths))
     n_sources = sum(classes.values())
-    if n_sources < FEWEST_SOURCES:
-        raise InputError(
-            f"too little to learn from: it takes {FEWEST_SOURCES} sources with photometry from a "
-            f"later night, besides those kept apart, and there are {n_sources}"
-        )
+    _refuse_too_few(n_sources)
     teaches_classes = sum(classes[name] >= FEWEST_OF_A_CLASS for name in CLASSES) > 1
     stages = Stages(*map(joined, zip(*parts)))
     del parts

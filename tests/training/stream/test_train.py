@@ -125,10 +125,10 @@ def test_a_peak_is_taught_only_by_packets_that_the_stream_outlasted(archive):
     assert np.isnan(truths["peak_mjd"][now > PEAK_MJD]).all()
 
 
-def test_too_few_sources_are_refused(tmp_path):
-    result = run(
-        write(tmp_path / "few.avro", SURVEY.select(np.arange(9))), "-o", tmp_path / "a.npz"
-    )
+def test_too_few_sources_are_refused_before_any_light_curve_is_read(tmp_path):
+    few = write(tmp_path / "few.avro", SURVEY.select(np.arange(9)))
+    (tmp_path / "lightcurves.csv").touch()
+    result = run(tmp_path, few, "-o", tmp_path / "a.npz")
     assert result.exit_code
     assert "too little to learn from" in result.output
     assert not (tmp_path / "a.npz").exists()
