@@ -31,6 +31,7 @@ from broker_module.forecast.oddity import (
     measure_traits,
     ordinary_of,
 )
+from broker_module.forecast.oddity_leftovers import shared_misfit
 from broker_module.forecast.outlook import (
     MAG_HI,
     N_RESIDUALS,
@@ -200,8 +201,8 @@ def _forecast_curves(
             n_rows += out.n_bands[c]
         if len(networks.curve.layers) and curve.record.status == OK:
             points = batch.points[batch.offsets[c] : batch.offsets[c + 1]]
-            latest = residuals[: work.outlook.n_residuals]
-            measure_traits(curve, points, latest, forecaster.optics, work.oddity)
+            misfit = shared_misfit(residuals[: work.outlook.n_residuals], work.outlook.offset)
+            measure_traits(curve, points, misfit, forecaster.optics, work.oddity)
             judge_oddity(curve, forecaster.ordinary, work.oddity, work.network, out.verdicts[c])
         flag_unseen_peak(curve.nights, curve.record)
 

@@ -12,12 +12,7 @@ from broker_module.compiled.vectors import WIDTH, load, store
 from broker_module.forecast.features import Curve
 from broker_module.forecast.network import NO_NETWORK, Activations, Packed, run_network
 from broker_module.forecast.oddity_detections import DETECTIONS, Detections, tame_detections
-from broker_module.forecast.oddity_leftovers import (
-    OTHER_EPISODES,
-    OtherEpisodes,
-    other_light,
-    shared_misfit,
-)
+from broker_module.forecast.oddity_leftovers import OTHER_EPISODES, OtherEpisodes, other_light
 from broker_module.forecast.oddity_shape import SHAPE, Shape, measure_shape
 from broker_module.forecast.oddity_traits import (
     AGE_EDGES,
@@ -25,10 +20,12 @@ from broker_module.forecast.oddity_traits import (
     FADING,
     FALL_SHAPE,
     GROUPS,
+    GROWTH,
     LUMINOSITY,
     ODDITIES,
     ODDITY_INPUTS,
     ODDITY_OUTPUTS,
+    REBOUND,
     TOP_COLOR,
     TRAITS,
 )
@@ -58,6 +55,7 @@ SHAPE_SHARE = 0.1  # of all the fading: a lesser bend in the fall is usual
 DUST_SHARE = 0.4  # of E(B-V): the map may be this far off
 OUTBURST_DETECTIONS = 6  # an episode of fewer, or that changes by less, may be bad subtractions
 OUTBURST_MAG = 0.4
+STEADY_DAYS = 150.0  # no transient stays within OUTBURST_MAG for so long
 DISC_DEGREES = 10.0  # of Galactic latitude
 OLD_DAYS = 365.0  # a source that was active this long before its episode is a variable
 
@@ -122,15 +120,15 @@ def ordinary_of(trained: TrainedForecast | None) -> Ordinary:
 
 @step
 def measure_traits(
-    curve: Curve, points: np.ndarray, residuals: np.ndarray, optics: Optics, work: OddityWork
+    curve: Curve, points: np.ndarray, misfit: float, optics: Optics, work: OddityWork
 ) -> None:
-    """Fill the network's inputs, from a curve's nights, its residuals and all its points."""
+    """Fill the network's inputs, from a curve's nights, its `shared_misfit` and all its points."""
     seen = work.seen
     shape = work.shape
     out = shape.inputs
     tame_detections(curve.nights, optics.colors, optics.extinction, curve.context.ebv, seen)
     measure_shape(seen, shape)
-    out.misfit = shared_misfit(residuals)
+    out.misfit = misfit
     out.other_light = 0.0
     change = max(out.growth, out.fading) - 2 * out.usual_error
     is_outburst = seen.n >= OUTBURST_DETECTIONS and change > OUTBURST_MAG
@@ -160,7 +158,7 @@ def judge_oddity(
     if not len(ordinary.network.layers):
         return
     verdict.score = _score(curve.context, ordinary.network, work, scratch)
-    if curve.record.flags & LIKELY_BOGUS or _is_variable(curve):
+    if curve.record.flags & LIKELY_BOGUS or _is_variable(curve) or _is_steady(work):
         return
     has_redshift = int(curve.context.redshift > 0)
     usual = ordinary.scores[verdict.age_group, verdict.is_deep, has_redshift]
@@ -240,6 +238,14 @@ def _is_doubtful(context: Context) -> bool:
     """Whether the redshift is rough, or may be another galaxy's."""
     is_rough = context.redshift_err > SURE_REDSHIFT * context.redshift
     return is_rough or context.redshift_origin > _LAST_OWN_ORIGIN
+
+
+@step
+def _is_steady(work: OddityWork) -> bool:
+    """Whether it is the steady flux that a flawed template leaves."""
+    days = work.seen.mjd[work.seen.n - 1] - work.seen.mjd[0]
+    change = max(work.traits[GROWTH], work.traits[FADING], work.traits[REBOUND])
+    return days > STEADY_DAYS and change < OUTBURST_MAG
 
 
 @step

@@ -28,15 +28,18 @@ OTHER_EPISODES = aligned_record(OtherEpisodes)
 
 
 @step
-def shared_misfit(residuals: np.ndarray) -> float:
-    """The root mean square of what successive residuals of the fit have in common."""
+def shared_misfit(residuals: np.ndarray, offset: float) -> float:
+    """The root mean square of what successive residuals of the fit have in common.
+
+    They come less the `offset` that moves the model to the last night, which one point can set.
+    """
     total = weights = 0.0
     for i in range(1, len(residuals)):
-        one = residuals[i - 1]
-        other = residuals[i]
-        weight = 1 / (one.error**2 + other.error**2 + 0.1**2)
-        shared = min(one.mag**2, other.mag**2)
-        total += weight * (shared if one.mag * other.mag > 0 else -shared)
+        one = residuals[i - 1].mag + offset
+        other = residuals[i].mag + offset
+        weight = 1 / (residuals[i - 1].error ** 2 + residuals[i].error ** 2 + 0.1**2)
+        shared = min(one**2, other**2)
+        total += weight * (shared if one * other > 0 else -shared)
         weights += weight
     return np.sqrt(max(total, 0.0) / weights) if weights > 0 else np.nan
 

@@ -70,6 +70,8 @@ TRAITS = (
 )
 # fmt: on
 NAMES = tuple(trait.name for trait in TRAITS)
+REBOUND = NAMES.index("rebound")
+GROWTH = NAMES.index("growth")
 FADING = NAMES.index("fading")
 FALL_SHAPE = tuple(k for k, name in enumerate(NAMES) if name.endswith("_fall"))
 TOP_COLOR = NAMES.index("top_color")

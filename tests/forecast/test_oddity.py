@@ -81,6 +81,12 @@ def test_one_wild_point_is_not_odd_wherever_it_falls(factor):
     assert judged(curves, redshift=REDSHIFT)[0].max() < ODD
 
 
+def test_a_tail_that_the_model_misses_is_not_an_unusual_shape():
+    tail = supernova([110.0], fall=60)[:1]
+    [oddity], _ = judged([np.append(usual(last=30), times(tail, 3e4 / tail["flux"]))])
+    assert oddity < ODD
+
+
 def test_few_points_are_not_odd():
     rng = np.random.default_rng(0)
     points = usual()
@@ -114,7 +120,12 @@ def test_bad_subtractions_before_or_after_are_not_odd(days):
     assert np.mean(oddities >= ODD) <= 0.1  # now and then, cleaning takes them for the supernova
 
 
-def test_a_second_outburst_is():
+def test_the_steady_flux_of_a_flawed_template_is_not_odd():
+    curves = [residuals(np.arange(0, 700, 4), 6e4, seed) for seed in range(20)]
+    assert not (judged(curves)[0] >= ODD).any()
+
+
+def test_a_second_outburst_is_odd():
     again = usual(1)
     again["mjd"] += 220
     [oddity], [reason] = judged([np.append(usual(), again)])
