@@ -49,8 +49,8 @@ def _check_routes(_: click.Context, __: click.Parameter, routes: Routes) -> Rout
     multiple=True,
     metavar="FILTER FILE",
     callback=_check_routes,
-    help="Also write to FILE what passes rising[:DAYS], young[:DAYS], class:NAME[:P], tde-like, "
-    "tides, module:function or file.py:function. Repeatable.",
+    help="Also write to FILE what passes rising[:DAYS], young[:DAYS], fast[:P], odd[:X], "
+    "class:NAME[:P], tde-like, tides, module:function or file.py:function. Repeatable.",
 )
 @click.option(
     "--history",

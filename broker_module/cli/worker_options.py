@@ -33,8 +33,8 @@ _OPTIONS = [
         type=(str, str),
         multiple=True,
         metavar="FILTER TOPIC",
-        help="Send TOPIC what passes rising[:DAYS], young[:DAYS], class:NAME[:P], tde-like, tides, "
-        "module:function or file.py:function. Repeatable.",
+        help="Send TOPIC what passes rising[:DAYS], young[:DAYS], fast[:P], odd[:X], "
+        "class:NAME[:P], tde-like, tides, module:function or file.py:function. Repeatable.",
     ),
     click.option(
         "--history",
