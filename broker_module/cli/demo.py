@@ -73,7 +73,7 @@ def _on_the_page(alerts: int, seconds: float, seed: int, port: int) -> None:
         options = StoreOptions(folder / "page.sqlite")
         store = stack.enter_context(closing(Store(options)))
         first_night = int(dates.now() - 0.5) - _NIGHTS + 1
-        simulation = simulate(alerts, nights=_NIGHTS, seed=seed, start_mjd=first_night)
+        simulation = simulate(alerts, nights=_NIGHTS, seed=seed, rare=True, start_mjd=first_night)
         at_once = alerts - alerts // 40
         batches = stack.enter_context(closing(_stream(simulation, seconds, at_once)))
         click.echo(_STARTING)
@@ -110,7 +110,7 @@ def _in_the_terminal(alerts: int, seconds: float, seed: int) -> None:
     with Live(waiting, console=console, transient=True, refresh_per_second=5) as live:
         from broker_module.simulation.stream import simulate
 
-        simulation = simulate(alerts, seed=seed)
+        simulation = simulate(alerts, seed=seed, rare=True)
         sky = _Sky(simulation)
         for packets in filter(len, _stream(simulation, seconds)):
             firsts = sky.add(packets)

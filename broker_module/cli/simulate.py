@@ -34,8 +34,15 @@ SURVEYS = ("ztf", "lsst")
     help="Only this survey; lsst is Rubin.  [default: both]",
 )
 @click.option("--clean", is_flag=True, help="Only transients, with nothing but their noise.")
+@click.option("--rare", is_flag=True, help="End with three fast transients and an odd supernova.")
 def simulate(
-    output: Path, alerts: int, nights: int, seed: int, surveys: tuple[str, ...], clean: bool
+    output: Path,
+    alerts: int,
+    nights: int,
+    seed: int,
+    surveys: tuple[str, ...],
+    clean: bool,
+    rare: bool,
 ) -> None:
     """Write simulated ZTF and Rubin alerts, and the truth about their objects.
 
@@ -59,7 +66,7 @@ def simulate(
             files[name].write(containers.container_header(minimal.schema(KNOWN[name])))
         advance = stack.enter_context(progress("Simulating", alerts))
         simulation = stream.simulate(
-            alerts, nights=nights, seed=seed, surveys=surveys, dirty=not clean
+            alerts, nights=nights, seed=seed, surveys=surveys, dirty=not clean, rare=rare
         )
         pq.write_table(simulation.truth, truth, data_page_version="1.0")  # as old pyarrow reads
         for _, survey, record in simulation.records():

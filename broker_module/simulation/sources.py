@@ -39,6 +39,9 @@ class Source:
     peak_mag: float = np.nan
 
 
+Kind = Callable[[Generator, float, float], Source]  # of the date and the magnitude of the peak
+
+
 def _color(temperature: np.ndarray | float, wavelength: np.ndarray) -> np.ndarray:
     """A black body's flux density, relative to that in B."""
     in_b = np.expm1(HC_OVER_K / _REST_B / temperature)
@@ -118,6 +121,52 @@ def tde(rng: Generator, mjd: float, mag: float) -> Source:
     return source
 
 
+def kilonova(rng: Generator, mjd: float, mag: float) -> Source:
+    """Up within hours, then down by most of a magnitude a day, and reddening all the while."""
+    fall = rng.uniform(1.0, 1.4)
+
+    def shape(days: np.ndarray, wavelength: np.ndarray) -> np.ndarray:
+        age = np.maximum(days, 0)
+        light = (1 - np.exp(-age / 0.25)) * np.exp(-age / fall)
+        return light * _color(3200 + 6000 * np.exp(-age / 2), wavelength)
+
+    return _transient(rng, mjd, mag, -15.8, shape)
+
+
+def afterglow(rng: Generator, mjd: float, mag: float) -> Source:
+    """A power law in time and in wavelength, from a burst at `mjd`."""
+    steepness = rng.uniform(1.0, 1.4)
+
+    def flux(t: np.ndarray, band: np.ndarray) -> np.ndarray:
+        fading = (t > mjd) * (1 + np.maximum(t - mjd, 0) / 0.5) ** -steepness
+        return flux_of(mag) * fading * (_WAVELENGTHS[band] / _REST_B) ** 0.8
+
+    return Source(flux, redshift=rng.uniform(0.5, 3), peak_mjd=mjd, peak_mag=mag)
+
+
+def fast_blue(rng: Generator, mjd: float, mag: float) -> Source:
+    """Like AT2018cow: a rise of two days and a steep decline, at one high temperature."""
+    fall = rng.uniform(6, 9)
+
+    def shape(days: np.ndarray, wavelength: np.ndarray) -> np.ndarray:
+        light = np.exp(-(np.minimum(days, 0) ** 2)) * (1 + np.maximum(days, 0) / fall) ** -2.5
+        return light * _color(25_000, wavelength)
+
+    return _transient(rng, mjd, mag, -20.3, shape)
+
+
+def twin_peaks(rng: Generator, mjd: float, mag: float) -> Source:
+    """A supernova that fades, and a month after its peak rises to a second one."""
+    delay = rng.uniform(28, 34)
+
+    def shape(days: np.ndarray, wavelength: np.ndarray) -> np.ndarray:
+        light = np.exp(-((days / 11) ** 2)) + 0.85 * np.exp(-(((days - delay) / 9) ** 2))
+        light += 0.15 * _falls(-days) * np.exp(-abs(days) / 60)
+        return light * _color(8000, wavelength)
+
+    return _transient(rng, mjd, mag, -18.5, shape)
+
+
 def variable_star(rng: Generator, mjd: float, mag: float) -> Source:
     """Pulsations about a reference that caught the star at some other phase."""
     period = 10 ** rng.uniform(-0.6, 2.3)
@@ -186,3 +235,5 @@ def bogus(rng: Generator, mjd: float, mag: float) -> Source:
 # Each kind, and how common it is among objects.
 TRANSIENTS = {sn_ia: 26.0, sn_ii: 10.0, tde: 2.0}
 CONTAMINANTS = {variable_star: 10.0, agn: 7.0, asteroid: 25.0, bogus: 12.0}
+# Too rare to turn up by chance. Each peaks so many days before a stream ends, to be a target then.
+RARITIES: dict[Kind, float] = {kilonova: 4.0, afterglow: 4.0, fast_blue: 7.0, twin_peaks: 34.0}

@@ -20,12 +20,22 @@ from broker_module.schema.surveys import ALERT_SURVEYS
 from broker_module.simulation.observing import EXPOSURE, observe, spoil
 from broker_module.simulation.positions import behind_dust, place
 from broker_module.simulation.reporting import ALERT, HISTORY_DAYS, REPORTERS, object_id
-from broker_module.simulation.sources import CONTAMINANTS, TRANSIENTS, Source, agn, asteroid
+from broker_module.simulation.sources import (
+    CONTAMINANTS,
+    RARITIES,
+    TRANSIENTS,
+    Kind,
+    Source,
+    agn,
+    asteroid,
+)
 
 START_MJD = 61_100  # 2026 March 1
 _LEAD_IN = 30  # nights that are observed before the stream starts
 _ASTROMETRY = 0.08 / 3600  # degrees
 _CHUNK = 1000
+_RARE_MAG = 17.8
+_RARE_TRIES = 20  # for one that the weather lets a survey see
 _FAULTS = ("n_spurious_limits", "n_outliers", "n_offset", "n_small_errors")
 
 TRUTH = pa.schema(
@@ -91,17 +101,21 @@ def simulate(
     seed: int = 0,
     surveys: Sequence[str] = ("ztf", "lsst"),
     dirty: bool = True,
+    rare: bool = False,
     start_mjd: int = START_MJD,
 ) -> Simulation:
     """Exactly `alerts` alerts over `nights` nights.
 
     Unless `dirty`, there are only transients, and their photometry has nothing but its noise.
+    With `rare`, the last nights also show three fast transients and an odd supernova.
     """
     if not surveys or not set(surveys) <= set(REPORTERS):
         raise InputError(f"can simulate only {' and '.join(REPORTERS)}, not {surveys!r}")
     if alerts < 0 or nights < 1:
         raise InputError("a simulation needs at least one night, and no fewer than 0 alerts")
     sky = _Sky(np.random.default_rng(seed), sorted(set(surveys)), start_mjd, nights, dirty)
+    for kind in RARITIES if rare else ():
+        sky.add_rarity(kind, alerts - sky.n_alerts)
     while sky.n_alerts < alerts:
         sky.add_object(alerts - sky.n_alerts)
     found = join(sky.alerts, ALERT)
@@ -138,9 +152,20 @@ class _Sky:
             surveys = [surveys[rng.integers(len(surveys))]]
         mag = 19.8 - rng.exponential(0.7) if "ztf" in surveys else 22.3 - rng.exponential(0.9)
         mjd = rng.uniform(self._start + 2, self._stop + 5)
-        source = kind(rng, mjd, max(mag, 15))
-        extragalactic = kind in TRANSIENTS or kind is agn
-        ra, dec, ebv = place(rng, mjd, extragalactic)
+        self._add(kind, mjd, max(mag, 15), surveys, most)
+
+    def add_rarity(self, kind: Kind, most: int) -> None:
+        """Add a bright one that every survey sees, in time to be a target when the stream ends."""
+        before = self.n_alerts
+        for _ in range(_RARE_TRIES):
+            if self.n_alerts == before:
+                self._add(kind, self._stop - RARITIES[kind], _RARE_MAG, self._surveys, most)
+
+    def _add(self, kind: Kind, mjd: float, mag: float, surveys: list[str], most: int) -> None:
+        rng = self._rng
+        source = kind(rng, mjd, mag)
+        is_transient = kind in TRANSIENTS or kind in RARITIES
+        ra, dec, ebv = place(rng, mjd, extragalactic=is_transient or kind is agn)
         source = behind_dust(source, ebv)
 
         truth = {"kind": kind.__name__, "ra": ra, "dec": dec, "ebv": ebv}
@@ -162,7 +187,7 @@ class _Sky:
             self.n_alerts += len(alerts)
             self._n_exposures += len(rows)
         if self.n_alerts > before:
-            if kind in TRANSIENTS:
+            if is_transient:
                 truth |= {key: getattr(source, key) for key in ("redshift", "peak_mjd", "peak_mag")}
             counts = {name: faults[name] for name in _FAULTS}
             self.truth.append({**truth, **counts, "n_alerts": self.n_alerts - before})

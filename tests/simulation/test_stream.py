@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from broker_module import filters
 from broker_module.alerts.batch import concatenate
 from broker_module.alerts.files import read_batches
 from broker_module.cli import main
@@ -43,9 +44,10 @@ def last_packets(simulation):
     st.integers(0, 2**32),
     st.sampled_from([("ztf",), ("lsst",), ("ztf", "lsst")]),
     st.booleans(),
+    st.booleans(),
 )
-def test_any_stream_is_sound_and_in_order(count, nights, seed, surveys, dirty):
-    simulation = simulate(count, nights=nights, seed=seed, surveys=surveys, dirty=dirty)
+def test_any_stream_is_sound_and_in_order(count, nights, seed, surveys, dirty, rare):
+    simulation = simulate(count, nights=nights, seed=seed, surveys=surveys, dirty=dirty, rare=rare)
     heads, times = alerts_of(simulation).heads, [message.mjd for message in simulation]
     assert len(simulation) == len(set(heads["alert_id"])) == count
     assert heads["mjd"] == pytest.approx(times, abs=1e-8, rel=0)
@@ -99,6 +101,23 @@ def test_the_pipeline_finds_the_truth():
             errors.append(packet["peak_mjd"] - truth["peak_mjd"])
     assert min(joined, len(errors)) > 20
     assert np.median(np.abs(errors)) < 2
+
+
+def test_the_rare_sources_are_found_in_the_last_nights():
+    found = Counter()
+    for seed in range(10):
+        simulation = simulate(300, seed=seed, rare=True)
+        truth = simulation.truth.to_pylist()
+        kinds = {row[key]: row["kind"] for row in truth for key in ("ztf_id", "lsst_id")}
+        with open_store(None) as store:
+            packets = Pipeline(store).process(alerts_of(simulation))
+        is_recent = packets["mjd"].to_numpy() > START_MJD + 53
+        for name, passes in (("fast", filters.fast(packets, 0.014)), ("odd", filters.odd(packets))):
+            passed = packets["object_id"].filter(passes & is_recent)
+            found.update({(name, kinds[own]) for own in passed.to_pylist()})
+    assert found["odd", "twin_peaks"] >= 8
+    assert min(found["fast", kind] for kind in ("kilonova", "afterglow", "fast_blue")) >= 5
+    assert found["fast", "sn_ia"] <= 1
 
 
 def test_unknown_survey():
