@@ -214,8 +214,8 @@ def test_the_demo_answers_every_alert_and_leaves_nothing_behind(tmp_path):
     assert "400 packets" in done.stdout
     lines = done.stdout.splitlines()
     (heading,) = (line for line in lines if "true peak" in line)
-    assert heading.split()[-3:] == ["class", "true", "peak"]
+    assert heading.split()[2:5] == ["true", "peak", "forecast"]
     rows = [line.split() for line in lines[lines.index(heading) :] if "%" in line][1:]
     assert rows
-    assert all(row[-3] in LABELS and re.fullmatch(r"[\d.]+|none", row[-1]) for row in rows)
+    assert all(row[-2] in LABELS and re.fullmatch(r"[\d.]+|none", row[3]) for row in rows)
     assert list(tmp_path.iterdir()) == []
