@@ -2,15 +2,17 @@
 
 import contextlib
 import io
-import statistics
+import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import pyarrow.csv
+import pyarrow.parquet
 from zlib_ng import gzip_ng
 
 from benchmarks import alerts, fits, peer
+from benchmarks.catalogue import usual_catalogue
 from benchmarks.timing import against, beside, command, duration, in_turn, on_cores, once, row, warm
 from broker_module.cli.enrich import enrich
 
@@ -29,21 +31,35 @@ def cases(data, size):
 
 
 def _enrich(path, output):
+    arguments = [path, "-o", output, "--galaxies", usual_catalogue()]
     with contextlib.redirect_stderr(io.StringIO()):
-        enrich.main([str(path), "-o", str(output)], standalone_mode=False)
+        enrich.main(list(map(str, arguments)), standalone_mode=False)
 
 
-def enriching(data, size, scratch):
+def _read_and_write(path, output):
+    """Read the file or the folder's files, and write the bytes of `output` again."""
+    for each in path.iterdir() if path.is_dir() else [path]:
+        each.read_bytes()
+    shutil.copyfile(output, output.with_name("copy"))
+
+
+def enriching(data, size, scratch, other):
     for name, messages, write, file in cases(data, size):
         path = write(messages, scratch / file)
-        suffixes = (".avro", ".parquet", ".jsonl") if file == "ztf" else (".avro",)
-        theirs, *ours = beside(
+        arguments = [str(path), "-o", str(scratch / "other.avro")]
+        formats = (".parquet", ".jsonl") if file == "ztf" else ()
+        theirs, *times = beside(
             peer.process,
             messages[:: max(len(messages) * 50 // size, 1)],
-            *(partial(_enrich, path, scratch / f"out{suffix}") for suffix in suffixes),
+            *(partial(_enrich, path, scratch / f"out{suffix}") for suffix in (*formats, ".avro")),
+            partial(_read_and_write, path, scratch / "out.avro"),
+            *other.jobs("enrich.main(arguments, standalone_mode=False)", arguments=arguments),
         )
-        for suffix, seconds in zip(suffixes, ours):
-            against(f"`enrich` to {suffix}", name, seconds / len(messages), theirs)
+        times = [seconds / len(messages) for seconds in times]
+        ours, least, *others = times[len(formats) :]
+        against("`enrich` to .avro", name, ours, theirs, others, least)
+        for suffix, seconds in zip(formats, times):
+            against(f"`enrich` to {suffix}", name, seconds, theirs)
 
 
 def growth(data, size, scratch):
@@ -51,13 +67,20 @@ def growth(data, size, scratch):
 
     def compare(what, small, large):
         (short, less), (long, more) = small, large
-        row(what, f"{long / short:.1f} times the time; {less:.0f} then {more:.0f} MB")
+        row(what, f"{duration(short)} then {duration(long)}; {less:.0f} then {more:.0f} MB")
 
-    runs = []
+    runs, refits = [], []
+    packets, again = scratch / "packets.parquet", scratch / "again.parquet"
     for count in (size, 10 * size):
         path = alerts.write_container(alerts.ztf_messages(data, count), scratch / "grown.avro")
-        runs.append(command("enrich", path, "-o", scratch / "out.parquet"))
+        runs.append(command("enrich", path, "-o", packets, "--galaxies", usual_catalogue()))
+        refits.append(command("enrich", packets, "-o", again, "--galaxies", usual_catalogue()))
+        whole = warm(_enrich, packets, again, repeats=1) / count
+        least = once(_copy_parquet, packets, again) / count
+        needs = f"{duration(least)} for pyarrow to read and write it"
+        row(f"`enrich` on {count:,} packets, each", f"{duration(whole)}, against {needs}")
     compare(f"`enrich`, {size:,} then ten times the alerts", *runs)
+    compare(f"`enrich`, {size:,} then ten times the packets", *refits)
     runs = []
     for count in (200 * size, 2000 * size):
         pyarrow.csv.write_csv(fits.table(fits.bts(data), count)[0], scratch / "points.csv")
@@ -65,24 +88,22 @@ def growth(data, size, scratch):
     compare(f"`fit`, {200 * size:,} then ten times the rows", *runs)
 
 
+def _copy_parquet(path, output):
+    pyarrow.parquet.write_table(pyarrow.parquet.read_table(path, use_threads=False), output)
+
+
 def _fit(path):
     return command("fit", path, "--flux-unit", "nJy", "-o", path.with_name("out.parquet"))
 
 
 def floor(data, size, scratch):
-    folder = alerts.write_folder(alerts.ztf_messages(data, size), scratch / "ztf")
-    paths = sorted(folder.iterdir())
-    least = warm(lambda: sum(len(path.read_bytes()) for path in paths)) / size
-    whole = warm(_enrich, folder, scratch / "out.avro") / size
-    needs = f"{duration(least)} to read its file"
-    row("`enrich`, a ZTF alert", f"{duration(whole)}: {whole / least:.0f} times {needs}")
     tarball = alerts.write_tarball(alerts.ztf_messages(data, 2 * size), scratch / "ztf.tar.gz")
     with on_cores(2):
         jobs = partial(_inflate, tarball), partial(_enrich, tarball, scratch / "out.avro")
         least, whole = (seconds / (2 * size) for seconds in in_turn(*jobs))
     needs = f"{duration(least)} to inflate it"
     row(
-        "The same from a tarball, two cores",
+        "`enrich`, a ZTF alert from a tarball, two cores",
         f"{duration(whole)}: {whole / least:.2f} times {needs}",
     )
 
@@ -109,6 +130,6 @@ def start_up(data, scratch, first_use, beside=None):
 
     checkouts = {"`enrich`, first use": Path(__file__).parents[1]}
     checkouts |= {f"The same from {beside.name}": beside} if beside else {}
-    rounds = [[once(afresh, checkout) for checkout in checkouts.values()] for _ in range(3)]
+    rounds = [[once(afresh, checkout) for checkout in checkouts.values()] for _ in range(2)]
     for name, seconds in zip(checkouts, zip(*rounds)):
-        row(name, duration(statistics.median(seconds)))
+        row(name, " and ".join(map(duration, seconds)))

@@ -10,13 +10,15 @@ from light_curve import RainbowFit
 
 import broker_module as rb
 from benchmarks import alerts, peer
+from benchmarks.catalogue import random_places, usual_catalogue
 from benchmarks.timing import against, beside, duration, in_turn, on_cores, row, warm
 from broker_module.alerts.decoder import Decoder
 from broker_module.history.store import without_history
 from broker_module.model.passbands import built_in
 from broker_module.photometry import BANDS, FORCED, LIMIT, POINT
 from broker_module.results.stages import fit_curves
-from broker_module.simulation.sources import sn_ia
+from broker_module.simulation.observing import CADENCES
+from broker_module.simulation.sources import agn, sn_ia, variable_star
 from broker_module.training.datasets.sample import join
 from validation.dirty import side
 
@@ -53,6 +55,7 @@ def cases(data):
         "Rubin deep field": deep,
         "2,000 points": [denser(curve, 2000) for curve in bts(data)[:40]],
         "2,000 points, every night": [nightly(seed, 2000) for seed in range(40)],
+        "A variable source over 300 nights": [variable(seed, 300) for seed in range(40)],
     }
 
 
@@ -72,6 +75,20 @@ def nightly(seed, count):
     points["band"] = rng.choice([BANDS.index("ztf_g"), BANDS.index("ztf_r")], count)
     flux = sn_ia(rng, 60_000, 18).flux(points["mjd"], points["band"])
     points["flux_err"] = np.hypot(5000, 0.02 * flux)
+    points["flux"] = rng.normal(flux, points["flux_err"])
+    return points
+
+
+def variable(seed, n_nights):
+    """A star's or a nucleus's forced photometry on so many nights, in two of Rubin's bands each."""
+    rng, points = np.random.default_rng(seed), np.zeros(2 * n_nights, POINT)
+    nights = 60_000 + np.sort(rng.choice(2 * n_nights, n_nights, replace=False))
+    first_visits = nights + rng.uniform(0, 0.3, n_nights)
+    points["mjd"], points["kind"] = np.add.outer(first_visits, [0, 0.02]).ravel(), FORCED
+    points["band"] = rng.choice(CADENCES["lsst"].pairs, n_nights).ravel()
+    source = (variable_star, agn)[seed % 2](rng, 60_000, 21)
+    flux = source.flux(points["mjd"], points["band"])
+    points["flux_err"] = np.hypot(np.median(abs(flux)) / 10, 0.015 * flux)
     points["flux"] = rng.normal(flux, points["flux_err"])
     return points
 
@@ -96,18 +113,39 @@ def _for_peer(curves, count, fewest=peer.MIN_POINTS):
     return enough[:: max(len(enough) // count, 1)][:count]
 
 
-def default_model(data, size):
+def _placed(points):
+    """The table with a position for each object."""
+    ids = points["object_id"].combine_chunks().dictionary_encode()
+    ra, dec = random_places(np.random.default_rng(0), len(ids.dictionary))
+    owners = ids.indices.to_numpy()
+    return points.append_column("ra", [ra[owners]]).append_column("dec", [dec[owners]])
+
+
+def _copy(*tables):
+    """Read and write each byte of these tables once."""
+    for each in tables:
+        pa.concat_batches(each.to_batches())
+
+
+def default_model(data, size, other):
+    """With positions, and so with dust and a search for the host."""
+    galaxies = usual_catalogue()
     for name, curves in cases(data).items():
         like = [curve[:8] for curve in bts(data)] if name.startswith("5") else curves
-        (points, count), singles = table(curves, 30 * size), [arrays(curve) for curve in curves]
-        theirs, together, singly = beside(
+        (points, count), singles = table(curves, 60 * size), [arrays(curve) for curve in curves]
+        points = _placed(points)
+        fit_table = partial(rb.fit_table, points, galaxies=galaxies)
+        theirs, together, singly, least, *others = beside(
             lambda one: peer.fit(*one),
             _for_peer(like, size // 50),
-            partial(rb.fit_table, points),
+            fit_table,
             lambda singles=singles: [rb.fit(*one).peak_mjd for one in singles],
+            partial(_copy, points, fit_table()),
+            *other.jobs("rb.fit_table(points)", points=points),
         )
-        against("`fit_table`", name, together / count, theirs)
-        against("one `rb.fit`", name, singly / len(singles), theirs)
+        others = [seconds / count for seconds in others]
+        against("`fit_table`", name, together / count, theirs, others, least / count)
+        against("one `rb.fit`, no position", name, singly / len(singles), theirs)
 
 
 def other_models(data, size):

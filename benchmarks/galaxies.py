@@ -13,40 +13,16 @@ from pathlib import Path
 
 import click
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from benchmarks import alerts
+from benchmarks.catalogue import random_places, write_catalogue
 from benchmarks.timing import command, duration, warm
 from benchmarks.worker import local_kafka, worker_speed
 from broker_module.compiled.cache import cache_folder
 from broker_module.galaxies import chosen_galaxies
 from broker_module.photometry import unknown_context
 
-BLOCK = 1_000_000
 ROUNDS = 3
-
-
-def random_places(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-    return random.uniform(0, 360, count), np.degrees(np.arcsin(random.uniform(-1, 1, count)))
-
-
-def write_catalogue(path: Path, count: int) -> None:
-    """Named galaxies all over the sky, with redshifts around 0.15, as those of GLADE+ are."""
-    random = np.random.default_rng(0)
-
-    def block(start: int) -> pa.Table:
-        size = min(BLOCK, count - start)
-        ra, dec = random_places(random, size)
-        numbers = pa.array(np.arange(start, start + size)).cast(pa.string())
-        names = pc.binary_join_element_wise("Galaxy", numbers, " ")
-        redshift = random.gamma(4, 0.04, size)
-        return pa.table({"name": names, "ra": ra, "dec": dec, "redshift": redshift})
-
-    with pq.ParquetWriter(path, block(count - 1).schema, use_dictionary=False) as file:
-        for start in range(0, count, BLOCK):
-            file.write_table(block(start))
 
 
 def time_enrich(data: Path, catalogue: Path) -> None:

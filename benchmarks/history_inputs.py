@@ -60,11 +60,11 @@ def alerts_at(pattern: Pattern, numbers: np.ndarray, visit: int) -> Alerts:
     return Alerts(heads, unknown_context(len(heads)), rows.ravel(), offsets)
 
 
-def night(pattern: Pattern, numbers: np.ndarray, visit: int) -> Iterator[Alerts]:
-    """`alerts_at`, shuffled and in the worker's batches."""
+def night(pattern: Pattern, numbers: np.ndarray, visit: int, size: int = BATCH) -> Iterator[Alerts]:
+    """`alerts_at`, shuffled and in batches of this size."""
     shuffled = np.random.default_rng(visit).permutation(numbers)
-    for start in range(0, len(shuffled), BATCH):
-        yield alerts_at(pattern, shuffled[start : start + BATCH], visit)
+    for start in range(0, len(shuffled), size):
+        yield alerts_at(pattern, shuffled[start : start + size], visit)
 
 
 def add(store: Store, batches: Iterator[Alerts]) -> None:

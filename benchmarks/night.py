@@ -1,33 +1,40 @@
 """Part of a night in Rubin's second year, Kafka to Kafka through the real worker. Linux only.
 
-    uv run python -m benchmarks.night DATA_FOLDER [--smoke]
+    uv run python -m benchmarks.night DATA_FOLDER [--beside CHECKOUT] [--smoke]
 
-50,000 alerts under Rubin's schema, with real cutouts and rows, meet a history of a million
-sources that holds the past year of each alerted one. They are sent a gigabyte at a time.
+25,000 alerts under Rubin's schema, with real cutouts and rows, meet a history of a million
+sources that holds the past year of each alerted one. They go a gigabyte at a time to a worker on
+SQLite, one on PostgreSQL, two on PostgreSQL, and one of the other release, in turn.
 MIX is our estimate of that year, with more deep-field sources than the survey plans.
 """
 
 from __future__ import annotations
 
 import itertools
+import shutil
 import struct
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Callable, NamedTuple
 
 import click
 import numpy as np
+import psycopg
 
 from benchmarks import history_inputs
 from benchmarks.alerts import DEEP_FIELD, RUBIN_PREFIX, EncodedRows, Record, real_alerts
+from benchmarks.catalogue import usual_catalogue
 from benchmarks.timing import heading, row
-from benchmarks.worker import local_kafka, worker_speed
+from benchmarks.worker import Setup, local_kafka, speeds_in_turn
+from broker_module.alerts.batch import Alerts
 from broker_module.alerts.decoder import Decoder
 from broker_module.history.store import open_store
 from broker_module.photometry import BANDS, DETECTION_SNR, flux_of
 from broker_module.simulation import sources
 from broker_module.simulation.observing import CADENCES
+from tests.postgres import Server, running_server
 
 TONIGHT = 61_600.2
 FIRST_ID = 3 * 10**17
@@ -163,23 +170,54 @@ class Night:
                 yield RUBIN_PREFIX + self._writer.encode(alert)
 
 
-def fill_history(path: Path, night: Night, n_sources: int) -> None:
+def fill_histories(locations: list[Path | str], night: Night, n_sources: int) -> None:
     """The alerted sources get their past, and the others one detection each."""
     known = sum(curve.before is not None for curve in night.curves)
     others = len(night.curves) + np.arange(n_sources - known)
     decoder, earlier = Decoder(), night.messages(tonight=False)
-    with open_store(path) as store:
-        history_inputs.add(store, history_inputs.night(history_inputs.RUBIN, others, 0))
+    with ExitStack() as stack:
+        stores = [stack.enter_context(open_store(location)) for location in locations]
+
+        def add(alerts: Alerts) -> None:
+            for store in stores:
+                history_inputs.add(store, [alerts])
+
+        for alerts in history_inputs.night(history_inputs.RUBIN, others, 0, 5000):
+            add(alerts)
         while messages := list(itertools.islice(earlier, history_inputs.BATCH)):
-            history_inputs.add(store, [decoder.decode(messages).alerts])
+            add(decoder.decode(messages).alerts)
+
+
+def _setups(
+    folder: Path, server: Server, night: Night, n_sources: int, checkout: Path | None
+) -> dict[str, Setup]:
+    """Each has a history of its own, with the same contents."""
+    path, url = folder / "history.sqlite", server.new_database()
+    fill_histories([path, url], night, n_sources)
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("VACUUM ANALYZE")  # as the server would have, since those nights
+    copy = server.new_database(like=url.rpartition("/")[2])
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CHECKPOINT")
+    settings = {"galaxies": usual_catalogue()}
+    setups = {
+        "SQLite": Setup(path, settings),
+        "PostgreSQL": Setup(url, settings, server=server),
+        "PostgreSQL, two workers": Setup(copy, settings, workers=2, server=server),
+    }
+    if checkout:
+        history = Path(shutil.copy(path, folder / "other.sqlite"))
+        setups[f"SQLite, {checkout.name}"] = Setup(history, checkout=checkout)
+    return setups
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--smoke", is_flag=True, help="A fiftieth of it, to check the benchmark itself.")
+@click.option("--smoke", is_flag=True, help="A small part, to check the benchmark itself.")
 @click.option("--seed", default=0, show_default=True)
-def main(data: Path, smoke: bool, seed: int) -> None:
-    count, n_sources = (1000, 20_000) if smoke else (50_000, 1_000_000)
+@click.option("--beside", type=Path, help="The checkout of another release, to time in turn.")
+def main(data: Path, smoke: bool, seed: int, beside: Path | None) -> None:
+    count, n_sources = (1000, 20_000) if smoke else (25_000, 1_000_000)
     night = Night(data, count, seed)
     sizes: dict[Kind, list[int]] = {kind: [] for kind in MIX}
 
@@ -188,20 +226,29 @@ def main(data: Path, smoke: bool, seed: int) -> None:
             sizes[curve.kind].append(len(message))
             yield message
 
-    with tempfile.TemporaryDirectory() as folder:
-        history = Path(folder, "history.sqlite")
-        fill_history(history, night, n_sources)
+    with tempfile.TemporaryDirectory() as folder, running_server() as server:
+        setups = _setups(Path(folder), server, night, n_sources, beside)
         with local_kafka() as kafka:
-            speed = worker_speed(kafka, weighed(), history)
+            speeds = speeds_in_turn(kafka, weighed(), list(setups.values()), floor=True)
 
     heading("Alert", "Share", "Rows", "kB")
     for kind, weights in sizes.items():
         rows = kind.detections + (kind.visits if kind.days else 0)
         row(kind.name, f"{len(weights) / count:.0%}", f"{rows:,}", f"{np.mean(weights) / 1e3:.0f}")
-    heading("Alerts a CPU second", "By the clock", "Peak MB", "kB a packet", "kB as stored")
-    rates = (f"{rate:,.0f}" for rate in (speed.per_cpu_second, speed.per_second))
-    weights = (f"{size / 1e3:.1f}" for size in (speed.sent_bytes, speed.stored_bytes))
-    row(*rates, f"{speed.peak_bytes / 1e6:.0f}", *weights)
+    names = "Alerts a CPU second", "Against the first", "By the clock", "The server's share of CPU"
+    heading("History", *names, "Peak MB", "kB a packet", "kB as stored")
+    for name, speed in zip(setups, speeds):
+        row(
+            name,
+            f"{speed.per_cpu_second:,.0f}",
+            f"{speed.per_cpu_second / speeds[0].per_cpu_second:.2f}",
+            f"{speed.per_second:,.0f}",
+            f"{speed.server_share:.0%}",
+            f"{speed.peak_bytes / 1e6:.0f}",
+            f"{speed.sent_bytes / 1e3:.1f}",
+            f"{speed.stored_bytes / 1e3:.1f}",
+        )
+    row("None: only reading and writing", f"{1 / speeds[0].floor_seconds:,.0f}", *[""] * 6)
 
 
 if __name__ == "__main__":

@@ -10,24 +10,29 @@ from pathlib import Path
 import click
 
 from benchmarks import alerts, files, fits, worker
-from benchmarks.timing import against, heading, on_cores, row
+from benchmarks.catalogue import usual_catalogue
+from benchmarks.other_release import OtherRelease
+from benchmarks.timing import AGAINST, against, heading, on_cores, row
 
 PARTS = ("fits", "models", "enrich", "run", "growth", "floors", "start-up")
 
 
-def _running(data, size):
+def _running(data, size, checkout):
     """Per CPU second of the worker's process, so the broker may have the other cores."""
     kinds = (
         ("ZTF", alerts.ztf_messages, 4 * size),
         ("Rubin deep field", alerts.rubin_messages, size),
     )
+    setups = [worker.Setup(settings={"galaxies": usual_catalogue()})]
+    setups += [worker.Setup(checkout=checkout)] if checkout else []
     notes = []
     with worker.local_kafka() as kafka:
         for name, make, count in kinds:
-            ours = worker.worker_speed(kafka, make(data, count))
-            theirs = worker.peer_speed(kafka, make(data, max(count // 50, 5)))
+            ours, *others = worker.speeds_in_turn(kafka, make(data, count), setups, floor=True)
+            theirs = worker.peer_speed(kafka, make(data, max(count // 100, 5)))
             peer = 1 / theirs.per_cpu_second, 1 / theirs.mean_per_cpu_second
-            against("`run`", name, 1 / ours.per_cpu_second, peer)
+            others = [1 / each.per_cpu_second for each in others]
+            against("`run`", name, 1 / ours.per_cpu_second, peer, others, ours.floor_seconds)
             speed = f"{ours.per_second:,.0f} alerts a second in {ours.peak_bytes / 1e6:.0f} MB"
             notes.append((f"One worker, {name}", speed))
     return notes
@@ -37,22 +42,22 @@ def _running(data, size):
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--only", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--smoke", is_flag=True, help="Tiny inputs, only to see that it runs.")
-@click.option("--beside", type=Path, help="Time the first use of this checkout too.")
+@click.option("--beside", type=Path, help="The checkout of another release, to time in turn.")
 def main(data, only, smoke, beside):
     warnings.filterwarnings("ignore", module="light_curve")
     size, notes = 100 if smoke else 5000, []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        heading("Through", "Input", "Our mean", "Peer's median (mean)", "Times")
-        with on_cores(1):
+        heading(*AGAINST)
+        with on_cores(1), OtherRelease(beside) as other:
             if "fits" in only:
-                fits.default_model(data, size)
+                fits.default_model(data, size, other)
             if "models" in only:
                 fits.other_models(data, size)
             if "enrich" in only:
-                files.enriching(data, size, scratch)
+                files.enriching(data, size, scratch, other)
         if "run" in only:
-            notes = _running(data, size)
+            notes = _running(data, size, beside)
 
         heading("Measure", "Result")
         for note in notes:

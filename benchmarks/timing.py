@@ -87,8 +87,16 @@ def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def against(through, case, ours, peer):
-    """A row that sets our mean against the peer's median."""
+AGAINST = "Through", "Input", "Our mean", "Peer's median (mean)", "Times", "Other release", "Floor"
+
+
+def against(through, case, ours, peer, other=(), floor=None):
+    """A row of AGAINST, which sets our mean against the peer's median.
+
+    `other` has the other release's time, if any, and `floor` that of only reading and writing.
+    """
     median, mean = peer
     peers = f"{duration(median)} ({duration(mean)})"
-    row(through, case, duration(ours), peers, f"{median / ours:,.0f}")
+    others = "".join(f"{duration(each)}, {median / each:,.0f} times" for each in other)
+    least = duration(floor) if floor else ""
+    row(through, case, duration(ours), peers, f"{median / ours:,.0f}", others, least)

@@ -346,9 +346,9 @@ class Cluster:
         self.admin.delete_topics([topic], request_timeout=60)[topic].result()
         wait_for(lambda: topic not in self._metadata().topics, f"the end of {topic}")
 
-    def remove_oldest(self, topic, count):
-        """Remove the first partition's messages before this offset, as retention does."""
-        asked = [TopicPartition(topic, 0, count)]
+    def remove_oldest(self, topic, count, partition=0):
+        """Remove a partition's messages before this offset, as retention does."""
+        asked = [TopicPartition(topic, partition, count)]
         for answer in self.admin.delete_records(asked, request_timeout=60).values():
             answer.result()
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -26,13 +26,13 @@ class Server:
     def url(self, database="postgres"):
         return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        """The URL of an empty database."""
+    def new_database(self, like="template1"):
+        """The URL of an empty database, or of a copy of the one that has this name."""
         import psycopg
 
         name = f"history_{secrets.token_hex(4)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
         return self.url(name)
 
     def wait_until_ready(self):
@@ -63,6 +63,10 @@ class ContainerServer(Server):
 
     def stop(self):
         self.container.get_wrapped_container().kill()
+
+    def cpu_seconds(self):
+        statistics = self.container.get_wrapped_container().stats(stream=False, one_shot=True)
+        return statistics["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9
 
     def remove(self):
         self.container.stop()
@@ -96,6 +100,16 @@ class LocalServer(Server):
         """Stop as a crash does: no checkpoint, and open transactions are cut off."""
         if (self.folder / "data" / "postmaster.pid").exists():
             self._run("pg_ctl", "-m", "immediate", "stop")
+
+    def cpu_seconds(self):
+        """Of all the server's processes, those that have ended too. Linux only."""
+        main = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
+        ticks = 0
+        for process in main, *Path(f"/proc/{main}/task/{main}/children").read_text().split():
+            with suppress(OSError):  # it has just ended
+                fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+                ticks += sum(map(int, fields[11:15]))  # user and system; its own and its children's
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def remove(self):
         self.stop()

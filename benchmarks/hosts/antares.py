@@ -2,12 +2,16 @@
 
 import sys
 import time
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from antares_devkit.models import BaseFilter
 
+from benchmarks.catalogue import usual_catalogue
 from benchmarks.hosts import comparison
+from broker_module.alerts.rubin import RUBIN
+from broker_module.alerts.ztf import ZTF
 from broker_module.brokers.antares import Rainbow
 from broker_module.brokers.antares.filter import NO_VALUE
 from broker_module.brokers.antares.locus import read_locus
@@ -20,6 +24,26 @@ PASSES = 5
 class Nothing(BaseFilter):
     def _run(self, locus):
         pass
+
+
+class WithGalaxies(Rainbow):
+    GALAXIES = usual_catalogue()
+
+
+class Floor(BaseFilter):
+    """Only looks up what our filter reads of each row, and sets as many properties."""
+
+    def _run(self, locus):
+        rows = [entry.properties for entry in locus.alerts]
+        survey, prefix = (ZTF, "ztf_") if "ztf_jd" in rows[0] else (RUBIN, "lsst_diaSource_")
+        earlier, forced = survey.histories[:2]
+        for field in survey.tables[earlier]:
+            list(map(dict.get, rows, repeat(prefix + field)))
+        rows = locus.alert.non_persistent_properties.get(f"{survey.name}_fp_hists") or []
+        for field in survey.tables[forced]:
+            list(map(dict.get, rows, repeat(field)))
+        for declared in Rainbow.OUTPUT_LOCUS_PROPERTIES:
+            locus.set_property(declared["name"], "ok" if declared["type"] == "str" else 0)
 
 
 class Peer(BaseFilter):
@@ -48,7 +72,10 @@ if __name__ == "__main__":
     path = Path(sys.argv[1])
     loci = [entries_of(alert) for alert in records_of(messages_in(path))]
     host = timed(Nothing(), loci * PASSES).sum(axis=1).mean()
-    ours = timed(Rainbow(), loci * PASSES)
+    ours = timed(WithGalaxies(), loci * PASSES)
     peer = np.median(timed(Peer(), loci)[:, 1])
     times = host, ours[:, 1].mean(), ours.sum(axis=1).mean(), peer
     comparison.print_row(f"ANTARES, {path.stem}", len(loci), *times)
+    least = timed(Floor(), loci * PASSES)
+    times = host, least[:, 1].mean(), least.sum(axis=1).mean(), peer
+    comparison.print_row(f"ANTARES, {path.stem}: only reading and writing", len(loci), *times)

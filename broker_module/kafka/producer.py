@@ -17,7 +17,7 @@ from broker_module.settings.sections import Cluster
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _SLOW_SECONDS = 10.0  # without an acknowledgement, before it is called an outage
-_CONFIG = {
+PRODUCER_CONFIG = {
     "enable.idempotence": True,
     "message.timeout.ms": 0,  # an outage is waited out, however long
     "delivery.report.only.error": True,  # so no Python runs for a message that arrives
@@ -72,7 +72,9 @@ class Publisher:
         self._errors = ClientErrors()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
         callbacks = {**self._errors.callbacks(), "on_delivery": self._report}
-        self._producer = open_client(Producer, cluster, {**_CONFIG, **callbacks, **(config or {})})
+        self._producer = open_client(
+            Producer, cluster, {**PRODUCER_CONFIG, **callbacks, **(config or {})}
+        )
 
     def close(self) -> None:
         """Give up whatever is still queued."""

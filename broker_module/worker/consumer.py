@@ -25,7 +25,7 @@ from broker_module.worker.watchers import SourceWatcher
 _BATCH_BYTES = 46 * MIB
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
 _PAUSE_SECONDS = 2.0  # after so long between two batches, the topics may no longer be the same
-_CONFIG = {
+CONSUMER_CONFIG = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
     "partition.assignment.strategy": "roundrobin",
@@ -128,7 +128,7 @@ class SourceConsumer:
         self._commit = None
         self._outdated: str | None = None  # why this client must be replaced
         self._end = EndOfTopics(self._watcher.present_ends()) if self._to_end else None
-        config = {**consumer_config(self._source.refresh_seconds), **_CONFIG}
+        config = {**consumer_config(self._source.refresh_seconds), **CONSUMER_CONFIG}
         config.update(self._errors.callbacks(), on_commit=self._on_commit)
         self._consumer = open_client(
             Consumer, self._source, {**config, "group.id": self._source.group}

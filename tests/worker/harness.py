@@ -109,8 +109,8 @@ class Deployment:
     def settings_file(self):
         return write_settings(self.folder / f"{uuid.uuid4().hex[:8]}.toml", self.settings)
 
-    def start(self, *flags, verb="run"):
-        self.workers.append(WorkerProcess(verb, self.settings_file(), flags, self.forked))
+    def start(self, *flags, verb="run", env=None):
+        self.workers.append(WorkerProcess(verb, self.settings_file(), flags, self.forked, env))
         return self.workers[-1]
 
     def run_to_end(self, *flags):
@@ -145,7 +145,7 @@ class Deployment:
 
 
 class WorkerProcess:
-    def __init__(self, verb, settings_file, flags, forked):
+    def __init__(self, verb, settings_file, flags, forked, env=None):
         (self.port,) = free_ports(1)
         self.log = settings_file.with_suffix(".log")
         arguments = list(map(str, [verb, "-c", settings_file, "--port", self.port, *flags]))
@@ -154,7 +154,11 @@ class WorkerProcess:
             return
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [COMMAND, *arguments], stdout=log, stderr=log, cwd=settings_file.parent
+                [COMMAND, *arguments],
+                stdout=log,
+                stderr=log,
+                cwd=settings_file.parent,
+                env={**os.environ, **(env or {})},
             )
 
     def succeeded(self):
