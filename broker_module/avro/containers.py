@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import IO, NamedTuple
 
 from broker_module.avro.limits import (
@@ -47,6 +48,7 @@ class Header(NamedTuple):
     codec: str
 
 
+@lru_cache(maxsize=1 << 14)  # the sizes of packets recur
 def encode_long(value: int) -> bytes:
     """A count or length as Avro writes it."""
     bits = value << 1
@@ -65,9 +67,9 @@ def container_header(schema: str, codec: str = "null") -> bytes:
     return CONTAINER_MAGIC + encode_long(2) + metadata + encode_long(0) + _SYNC
 
 
-def container_block(records: bytes | memoryview, count: int = 1) -> bytes:
-    """Encoded records as a block that can follow `container_header`."""
-    return b"".join((encode_long(count), encode_long(len(records)), records, _SYNC))
+def container_block(records: bytes | memoryview, count: int = 1, header: bytes = b"") -> bytes:
+    """Encoded records as a block that can follow `container_header`, or after the one given."""
+    return b"".join((header, encode_long(count), encode_long(len(records)), records, _SYNC))
 
 
 def read_metadata(stream: IO[bytes]) -> tuple[bytes, str]:

@@ -34,6 +34,7 @@ REFUSED = -5
 _SHAPES = 16
 _SHAPE_BYTES = 1024
 _SHAPE_READS = 32
+_VECTOR_BYTES = 64
 _SHAPE = np.dtype([("example", "i8"), ("length", "i8"), ("n_reads", "i8")])
 _READ = np.dtype([("instruction", "i8"), ("offset", "i8")])
 _WHOLE_BYTE = 0xFF
@@ -67,7 +68,9 @@ def _shape_at(
         shape = shapes[index]
         differences = np.uint8(0)
         if at + shape.length <= end:
-            for i in range(shape.length):  # unsigned indices cannot wrap, so the loop vectorises
+            # No bit is marked after a row's end, so whole vectors can be compared.
+            for i in range(min((shape.length + _VECTOR_BYTES - 1) & -_VECTOR_BYTES, end - at)):
+                # Unsigned indices cannot wrap, so the loop vectorises.
                 changed = data[np.uint64(at + i)] ^ data[np.uint64(shape.example + i)]
                 differences = np.uint8(differences | (changed & marks[index, np.uint64(i)]))
             if differences == 0:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Callable
 
 import click
 
+from broker_module.allocator import keep_freed_memory
 from broker_module.cli.options import galaxies_option, opened_galaxies
 from broker_module.cli.problems import shown
 from broker_module.cli.report import counted, progress, summary
@@ -117,6 +118,7 @@ def enrich(
     statuses: Counter[str] = Counter()
     n_private = 0
     with ExitStack() as stack:
+        keep_freed_memory()
         gc.freeze()  # or the collector walks the libraries' objects again and again
         stack.callback(gc.unfreeze)
         write = stack.enter_context(packet_writer(output))

@@ -12,17 +12,33 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+import numba
+from llvmlite import binding
 from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, typed_passes, types, untyped_passes
 
-# These serve closures, comprehensions and whole-array arithmetic, which no step has.
-_IDLE_PASSES = (untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites)
+from broker_module.compiled.lowering import ShortLowering
+
+# These serve closures, comprehensions, `with`, whole-array arithmetic and the counting of
+# references, which no step has.
+_IDLE_PASSES = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.WithLifting,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+)
+_HAS_PASS_BUILDER = numba.version_info.short >= (0, 68)
+_MANY_STEPS = 20
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _STACK_ROOM = 70_000  # references
 
 
 class KernelCompiler(compiler.Compiler):
     """Compiles a kernel, and on the way its steps."""
+
+    def define_pipelines(self) -> list[Any]:
+        return _changed(super().define_pipelines(), without=())
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
@@ -39,13 +55,22 @@ class StepCompiler(compiler.Compiler):
     """A step only ever runs as part of a kernel, so this stops short of optimising it."""
 
     def define_pipelines(self) -> list[Any]:
-        [pipeline] = super().define_pipelines()
-        pipeline.passes = [each for each in pipeline.passes if each[0] not in _IDLE_PASSES]
-        return [pipeline]
+        return _changed(super().define_pipelines(), without=_IDLE_PASSES)
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Part(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+def _changed(pipelines: list[Any], without: tuple[type, ...]) -> list[Any]:
+    """numba's pipeline with our lowering, and without some passes."""
+    [pipeline] = pipelines
+    pipeline.passes = [
+        (ShortLowering if each is typed_passes.NativeLowering else each, description)
+        for each, description in pipeline.passes
+        if each not in without
+    ]
+    return [pipeline]
 
 
 class _Part(codegen.JITCodeLibrary):
@@ -86,10 +111,25 @@ class _Whole(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         # Once LLVM knows every caller of a step, it passes only the arguments that the step uses.
+        n_steps = 0
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        super()._optimize_final_module()
+                n_steps += "broker_module" in function.name
+        if n_steps >= _MANY_STEPS and _HAS_PASS_BUILDER:
+            self._optimize_without_unrolling()
+        else:
+            super()._optimize_final_module()
+
+    def _optimize_without_unrolling(self) -> None:
+        """A large kernel's loops are short or full of branches, so copies of them gain nothing."""
+        options = binding.create_pipeline_tuning_options(speed_level=min(numba.config.OPT, 2))
+        options.loop_vectorization = True
+        options.slp_vectorization = False
+        options.loop_unrolling = False
+        options.loop_interleaving = False
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 @contextmanager

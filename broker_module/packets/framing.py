@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import repeat
 from typing import TYPE_CHECKING, Callable
 
 import pyarrow as pa
@@ -82,8 +83,10 @@ class Framer:
         if self.framing == "fink":
             return preambles, list(map(bytes, records))
         if self.framing == "container":
-            records = list(map(container_block, records))
-        return object_keys(packets), [start + record for start, record in zip(preambles, records)]
+            values = list(map(container_block, records, repeat(1), preambles))
+        else:
+            values = [start + record for start, record in zip(preambles, records)]
+        return object_keys(packets), values
 
     def _make_preamble(self, original: WriterSchema | None) -> bytes:
         """What tells a reader the schema."""

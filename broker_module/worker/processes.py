@@ -5,16 +5,15 @@ The caller's thread stays free to hear signals and reports, whatever a worker is
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import multiprocessing
-import platform
 import signal
 import threading
 import time
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from broker_module.allocator import keep_freed_memory
 from broker_module.errors import RainbowError
 from broker_module.settings.sections import Settings
 from broker_module.worker import logs
@@ -113,19 +112,6 @@ def _child(settings: Settings, to_end: bool, pipe: Connection) -> None:
     _work(settings, to_end, pipe, stop)
 
 
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each batch's memory, which costs up to 30 page faults an alert.
-
-    A thread's heaps are 64 MiB each, and glibc keeps an empty one only if its padding is as large.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold = -1
-        top_pad = -2
-        mmap_threshold = -3
-        for option, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, mebibytes << 20)
-
-
 def _work(settings: Settings, to_end: bool, pipe: Connection, stop: threading.Event) -> None:
     def report(news: Report) -> None:
         try:
@@ -133,7 +119,7 @@ def _work(settings: Settings, to_end: bool, pipe: Connection, stop: threading.Ev
         except BrokenPipeError:  # the parent is gone
             stop.set()
 
-    _keep_freed_memory()
+    keep_freed_memory()
     with pipe:
         try:
             from broker_module.worker.loop import Worker  # a parent of several needs no numba
