@@ -90,12 +90,15 @@ def speeds_in_turn(
     messages = iter(messages)
     first = list(itertools.islice(messages, WARM_UP))
     count, least = 0, 0.0
+    order = np.arange(len(setups))
     spent = np.zeros((len(setups), 3))
     with ExitStack() as stack:
         deployments = [stack.enter_context(_warm_workers(kafka, first, each)) for each in setups]
         while backlog := _next_backlog(messages):
             count += len(backlog)
-            for k, (setup, deployment) in enumerate(zip(setups, deployments)):
+            order = np.roll(order, 1)  # or the same one would always meet cold memory
+            for k in order:
+                setup, deployment = setups[k], deployments[k]
                 spent[k] += _work_off(deployment, setup, backlog, WARM_UP + count)
                 if floor and k == 0:
                     least += _read_and_write(kafka, deployment, len(backlog))

@@ -1,15 +1,16 @@
-"""Shorter instructions for an array's item and length, which are most of what our code asks for.
+"""Shorter instructions for variables and arrays' items, which are most of what our code asks for.
 
-For each, numba copies the array's description to the stack and reads it back. LLVM removes all
+For each, numba copies the value or the array to the stack and reads it back. LLVM removes all
 that, but writing and removing it takes a good part of the first start. The results are the same.
 Like `compilers.py`, this leans on numba's private classes.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
-from numba.core import cgutils, lowering, typed_passes, types
+from numba.core import cgutils, ir, lowering, typed_passes, types
 from numba.core.compiler_machinery import register_pass
 from numba.np.arrayobj import load_item, store_item
 
@@ -18,6 +19,33 @@ _PLAIN_ITEMS = (types.Number, types.Boolean, types.Record)
 
 class _Lower(lowering.Lower):
     """Leaves to numba whatever is not one item of a contiguous array, and all checked indices."""
+
+    def pre_lower(self) -> None:
+        """Find the variables that are set once and at the start, such as most arguments.
+
+        They need no place on the stack, unless references are counted.
+        """
+        super().pre_lower()
+        self._values: dict[str, Any] = {}
+        self._fixed: set[str] = set()
+        if not self.context.enable_nrt:
+            counts = Counter(name for block in self.blocks.values() for name in _set_in(block))
+            self._fixed = {
+                name for name in _set_in(self.blocks[self.firstblk]) if counts[name] == 1
+            }
+
+    def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
+        if name in self._fixed:
+            self._values[name] = value
+        else:
+            super().storevar(value, name, argidx)
+
+    def loadvar(self, name: str) -> Any:
+        return self._values[name] if name in self._fixed else super().loadvar(name)
+
+    def delvar(self, name: str) -> None:
+        if self.context.enable_nrt:
+            super().delvar(name)
 
     def lower_getitem(self, kind: Any, call: Any, array: Any, index: Any, signature: Any) -> Any:
         if not self._is_one_item(array, index):
@@ -79,6 +107,10 @@ class _Lower(lowering.Lower):
     def _member(self, array: Any, name: str) -> Any:
         model = self.context.data_model_manager[self.typeof(array.name)]
         return model.get(self.builder, self.loadvar(array.name), name)
+
+
+def _set_in(block: Any) -> list[str]:
+    return [statement.target.name for statement in block.find_insts(ir.Assign)]
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Callable, NamedTuple
 
@@ -17,6 +18,8 @@ from broker_module.settings.sections import Cluster
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _SLOW_SECONDS = 10.0  # without an acknowledgement, before it is called an outage
+_BATCH_BYTES = 1_000_000  # of a partition's messages, before compression
+_LINGER_SECONDS = 0.1  # so that batches are whole; a flush does not wait for it
 PRODUCER_CONFIG = {
     "enable.idempotence": True,
     "message.timeout.ms": 0,  # an outage is waited out, however long
@@ -25,7 +28,8 @@ PRODUCER_CONFIG = {
     "compression.type": "zstd",
     "compression.level": 1,
     "partitioner": "murmur2_random",  # as Java's producer
-    "linger.ms": 100,  # so that batches are whole; a flush does not wait for it
+    "batch.size": _BATCH_BYTES,
+    "linger.ms": 1000 * _LINGER_SECONDS,
     "message.max.bytes": LARGEST_MESSAGE,
     "queue.buffering.max.kbytes": 64 * MIB // 1024,
     "socket.keepalive.enable": True,
@@ -71,6 +75,7 @@ class Publisher:
         self._headers = headers or []
         self._errors = ClientErrors()
         self._failed: list[tuple[KafkaError, Outgoing]] = []
+        self._queued_bytes = Counter[str]()  # by topic: what `send` was given since the last flush
         callbacks = {**self._errors.callbacks(), "on_delivery": self._report}
         self._producer = open_client(
             Producer, cluster, {**PRODUCER_CONFIG, **callbacks, **(config or {})}
@@ -90,11 +95,14 @@ class Publisher:
         """Queue messages, waiting for room if need be. Only `confirm` says that they arrived."""
         produce = self._producer.produce
         headers = self._headers
+        size = 0
         for key, value, partition in zip(keys, values, partitions or itertools.repeat(ANY)):
+            size += len(value or b"")
             try:
                 produce(topic, value, key, partition, headers=headers)
             except (BufferError, KafkaException):
                 self.queue(Outgoing(topic, key, value, partition))
+        self._queued_bytes[topic] += size
 
     def spread(self, topic: str, names: Sequence[bytes]) -> list[int]:
         """A partition for each name, for messages whose key says nothing of their object."""
@@ -151,9 +159,26 @@ class Publisher:
             message = Outgoing(sent.topic(), sent.key(), sent.value() or b"", partition)
             self._failed.append((error, message))
 
+    def _await_whole_batches(self) -> None:
+        """Wait until each partition has about one batch left.
+
+        Whole batches go by themselves, one at a time. During a flush, librdkafka would spin on a
+        core for as long as one of them waits for its turn.
+        """
+        queued = +self._queued_bytes
+        self._queued_bytes.clear()
+        if not queued:
+            return
+        last_bytes = _BATCH_BYTES * sum(self._sizes[topic] for topic in queued)
+        n_last = len(self._producer) * last_bytes / sum(queued.values())
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while len(self._producer) > n_last and (left := deadline - time.monotonic()) > 0:
+            self._producer.poll(left)
+
     def _drain(self) -> None:
         since = time.monotonic()
         try:
+            self._await_whole_batches()
             while self._producer.flush(0.25):
                 slow = time.monotonic() - since > _SLOW_SECONDS
                 outage = f"cannot deliver to Kafka at {self._servers}: {self._errors}"

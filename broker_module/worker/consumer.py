@@ -22,7 +22,7 @@ from broker_module.worker.commits import Commit, fetch_commits
 from broker_module.worker.positions import Position, Positions
 from broker_module.worker.watchers import SourceWatcher
 
-_BATCH_BYTES = 46 * MIB
+_BATCH_BYTES = 80 * MIB  # about 500 of Rubin's alerts, among which a batch's own cost is shared
 _GATHER_SECONDS = 0.1  # how long a batch waits for more messages after its first
 _PAUSE_SECONDS = 2.0  # after so long between two batches, the topics may no longer be the same
 CONSUMER_CONFIG = {

@@ -27,7 +27,7 @@ from broker_module.simulation.stream import simulate
 from broker_module.worker.schemas import BackgroundFinder
 
 _WARM_UP_ALERTS = 20
-_DECODED_BYTES = 48 * MIB  # of records at once, however far their containers expand
+_DECODED_BYTES = 82 * MIB  # of records at once, however far their containers expand
 
 log = logging.getLogger(__name__)
 

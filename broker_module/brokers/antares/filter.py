@@ -49,7 +49,7 @@ class Rainbow(BaseFilter):
 
     def setup(self) -> None:
         forecast_of(self.MODEL)  # a bad forecast file fails here, not at every locus
-        chosen_galaxies(self.GALAXIES)  # and so does a bad catalogue
+        self._galaxies = chosen_galaxies(self.GALAXIES)  # and so does a bad catalogue
 
     def _run(self, locus: DevKitLocus) -> None:
         try:
@@ -74,7 +74,7 @@ class Rainbow(BaseFilter):
         if alert is None:
             return {"status": "too_few_points", **_PASSES_NONE}
         locate(alert.context, alert.heads["ra"], alert.heads["dec"])
-        if galaxies := chosen_galaxies(self.GALAXIES):
-            galaxies.add_hosts(alert.context, alert.heads["ra"], alert.heads["dec"])
+        if self._galaxies:
+            self._galaxies.add_hosts(alert.context, alert.heads["ra"], alert.heads["dec"])
         fits = fit_curves(without_history(alert).curves, alert.context, self.MODEL)
         return values_of(alert.heads[0], fits)
