@@ -29,7 +29,7 @@ def _running(data, size, checkout):
     with worker.local_kafka() as kafka:
         for name, make, count in kinds:
             ours, *others = worker.speeds_in_turn(kafka, make(data, count), setups, floor=True)
-            theirs = worker.peer_speed(kafka, make(data, max(count // 100, 5)))
+            theirs = worker.peer_speed(kafka, make(data, max(count // 50, 5)))
             peer = 1 / theirs.per_cpu_second, 1 / theirs.mean_per_cpu_second
             others = [1 / each.per_cpu_second for each in others]
             against("`run`", name, 1 / ours.per_cpu_second, peer, others, ours.floor_seconds)

@@ -101,8 +101,9 @@ def _is_sustained(nights: np.ndarray, peak: int) -> bool:
     n_dates = 0
     last_mjd = -np.inf
     for night in nights:
-        is_high = is_bright(night) and night.flux > SLIGHT * top.flux
-        if is_high and night.mjd > last_mjd + NIGHT_DAYS and abs(night.mjd - top.mjd) < REACH_DAYS:
+        is_near = abs(night.mjd - top.mjd) < REACH_DAYS
+        is_high = is_near and is_bright(night) and night.flux > SLIGHT * top.flux
+        if is_high and night.mjd > last_mjd + NIGHT_DAYS:
             n_dates += 1
             last_mjd = night.mjd
     return n_dates >= SUSTAINED_DATES

@@ -68,7 +68,7 @@ def brightest(nights: np.ndarray) -> int:
     best = -1
     most = -np.inf
     for i in range(len(nights)):
-        if is_bright(nights[i]) and floor(nights[i]) > most:
+        if floor(nights[i]) > most and is_bright(nights[i]):
             best = i
             most = floor(nights[i])
     return best

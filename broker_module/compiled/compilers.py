@@ -1,6 +1,6 @@
 """numba's compiler, less the work that our code does not need. That shortens the first start.
 
-Nothing here changes a result. It leans on numba's private classes, so it is loaded only with the
+Only rounding depends on it. It leans on numba's private classes, so it is loaded only with the
 releases that we test: see `TESTED_RELEASES`.
 """
 

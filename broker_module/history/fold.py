@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,6 +60,21 @@ class _Scratch(NamedTuple):
     dates: np.ndarray  # of one member's alerts that lay elsewhere
 
 
+class _Memory(threading.local):
+    """Each thread's room for reports. It is large and mostly unused, and so slow to get anew."""
+
+    def __init__(self) -> None:
+        self._reports = np.empty(0, REPORT)
+
+    def reports(self, count: int) -> np.ndarray:
+        if count > len(self._reports):
+            self._reports = np.empty(2 * count, REPORT)
+        return self._reports[:count]
+
+
+_MEMORY = _Memory()
+
+
 class Folded(NamedTuple):
     curves: Curves  # of the first alerts: one at least, and all if their points fit the limit
     news: np.ndarray  # REPORT: what those alerts added to the history, object by object
@@ -89,7 +105,7 @@ def fold(
     objects = np.zeros(len(sizes), _OBJECT)
     objects["start"] = starts[:-1]
     objects["count"] = sizes
-    reports = np.empty(n_stored + most_news.sum(), REPORT)
+    reports = _MEMORY.reports(n_stored + int(most_news.sum()))
     memory = reports.view(np.uint8).data
     position = 0
     for runs in stored:

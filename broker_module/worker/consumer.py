@@ -32,7 +32,7 @@ CONSUMER_CONFIG = {
     "max.poll.interval.ms": 300_000,
     "heartbeat.interval.ms": 1000,
     "socket.keepalive.enable": True,
-    "queued.max.messages.kbytes": 48 * 1024,
+    "queued.max.messages.kbytes": 72 * 1024,  # with the fetch under way, that is the next batch
     "fetch.max.bytes": 8 * MIB,
     "max.partition.fetch.bytes": 4 * MIB,
     "fetch.wait.max.ms": 100,
