@@ -128,7 +128,8 @@ class Fitter:
             plan["is_duration"][j] = bool(parameter.follows)
             if parameter is RATIO:
                 plan["ratio"] = j
-        starts = shape.starts[: shape.n_steady] if temperature is CONSTANT else shape.starts
+        is_simple = temperature is CONSTANT and not plan["n_baselines"]
+        starts = shape.starts[: shape.n_steady] if is_simple else shape.starts
         if as_minuit:
             starts = (shape.minuits_start, *shape.starts)
             plan["wall"] = WALL

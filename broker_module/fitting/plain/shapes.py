@@ -39,7 +39,7 @@ class Shape(NamedTuple):
     most_amplitude: float  # in units of the curve's range of flux
     peak_days: Callable[..., float]  # from t0, given the term's parameters
     starts: tuple[Start, ...]
-    n_steady: int  # how many of them a constant temperature needs
+    n_steady: int  # how many of them a constant temperature needs, without baselines
     minuits_start: Start  # about where light-curve begins
     mirrors: bool = False  # see `Plan`
 
