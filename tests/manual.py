@@ -28,6 +28,7 @@ from tests.pages import ROOT, blocks_of
 FIRST = ["README.md", "docs/tutorial.md", "docs/operating.md", "docs/desk.md"]
 ELSEWHERE = {
     "docs/architecture.md": "its commands are CI's own",
+    "docs/ampel.md": "tests/hosts runs its jobs in AMPEL",
     "docs/antares.md": "tests/hosts runs it beside the devkit",
     "docs/fink.md": "tests/hosts runs it on Spark",
     "docs/new-survey.md": "its steps edit the package; tests/test_extending.py follows them",

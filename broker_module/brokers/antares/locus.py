@@ -7,19 +7,15 @@ surveys' fields are read from each alert's properties.
 from __future__ import annotations
 
 import math
-from contextlib import suppress
-from itertools import chain, repeat
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from antares_devkit.models import DevKitLocus
 
-from broker_module.alerts.batch import ROW, Alerts, join
-from broker_module.alerts.columns import from_columns
+from broker_module.alerts.batch import Alerts
 from broker_module.alerts.conversion import Survey
 from broker_module.alerts.rubin import RUBIN
 from broker_module.alerts.ztf import ZTF
+from broker_module.brokers.records import History, Record, alert_of, trigger_paths, with_rows_of
 
 # Values of `ant_survey`
 ZTF_DETECTION = 1
@@ -27,8 +23,6 @@ ZTF_LIMIT = 2
 RUBIN_DETECTION = 4
 
 _PUBLIC = (None, 1, 0)  # values of `ztf_programid`
-
-Properties = dict[str, Any]
 
 
 class _Layout(NamedTuple):
@@ -44,7 +38,7 @@ class _Layout(NamedTuple):
 def _layout(survey: Survey, earlier: str, forced: str, prefix: str) -> _Layout:
     trigger = next(iter(survey.tables))
     keys = {}
-    for path in (*survey.head, *(f"{trigger}.{field}" for field in survey.tables[trigger])):
+    for path in trigger_paths(survey):
         section, _, field = path.rpartition(".")
         keys[path] = prefix + field if section in ("", trigger) else f"lsst_{section}_{field}"
     return _Layout(survey, keys, earlier, forced, prefix)
@@ -58,7 +52,7 @@ _LAYOUTS = (
 
 def read_locus(locus: DevKitLocus) -> Alerts | None:
     """None if neither survey has publicly detected anything here."""
-    reports: dict[str, list[Properties]] = {"ztf": [], "lsst": []}
+    reports: dict[str, list[Record]] = {"ztf": [], "lsst": []}
     newest = None
     newest_mjd = -math.inf
     for entry in locus.alerts:
@@ -88,46 +82,17 @@ def read_locus(locus: DevKitLocus) -> Alerts | None:
         if reports[name]:
             forced = passing.get(f"{name}_fp_hists") or []
             parts[own] = _convert(layout, locus, newest if own else {}, earlier, forced)
-    alert = parts[True]
-    other = parts.get(False)
-    if other is None:
-        return alert
-    alert.heads["n_bad_rows"] += other.heads["n_bad_rows"] - 1  # less its blank trigger
-    rows = join([alert.rows, other.rows], ROW)
-    return alert._replace(rows=rows, offsets=np.array([0, len(rows)]))
+    return with_rows_of(parts[True], parts[False]) if False in parts else parts[True]
 
 
 def _convert(
     layout: _Layout,
     locus: DevKitLocus,
-    trigger: Properties,
-    earlier: list[Properties],
-    forced: list[Properties],
+    trigger: Record,
+    earlier: list[Record],
+    forced: list[Record],
 ) -> Alerts:
-    columns: dict[str, Any] = {path: [trigger.get(key)] for path, key in layout.keys.items()}
-    columns["objectId"] = [locus.id]  # ZTF's own is not among an alert's properties
-    counts = {}
-    for table, rows, prefix in (
-        (layout.earlier, earlier, layout.prefix),
-        (layout.forced, forced, ""),
-    ):
-        counts[table] = [len(rows)]
-        fields = layout.survey.tables[table]
-        found = _columns_of(rows, [prefix + field for field in fields])
-        for field, kind in fields.items():
-            values = found[prefix + field]
-            # Most of Rubin's flags are never set, and a column that is left out counts as null.
-            if any(values) or (kind == "double" and values.count(None) < len(values)):
-                columns[f"{table}.{field}"] = values
-    return from_columns(layout.survey, columns, counts)
-
-
-def _columns_of(rows: list[Properties], keys: list[str]) -> dict[str, list[Any]]:
-    """Each key's value in every row, or None. These look-ups are half the time of a long locus."""
-    found = {}
-    usual = [key for key in keys if rows and key in rows[0]]
-    if len(usual) > 1:
-        with suppress(KeyError):  # if all rows have them, one call for each takes them all
-            cells = list(chain.from_iterable(map(itemgetter(*usual), rows)))
-            found = {key: cells[place :: len(usual)] for place, key in enumerate(usual)}
-    return {key: found.get(key) or list(map(dict.get, rows, repeat(key))) for key in keys}
+    values = {path: trigger.get(key) for path, key in layout.keys.items()}
+    values["objectId"] = locus.id  # ZTF's own is not among an alert's properties
+    histories = {layout.earlier: History(earlier, layout.prefix), layout.forced: History(forced)}
+    return alert_of(layout.survey, values, histories)
