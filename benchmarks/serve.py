@@ -34,6 +34,7 @@ from broker_module.packets.framing import Framer
 from broker_module.pipeline import Pipeline
 from broker_module.simulation.stream import simulate
 from broker_module.targets import dates
+from broker_module.web.refit import warm_up
 from broker_module.web.store import Store, StoreOptions
 from tests.kafka import QUIET, Cluster, wait_for
 
@@ -41,11 +42,12 @@ RATE = 1100  # packets a second, Rubin's peak
 SITE = {"site": "pachon"}
 PAGE = {**SITE, "limit": 50, "pictures": True}  # as the browser asks
 LISTS = {
-    "the page as it opens": {**PAGE, "filter": ["rising:100", "young"]},
+    "the page as it opens": PAGE,
     "every source, next to peak": {**PAGE, "filter": "all"},
     "every source, brightest": {**PAGE, "filter": "all", "sort": "mag"},
     "cut by magnitude and Moon": {**PAGE, "filter": "all", "mag_limit": 22, "min_moon": 30},
     "one class": {**PAGE, "filter": "class:tde:0.2", "sort": "tde"},
+    "after a trigger": {**PAGE, "near": "197.45 -23.38", "within": 10, "first_after": "2020-01-01"},
     "a part of a name": {**PAGE, "search": "4242"},
     "the API's 500 rows": {**SITE, "filter": "all"},
 }
@@ -92,6 +94,7 @@ class Sender(threading.Thread):
     def __init__(self, servers: str, topic: str, packets: pa.RecordBatch, n_sources: int) -> None:
         super().__init__(daemon=True)
         self.producer = Producer({"bootstrap.servers": servers, "linger.ms": 20, **QUIET})
+        self.servers = servers
         self.topic, self.packets, self.n_sources = topic, packets, n_sources
         self.stop, self.sent = threading.Event(), 0
 
@@ -155,6 +158,48 @@ def measure(client: httpx.Client, sender: Sender, seconds: float) -> None:
     )
 
 
+def look_back(client: httpx.Client) -> None:
+    """Ask twice for a night that has ended. The first time, its sources are made again."""
+    night = dates.date_of(dates.now() - 2).isoformat()
+    for turn in ("at first", "after that"):
+        asked = time.perf_counter()
+        client.get("/api/targets", params={**PAGE, "night": night}, timeout=600).raise_for_status()
+        print(f"A past night's list took {duration(time.perf_counter() - asked)} {turn}.")
+
+
+def fill(path: Path, packets: pa.RecordBatch, n_sources: int) -> None:
+    """Make a store, and the kernels that its server needs, as compiling them takes memory."""
+    start = time.monotonic()
+    with closing(Store(StoreOptions(path))) as store:
+        for pragma in ("journal_mode = OFF", "synchronous = OFF"):  # only while filling it
+            store.database.execute(f"PRAGMA {pragma}")
+        for batch in in_batches(packets, n_sources, n_sources):
+            store.add(batch)
+    with path.open("rb") as file:
+        os.fsync(file)  # or the server's first checkpoint would wait for all of it
+    print(f"Stored in {duration(time.monotonic() - start)}: {path.stat().st_size / 1e9:.2f} GB.")
+    warm_up()
+
+
+def serve(path: Path, sender: Sender, seconds: float) -> None:
+    """Measure the real command, as it follows the sender's topic into the store."""
+    arguments = ["--servers", sender.servers, "--topic", sender.topic, "--store", path, "--port=0"]
+    start = time.monotonic()
+    with subprocess.Popen(
+        [*COMMAND, "serve", *arguments], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = re.search(r"http://\S+", server.stderr.readline())[0]
+            print(f"The server started in {duration(time.monotonic() - start)}.")
+            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+                measure(client, sender, seconds)
+                print(f"The processes' peaks add up to {peak_megabytes(server.pid):.0f} MB.")
+                look_back(client)
+                print(f"With that they add up to {peak_megabytes(server.pid):.0f} MB.")
+        finally:
+            server.terminate()
+
+
 @click.group(help=__doc__)
 def main() -> None:
     pass
@@ -165,36 +210,13 @@ def main() -> None:
 @click.option("--sources", "n_sources", default=1_000_000)
 def page(smoke: bool, n_sources: int) -> None:
     n_sources, packets = 5000 if smoke else n_sources, patterns()
-    with tempfile.TemporaryDirectory() as name, Cluster(Path(name) / "kafka") as kafka:
-        path, topic = Path(name) / "page.sqlite", kafka.topic()
-        start = time.monotonic()
-        with closing(Store(StoreOptions(path))) as store:
-            for pragma in ("journal_mode = OFF", "synchronous = OFF"):  # only while filling it
-                store.database.execute(f"PRAGMA {pragma}")
-            for batch in in_batches(packets, n_sources, n_sources):
-                store.add(batch)
-        with path.open("rb") as file:
-            os.fsync(file)  # or the server's first checkpoint would wait for all of it
-        print(
-            f"Stored in {duration(time.monotonic() - start)}: {path.stat().st_size / 1e9:.2f} GB."
-        )
-
-        arguments = ["--servers", kafka.servers, "--topic", topic, "--store", path, "--port=0"]
-        start = time.monotonic()
-        with subprocess.Popen(
-            [*COMMAND, "serve", *arguments], stderr=subprocess.PIPE, text=True
-        ) as server:
-            try:
-                url = re.search(r"http://\S+", server.stderr.readline())[0]
-                print(f"The server started in {duration(time.monotonic() - start)}.")
-                with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-                    sender = Sender(kafka.servers, topic, packets, n_sources)
-                    measure(client, sender, 3 if smoke else 25)
-                print(
-                    f"Its processes' peaks of memory add up to {peak_megabytes(server.pid):.0f} MB."
-                )
-            finally:
-                server.terminate()
+    with tempfile.TemporaryDirectory() as name:
+        path = Path(name) / "page.sqlite"
+        fill(path, packets, n_sources)
+        with Cluster(Path(name) / "kafka") as kafka:
+            serve(
+                path, Sender(kafka.servers, kafka.topic(), packets, n_sources), 3 if smoke else 25
+            )
 
 
 @main.command()

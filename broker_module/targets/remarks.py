@@ -62,6 +62,8 @@ def remarks_of(packets: pa.RecordBatch) -> list[list[Remark]]:
         names = {statuses[row], *flags, *(name for name in derived if derived[name][row])}
         if statuses[row] != "ok":
             names -= _OF_THE_FIT
+        if statuses[row] == "not_transient":  # it has no outburst to tell other times from
+            names.discard("multiple_episodes")
         harmless = _WEIGHED if is_transient[row] else ()
         remarks.append(
             [

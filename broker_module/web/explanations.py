@@ -89,6 +89,13 @@ def _variable(source: _Source) -> str:
     return words + source.caveat("The forecast is never told its known class")
 
 
+def _no_fit_yet(source: _Source) -> str:
+    if source.packet["p_star"] is None:
+        return _too_few(source)
+    forecast = "The forecast is made without one, from these points and the surroundings."
+    return f"{_too_few(source)} {forecast}"
+
+
 def _too_few(source: _Source) -> str:
     needs = f"A fit needs {FEWEST_DETECTIONS} positive detections of one outburst, over two nights."
     used = source.used_mjd
@@ -154,10 +161,10 @@ def _nuclear(source: _Source) -> str:
 
 
 def _few(source: _Source) -> str:
-    few = f"The fit rests on under {ENOUGH_DETECTIONS}"
+    few = f"The fit rests on under {ENOUGH_DETECTIONS} positive detections"
     if len(source.detected_mjd) < ENOUGH_DETECTIONS:
-        return f"{few} detections."
-    return f"{few} of {source.detections}: the usable ones of {source.outburst}."
+        return f"{few}."
+    return f"{few}: of {source.detections}, the usable ones of {source.outburst}."
 
 
 _MEANINGS: dict[str, Callable[[_Source], str]] = {
@@ -166,22 +173,22 @@ _MEANINGS: dict[str, Callable[[_Source], str]] = {
     "fast": _fast,
     "odd": _odd,
     "variable": _variable,
-    "too_few_points": _too_few,
+    "too_few_points": _no_fit_yet,
     "not_transient": _no_outburst,
     "failed": lambda source: f"No model could be found for {source.detections}.",
     "stellar": _stellar,
     "mixed_sign": _mixed_sign,
     "poor_fit": lambda _: "The model misses many of the points, or misses them by far.",
     "previously_active": lambda _: (
-        "It was detected long before or after this outburst, in these points or by the survey's "
-        "own count, or it has stayed bright for longer than transients do."
+        "It has been detected at widely separate times, in these points or by the survey's own "
+        "count, or has stayed bright for longer than transients do."
     ),
     "peak_not_seen": lambda _: "The peak came before the first detection, or in a long gap.",
     "nuclear": _nuclear,
     "multiple_episodes": lambda source: f"It has detections outside {source.outburst}.",
     "few_detections": _few,
     "one_band": lambda _: (
-        "The detections in the fit are of one band, so its temperature is a guess."
+        "The fit's positive detections are of one band, so its temperature is a guess."
     ),
     "at_limit": lambda _: "A parameter of the model ended on its limit.",
 }

@@ -58,6 +58,8 @@ def test_columns_agree_with_astropy(separator):
     [
         *("150.25, -0.5", "150.25-.5", "150.25° \N{MINUS SIGN}0.5°", "1.5025e+2;  -5e-1"),
         *("10 01 -0 30", "10,01,00,-00,30,00", "150d15m00s -0d30m00s", "10h 01m 00s -00° 30' 00\""),
+        *("RA 10:01:00 Dec -00:30:00", "R.A. = 10h01m00s.00, Decl. = -00°30'00\".0 (J2000.0)"),
+        *("J100100.00-003000.0", "SDSS J100100.0\N{MINUS SIGN}003000", "RA: 150.25, Dec: -0.5"),
     ],
 )
 def test_a_search_is_split_into_its_two_angles(text):

@@ -1,10 +1,12 @@
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+from click.testing import CliRunner
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
+from broker_module.cli import main
 from broker_module.web.app import make_app
 from broker_module.web.reader import PageOptions, StoreReader
 from broker_module.web.store import Store, StoreOptions
@@ -13,19 +15,35 @@ from tests.needs import missing
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
-@pytest.fixture
-def opened(tmp_path):
-    """Opens the store, as at each start of the server. Gives it and a client of its API."""
+@contextmanager
+def opening(folder):
+    """Yields what opens the store, as at each start of the server, and gives it and a client."""
     with ExitStack() as stack:
 
         def start(page=None, **options):
             stack.close()
-            chosen = StoreOptions(tmp_path / "page.sqlite", **options)
+            chosen = StoreOptions(folder / "page.sqlite", **options)
             store = stack.enter_context(closing(Store(chosen)))
             reader = stack.enter_context(closing(StoreReader(chosen, page or PageOptions())))
             return store, TestClient(make_app(reader))
 
         yield start
+
+
+@pytest.fixture
+def opened(tmp_path):
+    with opening(tmp_path) as start:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def real_packets(data, tmp_path_factory):
+    """A file of the packets of ZTF's and Rubin's real alerts."""
+    path = tmp_path_factory.mktemp("real") / "packets.parquet"
+    folders = data / "ztf_alerts", data / "rubin_alerts"
+    done = CliRunner().invoke(main, ["enrich", *map(str, folders), "-o", str(path)])
+    assert done.exit_code == 0, done.output
+    return path
 
 
 @pytest.fixture(scope="module")

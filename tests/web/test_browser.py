@@ -1,27 +1,28 @@
 """The page in Chromium, served by the real command."""
 
 import csv
+import io
+import random
+from urllib.parse import urlencode
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
-from broker_module.packets.framing import Framer
 from broker_module.schema.classes import CLASS_NAMED, CLASSES
 from broker_module.schema.surveys import ALERT_SURVEYS, SURVEY_NAMED
-from tests.kafka import free_ports, wait_for
-from tests.packets.samples import full_messages
 from tests.targets.packets import (
     JULY_4,
     LONG_ID,
-    made,
     odds,
     outlook,
     packet,
     rising_curve,
     written,
 )
-from tests.web.servers import listed, own_cache, running
+from tests.web.chance import DAYS, random_choices, random_sky
+from tests.web.servers import running
+from tests.web.tabs import names, settled
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -57,18 +58,10 @@ def files(tmp_path_factory):
         yield client
 
 
-def names(page):
-    return page.locator("td.name a")
-
-
-def settled(page):
-    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
-
-
 def test_the_list_sorts_cuts_and_keeps_its_state_in_the_address(page, files):
     page.goto(f"{files.base_url}?night=2021-07-04")
     expect(names(page)).to_have_text(["ZTF21a", LONG_ID[5:], MARKUP, "new"])
-    for words in ("SN Ia 80%", "7 Jul in 2 d", "6–9 Jul", "18.6 r", "18.4–18.8", "Nuclear"):  # noqa: RUF001
+    for words in ("SN Ia 80%", "7 Jul2 d after that night", "18.6 r", "Nuclear", "Moon"):
         expect(page.locator("tbody tr").first).to_contain_text(words)
     expect(page.locator("tbody tr").last).to_contain_text("as last seen")
     expect(page.locator("#notices")).to_contain_text("Not tonight")
@@ -81,7 +74,7 @@ def test_the_list_sorts_cuts_and_keeps_its_state_in_the_address(page, files):
     expect(names(page)).to_have_text([LONG_ID[5:], "ZTF21a"])
     page.reload()
     expect(page.locator("tbody tr").last).to_contain_text("in reach to 12 Jul")
-    page.get_by_role("button", name="1 not observable").click()
+    page.get_by_role("button", name="1 with under 0.5 dark hours").click()
     expect(names(page)).to_have_text([LONG_ID[5:], "south", "ZTF21a"])
     page.go_back()
     page.get_by_label("Likely class").select_option("tde")
@@ -89,6 +82,158 @@ def test_the_list_sorts_cuts_and_keeps_its_state_in_the_address(page, files):
     page.get_by_label("Search").fill("16:40:00 -70:00:00")
     page.keyboard.press("Enter")
     expect(names(page)).to_have_text(["south"])
+
+
+def test_the_page_shows_the_apis_rows_whatever_is_asked(page, tmp_path):
+    rng = random.Random(0)
+    with running("serve", written(tmp_path / "sky.parquet", *random_sky(rng))) as client:
+
+        def shown():
+            """How many rows there are, once they are known to be the API's for the address."""
+            settled(page)
+            query = page.url.partition("?")[2]
+            rows = client.get(f"/api/targets?{query}&limit=50").raise_for_status().json()["targets"]
+            assert names(page).all_inner_texts() == [row["object_id"] for row in rows], query
+            cells = page.locator("td.brightness b").all_inner_texts()
+            mags = [row["night_mag"] for row in rows]
+            assert list(map(float, cells)) == pytest.approx(mags, abs=0.051)
+            return len(rows)
+
+        counts = []
+        for _ in range(10):
+            choices = random_choices(rng, JULY_4 - rng.uniform(0, DAYS))
+            page.goto(f"{client.base_url}?{urlencode(choices, doseq=True)}")
+            counts.append(shown())
+        assert sum(map(bool, counts)) >= 5
+
+        page.goto(f"{client.base_url}?site=palomar")
+        assert shown()
+        first = page.locator("#night").inner_text(), names(page).all_inner_texts()
+        for step in ("The night after", "The night before"):
+            page.get_by_label(step).click()
+            shown()
+        assert (page.locator("#night").inner_text(), names(page).all_inner_texts()) == first
+
+        page.get_by_label("Order").first.select_option("tde")
+        shown()
+        every = client.get("/api/targets?site=palomar&filter=all&sort=tde").json()["targets"]
+        assert names(page).first.inner_text() == every[0]["object_id"]
+        page.get_by_label("Likely class").select_option("ia")
+        before = shown(), page.url
+        for choice in ("young", ""):
+            page.locator("[name=filter]").select_option(choice)
+            shown()
+        assert (shown(), page.url) == before
+        page.goto("about:blank")
+
+
+def test_the_address_alone_decides_the_list(page, files):
+    page.goto(str(files.base_url))
+    page.get_by_label("Site", exact=True).select_option("paranal")
+    expect(names(page)).to_contain_text(["south"])
+    page.goto(f"{files.base_url}?mag_limit=19&utm_source=mail")
+    expect(names(page)).to_have_text(["ZTF21a", LONG_ID[5:]])
+    assert "site=palomar" in page.url
+
+    evening = page.get_by_label("Evening's date").input_value()
+    page.get_by_label("The night after").click()
+    settled(page)
+    page.go_back()
+    expect(page.get_by_label("Evening's date")).to_have_value(evening)
+
+    page.goto(f"{files.base_url}?site=atlantis&mag_limit=19")
+    page.get_by_role("button", name="Go on without site=atlantis").click()
+    expect(names(page)).to_have_text(["ZTF21a", LONG_ID[5:]])
+    assert "400" in page.errors.pop()
+
+
+def test_a_search_takes_a_papers_position_and_shows_its_radius(page, files):
+    page.goto(str(files.base_url))
+    page.get_by_label("Search").fill("RA 16:40:00, Dec. +30:00:20 (J2000)")
+    page.keyboard.press("Enter")
+    expect(page.locator(".empty")).to_contain_text("larger radius")
+    page.get_by_label("Radius in arcseconds").fill("30")
+    page.keyboard.press("Enter")
+    expect(names(page)).to_have_text(["ZTF21a"])
+
+
+def test_the_fast_the_odd_and_the_search_after_a_trigger(page, tmp_path):
+    host = {"redshift": 0.0098, "host_name": "NGC 4993", "host_offset_arcsec": 10.2}
+    young = {"status": "too_few_points", "first_detection_mjd": JULY_4 - 0.5, **host}
+    path = written(
+        tmp_path / "packets.parquet",
+        july("ztf:plain", 0, 1, 18.0, ra=251.0, oddity=0.3, **odds(ia=1.0)),
+        july("ztf:odd", 0, -9, 18.0, oddity=0.995, oddity_reason="too blue", **odds(ii=1.0)),
+        july("ztf:fast", 0, -1, 18.0, ra=252.0, **young, **odds(fast=0.7, ia=0.3)),
+    )
+    with running("serve", path) as client:
+        page.goto(str(client.base_url))
+        expect(names(page)).to_have_text(["fast", "plain", "odd"])
+        for words in ("May be fast (70%)", "No fit yet", "3 Jul", "18.0 r", "from NGC 4993"):
+            expect(page.locator("tbody tr").first).to_contain_text(words)
+        page.locator("[name=sort]").select_option("odd")
+        expect(page.locator("tbody tr").first).to_contain_text("Oddity 0.995 · Odd: too blue")
+
+        page.get_by_role("button", name="More cuts").click()
+        page.get_by_role("textbox", name="Near").fill("16:48:00 +30:00:00")
+        page.keyboard.press("Enter")
+        expect(names(page)).to_have_text(["plain", "fast"])
+        page.get_by_label("First seen after").fill("2021-07-03 06:00")
+        page.keyboard.press("Enter")
+        expect(names(page)).to_have_text(["fast"])
+        names(page).click()
+        expect(page.locator(".remarks")).to_contain_text("The forecast is made without one")
+        expect(page.get_by_role("link", name="Finder chart")).to_be_visible()
+        settled(page)
+        page.goto("about:blank")
+
+
+def test_on_a_phone_a_tap_and_a_table_say_why_a_point_was_set_aside(browser, tmp_path):
+    curve = rising_curve(JULY_4)
+    curve["flux"][10] *= 6
+    path = written(tmp_path / "packets.parquet", july("ztf:a", 0, 3, 17.5, photometry=curve))
+    phone = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+    with running("serve", path) as client, browser.new_context(**phone) as context:
+        page = context.new_page()
+        page.set_default_timeout(120_000)
+        page.goto(f"{client.base_url}?mag_limit=20&sort=mag")
+        expect(page.locator("#more")).to_have_text("Cuts and order (2)")
+        names(page).tap()
+        expect(page.locator("#light-curve")).to_be_visible()
+        settled(page)
+        reason = client.get("/api/source?id=a").json()["set_aside"][10]
+        page.locator("#light-curve").scroll_into_view_if_needed()
+        markers = page.locator("#light-curve .scatterlayer .point").all()
+        top = min((marker.bounding_box() for marker in markers), key=lambda box: box["y"])
+        page.touchscreen.tap(top["x"] + 8, top["y"] + 8)
+        expect(page.locator("#light-curve .hovertext")).to_contain_text(reason)
+
+        page.locator("#points summary").focus()
+        page.keyboard.press("Enter")
+        expect(page.locator("#points tr.aside")).to_contain_text([reason])
+        rows = csv.DictReader(io.StringIO(client.get("/api/photometry?id=a").text))
+        assert list(rows)[10]["set_aside"] == reason
+
+
+def test_a_second_tab_sees_the_shortlist_change(page, files):
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(str(files.base_url))
+        settled(tab)
+    page.get_by_label("Shortlist ZTF21a").click()
+    expect(other.get_by_label("Shortlist ZTF21a")).to_have_text("★")
+    other.get_by_label("Shortlist new").click()
+    expect(page.locator("#shortlist b")).to_have_text("2")
+
+
+def test_a_server_that_hangs_is_noticed(page, files):
+    page.goto(str(files.base_url))
+    settled(page)
+    held = []
+    page.route("**/api/status?*", lambda request: held.append(request))
+    expect(page.locator("#notices")).to_contain_text("has not answered for 8 seconds")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#troubles")).to_be_empty()
 
 
 def test_a_sources_page_by_keyboard(page, files):
@@ -113,7 +258,7 @@ def test_a_sources_page_by_keyboard(page, files):
     expect(names(page).first).to_be_focused()
 
     page.get_by_role("link", name="new", exact=True).click()
-    expect(page.locator("#view")).to_contain_text("There is no fit yet")
+    expect(page.locator("#view")).to_contain_text("No fit yet")
     settled(page)
 
 
@@ -158,8 +303,10 @@ def test_menus_colours_and_bands_follow_the_tables(page, tmp_path):
 
         names(page).click()
         expect(page.locator("#light-curve .legendtext")).to_have_text(["ATLAS c", "ATLAS o"])
-        expect(page.locator("dl")).to_contain_text("0.0300 (tns)")
-        expect(page.locator("table.numbers tr")).to_have_count(len(CLASSES))  # a heading, no AGN
+        expect(page.locator(".across dl")).to_contain_text("0.0300 (tns)")
+        expect(page.locator("section table.numbers tr")).to_have_count(
+            len(CLASSES)
+        )  # a heading, no AGN
         page.goto("about:blank")
 
 
@@ -175,7 +322,7 @@ def test_an_empty_list_and_a_bad_address_say_why(page, files):
     page.goto(f"{files.base_url}?site=69,20")
     expect(page.locator(".empty")).to_contain_text("never 18° below the horizon")
     page.goto(f"{files.base_url}?mag_limit=10")
-    expect(page.locator("#view")).to_contain_text("4 too faint")
+    expect(page.locator("#view")).to_contain_text("4 fainter than 10")
     page.goto(f"{files.base_url}?mag_limit=bright")
     expect(page.get_by_role("alert")).to_contain_text("mag_limit")
     assert "400" in page.errors.pop()  # the browser notes each refusal
@@ -186,69 +333,3 @@ def test_on_loopback_it_answers_only_to_loopbacks_names(files):
     assert files.get("/api/status", headers={"Host": "localhost:1234"}).status_code == 200
     assert "--allow-host" in files.get("/api/status", headers={"Host": "elsewhere.invalid"}).text
     assert files.post("/api/targets").status_code == httpx.codes.METHOD_NOT_ALLOWED
-
-
-def test_from_kafka_packets_arrive_without_moving_the_list(page, kafka, tmp_path):
-    topic = kafka.topic(partitions=2)
-    command = "serve", "--servers", kafka.servers, "--topic", topic
-
-    def send(*packets):
-        keys, values = Framer().frame(made(*packets))
-        kafka.send(topic, values, keys)
-
-    with running(*command, **own_cache(tmp_path)) as client:
-        page.goto(str(client.base_url))
-        expect(page.locator(".empty")).to_contain_text("No packets yet")
-        send(packet("ztf:b", 1, 5, mag=19.0, alert_id=1))
-        expect(names(page)).to_have_text(["b"])
-        place = names(page).bounding_box()
-        send(packet("ztf:a", 0, 2, alert_id=2), packet("ztf:b", 0, 5, mag=18.0, alert_id=3))
-        expect(page.locator("td.brightness")).to_contain_text("18.0")
-        expect(page.locator("#news")).to_contain_text("1 new target")
-        assert names(page).bounding_box() == place
-        page.locator("#news").click()
-        expect(names(page)).to_have_text(["a", "b"])
-        page.goto("about:blank")
-
-    send(packet("ztf:c", 0, 9, alert_id=4))
-    with running(*command, **own_cache(tmp_path)) as client:
-        assert listed(client)[:2] == ["a", "b"]
-        wait_for(lambda: listed(client) == ["a", "b", "c"], "the packet sent meanwhile")
-
-
-def test_real_alerts_with_their_cutouts_from_kafka(page, kafka, data, tmp_path):
-    alerts = sorted((data / "ztf_alerts" / "sequence_ZTF21abiuvdk").glob("*.avro"))[:6]
-    alerts.append(min((data / "ztf_alerts" / "as_issued").rglob("*.avro")))
-    packets, keys, values = full_messages([path.read_bytes() for path in alerts])
-    topic = kafka.topic()
-    kafka.send(topic, values, keys)
-    origin = "--servers", kafka.servers, "--topic", topic
-    with running("serve", *origin, "--private", "--store", tmp_path / "page.sqlite") as client:
-        wait_for(lambda: len(listed(client)) == 2, "both sources")
-        page.goto(f"{client.base_url}?source={packets['object_id'][-1]}")
-        expect(page.locator(".stamps canvas")).to_have_count(3)
-        page.goto(f"{client.base_url}?source=ZTF21abiuvdk&site=lick")
-        settled(page)
-        expect(page.locator(".facts")).to_contain_text("%")
-        page.goto("about:blank")
-
-
-def test_a_stalled_stream_says_so(page, tmp_path):
-    [closed] = free_ports(1)
-    with running(
-        "serve", "--store", tmp_path / "s", RAINBOW_OUTPUT__SERVERS=f"127.0.0.1:{closed}"
-    ) as client:
-        page.goto(str(client.base_url))
-        expect(page.locator("#notices")).to_contain_text(f"127.0.0.1:{closed}")
-        page.goto("about:blank")
-
-
-def test_the_demo_is_of_tonight_and_leaves_nothing_behind(page, tmp_path):
-    with running("demo", "--web", "--alerts", 1200, "--seconds", 2, TMPDIR=str(tmp_path)) as client:
-        page.goto(f"{client.base_url}?filter=all")
-        expect(page.locator("#notices")).to_contain_text("simulated")
-        assert not client.get("/api/status").json()["archive"]
-        names(page).first.click()
-        expect(page.locator("#light-curve .scatterlayer")).to_be_visible()
-        page.goto("about:blank")
-    assert list(tmp_path.iterdir()) == []

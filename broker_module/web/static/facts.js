@@ -4,9 +4,10 @@ import { html } from "./dom.js";
 import { track } from "./sparks.js";
 import { address, changeShortlist, shortlist } from "./state.js";
 import { classColour, classLabel, letter, rankedClasses } from "./vocabulary.js";
-import { day, dayRange, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
+import { day, dayRange, iso, magRange, mjdOf, nowMjd, percent, span, trend } from "./words.js";
 
 const NEAR_THE_MOON = 30; // degrees
+const CLOCKS_AGREE = 0.01; // days, between the browser's and the server's
 const value = (strong, rest) =>
   html("span", { class: "value" }, html("b", {}, strong), rest && ` ${rest}`);
 const small = (text, attributes = {}) => html("small", attributes, text);
@@ -50,7 +51,7 @@ export const knownAs = (target) =>
   [target.catalogue_name, target.catalogue_class ?? target.known_class].filter(Boolean).join(" · ");
 
 export function odds(target) {
-  if (!target.likeliest_class) return small("No class forecast");
+  if (!target.likeliest_class) return small("No forecast");
   const [first, second] = rankedClasses(target);
   const p = (name) => target[`p_${name}`];
   const title = rankedClasses(target)
@@ -70,16 +71,23 @@ export function odds(target) {
   ];
 }
 
-export function age(target) {
+/** The age is that in the middle of the night or, once that has passed tonight, the present one. */
+export function age(target, plan) {
+  const isNow = Math.abs(plan.as_of_mjd - nowMjd()) < CLOCKS_AGREE;
+  const days = target.age + (isNow ? Math.max(0, plan.as_of_mjd - plan.night_mjd) : 0);
   const gap = target.first_detection_mjd - target.last_limit_mjd;
   const limit =
     target.last_limit_mag != null &&
     `>${target.last_limit_mag.toFixed(1)} mag ${span(gap)} earlier`;
+  const last =
+    isNow && target.days_since_alert >= 0
+      ? `${span(target.days_since_alert)} ago`
+      : `${day(target.mjd, plan.night_mjd)} ${iso(target.mjd).slice(11, 16)}`;
   return [
     target.age != null &&
-      (target.age > 0 ? value(span(target.age), "since first seen") : value("New")),
+      (days > 0 ? value(span(days), "since first seen") : value("New", nightName(plan))),
     target.age != null && small(limit ? `unseen, ${limit}` : "no earlier limit"),
-    small(`last alert ${span(Math.abs(target.days_since_alert))} old`),
+    small(`last alert ${last}`),
   ];
 }
 

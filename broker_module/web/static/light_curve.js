@@ -141,6 +141,9 @@ export async function drawLightCurve(element, source, { inMags, wholeHistory }) 
     ...ahead.map((mag) => (inMags ? mag : fluxOf(mag) / 1000)),
   ];
   if (inMags && packet.last_limit_mag != null) levels.push(packet.last_limit_mag);
+  const faintest = levels.reduce((a, b) => Math.max(a, b), 0);
+  const isJustBelow = ({ aside, y }) => aside && y > faintest && y < faintest + 1.5;
+  if (inMags) levels.push(...shown.filter(isJustBelow).map((point) => point.y));
   const [low, high] = [Math.min, Math.max].map((pick) =>
     levels.reduce((a, b) => pick(a, b), inMags ? (levels[0] ?? 20) : 0),
   );

@@ -137,7 +137,7 @@ function nothing(list, status) {
   const total = list.reasons.reduce((sum, { count }) => sum + count, 0);
   return say(
     "No source passes",
-    `${total > 1 ? `All ${whole(total)} are` : "The only one is"} left out. Press one of the reasons above to lift it, or choose another night.`,
+    `${total > 1 ? `All ${whole(total)} are` : "The only one is"} left out. Press one of the reasons above to lift it, or choose ${status.archive ? "one of the busiest nights" : "another night"}.`,
   );
 }
 

@@ -33,12 +33,15 @@ function refusal(error) {
   return { title: "Cannot be shown", content: [content] };
 }
 
-async function offerNights(plan, mine) {
+/** They come after the list, into a line that is kept for them so that nothing moves. */
+async function offerNights(mine) {
+  const isList = !["source", "view", "search"].some((name) => address().has(name));
+  byId("nights").hidden = !(status.archive && isList && view.plan);
+  if (byId("nights").hidden) return;
   const query = planQuery();
   query.delete("night");
-  const isWanted = plan && status.archive && !address().has("view") && !address().has("search");
-  const answer = isWanted && (await ask("status", query).catch(() => null));
-  if (mine === turn) showNights(answer ? answer.busiest_nights : {});
+  const answer = await ask("status", query).catch(() => null);
+  if (answer && mine === turn) showNights(answer.busiest_nights);
 }
 
 async function show() {
@@ -58,7 +61,7 @@ async function show() {
   for (const plot of main.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
   main.replaceChildren(...view.content);
   if (view.plan) showPlan(view.plan);
-  offerNights(source ? null : view.plan, mine);
+  offerNights(mine);
   scrollTo(0, history.state?.scroll ?? 0);
 
   // The keyboard's place survives: the heading just pressed, or the row just returned to.

@@ -74,10 +74,10 @@ function showTroubles() {
 
 /** An archive's nights with the most targets for the address's site and cuts. */
 export function showNights(nights) {
-  const buttons = Object.entries(nights).map(([night, count]) =>
-    action(day(mjdOf(night)), () => go({ night }), `About ${counted(count, "target")}`),
-  );
-  show(byId("nights"), buttons.length > 0 && ["Busiest nights:", buttons]);
+  const button = ([night, count]) =>
+    action(`${day(mjdOf(night))} (${counted(count, "target")})`, () => go({ night }));
+  const buttons = Object.entries(nights).map(button);
+  show(byId("nights"), ["Busiest nights:", buttons.length ? buttons : " none, with these cuts"]);
 }
 
 /** With the server's status, or else with the reason that there is none. */

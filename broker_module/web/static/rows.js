@@ -21,7 +21,7 @@ function nameCell(target, id) {
   return [
     html("a", { href: addressWith({ source: id }) }, bare(id)),
     html("small", {}, target.sexagesimal),
-    lines.map((line) => line && html("small", { title: line }, line)),
+    lines.map((line) => line && html("small", {}, line)),
   ];
 }
 
@@ -53,7 +53,7 @@ export function row(target, list, { id = target.id, gone } = {}) {
     cell("name", null, nameCell(target, id)),
     cell("curve", null, lightCurve(target, list.night_mjd)),
     cell("odds", "Class", facts.odds(target)),
-    cell("age", "Age", facts.age(target)),
+    cell("age", "Age", facts.age(target, list)),
     cell("peak", "Peak, UT", facts.peak(target, list)),
     cell("brightness", `Mag ${facts.nightName(list)}`, facts.brightness(target, list)),
     list.night && cell("placing", "Observable, UT", facts.placing(target, list)),

@@ -69,7 +69,7 @@ function keyFacts(target, plan) {
     "div",
     { class: "facts" },
     fact("Class", facts.odds(target)),
-    fact("Age", facts.age(target)),
+    fact("Age", facts.age(target, plan)),
     fact("Peak, UT", facts.peak(target, plan)),
     fact(`Mag ${facts.nightName(plan)}`, facts.brightness(target, plan)),
     fact("Observable, UT", facts.placing(target, plan, false)),
