@@ -160,7 +160,7 @@ def measure(client: httpx.Client, sender: Sender, seconds: float) -> None:
 
 def look_back(client: httpx.Client) -> None:
     """Ask twice for a night that has ended. The first time, its sources are made again."""
-    night = dates.date_of(dates.now() - 2).isoformat()
+    night = dates.date_of(int(dates.now() - 0.5) - 2).isoformat()  # half have had a packet since
     for turn in ("at first", "after that"):
         asked = time.perf_counter()
         client.get("/api/targets", params={**PAGE, "night": night}, timeout=600).raise_for_status()

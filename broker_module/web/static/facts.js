@@ -97,7 +97,7 @@ export function peak(target, plan) {
     const isVariable = target.remarks.some(({ name }) => name === "variable");
     return [
       small(isVariable ? "None: likely no transient" : "No forecast"),
-      target.rise_rate != null && small(trend(target.rise_rate)),
+      target.rise_rate != null && small(`${trend(target.rise_rate)} when last seen`),
     ];
   }
   const days = Math.round(Math.abs(target.days_to_peak));

@@ -15,7 +15,7 @@ import { iso } from "./words.js";
 // Plotly reads tags and templates in its labels.
 const label = (band) => bandName(band).replace(/[<>&%{}]/g, "_");
 const tip = ({ band, reading, mjd, kind, aside }) =>
-  `${label(band)} ${reading}<br>${iso(mjd).slice(0, 16)} UT, MJD ${mjd.toFixed(3)}<br>` +
+  `${label(band)}<br>${reading}<br>${iso(mjd).slice(0, 16)} UT<br>MJD ${mjd.toFixed(3)}<br>` +
   (aside ? `${kind}, set aside:<br>${aside}` : kind);
 
 function bandTraces(band, points, source, inMags) {
@@ -141,6 +141,8 @@ export async function drawLightCurve(element, source, { inMags, wholeHistory }) 
     ...ahead.map((mag) => (inMags ? mag : fluxOf(mag) / 1000)),
   ];
   if (inMags && packet.last_limit_mag != null) levels.push(packet.last_limit_mag);
+  if (inMags && target.peak_mag != null && target.peak_mjd > packet.mjd)
+    levels.push(target.peak_mag);
   const faintest = levels.reduce((a, b) => Math.max(a, b), 0);
   const isJustBelow = ({ aside, y }) => aside && y > faintest && y < faintest + 1.5;
   if (inMags) levels.push(...shown.filter(isJustBelow).map((point) => point.y));

@@ -52,7 +52,13 @@ export function draw(element, traces, { xaxis, yaxis, ...layout }) {
       yaxis: { ...axis, ...yaxis },
       ...layout,
     },
-    { responsive: true, displayModeBar: false, showTips: false },
+    // Plotly takes a tap, and the click that follows it, for a double click that rescales the axes.
+    {
+      responsive: true,
+      displayModeBar: false,
+      showTips: false,
+      doubleClick: !IS_TOUCHED && "reset",
+    },
   );
 }
 
