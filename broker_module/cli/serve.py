@@ -102,9 +102,11 @@ def serve(
     from broker_module.targets.dates import cutoff
     from broker_module.targets.sites import site_of
     from broker_module.web import claims, feeds, server
+    from broker_module.web.memory import use_little_memory
     from broker_module.web.reader import PageOptions
     from broker_module.web.store import Store, StoreOptions
 
+    use_little_memory()
     if site:
         site_of(site)
     known = catalogue_in(catalogue, catalogue_class)

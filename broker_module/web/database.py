@@ -97,7 +97,7 @@ class Database:
             raise StoreError(f"{self.path} is another database, not the page's store")
         if self.format > FORMAT:
             raise StoreError(f"{self.path} was written by a later release of rainbow-broker")
-        for pragma in ("journal_mode = WAL", "wal_autocheckpoint = 32768", "cache_size = -16000"):
+        for pragma in ("journal_mode = WAL", "wal_autocheckpoint = 32768", "cache_size = -4000"):
             self.execute(f"PRAGMA {pragma}")
 
     @property

@@ -19,6 +19,7 @@ from broker_module.packets.files import holds_only_packets, read_packets
 from broker_module.packets.reading import read_container, to_batch
 from broker_module.web.cutouts import cutouts_of
 from broker_module.web.database import StoreError
+from broker_module.web.memory import use_little_memory
 from broker_module.web.store import Store, StoreOptions
 
 if TYPE_CHECKING:
@@ -32,8 +33,11 @@ _FEW = 20
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 5.0
 _FORGET_SECONDS = 60.0
-# After a crash, the group must give up on its last member before it serves the next.
-_IMPATIENT = {"session.timeout.ms": 10_000}
+_CONSUMER = {
+    # After a crash, the group must give up on its last member before it serves the next.
+    "session.timeout.ms": 10_000,
+    "queued.max.messages.kbytes": 2048,  # a backlog can wait in Kafka
+}
 
 
 def load_files(
@@ -71,6 +75,7 @@ def _follow(options: StoreOptions, cluster: Output, group: str | None, stop: Con
     """Bad settings end it, and so does a store that cannot be written."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops us
     logging.basicConfig(format="%(message)s")
+    use_little_memory()
     try:
         with closing(Store(options)) as store:
             _read_until_stopped(store, cluster, group, stop)
@@ -100,7 +105,7 @@ def _read_topic(store: Store, cluster: Output, group: str | None, stop: Connecti
         follow=True,
         private=store.options.private,
         group=group or store.group,
-        defaults=_IMPATIENT,
+        defaults=_CONSUMER,
         timeout=_RETRY_SECONDS,
     ) as subscription:
         forget_at = 0.0

@@ -116,7 +116,7 @@ def test_real_alerts_with_their_cutouts_from_kafka(page, kafka, data, tmp_path):
     kafka.send(topic, values, keys)
     origin = "--servers", kafka.servers, "--topic", topic
     with running("serve", *origin, "--private", "--store", tmp_path / "page.sqlite") as client:
-        wait_for(lambda: len(listed(client)) == 2, "both sources")
+        wait_for(lambda: len(listed(client, max_age="inf")) == 2, "both sources")
         page.goto(f"{client.base_url}?source={packets['object_id'][-1]}")
         expect(page.locator(".stamps canvas")).to_have_count(3)
         page.goto(f"{client.base_url}?source=ZTF21abiuvdk&site=lick")

@@ -2,6 +2,7 @@
 
 import resource
 import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -100,3 +101,17 @@ def test_a_store_that_fills_up_ends_serve_with_the_reason(kafka, tmp_path):
     assert server.returncode == 1
     assert "Error: the page's store" in said
     assert "Traceback" not in said
+
+
+def test_the_server_does_without_pandas_but_a_filter_can_have_it():
+    script = """
+import sys
+import pyarrow as pa
+from broker_module.web.memory import use_little_memory
+
+use_little_memory()
+batch = pa.RecordBatch.from_pylist([{"mag": 19.0}])
+assert not {"pandas", "scipy.linalg"} & set(sys.modules)
+assert batch.to_pandas()["mag"][0] == 19.0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
