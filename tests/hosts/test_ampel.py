@@ -125,8 +125,14 @@ def test_both_surveys_are_fitted_together(simulated):
     for alert in alerts:
         alert["objectId"] = "ZTF26aaaaaaa"  # AMPEL reads only the names that ZTF gives
         if "candidate" in alert:
-            for row in [alert["candidate"], *(alert["prv_candidates"] or ())]:
+            histories = [*(alert["prv_candidates"] or ()), *(alert["fp_hists"] or ())]
+            for row in [alert["candidate"], *histories]:
                 row.update(pid=0, programid=1)  # AMPEL needs these; the simulation has none
+        else:
+            for row in [*(alert["prvDiaSources"] or ()), *(alert["prvDiaForcedSources"] or ())]:
+                row["visit"] = 0
+                if "diaSourceId" not in row:
+                    row["diaForcedSourceId"] = -1
     surveys = set()
     for later, packet in enumerate(packets):
         others = set(packet["matched_ids"]) - {names[later]}

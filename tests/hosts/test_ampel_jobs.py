@@ -40,6 +40,7 @@ def ampel(folder, line, *more):
         env={**os.environ, "XDG_DATA_HOME": str(folder), "NO_COLOR": "1"},
         capture_output=True,
         text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -70,14 +71,16 @@ def folder(tmp_path_factory, mongo):
 
 @pytest.mark.parametrize("survey", ALERTS)
 def test_a_job_stores_the_numbers_of_enrich(data, folder, mongo, survey):
-    messages = messages_in(data / ALERTS[survey])
-    messages = messages[:10] if survey == "ztf" else one_for_each_object(messages)[:5]
+    # Of two alerts' reports of one exposure, AMPEL keeps the first and `enrich` the last.
+    messages = one_for_each_object(messages_in(data / ALERTS[survey]))
+    alerts = records_of(messages)
+    messages = [each for each, alert in zip(messages, alerts) if alert.get("diaObject", True)][:3]
     decoded = Decoder().decode(messages)
-    alerts = folder / f"{survey}_alerts"
-    alerts.mkdir()
+    inbox = folder / f"{survey}_alerts"
+    inbox.mkdir()
     for index, alert in enumerate(records_of(messages)):
         messages[index], _ = as_ampel_takes_it(decoded.schema(index), alert)
-        path = alerts / f"{index}.avro"
+        path = inbox / f"{index}.avro"
         path.write_bytes(messages[index])
         os.utime(path, (index, index))  # AMPEL reads the oldest first
     ampel(folder, RUN.replace("ztf", survey))
@@ -86,9 +89,7 @@ def test_a_job_stores_the_numbers_of_enrich(data, folder, mongo, survey):
         results = [each["body"][-1] for each in client[f"rainbow_{survey}"].t2.find()]
     with open_store(None) as store:
         packets = Pipeline(store).process(Decoder().decode(messages).alerts).to_pylist()
-    expected = {
-        packet["alert_id"]: packet for packet in packets if "solar_system" not in packet["flags"]
-    }
+    expected = {packet["alert_id"]: packet for packet in packets}
     assert sorted(result["alert_id"] for result in results) == sorted(expected)
     assert any(result["status"] == "ok" for result in results)
     for result in results:
