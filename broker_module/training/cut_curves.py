@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -153,11 +153,11 @@ def varied_cuts(sources: TrainingSet, n_views: int, faint: bool = False) -> Iter
         yield cuts
 
 
-def observed_cuts(sources: TrainingSet, n_views: int) -> Iterator[CutCurves]:
-    """Objects as they were observed, a batch at a time."""
-    for done in range(0, n_views, BATCH_VIEWS):
+def observed_cuts(sources: TrainingSet, chosen: Sequence[TrainingObject]) -> Iterator[CutCurves]:
+    """Some of the objects as they were observed, a batch at a time."""
+    for done in range(0, len(chosen), BATCH_VIEWS):
         cuts = CutCurves(sources)
-        for source in sources.as_observed(min(BATCH_VIEWS, n_views - done)):
+        for source in chosen[done : done + BATCH_VIEWS]:
             cuts.add_observed(source)
         yield cuts
 

@@ -21,7 +21,7 @@ from broker_module.training.cut_curves import observed_cuts, varied_cuts
 from broker_module.training.datasets.sample import Sample, join
 from broker_module.training.datasets.templates import NO_TEMPLATES, Templates
 from broker_module.training.groups import class_of
-from broker_module.training.learning.examples import Stages, make_examples
+from broker_module.training.learning.examples import Stages, joined, make_examples
 from broker_module.training.objects import (
     TrainingObject,
     draw_chances,
@@ -42,7 +42,7 @@ try:
         Learner,
         Regime,
     )
-    from broker_module.training.learning.tuning import tune
+    from broker_module.training.learning.tuning import tune_classes, tune_intervals
     from broker_module.training.oddity import learn_oddity
 except ModuleNotFoundError as error:
     raise InputError("training needs JAX and optax: install the `train` extra") from error
@@ -50,7 +50,7 @@ except ModuleNotFoundError as error:
 VIEWS_PER_OBJECT = 25
 FEWEST_VIEWS = 20_000
 MOST_VIEWS = 400_000
-FAINT_VIEWS = 0.4  # for each view, this many more are faint and teach only the first detections
+FAINT_VIEWS = 0.15  # for each view, this many more are faint and teach only the first detections
 MADE_UP_FAST = 250  # the made-up fast transients count as this many objects
 NOISY_EPOCHS = 8
 QUIET_EPOCHS = 3
@@ -112,19 +112,29 @@ def train_forecast(
     del stages  # they take most of the memory
     learn(fitted_views(n_views // 4), QUIET, QUIET_EPOCHS)
 
-    checks = chain(
-        observed_cuts(tuning, 3 * len(tuning.objects)), varied_cuts(tuning, 2 * len(tuning.objects))
-    )
-    shown = {
-        name: share * share_without_redshift(name)
-        for group, share in shares.items()
-        if (name := class_of(group))
-    }
-    for learner, examples in zip(learners, make_examples(checks, model, recipe, lambda n: None)):
-        tune(learner, examples, shown)
+    _tune(learners, tuning, model, recipe)
     networks = [network for learner in learners for network in learner.networks()]
     trained = TrainedForecast(model.name, *prior, *networks)
     return learn_oddity([sample for sample, _ in sets], model, trained, rng)
+
+
+def _tune(
+    learners: Sequence[Learner], tuning: TrainingSet, model: Model, recipe: np.ndarray
+) -> None:
+    """Set the intervals and the classes' odds on the tuning objects, mostly as they were seen."""
+    count = len(tuning.objects)
+    cuts = chain(observed_cuts(tuning, tuning.by_class(3 * count)), varied_cuts(tuning, count))
+    by_class = make_examples(cuts, model, recipe, lambda n: None)
+    surveys = observed_cuts(tuning, tuning.by_survey(2 * count))
+    by_survey = make_examples(surveys, model, recipe, lambda n: None)
+    shown = {
+        name: share * share_without_redshift(name)
+        for group, share in tuning.shares.items()
+        if (name := class_of(group))
+    }
+    for learner, of_classes, of_surveys in zip(learners, by_class, by_survey):
+        tune_intervals(learner, joined([of_classes, of_surveys]))
+        tune_classes(learner, of_classes, shown)
 
 
 def learned_classes(objects: Sequence[TrainingObject], shares: dict[str, float]) -> tuple[str, ...]:

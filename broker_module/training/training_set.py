@@ -19,6 +19,7 @@ BORROWED_SURROUNDINGS = 0.6  # of the other views, in a class with very many rea
 FEW_SURROUNDINGS = 40  # a class with this many lends them half as often
 FAINT_UNLABELLED = 0.3  # of the faint views are of sources with no class, if there are enough
 FEWEST_UNLABELLED = 50
+SIMULATED_SURVEY = 0.25  # what one counts beside a real survey of its size
 
 
 class TrainingSet:
@@ -64,19 +65,29 @@ class TrainingSet:
                     view = self.objects[i].view
                     yield TrainingObject(view, True, 0.0, 0.0, group, "", "made up"), deep, True
 
-    def as_observed(self, count: int) -> Iterator[TrainingObject]:
+    def by_class(self, count: int) -> list[TrainingObject]:
         """Objects to show unchanged. Simulated ones count little, and only for their depth."""
         sizes = Counter(s.group for s in self.objects if s.sample not in SIMULATED)
         in_sets = Counter(source.sample for source in self.objects)
-        odds = np.array(
-            [
-                0.03 / in_sets[s.sample]
-                if s.sample in SIMULATED
-                else self.shares.get(s.group, 0) / sizes[s.group]
-                for s in self.objects
-            ]
-        )
-        return (self.objects[i] for i in self.rng.choice(len(odds), count, p=odds / odds.sum()))
+        odds = [
+            0.03 / in_sets[s.sample]
+            if s.sample in SIMULATED
+            else self.shares.get(s.group, 0) / sizes[s.group]
+            for s in self.objects
+        ]
+        return self._drawn(count, np.array(odds))
+
+    def by_survey(self, count: int) -> list[TrainingObject]:
+        """The same, with each set shown as the root of its size, whatever its classes."""
+        in_sets = Counter(source.sample for source in self.objects)
+        odds = [
+            (SIMULATED_SURVEY if s.sample in SIMULATED else 1) / in_sets[s.sample] ** 0.5
+            for s in self.objects
+        ]
+        return self._drawn(count, np.array(odds))
+
+    def _drawn(self, count: int, odds: np.ndarray) -> list[TrainingObject]:
+        return [self.objects[i] for i in self.rng.choice(len(odds), count, p=odds / odds.sum())]
 
     def real_surroundings(self, source: TrainingObject) -> np.void | None:
         """Its own, those of another of its class, or None if they are to be made up."""

@@ -21,30 +21,35 @@ COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
-STIFFNESS = 0.3  # of a widening that varies from alert to alert, against its fit to many alerts
+STIFFNESS = 0.05  # of a widening that varies from alert to alert, against its fit to many alerts
 TELLING_ALERTS = 1000  # with fewer it is stiffer
+_BIAS = -1  # the row of a layer
 
 
-def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None:
-    """Temper the classes' odds, move them from `shares` to CLASS_MIX, and scale each interval.
+def tune_classes(learner: Learner, examples: Examples, shares: dict[str, float]) -> None:
+    """Temper the classes' odds, and move them from `shares` to CLASS_MIX.
 
     `shares` says how often each class was shown with no redshift, as most sources come.
     """
+    labelled = examples.class_index >= 0
+    if not (learner.classes and labelled.any()):
+        return
+    log_chances = learner.forecasts(examples).log_chances[labelled]
+    power, shifts = _tempering(log_chances, examples.class_index[labelled].astype(int))
+    for name in learner.classes:
+        shifts[CLASSES.index(name)] += np.log(CLASS_MIX[name]) - np.log(shares[name])
+    odds = OUTPUTS.split(learner.layers.curve[-1])["class_odds"]  # a view of the last layer
+    odds *= power
+    odds[_BIAS] += shifts
+
+
+def tune_intervals(learner: Learner, examples: Examples) -> None:
+    """Scale each interval until it covers as it claims."""
     found = learner.forecasts(examples)
     # Views of the last layers, with a column for each output
     curve = OUTPUTS.split(learner.layers.curve[-1])
     band = BAND_OUTPUTS.split(learner.layers.band[-1])
-    bias = -1
     is_transient = examples.class_index < len(TRANSIENTS)  # or of no class
-
-    labelled = examples.class_index >= 0
-    if learner.classes and labelled.any():
-        true_classes = examples.class_index[labelled].astype(int)
-        power, shifts = _tempering(found.log_chances[labelled], true_classes)
-        for name in learner.classes:
-            shifts[CLASSES.index(name)] += np.log(CLASS_MIX[name]) - np.log(shares[name])
-        curve["class_odds"] *= power
-        curve["class_odds"][bias] += shifts
 
     for k in range(len(TRANSIENTS)):
         own = examples.class_index == k if learner.classes else is_transient
@@ -53,7 +58,7 @@ def tune(learner: Learner, examples: Examples, shares: dict[str, float]) -> None
         # Alerts before the peak are fewer and matter more: they count as much as all the rest.
         rising = truth > 0
         weights = np.where(rising, 1 / (rising.sum() + 1), 1 / (np.sum(truth <= 0) + 1))
-        curve["peak_gap"][bias, k] += _log_widening(_log_needed(quantiles, truth), weights)
+        curve["peak_gap"][_BIAS, k] += _log_widening(_log_needed(quantiles, truth), weights)
 
     needed = _log_needed(found.brightening, examples.brightening)
     widening = _varying_widening(needed, is_transient, found.curve_hidden)
