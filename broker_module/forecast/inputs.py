@@ -84,6 +84,7 @@ FEATURES = Table(
     Quantity("recent_residual", "mag", "The last few days' detections less the model", 20),
     Quantity("model_offset", "mag", "How far the model was moved to meet the last nights", 2),
     Quantity("roughness", "mag", "Mean change of that residual between detections", 20),
+    Quantity("scatter", "", "Mean change within a band, in units of its errors", 2),
 
     # What cleaning found
     Quantity("mixed_sign", "0 or 1", "The flag of that name"),

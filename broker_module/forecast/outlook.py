@@ -160,6 +160,24 @@ def measure_residuals(
         roughness += abs(residual.mag - residuals[max(i - 1, 0)].mag)
     features.recent_residual = mean / weight
     features.roughness = roughness / n
+    features.scatter = _scatter(residuals[:n])
+
+
+@step(forceinline=True)
+def _scatter(residuals: np.ndarray) -> float:
+    """About 0.8 if the errors are true. Some surveys' are too small, and ZTF's alerts' too large."""
+    total = 0.8
+    count = 1
+    for i in range(1, len(residuals)):
+        own = residuals[i]
+        for j in range(i - 1, max(i - 5, -1), -1):
+            later = residuals[j]
+            if later.band == own.band:
+                variance = own.error**2 + later.error**2 + (0.01 * (own.age - later.age)) ** 2
+                total += min(abs(own.mag - later.mag) / np.sqrt(variance + 0.01**2), 4.0)
+                count += 1
+                break
+    return total / count
 
 
 @step(forceinline=True)

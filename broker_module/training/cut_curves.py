@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 
 import numpy as np
 
@@ -16,13 +17,13 @@ from broker_module.training.augmentation.redshifts import draw_redshift
 from broker_module.training.augmentation.reporting import reported
 from broker_module.training.augmentation.surroundings import draw_surroundings
 from broker_module.training.augmentation.views import reobserved
-from broker_module.training.cuts import alerts_of, early_alerts_of
+from broker_module.training.cuts import alerts_of, detections_of, early_alerts_of
 from broker_module.training.objects import TrainingObject
 from broker_module.training.peaks import shared_noise
 from broker_module.training.training_set import TrainingSet
 
 WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
-SPOILED_SHARE = 0.12  # of the cuts of views are followed by a spoiled copy
+SPOILED_SHARE = 0.12  # of the cuts are followed by a spoiled copy
 FEWEST_TO_SPOIL = 10  # points
 EARLY_SHARE = 0.8  # of the first detections are cut at
 MOST_EARLY = 3  # of a view: a deep field has dozens on the first night
@@ -37,6 +38,7 @@ class Truth:
     peak_mag: float
     redshift: float
     class_index: int  # its place in CLASSES; -1 if unknown
+    class_favour: Annotated[np.ndarray, "f4", len(CLASSES)]  # 0 for a view, which hides its set
     first_later: int  # the places in the whole views of the points that followed
     end_later: int
     is_spoiled: bool  # it is the curve before it, with some points spoiled
@@ -48,7 +50,8 @@ TRUTH = dtype_of(Truth)
 class CutCurves:
     """Cut curves, each with its CONTEXT and TRUTH, and the whole views that they were cut from."""
 
-    def __init__(self, sources: TrainingSet) -> None:
+    def __init__(self, sources: TrainingSet, spoiled_share: float = SPOILED_SHARE) -> None:
+        self.spoiled_share = spoiled_share
         self.sources = sources
         self.rng = sources.rng
         self.curves: list[np.ndarray] = []
@@ -66,7 +69,8 @@ class CutCurves:
         points = source.view.points
         stops = np.append(_early_stops(points, source, self.rng), _stops(points, source, self.rng))
         cuts = [points[:stop] for stop in stops]
-        self._add(source, cuts, unknown_context(len(stops)), points)
+        favour = self.sources.favours[source.sample]
+        self._add(source, cuts, unknown_context(len(stops)), points, favour)
 
     def add_view(self, source: TrainingObject, deep: bool, is_made_up: bool, faint: bool) -> None:
         """An object observed anew, or one that is made up on its nights.
@@ -92,13 +96,13 @@ class CutCurves:
         contexts = np.array([context]).repeat(len(stops))
         if len(stops):
             counts = np.cumsum(points["detected"])[stops - 1]
-            contexts["reference_mag"] += mag_of((points["flux"] * points["detected"]).max())
+            contexts["reference_mag"] += mag_of(points["flux"][points["detected"]].max())
             contexts["earliest_mjd"] += points["mjd"][points["detected"].argmax()]
             contexts["n_earlier"] += counts * (1 + rng.exponential(0.5))
         reach = WINDOW_DAYS if rng.random() < 0.12 else np.inf
         starts = points["mjd"].searchsorted(points["mjd"][stops - 1] - reach)
         cuts = [points[start:stop] for start, stop in zip(starts, stops)]
-        self._add(source, cuts, contexts, whole, SPOILED_SHARE)
+        self._add(source, cuts, contexts, whole)
 
     def _add(
         self,
@@ -106,13 +110,14 @@ class CutCurves:
         cuts: list[np.ndarray],
         contexts: np.ndarray,
         whole: np.ndarray,
-        spoiled_share: float = 0.0,
+        favour: np.ndarray | float = 0.0,
     ) -> None:
         view = source.view
         contexts["redshift"], contexts["redshift_err"] = draw_redshift(
             source.class_name, view.redshift, source.redshift_err, view.is_deep, self.rng
         )
         truths = self._truths(source, np.array([cut["mjd"][-1] for cut in cuts]), whole["mjd"])
+        truths["class_favour"] = favour
         self.wholes.append(whole)
         self._n_points += len(whole)
 
@@ -121,7 +126,7 @@ class CutCurves:
         rows = zip(cuts, contexts.tolist(), truths.tolist(), of_spoiled.tolist())
         for cut, context, truth, truth_if_spoiled in rows:
             self._append(cut, context, truth)
-            if len(cut) >= FEWEST_TO_SPOIL and self.rng.random() < spoiled_share:
+            if len(cut) >= FEWEST_TO_SPOIL and self.rng.random() < self.spoiled_share:
                 self._append(spoiled(cut, self.rng), context, truth_if_spoiled)
 
     def _append(self, curve: np.ndarray, context: tuple, truth: tuple) -> None:
@@ -153,10 +158,12 @@ def varied_cuts(sources: TrainingSet, n_views: int, faint: bool = False) -> Iter
         yield cuts
 
 
-def observed_cuts(sources: TrainingSet, chosen: Sequence[TrainingObject]) -> Iterator[CutCurves]:
+def observed_cuts(
+    sources: TrainingSet, chosen: Sequence[TrainingObject], spoiled_share: float = 0.0
+) -> Iterator[CutCurves]:
     """Some of the objects as they were observed, a batch at a time."""
     for done in range(0, len(chosen), BATCH_VIEWS):
-        cuts = CutCurves(sources)
+        cuts = CutCurves(sources, spoiled_share)
         for source in chosen[done : done + BATCH_VIEWS]:
             cuts.add_observed(source)
         yield cuts
@@ -172,7 +179,7 @@ def _early_stops(
     """Where the curve stops at its first detections, at times with some later non-detections."""
     alerts = early_alerts_of(points, _pivot(source))
     if source.is_variable:
-        found = np.flatnonzero(points["detected"])
+        found = detections_of(points, _pivot(source))
         alerts = np.append(alerts, found[1:][np.diff(points["mjd"][found]) > QUIET_DAYS])
     share = min(EARLY_SHARE, MOST_EARLY / max(len(alerts), 1))
     stops = alerts[rng.random(len(alerts)) < share] + 1

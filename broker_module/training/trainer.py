@@ -17,11 +17,11 @@ from broker_module.model.rainbow import Model
 from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
 from broker_module.training.augmentation.redshifts import share_without_redshift
 from broker_module.training.augmentation.surroundings import ENVIRONMENTS
-from broker_module.training.cut_curves import observed_cuts, varied_cuts
+from broker_module.training.cut_curves import SPOILED_SHARE, observed_cuts, varied_cuts
 from broker_module.training.datasets.sample import Sample, join
 from broker_module.training.datasets.templates import NO_TEMPLATES, Templates
 from broker_module.training.groups import class_of
-from broker_module.training.learning.examples import Stages, joined, make_examples
+from broker_module.training.learning.examples import Examples, Stages, joined, make_examples
 from broker_module.training.objects import (
     TrainingObject,
     draw_chances,
@@ -52,6 +52,7 @@ FEWEST_VIEWS = 20_000
 MOST_VIEWS = 400_000
 FAINT_VIEWS = 0.15  # for each view, this many more are faint and teach only the first detections
 MADE_UP_FAST = 250  # the made-up fast transients count as this many objects
+LEAST_WORTH = 0.3  # the rarest sources are those whose magnitudes are most wanted
 NOISY_EPOCHS = 8
 QUIET_EPOCHS = 3
 FEWEST_ROWS = 32_000  # a small set is gone through more often, as if it had this many more
@@ -96,11 +97,16 @@ def train_forecast(
             raise InputError("too few alerts could be fitted to learn from")
         return stages
 
+    def observed_alerts(count: int) -> Examples:
+        with progress("Fitting alerts as observed", count) as advance:
+            cuts = observed_cuts(training, training.by_survey(count), SPOILED_SHARE)
+            return make_examples(cuts, model, recipe, advance).fitted
+
     def learn(stages: Stages, regime: Regime, epochs: int) -> None:
         steps = [epochs * (len(rows.class_index) + FEWEST_ROWS) // BATCH for rows in stages]
         with progress("Learning", sum(steps)) as advance:
             for learner, examples, n_steps in zip(learners, stages, steps):
-                learner.learn(examples, regime, n_steps, advance)
+                learner.learn(examples, regime, n_steps, advance, class_worth(shares))
 
     stages = fitted_views(n_views)
     classes = learned_classes(objects, shares)
@@ -110,7 +116,11 @@ def train_forecast(
     )
     learn(stages, NOISY, NOISY_EPOCHS)
     del stages  # they take most of the memory
-    learn(fitted_views(n_views // 4), QUIET, QUIET_EPOCHS)
+    # Real curves have quirks that views lack. But their first detections would only teach that
+    # the sources of a set of classified ones all become bright.
+    views = fitted_views(n_views // 4)
+    with_real = joined([views.fitted, observed_alerts(n_views // 6)])
+    learn(views._replace(fitted=with_real), QUIET, QUIET_EPOCHS)
 
     _tune(learners, tuning, model, recipe)
     networks = [network for learner in learners for network in learner.networks()]
@@ -135,6 +145,13 @@ def _tune(
     for learner, of_classes, of_surveys in zip(learners, by_class, by_survey):
         tune_intervals(learner, joined([of_classes, of_surveys]))
         tune_classes(learner, of_classes, shown)
+
+
+def class_worth(shares: dict[str, float]) -> np.ndarray:
+    """For each of CLASSES, its share of the sky over its share of the views."""
+    entries = [CLASS_NAMED[name] for name in CLASSES]
+    worth = [entry.share / shares.get(entry.short_label, entry.share) for entry in entries]
+    return np.maximum(worth, LEAST_WORTH, dtype=np.float32)
 
 
 def learned_classes(objects: Sequence[TrainingObject], shares: dict[str, float]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from broker_module.model.cosmology import distance_modulus, redshift_of_modulus
+from broker_module.schema.classes import CLASSES
 from broker_module.training.augmentation.made_up import made_up_share
 from broker_module.training.datasets import SIMULATED
 from broker_module.training.datasets.templates import Templates
@@ -19,6 +20,7 @@ BORROWED_SURROUNDINGS = 0.6  # of the other views, in a class with very many rea
 FEW_SURROUNDINGS = 40  # a class with this many lends them half as often
 FAINT_UNLABELLED = 0.3  # of the faint views are of sources with no class, if there are enough
 FEWEST_UNLABELLED = 50
+ABSENT = 1e-3  # what stands for the count of a class that a set lacks
 SIMULATED_SURVEY = 0.25  # what one counts beside a real survey of its size
 
 
@@ -43,6 +45,7 @@ class TrainingSet:
             if source.surroundings is not None and source.group in shares:
                 self._surroundings[source.group].setdefault(source.name, source.surroundings)
         self._lent = {group: list(own.values()) for group, own in self._surroundings.items()}
+        self.favours = _favours(objects, shares)
 
     def draws(self, count: int, faint: bool) -> Iterator[tuple[TrainingObject, bool, bool]]:
         """For each view: an object, whether it is shown deep, and whether it is to be made up.
@@ -79,12 +82,14 @@ class TrainingSet:
 
     def by_survey(self, count: int) -> list[TrainingObject]:
         """The same, with each set shown as the root of its size, whatever its classes."""
-        in_sets = Counter(source.sample for source in self.objects)
-        odds = [
-            (SIMULATED_SURVEY if s.sample in SIMULATED else 1) / in_sets[s.sample] ** 0.5
-            for s in self.objects
-        ]
-        return self._drawn(count, np.array(odds))
+        # An object with more detections raises more alerts.
+        odds = np.sqrt([s.view.points["detected"].sum() for s in self.objects])
+        samples = np.array([source.sample for source in self.objects])
+        for name in sorted(self.favours):
+            own = samples == name
+            size = np.sqrt(own.sum()) * (SIMULATED_SURVEY if name in SIMULATED else 1)
+            odds[own] *= size / odds[own].sum()
+        return self._drawn(count, odds)
 
     def _drawn(self, count: int, odds: np.ndarray) -> list[TrainingObject]:
         return [self.objects[i] for i in self.rng.choice(len(odds), count, p=odds / odds.sum())]
@@ -106,6 +111,18 @@ class TrainingSet:
         shares = {group: (1 - FAINT_UNLABELLED) * share for group, share in self.shares.items()}
         shares["unknown"] += FAINT_UNLABELLED
         return shares
+
+
+def _favours(objects: Sequence[TrainingObject], shares: dict[str, float]) -> dict[str, np.ndarray]:
+    """For each set, ln of how much commoner each of CLASSES is in it than among the views."""
+    counts: dict[str, Counter[str]] = {source.sample: Counter() for source in objects}
+    for source in objects:
+        counts[source.sample][source.class_name] += 1
+    shown = {class_of(group): share for group, share in shares.items()}
+    return {
+        sample: np.log([(own[name] + ABSENT) / shown.get(name, 1) for name in CLASSES])
+        for sample, own in counts.items()
+    }
 
 
 def _with_redshifts(

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.photometry import DETECTION_SNR, LIMIT
+from broker_module.photometry import DETECTION_SNR, FORCED, LIMIT
 from broker_module.training.datasets.sample import join
 
-# Of the spoiled curves, the shares up to which each fault comes. The rest have wild points in place
-# of good ones.
+# Of the spoiled curves, the shares up to which each fault comes. In the rest any flux may be wild,
+# even one that was no detection.
 _FALSE_LIMITS = 0.2
 _BAD_SUBTRACTIONS = 0.3
-_ADDED_WILD_POINTS = 0.7
+_ADDED_WILD_POINTS = 0.55
+_WILD_DETECTIONS = 0.75
+_WILD_SHARE = 0.06
 
 
 def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -35,11 +37,27 @@ def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         bad["flux"] = faintest * rng.choice([-1, 1], len(bad))
         bad["flux_err"] = faintest / 6
     else:
-        bad["flux"] *= np.exp(rng.uniform(0.5, 2.3, len(bad)) * rng.choice([-1, 1], len(bad)))
+        bad["flux"] *= _wild_factors(len(bad), rng)
         days_aside = rng.uniform(-2, 2, len(bad))
         if fault < _ADDED_WILD_POINTS:
             bad["mjd"] += days_aside
-        else:
+        elif fault < _WILD_DETECTIONS:
             kept = np.delete(points, places)
+        else:
+            return _with_wild_fluxes(points, rng)
     both = join([kept, bad[bad["mjd"] <= points["mjd"][-1]]]).points
     return both[np.argsort(both["mjd"], kind="stable")]
+
+
+def _wild_factors(count: int, rng: np.random.Generator) -> np.ndarray:
+    return np.exp(rng.uniform(0.5, 2.3, count) * rng.choice([-1, 1], count))
+
+
+def _with_wild_fluxes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    points = points.copy()
+    wild = (points["kind"] != LIMIT) & (rng.random(len(points)) < _WILD_SHARE)
+    points["flux"][wild] *= _wild_factors(wild.sum(), rng)
+    is_significant = np.abs(points["flux"]) > DETECTION_SNR * points["flux_err"]
+    redecided = wild & (points["kind"] == FORCED)
+    points["detected"][redecided] = is_significant[redecided]
+    return points

@@ -50,6 +50,7 @@ class Examples(NamedTuple):
     features: np.ndarray
     anchors: np.ndarray
     class_index: np.ndarray  # its place in CLASSES; -1 if unknown
+    class_favour: np.ndarray  # [row, class]: ln of how much the row's own set favours the class
     days_to_peak: np.ndarray  # NaN if unknown
     brightening: np.ndarray  # mag, from the brightest detection so far; NaN if unknown
     log_redshift: np.ndarray  # a side task, whose answer is not kept; NaN if unknown
@@ -126,6 +127,7 @@ def examples_of(
         features=rows["features"],
         anchors=rows["anchors"] - last[:, None],
         class_index=truths["class_index"],
+        class_favour=truths["class_favour"],
         days_to_peak=np.where(is_variable, _variables_dates(rows, rng), truths["peak_mjd"]) - last,
         brightening=rows["brightest_mag"] - truths["peak_mag"],
         log_redshift=np.log(truths["redshift"]),

@@ -16,6 +16,7 @@ from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS, SUMMARY
 from broker_module.schema.classes import CLASSES
 from broker_module.training.learning.examples import Examples
 from broker_module.training.learning.loss import (
+    EQUAL_WORTH,
     STEADINESS,
     WEIGHTS,
     Forecasts,
@@ -111,9 +112,17 @@ class Learner:
         return jax.device_get(run(self.layers, self._inputs(examples), examples, self.classes))
 
     def learn(
-        self, examples: Examples, regime: Regime, steps: int, advance: Callable[[int], None]
+        self,
+        examples: Examples,
+        regime: Regime,
+        steps: int,
+        advance: Callable[[int], None],
+        worth: np.ndarray = EQUAL_WORTH,
     ) -> None:
-        """Take `steps` batches, at a rate that rises briefly and then falls to nothing."""
+        """Take `steps` batches, at a rate that rises briefly and then falls to nothing.
+
+        `worth` is what each class counts in the magnitudes, where classes look alike.
+        """
         rng = self.rng
         n_calls = -(-steps // STEPS_A_CALL)
         steps = n_calls * STEPS_A_CALL
@@ -134,7 +143,7 @@ class Learner:
             jitter, *masks = noise
             jittered = inputs._replace(curve=inputs.curve + jitter)
             found = forecasts(layers, jittered, batch, self.classes, masks)
-            parts = losses(found, batch, self.classes)
+            parts = losses(found, batch, self.classes, worth)
             total = sum(WEIGHTS[name] * part.mean() for name, part in parts.items())
             return total + STEADINESS * unsteadiness(found, batch, PAIRS).mean()
 

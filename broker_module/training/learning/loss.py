@@ -37,14 +37,17 @@ WEIGHTS = {
     "redshift": 0.3,
     "excess": 0.01,
 }
-STEADINESS = 0.4  # how hard the dates of an alert and its spoiled copy are pulled together
+STEADINESS = 0.8  # how hard the dates of an alert and its spoiled copy are pulled together
 SLACK_DAYS = 0.3  # they may differ by this much for nothing
 # Each class's date is also taught by other transients long past their peak, and by stars and AGN
 # that look the part, at these weights. That keeps it sensible for a source unlike the class.
 FADED_WEIGHT = 0.005
 VARIABLE_WEIGHT = 0.5
 FADED_DAYS = 15.0
+RISING_WEIGHT = 1.5  # is added to that of a date which is forecast to lie ahead
 RULED_OUT = -1e4  # the log odds of a class that is not learned
+EQUAL_WORTH = np.ones(len(CLASSES), np.float32)
+GREATEST_WEIGHT = 3.0  # of a row, in the loss of its magnitudes
 
 _INTERVAL = LEVELS[[MEDIAN, LOW, HIGH]]
 # [gap, quantile]: -1 or 1 if the gap lies between the median and that quantile, by its side
@@ -172,23 +175,40 @@ def _date_weights(found: Forecasts, class_index: Array, days_to_peak: Array) -> 
     return jnp.where(class_index < n, transient, variable)
 
 
-def losses(found: Forecasts, batch: Examples, classes: tuple[str, ...]) -> dict[str, Array]:
+def _as_in_the_sky(found: Forecasts, class_index: Array, worth: np.ndarray) -> Array:
+    """Weights that give look-alike sources the shares that their classes have in the sky.
+
+    `worth` is each class's share there over its share of the views. Each weight is divided by its
+    own expectation, so a rare class still counts in full wherever it can be recognised.
+    """
+    expected = jnp.exp(jax.lax.stop_gradient(found.log_chances)) @ worth
+    own = jnp.asarray(worth)[class_index.astype(int)]
+    return jnp.where(class_index < 0, 1, jnp.minimum(own / expected, GREATEST_WEIGHT))
+
+
+def losses(
+    found: Forecasts, batch: Examples, classes: tuple[str, ...], worth: np.ndarray = EQUAL_WORTH
+) -> dict[str, Array]:
     """Each part of the loss, for each row. Without `classes`, all transients share one date."""
     parts = {}
     if classes:
         is_class = jax.nn.one_hot(batch.class_index.astype(int), len(CLASSES))
-        parts["class"] = -(is_class * found.log_chances).sum(-1)
+        # What a set favours is granted, so nothing is gained by guessing a source's set.
+        in_its_set = jax.nn.log_softmax(found.log_chances + batch.class_favour)
+        parts["class"] = -(is_class * in_its_set).sum(-1)
 
     known = jnp.isfinite(batch.days_to_peak)
     truth = jnp.nan_to_num(batch.days_to_peak)[:, None]
     width = found.dates[..., HIGH] - found.dates[..., LOW]
     by_class = _pinball(found.dates, truth, LEVELS).mean(-1) * _per_width(width, 1.0) * 3
+    by_class *= 1 + RISING_WEIGHT * jax.nn.sigmoid(jax.lax.stop_gradient(found.dates[..., MEDIAN]))
     weight: Array = 1 / len(TRANSIENTS)
     if classes:
         weight = _date_weights(found, batch.class_index[:, None], truth)
     parts["date"] = known * (weight * by_class).sum(-1)
 
-    known = jnp.isfinite(batch.brightening)
+    natural = _as_in_the_sky(found, batch.class_index, worth)
+    known = natural * jnp.isfinite(batch.brightening)
     truth = jnp.nan_to_num(batch.brightening)
     weight = known * _per_width(found.brightening[:, 2] - found.brightening[:, 1], 0.1)
     parts["peak_mag"] = weight * _pinball(found.brightening, truth, _INTERVAL).sum(-1)
@@ -199,7 +219,7 @@ def losses(found: Forecasts, batch: Examples, classes: tuple[str, ...]) -> dict[
     # A non-detection only says that the source was fainter than its limit.
     missed *= measured[..., None] | (mags < batch.later_mag[..., None])
     weight = batch.later_weight * _per_width(mags[..., 2] - mags[..., 1], 0.1)
-    parts["outlook"] = (weight * (missed @ np.array([2.0, 1, 1]))).mean(-1)
+    parts["outlook"] = natural * (weight * (missed @ np.array([2.0, 1, 1]))).mean(-1)
 
     miss = found.log_redshift - jnp.nan_to_num(batch.log_redshift + 3)
     parts["redshift"] = jnp.isfinite(batch.log_redshift) * jnp.sqrt(miss**2 + 0.01)
