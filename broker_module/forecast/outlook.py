@@ -57,6 +57,7 @@ class OutlookWork:
     depth: float  # AB mag: five times the least error among them
     latest_mag: float  # of the latest of them
     offset: float  # mag: added to the model
+    scatter: float  # the feature of that name
     level: float  # AB mag: the band's model now, moved by its recent residual
     # The feature of that name, which the network overwrites
     change: Annotated[np.ndarray, "f8", WIDTH]
@@ -160,7 +161,7 @@ def measure_residuals(
         roughness += abs(residual.mag - residuals[max(i - 1, 0)].mag)
     features.recent_residual = mean / weight
     features.roughness = roughness / n
-    features.scatter = _scatter(residuals[:n])
+    work.scatter = features.scatter = _scatter(residuals[:n])
 
 
 @step(forceinline=True)
@@ -211,6 +212,7 @@ def describe_band(
     out.age = 60.0
     out.silence = residuals[0].age
     recent = slow = others = recent_weight = slow_weight = others_weight = 0.0
+    errors = twins = 0.0
     for residual in residuals[: work.n_residuals]:
         gap = color - optics.colors[residual.band]
         out.color_gap = gap if abs(gap) < abs(out.color_gap) else out.color_gap
@@ -223,6 +225,8 @@ def describe_band(
             elif out.count == 1:
                 out.previous_residual = residual.mag
             out.count += 1
+            errors += residual.error
+            twins += residual.band != band
             recent += residual.recent_weight * residual.mag
             slow += residual.slow_weight * residual.mag
             recent_weight += residual.recent_weight
@@ -237,6 +241,9 @@ def describe_band(
     out.slow_weight = slow_weight
     out.others_residual = others / (others_weight + PRIOR_WEIGHT)
     out.others_weight = others_weight
+    out.scatter = work.scatter
+    out.noise = work.scatter * errors / max(out.count, 1)
+    out.twins = twins / max(out.count, 1)
 
     now = curve.record.latest_mjd - curve.solution[COORDINATES, T0]
     for k in range(WIDTH):

@@ -21,7 +21,7 @@ COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
-STIFFNESS = 0.05  # of a widening that varies from alert to alert, against its fit to many alerts
+STIFFNESS = 0.03  # of a widening that varies from alert to alert, against its fit to many alerts
 TELLING_ALERTS = 1000  # with fewer it is stiffer
 _BIAS = -1  # the row of a layer
 
