@@ -11,6 +11,7 @@ from broker_module.cleaning.reasons import ULTRAVIOLET
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
 from broker_module.fitting.solutions import COORDINATES, COVARIANCE
+from broker_module.forecast.changes import describe_changes
 from broker_module.forecast.distance import describe_distance
 from broker_module.forecast.inputs import FEATURES, PARAMETERS
 from broker_module.forecast.outputs import (
@@ -25,7 +26,7 @@ from broker_module.forecast.outputs import (
 from broker_module.forecast.quantities import Quantities
 from broker_module.forecast.trends import TREND_WORK, Trends, describe_trends
 from broker_module.model.flux import FIRST_TERM, T0
-from broker_module.photometry import FLUX_PER_MAG, LIMIT, Context, mag_of
+from broker_module.photometry import LIMIT, Context, mag_of
 from broker_module.schema.record import MIXED_SIGN, MULTIPLE_EPISODES, PREVIOUSLY_ACTIVE, FitRecord
 
 REACH_DAYS = 60.0  # no anchor lies farther than this from the detections
@@ -67,7 +68,8 @@ def describe(curve: Curve, colors: np.ndarray, description: Description) -> None
     description.brightest_mag = magnitude(top.flux)
     first, last = _detections(nights, top, colors, description)
     _non_detections(nights, first, last, features)
-    _latest_change(curve, first, last, colors, features)
+    features.rise_rate = curve.record.rise_rate
+    describe_changes(nights, first, last, colors, features)
     describe_trends(nights, top.flux, colors, description.trends, description.anchors, features)
     _model(curve, top, colors, description)
     _cleaning(curve, features)
@@ -167,35 +169,6 @@ def _non_detections(nights: np.ndarray, first: int, last: int, out: Quantities) 
         if not night.rejected:
             out.drop = min(out.drop, ceiling(night) / nights[last].flux)
     out.since_detection = nights[-1].mjd - nights[last].mjd
-
-
-@step
-def _latest_change(
-    curve: Curve, first: int, last: int, colors: np.ndarray, out: Quantities
-) -> None:
-    """Changes within one band, which no guess at the colour can spoil."""
-    nights = curve.nights
-    opening = nights[first]
-    latest = nights[last]
-    out.rise_rate = curve.record.rise_rate
-    out.last_color = colors[latest.band]
-    out.has_step = out.step = out.step_days = out.step_error = out.own_limit = 0.0
-    out.own_limit_lag = 60.0
-    for i in range(last - 1, first - 1, -1):
-        night = nights[i]
-        if night.band == latest.band and is_bright(night):
-            out.has_step = 1.0
-            out.step = np.log(latest.flux / night.flux) / FLUX_PER_MAG
-            out.step_days = latest.mjd - night.mjd
-            error = np.hypot(latest.flux_err / latest.flux, night.flux_err / night.flux)
-            out.step_error = error / FLUX_PER_MAG
-            break
-    for i in range(first - 1, -1, -1):
-        night = nights[i]
-        if night.band == opening.band and not night.rejected:
-            out.own_limit = np.log(opening.flux / ceiling(night))
-            out.own_limit_lag = opening.mjd - night.mjd
-            break
 
 
 @step

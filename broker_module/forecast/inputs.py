@@ -13,6 +13,7 @@ from broker_module.forecast.quantities import Quantity, Table
 # The local trends of `trends.py`: where each is centred, and how far it looks.
 TRENDS = ("days", "weeks", "start", "top", "rise", "fall", "shoulder", "tail")
 PARAMETERS = tuple(map(str, range(2, 8)))  # the solver's coordinates after the amplitude and t0
+ENDS = ("first", "last")  # detection
 _DAYS = 0.2
 
 # fmt: off
@@ -45,7 +46,7 @@ FEATURES = Table(
     Quantity("since_detection", "days", "From the last detection to the last night fitted", _DAYS),
     Quantity("drop", "", "Lowest ceiling since then, over that detection's flux"),
 
-    # The latest change, which is all that there is of a trend on the first nights
+    # Changes from night to night, which are all that there is of a trend at first
     Quantity("rise_rate", "mag/day", "The field of that name", 5),
     Quantity("has_step", "0 or 1", "Whether the last detection's band had an earlier one"),
     Quantity("step", "mag", "How much brighter than that the last one is", 5),
@@ -54,6 +55,13 @@ FEATURES = Table(
     Quantity("last_color", "ln", "The colour of the last detection's band", 3),
     Quantity("own_limit", "ln", "First detection over the last ceiling in its band, if any", 2),
     Quantity("own_limit_lag", "days", "From that ceiling to the first detection, or 60", 0.5),
+    Quantity("sure_rise", "ln/day", "Quickest rise in a band, on the opening nights", 5),
+    Quantity("sure_fade", "ln/day", "Quickest fade there, from one detection to the next", 20),
+    Quantity("sure_vanishing", "ln/day", "The same, to a non-detection", 10),
+    Quantity("sharpest_drop", "sigma/day", "Most significant fade there", 1),
+    Quantity("has_night_color", "0 or 1", "Whether two bands detected it that night", 1, (ENDS,)),
+    Quantity("night_color", "", "Slope of ln flux against colour that night", 1, (ENDS,)),
+    Quantity("night_color_bound", "", "The slope that a non-detection demands", 1, (ENDS,)),
 
     # The local trends
     Quantity("trend_level", "ln", "Flux over the brightest", 2, (TRENDS,)),

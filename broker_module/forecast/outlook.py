@@ -166,7 +166,7 @@ def measure_residuals(
 
 @step(forceinline=True)
 def _scatter(residuals: np.ndarray) -> float:
-    """About 0.8 if the errors are true. Some surveys' are too small, and ZTF's alerts' too large."""
+    """About 0.8 for true errors. Some surveys state them too small, and some too large."""
     total = 0.8
     count = 1
     for i in range(1, len(residuals)):

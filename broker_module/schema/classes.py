@@ -37,11 +37,11 @@ CLASS_TABLE = (
     SourceClass("tde", "TDE", "TDE", "a tidal disruption event",
                 share=0.008, colour="#aa3377", dark_colour="#c04a8d", threshold=0.2),
     SourceClass("fast", "Fast", "fast", "a kilonova, an afterglow or a fast blue transient",
-                share=0.0025, colour="#009988", dark_colour="#22bbaa", threshold=0.1),
+                share=0.005, colour="#009988", dark_colour="#22bbaa", threshold=0.1),
     SourceClass("agn", "AGN", "AGN", "an active galactic nucleus",
                 share=0.06, colour="#ee8866", dark_colour="#ee8866", is_transient=False),
     SourceClass("star", "Star", "star", "a star, cataclysmic variables and novae included",
-                share=0.08, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
+                share=0.0775, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
 )
 # fmt: on
 

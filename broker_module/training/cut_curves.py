@@ -20,7 +20,7 @@ from broker_module.training.augmentation.views import reobserved
 from broker_module.training.cuts import alerts_of, detections_of, early_alerts_of
 from broker_module.training.objects import TrainingObject
 from broker_module.training.peaks import shared_noise
-from broker_module.training.training_set import TrainingSet
+from broker_module.training.training_set import USUAL, TrainingSet, ViewKind
 
 WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
 SPOILED_SHARE = 0.12  # of the cuts are followed by a spoiled copy
@@ -38,7 +38,7 @@ class Truth:
     peak_mag: float
     redshift: float
     class_index: int  # its place in CLASSES; -1 if unknown
-    class_favour: Annotated[np.ndarray, "f4", len(CLASSES)]  # 0 for a view, which hides its set
+    class_favour: Annotated[np.ndarray, "f4", len(CLASSES)]  # ln of how much its set favours each
     first_later: int  # the places in the whole views of the points that followed
     end_later: int
     is_spoiled: bool  # it is the curve before it, with some points spoiled
@@ -72,12 +72,12 @@ class CutCurves:
         favour = self.sources.favours[source.sample]
         self._add(source, cuts, unknown_context(len(stops)), points, favour)
 
-    def add_view(self, source: TrainingObject, deep: bool, is_made_up: bool, faint: bool) -> None:
-        """An object observed anew, or one that is made up on its nights.
-
-        A `faint` view is cut only at its first detections.
-        """
+    def add_view(
+        self, source: TrainingObject, deep: bool, is_made_up: bool, kind: ViewKind
+    ) -> None:
+        """An object observed anew, or one that is made up on its nights."""
         rng = self.rng
+        faint = kind.is_faint
         class_name = source.class_name
         real = self.sources.real_surroundings(source)
         context, ebv = draw_surroundings(class_name, deep, rng, real)
@@ -90,9 +90,8 @@ class CutCurves:
             whole = view.points
         source = source._replace(view=view)
         points = reported(view, class_name, rng)
-        stops = _early_stops(points, source, rng)
-        if not faint:
-            stops = np.append(stops, _stops(points, source, rng))
+        later_stops = _stops(points, source, rng, kind.most_fitted)
+        stops = np.append(_early_stops(points, source, rng), later_stops)
         contexts = np.array([context]).repeat(len(stops))
         if len(stops):
             counts = np.cumsum(points["detected"])[stops - 1]
@@ -102,7 +101,7 @@ class CutCurves:
         reach = WINDOW_DAYS if rng.random() < 0.12 else np.inf
         starts = points["mjd"].searchsorted(points["mjd"][stops - 1] - reach)
         cuts = [points[start:stop] for start, stop in zip(starts, stops)]
-        self._add(source, cuts, contexts, whole)
+        self._add(source, cuts, contexts, whole, kind.class_favour)
 
     def _add(
         self,
@@ -110,7 +109,7 @@ class CutCurves:
         cuts: list[np.ndarray],
         contexts: np.ndarray,
         whole: np.ndarray,
-        favour: np.ndarray | float = 0.0,
+        favour: np.ndarray,
     ) -> None:
         view = source.view
         contexts["redshift"], contexts["redshift_err"] = draw_redshift(
@@ -149,12 +148,12 @@ class CutCurves:
         return truths
 
 
-def varied_cuts(sources: TrainingSet, n_views: int, faint: bool = False) -> Iterator[CutCurves]:
+def varied_cuts(sources: TrainingSet, n_views: int, kind: ViewKind = USUAL) -> Iterator[CutCurves]:
     """Objects observed anew, and made-up ones, a batch at a time."""
     for done in range(0, n_views, BATCH_VIEWS):
         cuts = CutCurves(sources)
-        for source, deep, is_made_up in sources.draws(min(BATCH_VIEWS, n_views - done), faint):
-            cuts.add_view(source, deep, is_made_up, faint)
+        for source, deep, is_made_up in sources.draws(min(BATCH_VIEWS, n_views - done), kind):
+            cuts.add_view(source, deep, is_made_up, kind)
         yield cuts
 
 
@@ -188,15 +187,17 @@ def _early_stops(
     return stops
 
 
-def _stops(points: np.ndarray, source: TrainingObject, rng: np.random.Generator) -> np.ndarray:
-    """Where the curve stops at a few of its later alerts.
+def _stops(
+    points: np.ndarray, source: TrainingObject, rng: np.random.Generator, most: int | None = None
+) -> np.ndarray:
+    """Where the curve stops at a few of its later alerts, or of the `most` first of those.
 
     Early alerts are the likelier, by their rank alone: a choice that looked at the peak or at the
     class would bias the forecast. Users also bring whole curves, which may end in non-detections.
     """
-    alerts = alerts_of(points, _pivot(source))
+    alerts = alerts_of(points, _pivot(source))[:most]
     stops = alerts[rng.random(len(alerts)) < 0.55 / (1 + np.arange(len(alerts)) / 6)] + 1
-    if len(alerts) and rng.random() < 0.4:
+    if most is None and len(alerts) and rng.random() < 0.4:
         ends = [alerts[-1], alerts[-1], rng.integers(alerts[0], len(points)), len(points) - 1]
         stops = np.append(stops, ends[rng.integers(len(ends))] + 1)
     return stops

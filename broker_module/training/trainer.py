@@ -30,7 +30,7 @@ from broker_module.training.objects import (
 )
 from broker_module.training.population import learn_prior
 from broker_module.training.template_dates import with_template_dates
-from broker_module.training.training_set import TrainingSet
+from broker_module.training.training_set import VIEW_KINDS, TrainingSet
 
 try:
     from broker_module.training.learning.learner import (
@@ -49,10 +49,9 @@ except ModuleNotFoundError as error:
 
 VIEWS_PER_OBJECT = 25
 FEWEST_VIEWS = 20_000
-MOST_VIEWS = 400_000
-FAINT_VIEWS = 0.15  # for each view, this many more are faint and teach only the first detections
+MOST_VIEWS = 320_000
 MADE_UP_FAST = 250  # the made-up fast transients count as this many objects
-LEAST_WORTH = 0.3  # the rarest sources are those whose magnitudes are most wanted
+LEAST_WORTH = 0.4  # the rarest sources are those whose magnitudes are most wanted
 NOISY_EPOCHS = 9
 QUIET_EPOCHS = 3
 FEWEST_ROWS = 32_000  # a small set is gone through more often, as if it had this many more
@@ -89,9 +88,9 @@ def train_forecast(
     recipe = make_recipe(model, *prior)
 
     def fitted_views(count: int) -> Stages:
-        n_faint = round(FAINT_VIEWS * count)
-        with progress("Fitting alerts", count + n_faint) as advance:
-            cuts = chain(varied_cuts(training, count), varied_cuts(training, n_faint, faint=True))
+        counts = [round(kind.share * count) for kind in VIEW_KINDS]
+        with progress("Fitting alerts", sum(counts)) as advance:
+            cuts = chain(*(varied_cuts(training, *each) for each in zip(counts, VIEW_KINDS)))
             stages = make_examples(cuts, model, recipe, advance)
         if min(len(examples.class_index) for examples in stages) < 100:
             raise InputError("too few alerts could be fitted to learn from")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,25 @@ FAINT_UNLABELLED = 0.3  # of the faint views are of sources with no class, if th
 FEWEST_UNLABELLED = 50
 ABSENT = 1e-3  # what stands for the count of a class that a set lacks
 SIMULATED_SURVEY = 0.25  # what one counts beside a real survey of its size
+
+
+class ViewKind(NamedTuple):
+    """Some views that are drawn alike."""
+
+    share: float  # for each usual view
+    is_faint: bool  # as the sources of a real stream are, and not as those with a spectrum
+    most_fitted: int | None  # of the alerts that have a fit, only so many first ones are shown
+    fast_favour: float  # fast transients, which raise few alerts, come so many times as often
+
+    @property
+    def class_favour(self) -> np.ndarray:
+        return np.log([self.fast_favour if name == "fast" else 1 for name in CLASSES])
+
+
+USUAL = ViewKind(share=1.0, is_faint=False, most_fitted=None, fast_favour=1)
+YOUNG = ViewKind(share=0.3, is_faint=False, most_fitted=6, fast_favour=10)
+FAINT = ViewKind(share=0.2, is_faint=True, most_fitted=0, fast_favour=5)
+VIEW_KINDS = (USUAL, YOUNG, FAINT)
 
 
 class TrainingSet:
@@ -47,14 +67,20 @@ class TrainingSet:
         self._lent = {group: list(own.values()) for group, own in self._surroundings.items()}
         self.favours = _favours(objects, shares)
 
-    def draws(self, count: int, faint: bool) -> Iterator[tuple[TrainingObject, bool, bool]]:
+    def draws(self, count: int, kind: ViewKind) -> Iterator[tuple[TrainingObject, bool, bool]]:
         """For each view: an object, whether it is shown deep, and whether it is to be made up.
 
         The object of a made-up view has the group that is wanted, and only lends its nights.
         """
         rng = self.rng
-        shares = self._faint_shares() if faint else self.shares
-        for group, n_views in zip(shares, rng.multinomial(count, list(shares.values()))):
+        shares = self._faint_shares() if kind.is_faint else self.shares
+        odds = np.array(
+            [
+                share * (kind.fast_favour if class_of(group) == "fast" else 1)
+                for group, share in shares.items()
+            ]
+        )
+        for group, n_views in zip(shares, rng.multinomial(count, odds / odds.sum())):
             n_deep = rng.binomial(n_views, DEEP_SHARE)
             for deep, n in ((False, n_views - n_deep), (True, n_deep)):
                 chances = self._chances[deep]

@@ -18,7 +18,8 @@ from broker_module.training.datasets.templates import Templates
 # The share of a class's views that are made up
 MADE_UP_SHARES = {"ia": 0.14, "fast": 0.97, "agn": 0.35, "star": 0.5}
 DWARF_NOVA_SHARE = 0.6  # of the made-up stars; the others are steady
-NEARBY_IA_SHARE = 0.35  # of the made-up SNe Ia: only those are caught days after they explode
+NEARBY_SHARE = 0.1  # of the made-up transients
+NEARBY_IA_SHARE = 0.35  # of the SNe Ia: only those are caught days after they explode
 FOLLOWED_SHARE = 0.1  # of the transients are followed, after some days, with larger telescopes
 SPAN_DAYS = (-40, 120)  # from a transient's start: the nights that are kept
 FAINTEST_MAG = 8.0  # below the peak: no forecast is asked to follow a source further
@@ -50,12 +51,18 @@ def made_up(
     for _ in range(TRIES):
         mag = flux_limited_mag(nights.depth, rng)
         if not faint:
-            is_nearby = rng.random() < (NEARBY_IA_SHARE if class_name == "ia" else 0.1)
-            mag -= rng.uniform(2, 8) if is_nearby else rng.uniform(0, 2)
+            mag -= _brighter_by(class_name, rng)
         view, truth = _observed(draw(mag, rng), nights, ebv, rng)
         if view.points["detected"].any():
             break
     return view, truth
+
+
+def _brighter_by(class_name: str, rng: np.random.Generator) -> float:
+    """Magnitudes from a flux-limited source to one that is as bright as the labelled ones."""
+    if rng.random() < (NEARBY_IA_SHARE if class_name == "ia" else NEARBY_SHARE):
+        return rng.uniform(2, 8)
+    return rng.uniform(0, 1.3 if class_name == "fast" else 2)
 
 
 def _kind_of(

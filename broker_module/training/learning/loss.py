@@ -175,15 +175,16 @@ def _date_weights(found: Forecasts, class_index: Array, days_to_peak: Array) -> 
     return jnp.where(class_index < n, transient, variable)
 
 
-def _as_in_the_sky(found: Forecasts, class_index: Array, worth: np.ndarray) -> Array:
+def _as_in_the_sky(log_chances: Array, batch: Examples, worth: np.ndarray) -> Array:
     """Weights that give look-alike sources the shares that their classes have in the sky.
 
     `worth` is each class's share there over its share of the views. Each weight is divided by its
     own expectation, so a rare class still counts in full wherever it can be recognised.
     """
-    expected = jnp.exp(jax.lax.stop_gradient(found.log_chances)) @ worth
-    own = jnp.asarray(worth)[class_index.astype(int)]
-    return jnp.where(class_index < 0, 1, jnp.minimum(own / expected, GREATEST_WEIGHT))
+    weights = worth * jnp.exp(-batch.class_favour)
+    expected = (jnp.exp(jax.lax.stop_gradient(log_chances)) * weights).sum(-1)
+    own = (jax.nn.one_hot(batch.class_index.astype(int), len(CLASSES)) * weights).sum(-1)
+    return jnp.where(batch.class_index < 0, 1, jnp.minimum(own / expected, GREATEST_WEIGHT))
 
 
 def losses(
@@ -191,10 +192,10 @@ def losses(
 ) -> dict[str, Array]:
     """Each part of the loss, for each row. Without `classes`, all transients share one date."""
     parts = {}
+    # What a set favours is granted, so nothing is gained by guessing a source's set.
+    in_its_set = jax.nn.log_softmax(found.log_chances + batch.class_favour)
     if classes:
         is_class = jax.nn.one_hot(batch.class_index.astype(int), len(CLASSES))
-        # What a set favours is granted, so nothing is gained by guessing a source's set.
-        in_its_set = jax.nn.log_softmax(found.log_chances + batch.class_favour)
         parts["class"] = -(is_class * in_its_set).sum(-1)
 
     known = jnp.isfinite(batch.days_to_peak)
@@ -207,7 +208,7 @@ def losses(
         weight = _date_weights(found, batch.class_index[:, None], truth)
     parts["date"] = known * (weight * by_class).sum(-1)
 
-    natural = _as_in_the_sky(found, batch.class_index, worth)
+    natural = _as_in_the_sky(in_its_set, batch, worth)
     known = natural * jnp.isfinite(batch.brightening)
     truth = jnp.nan_to_num(batch.brightening)
     weight = known * _per_width(found.brightening[:, 2] - found.brightening[:, 1], 0.1)

@@ -16,12 +16,14 @@ from broker_module.forecast.outputs import (
 from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.training.learning.examples import Examples
 from broker_module.training.learning.learner import Learner
+from broker_module.training.learning.loss import Forecasts
 
 COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
 STIFFNESS = 0.03  # of a widening that varies from alert to alert, against its fit to many alerts
+PEAK_STIFFNESS = 0.5  # the same for a peak, of which each object has only one
 TELLING_ALERTS = 1000  # with fewer it is stiffer
 _BIAS = -1  # the row of a layer
 
@@ -51,17 +53,10 @@ def tune_intervals(learner: Learner, examples: Examples) -> None:
     band = BAND_OUTPUTS.split(learner.layers.band[-1])
     is_transient = examples.class_index < len(TRANSIENTS)  # or of no class
 
-    for k in range(len(TRANSIENTS)):
-        own = examples.class_index == k if learner.classes else is_transient
-        quantiles = found.dates[own, k][:, [MEDIAN, LOW, HIGH]]
-        truth = examples.days_to_peak[own]
-        # Alerts before the peak are fewer and matter more: they count as much as all the rest.
-        rising = truth > 0
-        weights = np.where(rising, 1 / (rising.sum() + 1), 1 / (np.sum(truth <= 0) + 1))
-        curve["peak_gap"][_BIAS, k] += _log_widening(_log_needed(quantiles, truth), weights)
+    curve["peak_gap"] += _date_widenings(found, examples, bool(learner.classes))[..., None]
 
     needed = _log_needed(found.brightening, examples.brightening)
-    widening = _varying_widening(needed, is_transient, found.curve_hidden)
+    widening = _varying_widening(needed, is_transient, found.curve_hidden, PEAK_STIFFNESS)
     curve["peak_bright_width"] += widening
     curve["peak_faint_width"] += widening
 
@@ -71,6 +66,29 @@ def tune_intervals(learner: Learner, examples: Examples) -> None:
     widening = _varying_widening(needed, examples.later_weight * is_transient[:, None], hidden)
     band["bright_width"] += widening[:, None]
     band["faint_width"] += widening[:, None]
+
+
+def _date_widenings(found: Forecasts, examples: Examples, has_classes: bool) -> np.ndarray:
+    """A column for each transient class. They vary alike, as few objects are of a rare one."""
+    n_classes = len(TRANSIENTS)
+    truth = examples.days_to_peak
+    own = examples.class_index[:, None] == np.arange(n_classes)
+    if not has_classes:
+        own[:] = examples.class_index[:, None] < n_classes
+    # Alerts before the peak matter more: they count at least as much as all the rest.
+    is_rising = (truth > 0)[:, None]
+    emphasis = (own & (truth <= 0)[:, None]).sum(axis=0) / ((own & is_rising).sum(axis=0) + 1)
+    weights = own * np.where(is_rising, np.maximum(emphasis, 1), 1)
+
+    needed = _log_needed(found.dates[..., [MEDIAN, LOW, HIGH]], truth[:, None])
+    of_own_class = needed[np.arange(len(needed)), own.argmax(axis=1)]
+    shared = _varying_widening(
+        of_own_class, weights.sum(axis=1), found.curve_hidden, PEAK_STIFFNESS
+    )
+    left = needed - (found.curve_hidden @ shared[:_BIAS] + shared[_BIAS])[:, None]
+    columns = np.tile(shared[:, None], n_classes)
+    columns[_BIAS] += [_log_widening(left[:, k], weights[:, k]) for k in range(n_classes)]
+    return columns
 
 
 def _tempering(log_chances: np.ndarray, true_classes: np.ndarray) -> tuple[float, np.ndarray]:
@@ -113,7 +131,9 @@ def _log_widening(needed: np.ndarray, weights: np.ndarray) -> float:
     return float(needed[known][order][covered.searchsorted(COVERAGE * covered[-1])])
 
 
-def _varying_widening(needed: np.ndarray, weights: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+def _varying_widening(
+    needed: np.ndarray, weights: np.ndarray, hidden: np.ndarray, stiffness: float = STIFFNESS
+) -> np.ndarray:
     """A column to add to a last layer, with which every kind of alert is covered as claimed.
 
     A network is too sure where it had few objects, as in a deep survey, and not sure enough where
@@ -128,7 +148,7 @@ def _varying_widening(needed: np.ndarray, weights: np.ndarray, hidden: np.ndarra
     mean = hidden[known].mean(axis=0)
     spread = hidden[known].std(axis=0) + 0.1 * hidden[known].std() + 1e-6
     values = (hidden[known] - mean) / spread
-    stiffness = STIFFNESS * (1 + TELLING_ALERTS / known.any(axis=tuple(range(1, known.ndim))).sum())
+    stiffness *= 1 + TELLING_ALERTS / known.any(axis=tuple(range(1, known.ndim))).sum()
     slopes = np.zeros(len(mean), np.float32)
     for _ in range(12):
         level = _log_widening(needed - values @ slopes, weights)
