@@ -22,7 +22,7 @@ from broker_module.training.datasets.tables import read_set
 from broker_module.training.oddity import learn_oddity, sampled_alerts
 from validation import oddity_bends as bends
 from validation.fast_surveys import real_sources, surroundings_by_id
-from validation.forecast import ZTF_SETS, each_source_once
+from validation.forecast_cases import ZTF_SETS, each_source_once
 from validation.markdown import DOCS, publish, table
 
 SUPERNOVAE = ("Ia", "II", "Ibc")

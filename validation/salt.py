@@ -18,12 +18,13 @@ import sncosmo
 
 from broker_module.model.passbands import built_in
 from broker_module.photometry import AB_ZERO_POINT, BANDS
-from broker_module.scoring.outcomes import count_sources, phases
+from broker_module.scoring.outcomes import count_sources, phases, rising
 from broker_module.scoring.peaks import date_coverage, date_error
 from broker_module.training.datasets import load
+from broker_module.training.datasets.sample import contexts_of
 from broker_module.training.hindcasts import hindcast
 from broker_module.training.peaks import true_peaks
-from validation.forecast_tables import PAGE, shown
+from validation.forecast_tables import PAGE, shown, with_error
 from validation.markdown import publish, table
 
 SALT3 = Path("templates", "salt3-f22.tar.gz")  # in the data folder
@@ -73,6 +74,19 @@ def salt_date(source, curve, redshift, guess):
     return model["t0"] if fit.chisq < WORST_REDUCED_CHI2 * fit.ndof else np.nan
 
 
+def _hindcasts(sample, peaks):
+    """The alerts without their redshift, and with it."""
+    contexts = (contexts_of(sample.objects, redshift=given) for given in (False, True))
+    return [hindcast(sample, peaks, contexts=each, with_later=False).alerts for each in contexts]
+
+
+def _deep_surveys(data):
+    """Their dates are the published ones, of SALT2."""
+    sample = load(data, "deep_snia")
+    sample = sample.select(np.isfinite(sample.objects["fitted_peak_mjd"]))
+    return [rising(alerts) for alerts in _hindcasts(sample, true_peaks(sample))]
+
+
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(data):
@@ -88,23 +102,26 @@ def main(data):
     peaks = true_peaks(sample)
     guesses = zip(sample.objects["redshift"], peaks["mjd"])
     peaks["mjd"] = [salt_date(source, sample.curve(i), *g) for i, g in enumerate(guesses)]
-    alerts = hindcast(sample, peaks).alerts
-    phase = phases(alerts)
+    alone, with_redshift = _hindcasts(sample, peaks)
+    phase = phases(alone)
     cases = {
-        "Over 10 days before": phase < -10,
-        "While rising": phase < 0,
-        "From 15 days after": phase >= 15,
+        "ZTF, over 10 days before": (alone[phase < -10], with_redshift[phase < -10]),
+        "ZTF, while rising": (alone[phase < 0], with_redshift[phase < 0]),
+        "ZTF, from 15 days after": (alone[phase >= 15], with_redshift[phase >= 15]),
+        "PS1, SNLS and SDSS, while rising": _deep_surveys(data),
     }
     rows = [
         [
             title,
-            count_sources(alerts[own]),
-            shown(date_error(alerts[own])),
-            shown(date_coverage(alerts[own], own_class=True), ".0%"),
+            count_sources(own),
+            with_error(date_error(own)),
+            with_error(date_error(distant)),
+            shown(date_coverage(own, own_class=True), ".0%"),
         ]
-        for title, own in cases.items()
+        for title, (own, distant) in cases.items()
     ]
-    header = ["ZTF's SNe Ia against SALT3", "Sources", "`peak_mjd` (d)", "Inside the Ia interval"]
+    errors = ["`peak_mjd` (d)", "With the redshift"]
+    header = ["SNe Ia against SALT's dates", "Sources", *errors, "Inside the Ia interval"]
     click.echo(text := table(header, rows))
     publish(PAGE, {"salt": text})
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from broker_module.schema.classes import CLASSES
-from broker_module.scoring.classes import Mix, mix_weights
-from broker_module.scoring.outcomes import at_age, latest, phases
+from broker_module.scoring.classes import NATURAL_MIX, Mix, mix_weights
+from broker_module.scoring.outcomes import at_age, latest, of_classes, phases
 from broker_module.scoring.score import Score, share
 
 N_BINS = 5  # of equal width, from 0 to 1
@@ -29,13 +29,25 @@ def class_calibration(alerts: np.ndarray, mix: Mix) -> dict[str, list[Bin]]:
     """Each class's bins, from each source's alerts at AGES, with the sources weighted to `mix`."""
     sources = latest(alerts)
     source_weights = mix_weights(sources["true_class"], mix)
-    answered = alerts[np.isfinite(alerts["probabilities"]).any(axis=1)]
-    chosen = np.concatenate([at_age(answered, age) for age in AGES])
+    chosen = _at_ages(alerts)
     weights = source_weights[sources["source"].searchsorted(chosen["source"])]
     return {
         name: _bins(said, chosen["true_class"] == name, chosen["source"], weights)
         for name, said in zip(CLASSES, chosen["probabilities"].T)
     }
+
+
+def ia_calibration(alerts: np.ndarray) -> list[Bin]:
+    """The bins of `p_ia` over the four supernova classes' sum, on supernovae as they come."""
+    chosen = _at_ages(of_classes(alerts, *NATURAL_MIX))
+    columns = dict(zip(CLASSES, chosen["probabilities"].T))
+    said = columns["ia"] / sum(columns[name] for name in NATURAL_MIX)
+    return _bins(said, chosen["true_class"] == "ia", chosen["source"], np.ones(len(chosen)))
+
+
+def _at_ages(alerts: np.ndarray) -> np.ndarray:
+    answered = alerts[np.isfinite(alerts["probabilities"]).any(axis=1)]
+    return np.concatenate([at_age(answered, age) for age in AGES])
 
 
 def rising_calibration(alerts: np.ndarray) -> list[Bin]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from broker_module.photometry import flux_of
-from broker_module.scoring.score import CLAIMED, Score, median_error, percentile, share
+from broker_module.scoring.score import CLAIMED, Score, median_bias, median_error, percentile, share
 
 # Nights ahead, and the days after the alert between which they lie
 HORIZONS = {"1-2": (0.5, 2.5), "3-5": (2.5, 5.5), "6-9": (5.5, 9.5), "10-14": (9.5, 14.5)}
@@ -52,9 +52,7 @@ def mag_error(later: np.ndarray, answer: str = "mag") -> Score:
 
 def mag_bias(later: np.ndarray) -> Score:
     """The median of the answers less the truth: negative if they are too bright."""
-    miss = later["mag"] - _truth(later)
-    answered = np.isfinite(miss)
-    return Score(lambda rows: float(np.median(miss[answered][rows])), later["source"][answered])
+    return median_bias(later["mag"] - _truth(later), later["source"])
 
 
 def mag_coverage(later: np.ndarray) -> Score:

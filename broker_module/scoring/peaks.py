@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from broker_module.scoring.score import Score, median_error, share
+from broker_module.scoring.score import Score, median_bias, median_error, share
 
 
 def date_error(alerts: np.ndarray, dates: np.ndarray | None = None) -> Score:
@@ -24,6 +24,11 @@ def date_coverage(alerts: np.ndarray, own_class: bool = False) -> Score:
 def peak_mag_error(alerts: np.ndarray, answer: str = "peak_mag") -> Score:
     """The median error of the forecast, or of the baseline in the field `answer`."""
     return median_error(alerts[answer], alerts["true_peak_mag"], alerts["source"])
+
+
+def peak_mag_bias(alerts: np.ndarray) -> Score:
+    """Positive if the forecasts are too faint."""
+    return median_bias(alerts["peak_mag"] - alerts["true_peak_mag"], alerts["source"])
 
 
 def peak_mag_coverage(alerts: np.ndarray) -> Score:

@@ -81,6 +81,13 @@ def median_error(answers: np.ndarray, truth: np.ndarray, sources: np.ndarray) ->
     return Score(lambda rows: float(percentile(errors[rows], 50)), sources[known])
 
 
+def median_bias(misses: np.ndarray, sources: np.ndarray) -> Score:
+    """The median of the answers less the truth, where both are known."""
+    known = np.isfinite(misses)
+    known_misses = misses[known]
+    return Score(lambda rows: float(np.median(known_misses[rows])), sources[known])
+
+
 def share(happened: np.ndarray, sources: np.ndarray, weights: np.ndarray | None = None) -> Score:
     """How often something happened. Rows with no weight are not counted."""
     if weights is None:
