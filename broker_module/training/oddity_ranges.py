@@ -8,19 +8,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from broker_module.forecast.network import Network
 from broker_module.forecast.oddity_traits import ODDITY_INPUTS, ODDITY_OUTPUTS, TAIL, TRAITS
 from broker_module.forecast.outputs import LOG_BOUND
+from broker_module.training.learning.descent import STEPS_A_CALL, Pace, minimised
 from broker_module.training.learning.learner import Scaling, network_of, random_layers
 
 WIDTHS = (64, 64)  # of the hidden layers
 BATCH = 256
 MOST_STEPS = 8000
 EPOCHS = 40  # a small set has fewer steps, or it would be learned by heart
-RATE = 0.01
-DECAY = 0.05
+PACE = Pace(rate=0.01, decay=0.05, memory=0.999)
 FEWEST_MEASURED = 300  # alerts: a trait that fewer have is left out, and is never odd
 _N_TRAITS = len(TRAITS)
 _FLOORS = np.array([trait.floor for trait in TRAITS], np.float32)
@@ -30,11 +29,10 @@ def learn_ranges(inputs: np.ndarray, weights: np.ndarray, rng: np.random.Generat
     """Fit three quantiles of each trait to rows of ODDITY_INPUTS, drawn by their `weights`."""
     scaling = Scaling.of(inputs, ODDITY_INPUTS.scales)
     masks = _masks()
-    steps = min(EPOCHS * len(inputs) // BATCH + 200, MOST_STEPS)
-    rate = optax.warmup_cosine_decay_schedule(0, RATE, steps // 30, steps)
-    optimiser = optax.chain(optax.clip_by_global_norm(2.0), optax.adamw(rate, weight_decay=DECAY))
+    n_calls = min(EPOCHS * len(inputs) // BATCH + 200, MOST_STEPS) // STEPS_A_CALL
 
-    def loss(layers: list[Any], values: Any, traits: Any) -> Any:
+    def loss(layers: list[Any], rows: tuple[Any, Any]) -> Any:
+        values, traits = rows
         for layer, mask in zip(layers, masks):
             sums = values @ (layer * mask)[:-1] + layer[-1]
             values = jax.nn.relu(sums)
@@ -48,20 +46,14 @@ def learn_ranges(inputs: np.ndarray, weights: np.ndarray, rng: np.random.Generat
         unit = jax.lax.stop_gradient(low + high) + _FLOORS
         return (jnp.isfinite(traits) * cost / unit).mean(axis=0).sum()
 
-    @jax.jit
-    def learn(layers: list[Any], values: Any, traits: Any, batches: Any) -> Any:
-        def take_step(state: Any, rows: Any) -> tuple[Any, None]:
-            layers, moments = state
-            slopes = jax.grad(loss)(layers, values[rows], traits[rows])
-            updates, moments = optimiser.update(slopes, moments, layers)
-            return (optax.apply_updates(layers, updates), moments), None
-
-        return jax.lax.scan(take_step, (layers, optimiser.init(layers)), batches)[0][0]
-
     layers = random_layers((ODDITY_INPUTS.width, *WIDTHS, len(ODDITY_OUTPUTS.names)), rng)
-    batches = rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())
-    learned = learn(layers, scaling(inputs), inputs[:, :_N_TRAITS], batches)
-    layers = [np.array(layer) * mask for layer, mask in zip(learned, masks)]
+    batches = iter(
+        rng.choice(len(inputs), (n_calls, STEPS_A_CALL, BATCH), p=weights / weights.sum())
+    )
+    tables = ((scaling(inputs), inputs[:, :_N_TRAITS]),)
+    steps = n_calls * STEPS_A_CALL
+    learned = minimised(loss, layers, tables, lambda: (next(batches),), PACE, steps)
+    layers = [layer * mask for layer, mask in zip(learned, masks)]
     kept = np.tile(np.isfinite(inputs[:, :_N_TRAITS]).sum(axis=0) >= FEWEST_MEASURED, 3)
     layers[-1] = layers[-1][:, kept]
     outputs = tuple(compress(ODDITY_OUTPUTS.names, kept))

@@ -33,8 +33,8 @@ from broker_module.training.template_dates import with_template_dates
 from broker_module.training.training_set import VIEW_KINDS, TrainingSet
 
 try:
+    from broker_module.training.learning.descent import BATCH
     from broker_module.training.learning.learner import (
-        BATCH,
         EARLY_WIDTHS,
         FITTED_WIDTHS,
         NOISY,

@@ -77,10 +77,12 @@ def test_a_redshift_gives_the_black_bodys_luminosity_radius_and_absolute_magnitu
     assert result.peak_abs_mag == pytest.approx(-2.5 * np.log10(at_ten_parsecs) - 48.6, abs=0.02)
 
 
-def test_a_redshift_changes_only_what_it_is_documented_to():
+def test_a_redshift_changes_the_forecast_and_the_rest_frame_but_not_the_fit():
+    forecast = ("p_", "class_peaks", "outlook", "peak_mjd", "peak_mag", "oddity")
     for curve in (supernova(), supernova(stop=2)):
         plain, distant = rb.fit(**curve).to_dict(), rb.fit(**curve, redshift=0.6).to_dict()
-        assert {name for name in plain if plain[name] != distant[name]} == {
+        changed = {name for name in plain if plain[name] != distant[name]}
+        assert {name for name in changed if not name.startswith(forecast)} == {
             *("redshift", "redshift_origin", "peak_blue_mjd", "peak_blue_mjd_err"),
             *("peak_abs_mag", "peak_luminosity", "peak_radius"),
         }

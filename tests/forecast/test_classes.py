@@ -50,9 +50,8 @@ def test_early_on_a_slow_class_would_peak_later():
 
 
 @pytest.mark.parametrize("points", CUTS[::6])
-def test_neither_a_redshift_nor_a_known_class_moves_any_forecast(points):
-    plain, told = fit(points), fit(points, redshift=0.3, known_class="AGN")
-    assert told.peak_blue_mjd != plain.peak_blue_mjd
+def test_a_known_class_moves_no_forecast(points):
+    plain, told = fit(points), fit(points, known_class="AGN")
     assert [getattr(told, name) for name in FORECASTS] == [
         getattr(plain, name) for name in FORECASTS
     ]

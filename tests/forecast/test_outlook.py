@@ -84,8 +84,6 @@ def test_predict_broadcasts_and_refuses_what_it_cannot_do():
     assert result.predict([[PEAK_MJD], [np.nan]], ["ztf_g", "ztf_r", "ztf_i"]).mag.shape == (2, 3)
     with pytest.raises(rb.InputError, match="unknown band 'q'"):
         result.predict(PEAK_MJD, "q")
-    with pytest.raises(rb.RainbowError, match="too_few_points"):
-        fit(CUTS[0][:2]).predict(PEAK_MJD, "ztf_g")
     with pytest.raises(rb.RainbowError, match="no forecast of magnitudes"):
         fit(CUTS[5], model="linexp").predict(PEAK_MJD, "ztf_g")
 
@@ -100,6 +98,15 @@ def test_a_source_that_is_long_gone_is_forecast_to_stay_so():
     quiet["mjd"], quiet["flux"], quiet["flux_err"] = quiet["mjd"] + 400, 0, 4000
     result = fit(np.concatenate([WHOLE, quiet]))
     assert min(row["mag"] for row in result.outlook) > mag_of(5 * 4000)
+
+
+@pytest.mark.parametrize("fewer", [0, 3, 10, 20])
+def test_the_magnitudes_follow_a_source_however_far_it_has_faded(at2018cow, fewer):
+    points = at2018cow[: len(at2018cow) - fewer]
+    last = points[-1]
+    assert mag_of(last["flux"]) > mag_of(points["flux"].max()) + 5
+    tomorrow = fit(points).predict(last["mjd"] + 1, BANDS[last["band"]])
+    assert tomorrow.mag == pytest.approx(mag_of(last["flux"]), abs=0.8)
 
 
 @pytest.mark.slow

@@ -18,19 +18,25 @@ from tests.training.supernovae import PEAK_MJD, supernova
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("classes", [CLASSES, ("ii", "tde", "star")], ids=["all", "some"])
-def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path, classes):
-    rng, whole, curves = np.random.default_rng(0), supernova(np.arange(-12, 90, 2.0)), CUTS[:3]
+@pytest.mark.parametrize(
+    ("classes", "stage"),
+    [(CLASSES, "fitted"), (("ii", "tde", "star"), "fitted"), (CLASSES, "early")],
+)
+def test_the_compiled_forecast_agrees_with_the_one_in_the_loss(tmp_path, classes, stage):
+    rng, whole = np.random.default_rng(0), supernova(np.arange(-12, 90, 2.0))
+    curves = CUTS[:3] if stage == "fitted" else [whole[:1], whole[:2], whole[2:4]]
     prior = built_in().prior_mean, built_in().prior_covariance
     fits = solve(join(curves), None, DEFAULT_MODEL, make_recipe(DEFAULT_MODEL, *prior))
     now = fits.records["latest_mjd"]
     first, end = (whole["mjd"].searchsorted(now + days) for days in (0.1, 30))
     truths = records(TRUTH, first_later=first, end_later=end, peak_mjd=PEAK_MJD)
-    examples = examples_of(fits, truths, whole, rng)
+    examples = getattr(examples_of(fits, truths, whole, rng), stage)
     learner = Learner(examples, classes, rng)
     for layers in learner.layers:
         layers[-1] *= 5  # far from the neutral answers that it starts with
-    TrainedForecast(DEFAULT_MODEL.name, *prior, *learner.networks()).save(tmp_path / "random.npz")
+    TrainedForecast(DEFAULT_MODEL.name, *prior, *2 * learner.networks()).save(
+        tmp_path / "random.npz"
+    )
 
     found = learner.forecasts(examples)
     is_learned = np.isin(CLASSES, classes)

@@ -16,6 +16,7 @@ from broker_module.training.augmentation.surroundings import ENVIRONMENTS
 from broker_module.training.datasets.sample import join
 from broker_module.training.datasets.split import split_of
 from broker_module.training.datasets.surveys import load_folders
+from broker_module.training.objects import training_objects
 from broker_module.training.peaks import true_peaks
 from broker_module.training.trainer import train_forecast
 from tests.forecast.curves import fit
@@ -126,6 +127,17 @@ def test_the_objects_table_is_joined_by_id(tmp_path, separator):
     first, second = (sample.objects[sample.objects["name"] == n][0] for n in ("slow1", "slow2"))
     assert (first["group"], first["redshift"]) == ("SLSN", 0.1)
     assert (second["group"], second["fitted_peak_mjd"]) == ("unknown", PEAK_MJD)
+
+
+def test_a_users_own_surroundings_reach_the_training(tmp_path):
+    lines = "object_id,ra,dec,star_score,nearest_source_arcsec\nslow1,192.86,27.13,0.98,0.2\n"
+    (write_survey(tmp_path, 3) / "objects.csv").write_text(lines)
+    (sample,) = load_folders([tmp_path], NANOJANSKY)
+    sample.objects["split"] = "train"
+    found = {s.name: s.surroundings for s in training_objects(sample, true_peaks(sample), "train")}
+    assert found["slow0"] is None
+    assert (found["slow1"]["star_score"], found["slow1"]["nearest_source_arcsec"]) == (0.98, 0.2)
+    assert found["slow1"]["galactic_latitude"] == pytest.approx(90, abs=0.1)
 
 
 def test_the_seed_decides_the_result_and_test_objects_do_not(survey):

@@ -1,19 +1,24 @@
 import numpy as np
 import pytest
 
+from broker_module.model.cosmology import distance_modulus
 from broker_module.photometry import BANDS, LIMIT, mag_of
+from broker_module.schema.classes import TRANSIENTS
+from broker_module.training.augmentation.redshifts import draw_redshift
 from broker_module.training.augmentation.reporting import reported
 from broker_module.training.augmentation.surroundings import ENVIRONMENTS, draw_surroundings
 from broker_module.training.augmentation.views import RUBIN_SKY, ZTF_SKY, View, reobserved
 from broker_module.training.objects import TrainingObject, draw_chances, group_shares
 from tests.training.supernovae import PEAK_MJD, supernova
 
-ORIGINAL = View(supernova(np.arange(-12, 50, 2.0)), PEAK_MJD, 17.71, ZTF_SKY, 1.05)
+ORIGINAL = View(supernova(np.arange(-12, 50, 2.0)), PEAK_MJD, 17.71, ZTF_SKY, 0.05)
 
 
 def test_views_keep_the_peak_true_under_every_kind_of_observing():
     kept, rng = ORIGINAL.points.copy(), np.random.default_rng(0)
-    views = [reobserved(ORIGINAL, True, k % 4 == 0, rng.uniform(0, 0.2), rng) for k in range(300)]
+    views = [
+        reobserved(ORIGINAL, True, k % 4 == 0, False, rng.uniform(0, 0.2), rng) for k in range(300)
+    ]
     curves = [reported(view, "ia", rng) for view in views]
     assert (ORIGINAL.points == kept).all()
     assert all((np.diff(points["mjd"]) >= 0).all() for points in curves)
@@ -47,3 +52,23 @@ def test_the_classes_have_the_same_shares_at_either_depth():
         assert draw_chances(objects, group_shares(objects), at_depth)[-4:].sum() == pytest.approx(
             1 / 3
         )
+
+
+@pytest.mark.parametrize(("deep", "faint"), [(False, False), (True, False), (False, True)])
+def test_a_view_at_another_distance_is_about_as_luminous(deep, faint):
+    rng = np.random.default_rng(2)
+    views = [reobserved(ORIGINAL, True, deep, faint, 0.0, rng) for _ in range(200)]
+    absolute = np.array([view.peak_mag - distance_modulus(view.redshift) for view in views])
+    assert np.abs(absolute - (ORIGINAL.peak_mag - distance_modulus(0.05))).max() < 0.3
+    if faint:  # most peak within a magnitude of the limit
+        assert np.median([ORIGINAL.depth - view.peak_mag for view in views]) < 1
+
+
+@pytest.mark.parametrize("class_name", TRANSIENTS)
+def test_half_of_every_class_has_a_redshift_and_some_of_those_are_wrong(class_name):
+    rng = np.random.default_rng(3)
+    drawn = np.array([draw_redshift(class_name, 0.05, np.nan, False, rng) for _ in range(3000)])
+    redshift, error = drawn[np.isfinite(drawn[:, 0])].T
+    assert len(redshift) / len(drawn) == pytest.approx(0.5, abs=0.03)
+    is_wrong = np.abs(redshift - 0.05) > 4 * np.fmax(error, 0.002)
+    assert 0.01 < is_wrong.mean() < 0.1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from broker_module.training.datasets import load
-from validation import forecast, forecast_tables
+from validation import forecast, forecast_cases, forecast_tables
 from validation.markdown import publish
 
 EACH_CLASS = 2
@@ -39,11 +39,11 @@ def test_one_command_writes_the_figure_and_the_tables_that_name_no_other(
     (tmp_path / "images").mkdir()
     monkeypatch.setattr(forecast_tables, "PAGE", page)
     monkeypatch.setattr(forecast, "DOCS", tmp_path)
-    monkeypatch.setattr(forecast, "load", few)
+    monkeypatch.setattr(forecast_cases, "load", few)
 
     forecast.main([str(data)], standalone_mode=False)
 
     texts = dict(marked.findall(page.read_text("utf-8")))
-    assert {name for name, text in texts.items() if not text} == {"salt", "folds"}
-    assert re.search(r"ZTF's supernovae\*\* (\| 0\.\d\d ){4}\| \d\d% \|", texts["magnitudes"])
+    assert {name for name, text in texts.items() if not text} == {"salt", "folds", "years"}
+    assert re.search(r"ZTF's supernovae\*\* (\| 0\.\d+ ± 0\.\d+ ){4}\| \d\d%", texts["magnitudes"])
     assert (tmp_path / "images" / "forecast.png").is_file()

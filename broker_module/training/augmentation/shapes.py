@@ -114,8 +114,9 @@ def kilonova(models: Spectra, mag: float, rng: np.random.Generator) -> Shape:
 
 def afterglow(real: Sequence[Afterglow], mag: float, rng: np.random.Generator) -> Shape:
     """A real afterglow, brighter or fainter. Seen from outside its jet, it rises for a while."""
-    log_days, log_flux, redshift, _ = real[rng.integers(len(real))]
-    log_days = log_days + rng.normal(0, 0.4)
+    chosen = real[int(rng.integers(len(real)))]
+    log_flux = chosen.log_flux
+    log_days = chosen.log_days + rng.normal(0, 0.4)
     slope = rng.normal(AFTERGLOW_SLOPE + 0.1, 0.4)
     late_power = rng.uniform(1.0, 2.3)
     bright_days = _log_uniform(0.03, 1.5, rng)
@@ -138,7 +139,7 @@ def afterglow(real: Sequence[Afterglow], mag: float, rng: np.random.Generator) -
         spectrum = (WAVELENGTH[bands] / AFTERGLOW_WAVELENGTH) ** slope
         return (days > 0) * unit * np.exp(log_curve(days)) * spectrum
 
-    return Shape(flux, bright_days, redshift, onset_days)
+    return Shape(flux, bright_days, chosen.redshift, onset_days)
 
 
 def fast_blue(mag: float, rng: np.random.Generator) -> Shape:

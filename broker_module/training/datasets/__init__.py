@@ -104,7 +104,7 @@ def _add_nearest_sources(objects: np.ndarray, data: Path) -> None:
     if not (data / HOSTS).is_file():
         return
     hosts = columns_of(pq.read_table(data / HOSTS))
-    names = [common_names(data).get(name, name) for name in hosts["object_id"]]
+    names = np.array([common_names(data).get(name, name) for name in hosts["object_id"]])
     _, ours, theirs = np.intersect1d(objects["name"], names, return_indices=True)
     lacking = np.isnan(objects["nearest_source_arcsec"][ours])
     objects["nearest_source_arcsec"][ours[lacking]] = hosts["nearest_arcsec"][theirs[lacking]]

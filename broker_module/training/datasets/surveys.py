@@ -16,11 +16,12 @@ from broker_module.tables.formats import read_rows
 from broker_module.tables.reader import TableReader, blamed_on
 from broker_module.tables.rows import Rows
 from broker_module.training.datasets import classified, load, present
-from broker_module.training.datasets.sample import OBJECT, Sample, assemble, records
+from broker_module.training.datasets.sample import OBJECT, SURROUNDINGS, Sample, assemble, records
 
 SUFFIXES = (".csv", ".parquet")
-_COLUMNS = {"class": "label", "redshift": "redshift", "peak_mjd": "fitted_peak_mjd"}
-_NEEDED = f"it needs the column object_id, and one of {', '.join(_COLUMNS)}"
+_FACTS = ("redshift", "redshift_err", "ra", "dec", *SURROUNDINGS)  # that either table may have
+_COLUMNS = {"class": "label", "peak_mjd": "fitted_peak_mjd", **{name: name for name in _FACTS}}
+_NEEDED = "it needs the column object_id, and one of class, redshift, peak_mjd"
 
 
 def own_tables(folder: Path, stem: str) -> list[Path]:
@@ -56,7 +57,7 @@ def load_folders(folders: Sequence[Path], given: Conventions) -> list[Sample]:
 
 def _own_survey(folder: Path, given: Conventions) -> Sample:
     """The points of `lightcurves`, and what `objects` adds, if it is there."""
-    reader = TableReader(given, object_roles=["redshift", "known_class"])
+    reader = TableReader(given, object_roles=[*_FACTS, "known_class"])
     rows = reader.read_whole(own_tables(folder, "lightcurves"))
     ids = reader.objects.ids
     objects = records(
@@ -64,7 +65,7 @@ def _own_survey(folder: Path, given: Conventions) -> Sample:
         object_id=np.arange(len(ids)),
         name=[re.sub(r"^(SN|AT) ?(?=\d{4}[A-Za-z])", "", name) for name in ids],
         label=np.char.decode(reader.objects["known_class"], errors="ignore"),
-        redshift=reader.objects["redshift"],
+        **{name: reader.objects[name] for name in _FACTS},
     )
     for path in own_tables(folder, "objects"):
         with blamed_on(path):

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import Network
 from broker_module.forecast.outputs import BAND_OUTPUTS, OUTPUTS, SUMMARY
 from broker_module.schema.classes import CLASSES
+from broker_module.training.learning.descent import BATCH, STEPS_A_CALL, Pace, minimised
 from broker_module.training.learning.examples import Examples
 from broker_module.training.learning.loss import (
     EQUAL_WORTH,
@@ -32,23 +31,21 @@ from broker_module.training.learning.loss import (
 FITTED_WIDTHS = (160, 128, 128)
 EARLY_WIDTHS = (96, 64, 64)
 BAND_WIDTHS = (64,)
-BATCH = 512
 PAIRS = 32  # of a batch's rows are spoiled copies, and as many their originals
 DECAY = 0.25
-STEPS_A_CALL = 100
 _NOISE_ROWS = 16 * BATCH  # noise is drawn once and reused: drawing it costs as much as a step
 
 
 class Regime(NamedTuple):
-    rate: float  # of learning, at its greatest
+    pace: Pace
     jitter: float  # noise on the curve network's inputs, in their own standard deviations
     dropout: float  # share of its hidden values that are left out
 
 
 # Noise keeps the networks from learning the few objects of a rare class by heart. But they come to
 # rely on it, and without it their dates are early, so they finish with a little quiet learning.
-NOISY = Regime(rate=3e-3, jitter=0.06, dropout=0.14)
-QUIET = Regime(rate=8e-4, jitter=0.0, dropout=0.0)
+NOISY = Regime(Pace(3e-3, DECAY), jitter=0.06, dropout=0.14)
+QUIET = Regime(Pace(8e-4, DECAY), jitter=0.0, dropout=0.0)
 
 
 class Scaling(NamedTuple):
@@ -119,27 +116,23 @@ class Learner:
         advance: Callable[[int], None],
         worth: np.ndarray = EQUAL_WORTH,
     ) -> None:
-        """Take `steps` batches, at a rate that rises briefly and then falls to nothing.
+        """Take `steps` batches.
 
         `worth` is what each class counts in the magnitudes, where classes look alike.
         """
         rng = self.rng
-        n_calls = -(-steps // STEPS_A_CALL)
-        steps = n_calls * STEPS_A_CALL
-        rate = optax.warmup_cosine_decay_schedule(0, regime.rate, steps // 30, steps)
-        adam = optax.adamw(rate, b2=0.99, weight_decay=DECAY)
-        optimiser = optax.chain(optax.clip_by_global_norm(2.0), adam)
         jitter = rng.normal(0, regime.jitter, (_NOISE_ROWS, FEATURES.width)).astype("f4")
         masks = [
             (rng.random((_NOISE_ROWS, n)) > regime.dropout) / (1 - regime.dropout)
             for n in self.widths[:-1]
         ]
-        noise = jax.device_put([jitter, *(mask.astype("f4") for mask in masks)])
+        noise = [jitter, *(mask.astype("f4") for mask in masks)]
         # The inputs stand for the raw features, which are many: a single column keeps their place.
         truths = examples._replace(features=examples.class_index)
-        data = jax.device_put((self._inputs(examples), truths))
+        spoiled = np.flatnonzero(examples.is_spoiled)
 
-        def loss(layers: Layers, inputs: Inputs, batch: Examples, noise: list[Any]) -> Any:
+        def loss(layers: Layers, rows: tuple[Inputs, Examples], noise: list[Any]) -> Any:
+            inputs, batch = rows
             jitter, *masks = noise
             jittered = inputs._replace(curve=inputs.curve + jitter)
             found = forecasts(layers, jittered, batch, self.classes, masks)
@@ -147,31 +140,17 @@ class Learner:
             total = sum(WEIGHTS[name] * part.mean() for name, part in parts.items())
             return total + STEADINESS * unsteadiness(found, batch, PAIRS).mean()
 
-        @jax.jit
-        def take_steps(state: Any, data: Any, noise: Any, draws: Any) -> Any:
-            def take_step(state: Any, draw: Any) -> tuple[Any, None]:
-                layers, moments = state
-                rows, noise_rows = draw
-                inputs, batch = jax.tree.map(lambda column: column[rows], data)
-                slopes = jax.grad(loss)(layers, inputs, batch, [n[noise_rows] for n in noise])
-                updates, moments = optimiser.update(slopes, moments, layers)
-                return (optax.apply_updates(layers, updates), moments), None
-
-            return jax.lax.scan(take_step, state, draws)[0]
-
-        layers = jax.tree.map(jnp.asarray, self.layers)
-        state = (layers, optimiser.init(layers))
-        spoiled = np.flatnonzero(examples.is_spoiled)
-        for _ in range(n_calls):
+        def draw_rows() -> tuple[np.ndarray, np.ndarray]:
             rows = rng.integers(len(examples.class_index), size=(STEPS_A_CALL, BATCH))
             noise_rows = rng.integers(_NOISE_ROWS, size=rows.shape)
             if len(spoiled):  # a spoiled copy follows its original, and shares its noise
                 rows[:, :PAIRS] = rng.choice(spoiled, (STEPS_A_CALL, PAIRS))
                 rows[:, PAIRS : 2 * PAIRS] = rows[:, :PAIRS] - 1
                 noise_rows[:, PAIRS : 2 * PAIRS] = noise_rows[:, :PAIRS]
-            state = jax.block_until_ready(take_steps(state, data, noise, (rows, noise_rows)))
-            advance(STEPS_A_CALL)
-        self.layers = jax.tree.map(np.array, state[0])
+            return rows, noise_rows
+
+        tables = ((self._inputs(examples), truths), noise)
+        self.layers = minimised(loss, self.layers, tables, draw_rows, regime.pace, steps, advance)
 
     def _has_learned(self, output: str) -> bool:
         quantity, *labels = output.split(".")

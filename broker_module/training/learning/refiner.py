@@ -12,19 +12,18 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from broker_module.forecast.inputs import BAND_FEATURES, FEATURES
 from broker_module.forecast.network import Network
 from broker_module.forecast.outputs import BAND_OUTPUTS, CLASS_MIX, OUTPUTS, SUMMARY
 from broker_module.schema.classes import CLASSES
+from broker_module.training.learning.descent import BATCH, STEPS_A_CALL, Pace, minimised
 from broker_module.training.learning.examples import Examples
-from broker_module.training.learning.learner import BATCH, STEPS_A_CALL, Scaling, network_of
+from broker_module.training.learning.learner import Scaling, network_of
 from broker_module.training.learning.loss import WEIGHTS, Inputs, Layers, forecasts, losses
 
-RATE = 1e-3
+PACE = Pace(rate=1e-3, decay=0.0)
 STIFFNESS = 1.0  # the cost of moving a weight by 1, in units of one source's loss
 _TAUGHT = ("date", "peak_mag", "outlook")
 _NO_CHANCE = 1e-6
@@ -66,21 +65,22 @@ def refined_networks(
     own_scaling = Scaling(*(part[len(SUMMARY) :] for part in scaling))
     start = Layers([last], [_unfolded(band.layers[0], scaling), *band.layers[1:]])
     inputs = Inputs(examples.features, own_scaling(examples.band_features))
-    favour = _log_favour(examples.class_index)
+    if teaches_classes:
+        favour = _log_favour(examples.class_index)
+        examples = examples._replace(class_favour=examples.class_favour + favour)
+    taught = (*_TAUGHT, "class") if classes and teaches_classes else _TAUGHT
 
-    def loss(layers: Layers, inputs: Inputs, batch: Examples) -> Any:
-        found = forecasts(layers, inputs, batch, classes)
-        parts = losses(found, batch, classes)
-        total = sum(WEIGHTS[name] * parts[name].mean() for name in _TAUGHT)
-        if classes and teaches_classes:
-            as_catalogued = found._replace(
-                log_chances=jax.nn.log_softmax(found.log_chances + favour)
-            )
-            total += WEIGHTS["class"] * losses(as_catalogued, batch, classes)["class"].mean()
+    def loss(layers: Layers, rows: tuple[Inputs, Examples]) -> Any:
+        inputs, batch = rows
+        parts = losses(forecasts(layers, inputs, batch, classes), batch, classes)
+        total = sum(WEIGHTS[name] * parts[name].mean() for name in taught)
         moves = jax.tree.map(lambda now, before: ((now - before) ** 2).sum(), layers, start)
         return total + STIFFNESS / n_sources * sum(jax.tree.leaves(moves))
 
-    layers = _minimised(loss, start, (inputs, examples), steps, rng, advance)
+    def draw_rows() -> tuple[np.ndarray]:
+        return (rng.integers(len(examples.features), size=(STEPS_A_CALL, BATCH)),)
+
+    layers = minimised(loss, start, ((inputs, examples),), draw_rows, PACE, steps, advance)
     return (
         curve._replace(layers=[*curve.layers[:-1], layers.curve[0][:, columns]]),
         network_of(BAND_FEATURES.names, BAND_OUTPUTS.names, scaling, layers.band),
@@ -127,35 +127,3 @@ def _unfolded(first: np.ndarray, scaling: Scaling) -> np.ndarray:
     """A first layer for standardised inputs: what `network_of` undoes."""
     weights = np.pad(first[:-1], [(0, len(scaling.mean) - len(first) + 1), (0, 0)])
     return np.vstack([weights * scaling.spread[:, None], first[-1] + scaling.mean @ weights])
-
-
-def _minimised(
-    loss: Callable[[Layers, Inputs, Examples], Any],
-    start: Layers,
-    rows: tuple[Inputs, Examples],
-    steps: int,
-    rng: np.random.Generator,
-    advance: Callable[[int], None],
-) -> Layers:
-    """With Adam, at a rate that rises briefly and then falls to nothing."""
-    adam = optax.adam(optax.warmup_cosine_decay_schedule(0, RATE, steps // 10, steps), b2=0.99)
-    optimiser = optax.chain(optax.clip_by_global_norm(2.0), adam)
-
-    @jax.jit
-    def take_steps(state: Any, data: Any, draws: Any) -> Any:
-        def take_step(state: Any, drawn: Any) -> tuple[Any, None]:
-            layers, moments = state
-            slopes = jax.grad(loss)(layers, *jax.tree.map(lambda column: column[drawn], data))
-            updates, moments = optimiser.update(slopes, moments)
-            return (optax.apply_updates(layers, updates), moments), None
-
-        return jax.lax.scan(take_step, state, draws)[0]
-
-    layers = jax.tree.map(jnp.asarray, start)
-    state = (layers, optimiser.init(layers))
-    data = jax.device_put(rows)
-    for _ in range(steps // STEPS_A_CALL):
-        draws = rng.integers(len(rows[0].curve), size=(STEPS_A_CALL, BATCH))
-        state = jax.block_until_ready(take_steps(state, data, draws))
-        advance(STEPS_A_CALL)
-    return jax.tree.map(np.array, state[0])

@@ -28,7 +28,7 @@ from broker_module.training.stream.lessons import Lesson, followed_sources, less
 from broker_module.training.trainer import FEWEST_OF_A_CLASS, Progress, silent
 
 # After the trainer, which says what to install if JAX is missing
-from broker_module.training.learning.learner import BATCH, STEPS_A_CALL  # isort: skip
+from broker_module.training.learning.descent import BATCH, STEPS_A_CALL  # isort: skip
 from broker_module.training.learning.refiner import (  # isort: skip
     hidden_values,
     is_refinable,
