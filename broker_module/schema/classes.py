@@ -23,7 +23,9 @@ class SourceClass(NamedTuple):
     threshold: float = 0.5  # the probability from which its filter passes a source
 
 
-# Supernovae have the shares that they have in a flux-limited survey such as ZTF's.
+# Supernovae have the shares that they have in a flux-limited survey such as ZTF's. A threshold is
+# about where the filter's F1 is greatest on the tuning objects; `fast` has the one that under 1% of
+# their supernovae ever reach.
 # fmt: off
 CLASS_TABLE = (
     SourceClass("ia", "SN Ia", "Ia", "a type Ia supernova",
@@ -31,17 +33,19 @@ CLASS_TABLE = (
     SourceClass("ii", "SN II", "II", "a type II supernova, IIb and IIn included",
                 share=0.17, colour="#66ccee", dark_colour="#66bbd8", threshold=0.4),
     SourceClass("ibc", "SN Ib/c", "Ibc", "a type Ib or Ic supernova",
-                share=0.0425, colour="#228833", dark_colour="#339944", threshold=0.25),
+                share=0.0425, colour="#228833", dark_colour="#339944", threshold=0.2),
     SourceClass("slsn", "SLSN", "SLSN", "a superluminous supernova",
-                share=0.017, colour="#ccbb44", dark_colour="#ccbb44", threshold=0.25),
+                share=0.017, colour="#ccbb44", dark_colour="#ccbb44", threshold=0.2),
     SourceClass("tde", "TDE", "TDE", "a tidal disruption event",
                 share=0.008, colour="#aa3377", dark_colour="#c04a8d", threshold=0.2),
     SourceClass("fast", "Fast", "fast", "a kilonova, an afterglow or a fast blue transient",
-                share=0.005, colour="#009988", dark_colour="#22bbaa", threshold=0.1),
+                share=0.005, colour="#009988", dark_colour="#22bbaa", threshold=0.016),
     SourceClass("agn", "AGN", "AGN", "an active galactic nucleus",
-                share=0.06, colour="#ee8866", dark_colour="#ee8866", is_transient=False),
+                share=0.06, colour="#ee8866", dark_colour="#ee8866", is_transient=False,
+                threshold=0.4),
     SourceClass("star", "Star", "star", "a star, cataclysmic variables and novae included",
-                share=0.0775, colour="#aaaaaa", dark_colour="#777777", is_transient=False),
+                share=0.0775, colour="#aaaaaa", dark_colour="#777777", is_transient=False,
+                threshold=0.25),
 )
 # fmt: on
 
