@@ -78,7 +78,7 @@ export function age(target, plan) {
   const gap = target.first_detection_mjd - target.last_limit_mjd;
   const limit =
     target.last_limit_mag != null &&
-    `>${target.last_limit_mag.toFixed(1)} mag ${span(gap)} earlier`;
+    `unseen (>${target.last_limit_mag.toFixed(1)}) ${span(gap)} earlier`;
   const last =
     isNow && target.days_since_alert >= 0
       ? `${span(target.days_since_alert)} ago`
@@ -86,7 +86,7 @@ export function age(target, plan) {
   return [
     target.age != null &&
       (days > 0 ? value(span(days), "since first seen") : value("New", nightName(plan))),
-    target.age != null && small(limit ? `unseen, ${limit}` : "no earlier limit"),
+    target.age != null && small(limit || "no earlier limit"),
     small(`last alert ${last}`),
   ];
 }

@@ -42,7 +42,7 @@ export function key(list) {
       entry("Class", "The two likeliest, with their probabilities. The bar shows them all."),
       entry(
         "Age",
-        "From the first detection to the middle of the night. “Unseen, >19.9 mag 2.9 d earlier” " +
+        "From the first detection to the middle of the night. “Unseen (>19.9) 2.9 d earlier” " +
           "means that 2.9 days before that detection, an image that reached 19.9 mag showed nothing.",
       ),
       entry(

@@ -88,7 +88,8 @@ export function lightCurve(target, nightMjd) {
       svg("text", { x: left - 4, y: y(mag) + 3, "text-anchor": "end" }, mag),
     ]),
     ahead.map((curve) => {
-      const along = (name) => curve.steps.map((k) => [x(curve.mjd[k]), y(curve[name][k])]);
+      const along = (name) =>
+        curve.steps.map((k) => [x(curve.mjd[k]), Math.min(y(curve[name][k]), height)]);
       const colour = `var(${bandColour(curve.band)})`;
       return [
         svg("polygon", {
