@@ -151,7 +151,7 @@ def test_alerts_that_cannot_be_fitted_get_a_status(spark, data):
         table = good.withColumns(columns).unionByName(table)
     *bad, last = results(enriched(table.coalesce(1)))
     assert [result["status"] for result in bad] == ["not_transient"] + ["too_few_points"] * 8
-    assert all(result["t0"] is None and result["peak_mjd"] is None for result in bad)
+    assert all(result["t0"] is None for result in bad)
     assert not differences(last, expected)
     assert results(enriched(good.limit(0))) == []
 

@@ -26,6 +26,7 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _FAR_ABOVE_LIMIT = 20.0  # errors. From here on the normal tail's asymptote is used
 _LEAST_RESCALING = 0.01  # of the amplitude in one go, for a place that wants none at all
 _LEAST_BEND = 1e-9  # below this share of its own, the baselines can stand in for the amplitude
+_GREATEST_COST = 1e150
 _DIFFERENCE = 1e-4  # of a coordinate's error if all the others were known
 
 
@@ -37,7 +38,8 @@ def assess(solver: Solver, state: State) -> None:
         _refit_linear(solver, state)
     if solver.recipe.wall > 0:
         _add_walls(solver, state)
-    state.cost = state.cost if state.cost < np.inf else np.inf
+    # Rounding can leave a cost below zero. On that, or on overflow, the descent might never end.
+    state.cost = max(state.cost, 0.0) if abs(state.cost) < _GREATEST_COST else np.inf
 
 
 @step
