@@ -167,7 +167,7 @@ def oddest(sources, known, model):
         [known[i]["object_id"], known[i]["label"], f"{oddity[i]:.4f}", REASONS[reasons[i]]]
         for i in np.argsort(-oddity)[:30]
     ]
-    return table(["Source", "Class", "Oddity", "Reason"], rows)
+    return table([f"The oddest of {len(sources):,}", "Class", "Oddity", "Reason"], rows)
 
 
 @click.command(help=__doc__)
