@@ -41,6 +41,11 @@ def utc(mjd: float) -> str:
     return f"{MJD_ZERO + timedelta(days=mjd, seconds=30):%Y-%m-%d %H:%M}"
 
 
+def day(mjd: float) -> str:
+    """The UTC date, such as `2021-07-04`."""
+    return date_of(mjd).isoformat() if in_range(mjd) else utc(mjd)
+
+
 def mjd_in(text: str) -> float:
     """An MJD, or a date or time in ISO's form (UTC unless it has a zone); NaN if it is neither."""
     text = text.strip()

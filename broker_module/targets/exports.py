@@ -80,7 +80,7 @@ def as_starlist(rows: Iterable[Row]) -> str:
         if known := row["catalogue_class"] or row["known_class"]:
             notes.append(f"known {_word(known)}")
         if row["peak_mjd"] is not None:
-            notes.append(f"peak {dates.utc(row['peak_mjd'])[:10]}")
+            notes.append(f"peak {dates.day(row['peak_mjd'])}")
         if row["best_time"]:
             notes.append(f"best {row['best_time'][-5:]} UT")
         position = " ".join(sexagesimal(row["ra"], row["dec"], " "))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from broker_module.schema.classes import CLASS_NAMED
-from broker_module.targets.dates import utc
+from broker_module.targets.dates import day
 
 Row = Mapping[str, Any]
 
@@ -28,7 +28,7 @@ def likeliest_class(row: Row, labelled: bool = False) -> str | None:
 
 def peak_date(row: Row) -> str | None:
     """UTC."""
-    return utc(row["peak_mjd"])[:10] if row["peak_mjd"] else None
+    return day(row["peak_mjd"]) if row["peak_mjd"] else None
 
 
 def peak_interval(row: Row) -> str | None:

@@ -46,7 +46,7 @@ class _Source:
     @property
     def outburst(self) -> str:
         first = self.packet["first_detection_mjd"]
-        return f"the outburst first seen on {_day(first)}" if first else "one outburst"
+        return f"the outburst first seen on {dates.day(first)}" if first else "one outburst"
 
     def caveat(self, text: str) -> str:
         return f" {text}, {self.known_class}." if self.known_class else ""
@@ -56,10 +56,6 @@ class _Source:
         return (
             " The probabilities allow for that." if has_odds and flag not in self.is_doubted else ""
         )
-
-
-def _day(mjd: float) -> str:
-    return dates.date_of(mjd).isoformat() if dates.in_range(mjd) else dates.utc(mjd)
 
 
 def _bogus(source: _Source) -> str:
@@ -115,7 +111,7 @@ def _no_outburst(source: _Source) -> str:
     mjd = source.detected_mjd
     seen = source.detections
     if len(mjd):
-        first, last = _day(mjd.min()), _day(mjd.max())
+        first, last = dates.day(mjd.min()), dates.day(mjd.max())
         seen += f" of {first}" if first == last else f" from {first} to {last}"
     if source.n_negative and source.n_negative == len(mjd):
         words = f"There is no fit, as it is fainter than the reference image in {seen}."
@@ -183,7 +179,9 @@ _MEANINGS: dict[str, Callable[[_Source], str]] = {
         "It has been detected at widely separate times, in these points or by the survey's own "
         "count, or has stayed bright for longer than transients do."
     ),
-    "peak_not_seen": lambda _: "The peak came before the first detection, or in a long gap.",
+    "peak_not_seen": lambda _: (
+        "Its peak is placed before the first clear detection, or in a long gap."
+    ),
     "nuclear": _nuclear,
     "multiple_episodes": lambda source: f"It has detections outside {source.outburst}.",
     "few_detections": _few,

@@ -147,7 +147,9 @@ SENTENCES = {
     r"The probabilities allow for that": lambda s: s.p_star is not None and s.p_variable <= 0.5,
     r"The model misses many of the points, or misses them by far": lambda s: s.has_fit,
     r"It has been detected at widely separate times, .*": lambda s: "previously_active" in s.flags,
-    r"The peak came before the first detection, or in a long gap": lambda s: s.has_fit,
+    r"Its peak is placed before the first clear detection, or in a long gap": (
+        lambda s: s.peak_mjd is not None and s.peak_mjd < max(s.photometry["mjd"])
+    ),
     r"The reference image has a brighter source here, .*": lambda s: s.reference_mag is not None,
     rf"A catalogued source, perhaps its host's nucleus, is {X}. away": (
         lambda s, arcsec: is_near(arcsec, s.nearest_source_arcsec)
@@ -257,4 +259,5 @@ def test_every_download_refits_to_the_same_class_and_peak(client, sources, tmp_p
         done = CliRunner().invoke(main, ["fit", str(path), "-o", str(tmp_path / "again.parquet")])
         assert done.exit_code == 0, done.output
         [again] = next(iter(read_results(tmp_path / "again.parquet"))).to_pylist()
-        assert {k: again[k] for k in compared} == {k: source["own"][k] for k in compared}
+        own = source["own"]
+        assert [again[k] for k in compared] == [own[k] for k in compared], own["object_id"]
