@@ -26,6 +26,7 @@ WINDOW_DAYS = 30.0  # what one ZTF alert carries, where no history is kept
 SPOILED_SHARE = 0.12  # of the cuts are followed by a spoiled copy
 FEWEST_TO_SPOIL = 10  # points
 EARLY_SHARE = 0.8  # of the first detections are cut at
+WHOLE_SHARE = 0.6  # of the views are also shown to their end, or nearly
 MOST_EARLY = 3  # of a view: a deep field has dozens on the first night
 QUIET_DAYS = 20.0  # a star's or an AGN's detection after so long may open a new outburst
 BATCH_VIEWS = 2000
@@ -197,7 +198,7 @@ def _stops(
     """
     alerts = alerts_of(points, _pivot(source))[:most]
     stops = alerts[rng.random(len(alerts)) < 0.55 / (1 + np.arange(len(alerts)) / 6)] + 1
-    if most is None and len(alerts) and rng.random() < 0.4:
+    if most is None and len(alerts) and rng.random() < WHOLE_SHARE:
         ends = [alerts[-1], alerts[-1], rng.integers(alerts[0], len(points)), len(points) - 1]
         stops = np.append(stops, ends[rng.integers(len(ends))] + 1)
     return stops

@@ -122,8 +122,8 @@ def train_forecast(
     learn(views._replace(fitted=with_real), QUIET, QUIET_EPOCHS)
 
     _tune(learners, tuning, model, recipe)
-    networks = [network for learner in learners for network in learner.networks()]
-    trained = TrainedForecast(model.name, *prior, *networks)
+    fitted, early = (learner.networks() for learner in learners)
+    trained = TrainedForecast(model.name, *prior, *fitted, *early)
     return learn_oddity([sample for sample, _ in sets], model, trained, rng)
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from broker_module.model.cosmology import distance_modulus, redshift_of_modulus
+
 
 class RedshiftKind(NamedTuple):
     """One way in which a redshift is found."""
@@ -19,7 +21,7 @@ class RedshiftKind(NamedTuple):
     for_stars: float  # how often a star gets one, relative to other sources
 
 
-SPECTRUM = RedshiftKind(share=0.25, wrong=0.015, for_stars=0.01)
+SPECTRUM = RedshiftKind(share=0.25, wrong=0.001, for_stars=0.01)
 CATALOGUED_DISTANCE = RedshiftKind(share=0.07, wrong=0.1, for_stars=0.04)
 PHOTOMETRIC = RedshiftKind(share=0.18, wrong=0.13, for_stars=0.25)
 KINDS = (SPECTRUM, CATALOGUED_DISTANCE, PHOTOMETRIC)
@@ -29,6 +31,11 @@ PECULIAR = 0.001  # 300 km/s: how far a galaxy's own motion moves its redshift
 PHOTOMETRIC_ERRORS = (0.008, 0.09)  # the range, over 1 + z
 DISTANCE_ERRORS = (0.05, 0.35)  # the range, as a fraction
 LEAST_REDSHIFT = 0.0005
+# These classes have members far brighter or dimmer than any in the sets, and SNe Ia do not.
+# Without them, a source that is too luminous for any class would go by its shape alone.
+DIVERSE_CLASSES = ("ii", "ibc", "tde")
+EXTREME_SHARE = 0.08
+EXTREME_MAG = 1.8  # the spread of their luminosities
 
 
 def share_without_redshift(class_name: str) -> float:
@@ -50,6 +57,8 @@ def draw_redshift(
     if is_star or rng.random() < kind.wrong:
         usual = 0.03 if kind is CATALOGUED_DISTANCE else 0.35 if deep else 0.1
         true = min(usual * rng.lognormal(0, 0.9), 4.0)
+    elif class_name in DIVERSE_CLASSES and rng.random() < EXTREME_SHARE:
+        true = redshift_of_modulus(distance_modulus(true) + rng.normal(0, EXTREME_MAG))
 
     redshift = true + rng.normal(0, PECULIAR)
     misjudged = rng.lognormal(0, 0.25)  # the stated error is itself a guess

@@ -30,7 +30,7 @@ Array = Any  # of JAX or numpy
 
 # What each part counts in the loss
 WEIGHTS = {
-    "class": 0.9,
+    "class": 1.2,
     "date": 1.0,
     "peak_mag": 0.3,
     "outlook": 1.5,

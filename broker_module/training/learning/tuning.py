@@ -13,6 +13,7 @@ from broker_module.forecast.outputs import (
     MEDIAN,
     OUTPUTS,
 )
+from broker_module.photometry import DETECTION_SNR, FLUX_PER_MAG
 from broker_module.schema.classes import CLASSES, TRANSIENTS
 from broker_module.training.learning.examples import Examples
 from broker_module.training.learning.learner import Learner
@@ -63,7 +64,10 @@ def tune_intervals(learner: Learner, examples: Examples) -> None:
     needed = _log_needed(found.later_mags, examples.later_mag, examples.later_error)
     rows = np.arange(len(needed))[:, None]
     hidden = found.band_hidden[rows, examples.later_band.astype(int)]
-    widening = _varying_widening(needed, examples.later_weight * is_transient[:, None], hidden)
+    # A noisier point is inside almost any interval, and says little of its width.
+    is_clear = examples.later_error < 1 / (DETECTION_SNR * FLUX_PER_MAG)
+    weights = examples.later_weight * is_clear * is_transient[:, None]
+    widening = _varying_widening(needed, weights, hidden)
     band["bright_width"] += widening[:, None]
     band["faint_width"] += widening[:, None]
 
