@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.needs import missing
+from tests.needs import kept_apart, missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -50,5 +50,5 @@ def data():
 @pytest.fixture(scope="session")
 def fetched(data):
     """Where a file that `rainbow-broker data` saves is. The maintainers keep one apart."""
-    apart = {"babamul/ZTF26aauybpk.avro": data.parent / "cases" / "babamul_captured.avro"}
+    apart = kept_apart(data)
     return lambda name: data / name if (data / name).exists() else apart.get(name, data / name)

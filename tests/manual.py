@@ -1,6 +1,6 @@
 """Run the manual's commands and programs as a new user would, outside the checkout.
 
-    python -m tests.manual SOURCE DATA [--train]
+    python -m tests.manual SOURCE DATA [--train] [--release 0.2.0]
 
 SOURCE is a wheel or a git URL. Nothing is installed but what the pages' own `pip` lines ask for.
 DATA stands in for what `rainbow-broker data` would fetch, and a Kafka of our own for the one on
@@ -20,14 +20,17 @@ from pathlib import Path
 import click
 import httpx
 
+from tests import releases
 from tests.kafka import Cluster, free_ports, wait_for
+from tests.needs import kept_apart
 from tests.notify.receivers import Webhook
 from tests.pages import ROOT, blocks_of
 
 # The other pages use the files and topics that these leave.
 FIRST = ["README.md", "docs/tutorial.md", "docs/operating.md", "docs/desk.md"]
 ELSEWHERE = {
-    "docs/architecture.md": "its commands are CI's own",
+    "CONTRIBUTING.md": "its commands are CI's own; tests/test_extending.py follows its steps",
+    "docs/architecture.md": "it has no commands, and those of 0.2.0's are CI's own",
     "docs/ampel.md": "tests/hosts runs its jobs in AMPEL",
     "docs/antares.md": "tests/hosts runs it beside the devkit",
     "docs/fink.md": "tests/hosts runs it on Spark",
@@ -40,11 +43,11 @@ SLOW = "docs/training.md"
 class User:
     """Somebody with an empty environment, and the clone's examples at hand."""
 
-    def __init__(self, folder, source, data, kafka):
+    def __init__(self, folder, clone, source, data, kafka):
         self.folder, self.source, self.kafka = folder, source, kafka
         subprocess.run(["uv", "venv", "-q", folder / "env"], check=True)
-        shutil.copytree(ROOT / "examples", folder / "examples")
-        (folder / "data").symlink_to(data.resolve())
+        shutil.copytree(clone / "examples", folder / "examples")
+        _link_data(folder / "data", data.resolve())
         self.environment = {
             "PATH": f"{folder}/env/bin:{os.defpath}",
             "HOME": str(folder),
@@ -109,6 +112,17 @@ class User:
         return (lambda: "ZTF" in said()) if words[1] == "tail" else None
 
 
+def _link_data(folder, data):
+    """A folder of links, so that `rainbow-broker data` finds its files and leaves DATA alone."""
+    folder.mkdir()
+    for part in data.glob("[!.]*"):
+        (folder / part.name).symlink_to(part)
+    for name, path in kept_apart(data).items():
+        if not (folder / name).parent.exists():
+            (folder / name).parent.mkdir()
+            (folder / name).symlink_to(path)
+
+
 def _page_has_sources():
     with suppress(httpx.TransportError):
         return httpx.get("http://127.0.0.1:8000/api/status").json()["n_sources"] > 0
@@ -118,19 +132,26 @@ def _page_has_sources():
 @click.argument("source")
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--train", is_flag=True, help="Follow the page on training too: it takes minutes.")
-def main(source, data, train):
-    others = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*.md"))
+@click.option(
+    "--release",
+    type=click.Choice(list(releases.RELEASES)),
+    help="Follow that release's manual and examples, with SOURCE installed.",
+)
+def main(source, data, train, release):
     with (
         tempfile.TemporaryDirectory() as folder,
         Cluster(Path(folder, "kafka")) as kafka,
         Webhook() as webhook,
     ):
         Path(folder, "urls.txt").write_text(webhook.url)
-        user = User(Path(folder), source, data, kafka)
+        clone = releases.manual(release, Path(folder, "clone")) if release else ROOT
+        pages = [*clone.glob("CONTRIBUTING.md"), *clone.glob("docs/*.md")]
+        others = sorted(str(page.relative_to(clone)) for page in pages)
+        user = User(Path(folder), clone, source, data, kafka)
         for page in dict.fromkeys([*FIRST, *others]):
             click.echo(f"{page}: {ELSEWHERE[page]}" if page in ELSEWHERE else page)
             if page not in ELSEWHERE and (train or page != SLOW):
-                user.follow(ROOT / page)
+                user.follow(clone / page)
 
 
 if __name__ == "__main__":

@@ -10,3 +10,8 @@ def missing(reason):
     if os.environ.get("CI"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+def kept_apart(data):
+    """Files that `rainbow-broker data` fetches, and where they lie if the folder lacks them."""
+    return {"babamul/ZTF26aauybpk.avro": data.parent / "cases" / "babamul_captured.avro"}

@@ -27,17 +27,27 @@ def source(release):
     cache = platformdirs.user_cache_path("rainbow-broker-tests", ensure_exists=True)
     folder = cache / f"release-{commit}"
     if not folder.is_dir():
-        command = ["git", "archive", commit, "broker_module"]
-        archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
-        if archive.returncode:
-            missing(f"the clone does not have commit {commit}")
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             unpacked = Path(scratch, "release")
-            unpacked.mkdir()
-            subprocess.run(["tar", "-x"], input=archive.stdout, cwd=unpacked, check=True)
+            _unpack(commit, ["broker_module"], unpacked)
             with suppress(OSError):  # another run of the tests was quicker
                 unpacked.rename(folder)
     return folder
+
+
+def manual(release, folder):
+    """Make `folder`, with this release's pages and examples in it."""
+    _unpack(RELEASES[release], ["README.md", "docs", "examples"], folder)
+    return folder
+
+
+def _unpack(commit, paths, folder):
+    command = ["git", "archive", commit, *paths]
+    archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        missing(f"the clone does not have commit {commit}")
+    folder.mkdir()
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
 
 
 def environment(release):
