@@ -1,4 +1,4 @@
-"""A copy of the package gains a survey and two classes, by the manual's steps and no others."""
+"""A copy of the package gains a survey, classes, an input and a column, by the manual's steps."""
 
 import json
 import os
@@ -15,7 +15,7 @@ import broker_module as rb
 from broker_module.photometry import BANDS, flux_of, mag_of
 from broker_module.schema.surveys import ALERT_SURVEYS
 from tests.alerts.samples import container
-from tests.pages import examples_of
+from tests.pages import ROOT, blocks_of, examples_of
 from tests.web.servers import COMMAND, running
 
 NEW_CLASSES = """
@@ -68,6 +68,16 @@ def alerts():
     return container(records, record("alert", {"name": "string", **parts}))
 
 
+def contributed_edits():
+    """Each diff of the contributing guide: its file, and the text before and after."""
+    for language, file, text in blocks_of(ROOT / "CONTRIBUTING.md"):
+        if language == "diff":
+            lines = text.splitlines(keepends=True)
+            old = "".join(line[1:] for line in lines if not line.startswith("+"))
+            new = "".join(line[1:] for line in lines if not line.startswith("-"))
+            yield file.removeprefix("broker_module/"), old, new
+
+
 class Clone:
     def __init__(self, folder):
         self.folder = folder
@@ -109,6 +119,8 @@ def clone(tmp_path_factory):
     known = "from broker_module.alerts.example import EXAMPLE\nKNOWN = "
     clone.edit("alerts/surveys.py", "KNOWN = ", known)
     clone.edit("alerts/surveys.py", "ELASTICC)", "ELASTICC, EXAMPLE)")
+    for edit in contributed_edits():
+        clone.edit(*edit)
     clone.edit("schema/classes.py", ")\n# fmt: on", f"{NEW_CLASSES})\n# fmt: on")
 
     (clone.folder / "alerts.avro").write_bytes(alerts())
@@ -189,6 +201,26 @@ def test_new_classes_have_their_own_names_in_a_result_a_filter_and_the_page(clon
         [target] = page.get("/api/targets", params=query).json()["targets"]
         assert target["likeliest_class"] == "kilonova"
         assert target["p_lens"] == pytest.approx(packet["p_lens"], rel=1e-5)
+
+
+@pytest.mark.slow
+def test_the_contributing_guides_class_input_and_column_are_there(clone):
+    names = "__import__('broker_module.forecast.inputs').forecast.inputs.FEATURES.names"
+    assert "first_error" in clone.answer(names)
+    (clone.folder / "galaxies.csv").write_text("ra,dec,z_spec\n150.0,30.0,0.04\n")
+    [packet] = clone.packets("hosted.parquet", "--galaxies", "galaxies.csv")
+    assert packet["p_nova"] is None
+    assert packet["peak_abs_mag"] == pytest.approx(-18.3, abs=0.5)
+    with clone.page("hosted.parquet") as page:
+        [target] = page.get("/api/targets", params={"filter": "all"}).json()["targets"]
+        assert target["peak_abs_mag"] == pytest.approx(packet["peak_abs_mag"], abs=1e-3)
+
+
+def test_the_contributing_guides_edits_have_one_place_each():
+    edits = list(contributed_edits())
+    assert edits
+    for name, old, _ in edits:
+        assert (ROOT / "broker_module" / name).read_text("utf-8").count(old) == 1, name
 
 
 def test_the_positions_that_histories_store_have_not_moved():
