@@ -49,7 +49,7 @@ def labelled(packets_path, labels_path):
 def classify(forest, packets):
     """A message for each packet. Its probabilities are null if the packet has no fit."""
     rows, fitted = features(packets)
-    chances = iter(forest.predict_proba(rows[fitted]).tolist() if fitted.any() else ())
+    probabilities = iter(forest.predict_proba(rows[fitted]).tolist() if fitted.any() else ())
     names = (packets[name].to_pylist() for name in ("survey", "object_id", "alert_id", "status"))
     for survey, object_id, alert_id, status, has_fit in zip(*names, fitted):
         yield {
@@ -57,7 +57,7 @@ def classify(forest, packets):
             "object_id": object_id,
             "alert_id": str(alert_id),  # many readers of JSON round a number this long
             "status": status,
-            "probabilities": dict(zip(forest.classes_, next(chances))) if has_fit else None,
+            "probabilities": dict(zip(forest.classes_, next(probabilities))) if has_fit else None,
         }
 
 

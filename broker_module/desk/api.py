@@ -83,7 +83,8 @@ def fit(
     model : Model or str, optional
         What to fit, such as ``"sigmoid+constant"``. By default the paper's terms, or a packet's.
     redshift : float, optional
-        Gives absolute magnitude, luminosity and radius, and puts `peak_blue_mjd` in rest-frame B.
+        Tells the forecast how luminous the source is. It also gives absolute magnitude, luminosity
+        and radius, and puts `peak_blue_mjd` in rest-frame B.
     redshift_err : float, optional
         Its 1-sigma error, if it is not exact.
     ebv : float, optional

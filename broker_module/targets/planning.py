@@ -62,7 +62,7 @@ def plan(
         Plan as of this time and ignore later packets: ``"now"``, ``"latest"``, an MJD or a UTC
         time. By default now or, unless they come from a subscription, the newest of old packets.
     catalogue : path, optional
-        A CSV file of classified sources, which are left out unless ``unclassified=False``.
+        A table of classified sources, which are left out unless ``unclassified=False``.
     catalogue_class : str, optional
         Its column of classes, where that is in doubt; or ``"all"`` if every row is classified.
     limit : int, optional
