@@ -3,7 +3,9 @@
 import re
 
 import pytest
+import yaml
 
+from broker_module.version import __version__
 from tests.pages import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -25,3 +27,9 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_citation_the_changelog_and_the_released_schemas_have_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))["version"] == __version__
+    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
+    assert (ROOT / "schemas" / "released" / f"{__version__}.avsc").exists()
