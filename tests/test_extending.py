@@ -184,7 +184,7 @@ def test_new_classes_have_their_own_names_in_a_result_a_filter_and_the_page(clon
     result = clone.answer(f"{fitted}.to_dict()")
     assert result["p_kilonova"] == pytest.approx(3 * result["p_ia"], rel=1e-4)
     assert result["p_lens"] == pytest.approx(2 * result["p_star"], rel=1e-4)
-    classes = ("ia", "ii", "ibc", "slsn", "tde", "agn", "star", "kilonova", "lens")
+    classes = ("ia", "ii", "ibc", "slsn", "tde", "fast", "agn", "star", "kilonova", "lens")
     assert sum(result[f"p_{name}"] for name in classes) == pytest.approx(1)
     peaks = {row["name"]: row["mjd"] for row in result["class_peaks"]}
     assert peaks["kilonova"] == pytest.approx(peaks["ii"], abs=1e-4)
