@@ -112,7 +112,7 @@ def test_tides_wants_three_of_griz_or_two_of_ztfs_bands_on_two_nights():
         (False, enough, {"mag": 22.6}),
         (False, enough, {"p_star": 0.3}),
         (True, enough, {"flags": ["stellar"]}),
-        (False, enough, {"flags": ["stellar"], "p_star": None}),
+        (False, enough, {"flags": ["stellar"], "p_star": None, "p_agn": None}),
     ]
     packets = made(*({**LIVE, "photometry": detections(*rows), **own} for _, rows, own in cases))
     wanted = [case[0] for case in cases]

@@ -84,6 +84,7 @@ def test_an_asteroid_seen_often_under_one_ztf_id_is_still_an_asteroid():
 def test_a_single_detection_leaves_its_batch_alone(history):
     [alone] = packets(supernova())
     single, beside = packets(ztf(previous=history, name="ZTF25zzzzzzz", ra=10.0), supernova())
-    assert (single["status"], single["t0"], single["peak_mjd"]) == ("too_few_points", None, None)
+    assert (single["status"], single["t0"]) == ("too_few_points", None)
+    assert single["peak_mjd_lo"] < single["peak_mjd"] < single["peak_mjd_hi"]
     assert beside | {"processed_at": None} == alone | {"processed_at": None}
     assert alone["status"] == "ok"

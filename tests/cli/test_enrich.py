@@ -97,7 +97,8 @@ def test_filters_route_packets_and_a_broken_one_costs_none(folder):
     said = enrich("in", "-o", "out.parquet", *routes)
     everything = rows(read_packets("out.parquet"))
     assert len(everything) == 3
-    assert rows(read_packets("mine.jsonl")) == rows(read_packets("rising.avro")) == everything[2:]
+    assert rows(read_packets("mine.jsonl")) == everything[2:]
+    assert rows(read_packets("rising.avro")) == everything[1:]  # seen to brighten, with no fit yet
     assert "1 packet passed mine.py:picky; it raised an error on 2" in said
 
 

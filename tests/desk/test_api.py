@@ -120,7 +120,8 @@ def test_bad_arguments_name_the_cause(change, cause):
 def test_too_few_points_is_a_status_with_nulls():
     for count in (0, 1, 2):
         result = rb.fit(60_000 + np.arange(count), [1e4] * count, [1e2] * count, "ztf_g")
-        assert (result.status, result.t0, result.peak_mjd) == ("too_few_points", None, None)
+        assert (result.status, result.t0) == ("too_few_points", None)
+        assert (result.peak_mjd is None) == (count == 0)
     with pytest.raises(rb.RainbowError, match="too_few_points"):
         result.flux(60_000, "ztf_g")
     assert rb.fit([1, 1.1, 1.2], [1e4] * 3, [1e2] * 3, "ztf_g").status == "too_few_points"

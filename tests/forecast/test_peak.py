@@ -15,7 +15,7 @@ from broker_module.model.rainbow import Model
 from broker_module.photometry import BANDS, FORCED
 from broker_module.pipeline import Pipeline
 from broker_module.results.stages import fit_curves
-from broker_module.schema.record import OK
+from broker_module.schema.record import OK, TOO_FEW_POINTS
 from broker_module.training.datasets.sample import join
 from tests.forecast.curves import CUTS, fit, flat, forecasts, width
 from tests.training.supernovae import PEAK_MJD, supernova
@@ -48,7 +48,7 @@ def test_a_forecast_does_not_depend_on_its_batch():
     alone = np.concatenate([forecasts(curve) for curve in curves])
     for name in FORECAST_FIELDS:
         np.testing.assert_array_equal(together[name], alone[name])
-    assert np.isnan(together["peak_mjd"][1::2]).all()
+    assert (together["status"][1::2] == TOO_FEW_POINTS).all()
 
 
 @given(
@@ -69,8 +69,9 @@ def test_the_fields_agree_with_each_other_however_strange_the_curve(
     points["band"] = rng.choice(bands, len(points))
     (record,) = forecasts(points)
     peak, low, high, rising, mag = (record[name] for name in FORECAST_FIELDS)
-    assert np.isfinite([peak, low, high, rising, mag]).tolist() == [record["status"] == OK] * 5
-    if record["status"] == OK:
+    has_forecast = record["status"] in (OK, TOO_FEW_POINTS)
+    assert np.isfinite([peak, low, high, rising, mag]).tolist() == [has_forecast] * 5
+    if has_forecast:
         assert min(peak - low, high - peak) > 0.9 * FLOOR_DAYS
         assert points["mjd"][0] - 320 < peak < points["mjd"][-1] + 320
         for date, chance in ((low, 0.84), (peak, 0.5), (high, 0.16)):

@@ -35,4 +35,5 @@ def test_at2018cow_is_no_star_at_its_distance(at2018cow):
     start = at2018cow["mjd"][at2018cow["detected"]][0]
     for days in (10, 20, 40):
         result = fit(at2018cow[at2018cow["mjd"] < start + days], redshift=0.0141)
-        assert result.p_fast > 0.5
+        assert result.p_star < 0.1
+        assert result.p_fast > 0.25

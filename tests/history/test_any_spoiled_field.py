@@ -130,8 +130,8 @@ def harm_to(packet, expected):
 
 
 def listed(packets, at, names):
-    """The rows of these sources, from two sites that see the whole sky between them."""
-    choices = {"at": at, "filter": "all", "mag_limit": 30, "max_age": math.inf}
+    """The rows of these sources, from a northern and a southern site."""
+    choices = {"at": at, "filter": "all", "mag_limit": 30, "max_age": math.inf, "min_hours": 0}
     plans = [rb.plan(packets, site, **choices).to_pylist() for site in ("30,0", "-30,0")]
     return [[row | {"rank": None} for row in plan if row["object_id"] in names] for plan in plans]
 

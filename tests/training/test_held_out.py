@@ -15,7 +15,7 @@ from broker_module.scoring.outcomes import joined, latest, of_classes, phases, r
 from broker_module.scoring.peaks import date_coverage, date_error, peak_mag_error
 from broker_module.training.hindcasts import hindcast
 from broker_module.training.peaks import true_peaks
-from validation.forecast import ZTF_SETS, each_source_once, observed_otherwise
+from validation.forecast_cases import ZTF_SETS, each_source_once, observed_otherwise
 from validation.forecast_tables import epochs
 
 pytestmark = pytest.mark.slow

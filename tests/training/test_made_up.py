@@ -48,7 +48,8 @@ def test_every_fast_transient_is_dark_before_it_starts_and_soon_gone(templates):
 
 def test_the_real_fast_transients_are_never_made_up_from(templates):
     assert 100 < len(templates.of_split("train").afterglows) < len(templates.afterglows)
-    assert all(glow.split == "test" for glow in templates.afterglows if glow.redshift < 0.011)
+    of_ngc_4993 = [glow for glow in templates.afterglows if glow.redshift == 0.009783]
+    assert [glow.split for glow in of_ngc_4993] == ["test"]  # GRB 170817A, which is AT2017gfo
 
 
 def test_the_template_finds_the_date_of_a_supernova_made_from_it(templates):

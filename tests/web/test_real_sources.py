@@ -35,6 +35,8 @@ def client(real_packets, tmp_path_factory):
 def sources(client, real_packets):
     """Each source's page, in the list's order, with `own`: its packet as the file has it."""
     packets = [row for batch in read_packets(real_packets) for row in to_dicts(batch)]
+    # Some alerts come twice. The later packet stands or, of two made at once, the better informed.
+    packets.sort(key=lambda p: (p["processed_at"], bool(p["redshift"] or p["known_class"])))
     by_alert = {str(packet["alert_id"]): packet for packet in packets}
     rows = client.get("/api/targets", params=EVERY).json()["targets"]
     fixed = (packet for packet in packets if packet["status"] != "solar_system")

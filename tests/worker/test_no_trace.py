@@ -185,8 +185,9 @@ def command_outputs(sky, deployment, history):
         outputs[f"read_history {name}"] = str(rb.read_history(history, name).to_pylist())
 
     with running("serve", packets) as page:
-        assert set(sky.shared) <= set(listed(page))
-        paths = ["/api/status", "/api/targets?filter=all", "/api/export?filter=all&format=csv"]
+        assert set(sky.shared) <= set(listed(page, max_age="inf"))
+        every = "filter=all&max_age=inf"
+        paths = ["/api/status", f"/api/targets?{every}", f"/api/export?{every}&format=csv"]
         for name in sky.shared:
             paths.append(f"/api/photometry?id=ztf:{name}")
             answer = page.get(f"/api/source?id=ztf:{name}").raise_for_status().json()
