@@ -28,6 +28,7 @@ FEWEST_TO_SPOIL = 10  # points
 EARLY_SHARE = 0.8  # of the first detections are cut at
 WHOLE_SHARE = 0.6  # of the views are also shown to their end, or nearly
 MOST_EARLY = 3  # of a view: a deep field has dozens on the first night
+MOST_EVEN = 25  # of a curve that is cut evenly
 QUIET_DAYS = 20.0  # a star's or an AGN's detection after so long may open a new outburst
 BATCH_VIEWS = 2000
 
@@ -65,10 +66,12 @@ class CutCurves:
     def n_views(self) -> int:
         return len(self.wholes)
 
-    def add_observed(self, source: TrainingObject) -> None:
+    def add_observed(self, source: TrainingObject, evenly: bool) -> None:
         """An object as it was observed, at some of its alerts, with no surroundings."""
         points = source.view.points
-        stops = np.append(_early_stops(points, source, self.rng), _stops(points, source, self.rng))
+        early_stops = _early_stops(points, source, self.rng)
+        later_stops = (_even_stops if evenly else _stops)(points, source, self.rng)
+        stops = np.append(early_stops, later_stops)
         cuts = [points[:stop] for stop in stops]
         favour = self.sources.favours[source.sample]
         self._add(source, cuts, unknown_context(len(stops)), points, favour)
@@ -159,13 +162,19 @@ def varied_cuts(sources: TrainingSet, n_views: int, kind: ViewKind = USUAL) -> I
 
 
 def observed_cuts(
-    sources: TrainingSet, chosen: Sequence[TrainingObject], spoiled_share: float = 0.0
+    sources: TrainingSet,
+    chosen: Sequence[TrainingObject],
+    spoiled_share: float = 0.0,
+    evenly: bool = False,
 ) -> Iterator[CutCurves]:
-    """Some of the objects as they were observed, a batch at a time."""
+    """Some of the objects as they were observed, a batch at a time.
+
+    `evenly` takes late alerts as often as early ones, as a stream has them.
+    """
     for done in range(0, len(chosen), BATCH_VIEWS):
         cuts = CutCurves(sources, spoiled_share)
         for source in chosen[done : done + BATCH_VIEWS]:
-            cuts.add_observed(source)
+            cuts.add_observed(source, evenly)
         yield cuts
 
 
@@ -186,6 +195,12 @@ def _early_stops(
     if len(alerts) and rng.random() < 0.1:
         stops = np.append(stops, min(alerts[-1] + 1 + rng.integers(1, 8), len(points)))
     return stops
+
+
+def _even_stops(points: np.ndarray, source: TrainingObject, rng: np.random.Generator) -> np.ndarray:
+    """Where the curve stops at about half of its later alerts, or at fewer of very many."""
+    alerts = alerts_of(points, _pivot(source))
+    return alerts[rng.random(len(alerts)) * max(len(alerts), 2 * MOST_EVEN) < MOST_EVEN] + 1
 
 
 def _stops(

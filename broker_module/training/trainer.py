@@ -42,7 +42,7 @@ try:
         Learner,
         Regime,
     )
-    from broker_module.training.learning.tuning import tune_classes, tune_intervals
+    from broker_module.training.learning.tuning import tune_classes, tune_outlook, tune_peaks
     from broker_module.training.oddity import learn_oddity
 except ModuleNotFoundError as error:
     raise InputError("training needs JAX and optax: install the `train` extra") from error
@@ -134,7 +134,7 @@ def _tune(
     count = len(tuning.objects)
     cuts = chain(observed_cuts(tuning, tuning.by_class(3 * count)), varied_cuts(tuning, count))
     by_class = make_examples(cuts, model, recipe, lambda n: None)
-    surveys = observed_cuts(tuning, tuning.by_survey(2 * count))
+    surveys = observed_cuts(tuning, tuning.by_survey(2 * count), evenly=True)
     by_survey = make_examples(surveys, model, recipe, lambda n: None)
     shown = {
         name: share * share_without_redshift(name)
@@ -142,7 +142,8 @@ def _tune(
         if (name := class_of(group))
     }
     for learner, of_classes, of_surveys in zip(learners, by_class, by_survey):
-        tune_intervals(learner, joined([of_classes, of_surveys]))
+        tune_peaks(learner, joined([of_classes, of_surveys]))
+        tune_outlook(learner, of_surveys)
         tune_classes(learner, of_classes, shown)
 
 

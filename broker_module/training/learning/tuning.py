@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from broker_module.cleaning.nights import NIGHT_DAYS
 from broker_module.forecast.outputs import (
     BAND_OUTPUTS,
     CLASS_MIX,
@@ -23,9 +24,11 @@ COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
-STIFFNESS = 0.03  # of a widening that varies from alert to alert, against its fit to many alerts
+STIFFNESS = 0.003  # of a widening that varies from alert to alert, against its fit to many alerts
 PEAK_STIFFNESS = 0.5  # the same for a peak, of which each object has only one
 TELLING_ALERTS = 1000  # with fewer it is stiffer
+STEPS = 20  # of that fit
+STEP_SIZE = 1.5  # about the spread of what is fitted, over its density at the quantile
 _BIAS = -1  # the row of a layer
 
 
@@ -46,30 +49,36 @@ def tune_classes(learner: Learner, examples: Examples, shares: dict[str, float])
     odds[_BIAS] += shifts
 
 
-def tune_intervals(learner: Learner, examples: Examples) -> None:
-    """Scale each interval until it covers as it claims."""
+def tune_peaks(learner: Learner, examples: Examples) -> None:
+    """Scale the intervals of the peak's date and magnitude until they cover as they claim."""
     found = learner.forecasts(examples)
-    # Views of the last layers, with a column for each output
-    curve = OUTPUTS.split(learner.layers.curve[-1])
-    band = BAND_OUTPUTS.split(learner.layers.band[-1])
-    is_transient = examples.class_index < len(TRANSIENTS)  # or of no class
-
+    curve = OUTPUTS.split(learner.layers.curve[-1])  # views of the last layer, by output
     curve["peak_gap"] += _date_widenings(found, examples, bool(learner.classes))[..., None]
 
     needed = _log_needed(found.brightening, examples.brightening)
-    widening = _varying_widening(needed, is_transient, found.curve_hidden, PEAK_STIFFNESS)
+    weights = _is_transient(examples)
+    widening = _varying_widening(needed, weights, found.curve_hidden, PEAK_STIFFNESS)
     curve["peak_bright_width"] += widening
     curve["peak_faint_width"] += widening
 
+
+def tune_outlook(learner: Learner, examples: Examples) -> None:
+    """The same for the magnitudes ahead, against the clear detections of later nights."""
+    found = learner.forecasts(examples)
     needed = _log_needed(found.later_mags, examples.later_mag, examples.later_error)
     rows = np.arange(len(needed))[:, None]
     hidden = found.band_hidden[rows, examples.later_band.astype(int)]
-    # A noisier point is inside almost any interval, and says little of its width.
     is_clear = examples.later_error < 1 / (DETECTION_SNR * FLUX_PER_MAG)
-    weights = examples.later_weight * is_clear * is_transient[:, None]
-    widening = _varying_widening(needed, weights, hidden)
+    counts = is_clear & (examples.later_days > NIGHT_DAYS) & _is_transient(examples)[:, None]
+    widening = _varying_widening(needed, examples.later_weight * counts, hidden)
+    band = BAND_OUTPUTS.split(learner.layers.band[-1])
     band["bright_width"] += widening[:, None]
     band["faint_width"] += widening[:, None]
+
+
+def _is_transient(examples: Examples) -> np.ndarray:
+    """Or of no known class."""
+    return examples.class_index < len(TRANSIENTS)
 
 
 def _date_widenings(found: Forecasts, examples: Examples, has_classes: bool) -> np.ndarray:
@@ -142,7 +151,7 @@ def _varying_widening(
 
     A network is too sure where it had few objects, as in a deep survey, and not sure enough where
     its views were noisier than the sky. So the widening is a quantile regression on its last
-    hidden values, by reweighted least squares.
+    hidden values.
     """
     known = np.isfinite(needed) & (weights > 0)
     if known.sum() < FEWEST_ALERTS:
@@ -154,12 +163,11 @@ def _varying_widening(
     values = (hidden[known] - mean) / spread
     stiffness *= 1 + TELLING_ALERTS / known.any(axis=tuple(range(1, known.ndim))).sum()
     slopes = np.zeros(len(mean), np.float32)
-    for _ in range(12):
-        level = _log_widening(needed - values @ slopes, weights)
-        miss = needed - values @ slopes - level
-        pull = weights * np.where(miss > 0, COVERAGE, 1 - COVERAGE) / (np.abs(miss) + 0.1)
-        pulled = values.T * pull.astype(np.float32)
-        normal = pulled @ values + stiffness * np.eye(len(mean))
-        slopes = np.linalg.solve(normal, pulled @ (needed - level)).astype(np.float32)
+    normal = (values.T * weights.astype(np.float32)) @ values + stiffness * np.eye(len(mean))
+    for _ in range(STEPS):
+        left = needed - values @ slopes
+        excess = COVERAGE - (left <= _log_widening(left, weights))
+        pull = values.T @ (weights * excess).astype(np.float32) - stiffness * slopes
+        slopes += np.linalg.solve(normal, pull).astype(np.float32) * STEP_SIZE
     level = _log_widening(needed - values @ slopes, weights)
     return np.append(slopes / spread, level - mean @ (slopes / spread))
