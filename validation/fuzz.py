@@ -64,7 +64,7 @@ class Seed(NamedTuple):
 
 
 def seeds(data: Path | None) -> list[Seed]:
-    """Simulated alerts, some as full packets or Babamul's, and any real ones at hand."""
+    """Simulated alerts, some as full packets or Babamul's, and any real ones in the data folder."""
     messages = [message.value for message in simulate(600, seed=1)]
     decoded = Decoder().decode(messages[::30])
     messages += Framer(full=True).frame(Pipeline(None).process(decoded.alerts), decoded)[1]

@@ -13,6 +13,8 @@ from broker_module.photometry import DETECTION, FORCED, LIMIT
 from broker_module.pipeline import Pipeline
 from tests.alerts.samples import assert_same, decode
 
+pytestmark = pytest.mark.public_curves
+
 MAKERS = {
     "ztf": lambda data: alerts.ztf_messages(data, 40),
     "forced": lambda data: alerts.ztf_messages(data, 40, forced=True),

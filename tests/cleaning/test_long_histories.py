@@ -6,6 +6,8 @@ import pytest
 from broker_module.schema import record
 from validation import long_histories as long
 
+pytestmark = pytest.mark.public_curves
+
 
 @pytest.fixture(scope="module")
 def atlas(data):

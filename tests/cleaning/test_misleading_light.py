@@ -51,6 +51,7 @@ def test_a_supernova_in_its_own_template_is_fitted_as_without_it():
     assert result.peak_blue_mjd == pytest.approx(rb.fit(**curve).peak_blue_mjd, abs=1)
 
 
+@pytest.mark.public_curves
 def test_real_supernovae_in_their_own_template_are_fitted(data):
     count, ok, _ = dirty.sunken_tails(dirty.type_ia(dirty.side(data, "ztf_supernovae")))
     assert count > 100

@@ -11,6 +11,8 @@ from broker_module.pipeline import Pipeline
 from broker_module.training.datasets import load
 from validation import dirty
 
+pytestmark = pytest.mark.public_curves
+
 
 @pytest.fixture(scope="module")
 def bts(data):

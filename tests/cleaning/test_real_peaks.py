@@ -25,6 +25,7 @@ def cow(data):
     return fit
 
 
+@pytest.mark.public_curves
 def test_at2018cow_in_two_red_bands_keeps_its_peak_and_is_hot(cow):
     red, whole = cow("ri"), cow("ugriz")
     assert red.used.all()
@@ -33,6 +34,7 @@ def test_at2018cow_in_two_red_bands_keeps_its_peak_and_is_hot(cow):
 
 
 @pytest.mark.parametrize("bands", ["ri", "gr", "gri"])
+@pytest.mark.public_curves
 def test_at2018cow_is_said_to_fade_at_every_point_of_its_first_decline(cow, bands):
     dates = cow(bands).points["mjd"]
     dates = dates[(dates > 58288) & (dates < 58296)]
@@ -41,6 +43,7 @@ def test_at2018cow_is_said_to_fade_at_every_point_of_its_first_decline(cow, band
 
 
 @pytest.mark.parametrize("bands", ["ri", "ugriz"])
+@pytest.mark.public_curves
 def test_a_model_far_under_at2018cows_tail_is_a_poor_fit(cow, bands):
     assert "poor_fit" not in cow(bands, until=58296).flags
     late = cow(bands, until=58321)
@@ -48,6 +51,7 @@ def test_a_model_far_under_at2018cows_tail_is_a_poor_fit(cow, bands):
     assert late.reduced_chi2 > 4
 
 
+@pytest.mark.public_curves
 def test_double_peaked_supernovae_keep_their_first_peak(data):
     curves = unusual.curves_in(data / "rare/iib_double_peaked")
     kept = {name for name, points in curves.items() if unusual.keeps_first_peak(points)}
@@ -111,6 +115,7 @@ def test_a_faint_wrong_point_is_set_aside_if_two_other_bands_deny_it():
     assert [reason for reason in rb.fit(**denied).set_aside if reason] == ["far from the model"]
 
 
+@pytest.mark.public_curves
 def test_a_temperature_from_optical_bands_has_an_honest_error(data):
     pairs = unusual.tde_temperatures(data)
     off = dict(zip(pairs, unusual.sigmas_off(pairs)))

@@ -101,6 +101,7 @@ def test_a_source_that_is_long_gone_is_forecast_to_stay_so():
 
 
 @pytest.mark.parametrize("fewer", [0, 3, 10, 20])
+@pytest.mark.public_curves
 def test_the_magnitudes_follow_a_source_however_far_it_has_faded(at2018cow, fewer):
     points = at2018cow[: len(at2018cow) - fewer]
     last = points[-1]

@@ -31,6 +31,7 @@ def test_a_redshift_that_gives_no_distance_is_not_used(redshift):
     assert fit(YOUNG, redshift=redshift).p_ia == fit(YOUNG).p_ia
 
 
+@pytest.mark.public_curves
 def test_at2018cow_is_no_star_at_its_distance(at2018cow):
     start = at2018cow["mjd"][at2018cow["detected"]][0]
     for days in (10, 20, 40):

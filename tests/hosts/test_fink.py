@@ -80,6 +80,28 @@ def assert_same(found, expected):
         assert not differences(result, expected[result["alert_id"]])
 
 
+# This comes first: later tests give the executors other models, and galaxies, to compile.
+def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
+    @sql.pandas_udf("pid long, loaded long, compiled long")
+    def kernels(rows: pd.Series) -> pd.DataFrame:
+        modules = [module for name, module in sys.modules.items() if "broker_module" in name]
+        found = {
+            value
+            for module in modules
+            for value in vars(module).values()
+            if isinstance(value, numba.core.dispatcher.Dispatcher)
+        }
+        loaded = sum(sum(kernel.stats.cache_hits.values()) for kernel in found)
+        compiled = sum(sum(kernel.stats.cache_misses.values()) for kernel in found)
+        return pd.DataFrame([[os.getpid(), loaded, compiled]] * len(rows))
+
+    assert len(results(enriched(load(spark, data / TDE).repartition(7)))) == 21
+    # Spark hands tasks to its idle workers in turn, so this visits them all.
+    workers = {row[0] for row in spark.range(0, 8, 1, 8).select(kernels("id")).collect()}
+    assert 0 < sum(worker.loaded > 0 for worker in workers) <= len(workers) < 7
+    assert all(worker.compiled == 0 for worker in workers)
+
+
 @pytest.mark.parametrize("survey", MODULES)
 def test_finks_parquet_gives_the_workers_numbers(spark, data, survey):
     statuses = Counter()
@@ -218,27 +240,6 @@ def test_hosts_are_found_on_the_executors(spark, data):
     column = MODULES["ztf"].rainbow(alerts, galaxies=data / "hosts" / "mangrove.parquet")
     found = results(alerts.withColumn("rainbow", column))
     assert {(row["host_name"], row["redshift_origin"]) for row in found} == {("NGC7814", "host")}
-
-
-def test_executors_load_compiled_code_once_and_compile_nothing(spark, data):
-    @sql.pandas_udf("pid long, loaded long, compiled long")
-    def kernels(rows: pd.Series) -> pd.DataFrame:
-        modules = [module for name, module in sys.modules.items() if "broker_module" in name]
-        found = {
-            value
-            for module in modules
-            for value in vars(module).values()
-            if isinstance(value, numba.core.dispatcher.Dispatcher)
-        }
-        loaded = sum(sum(kernel.stats.cache_hits.values()) for kernel in found)
-        compiled = sum(sum(kernel.stats.cache_misses.values()) for kernel in found)
-        return pd.DataFrame([[os.getpid(), loaded, compiled]] * len(rows))
-
-    assert len(results(enriched(load(spark, data / TDE).repartition(7)))) == 21
-    # Spark hands tasks to its idle workers in turn, so this visits them all.
-    workers = {row[0] for row in spark.range(0, 8, 1, 8).select(kernels("id")).collect()}
-    assert 0 < sum(worker.loaded > 0 for worker in workers) <= len(workers) < 7
-    assert all(worker.compiled == 0 for worker in workers)
 
 
 def test_a_later_udf_gets_plain_pandas_from_one_fit(spark, data, capsys):
