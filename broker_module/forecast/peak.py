@@ -11,6 +11,7 @@ from broker_module.cleaning.nights import brightest, ceiling, is_bright
 from broker_module.compiled import step
 from broker_module.compiled.alignment import aligned_record
 from broker_module.compiled.vectors import WIDTH, Vector, exp, filled, if_above, load, store, total
+from broker_module.forecast.distance import doubt_dim_classes
 from broker_module.forecast.features import Curve, Description
 from broker_module.forecast.outputs import (
     ANCHORS,
@@ -80,6 +81,7 @@ def forecast_peak(
     quantiles = work.quantiles
     for k in range(0, len(work.outputs.vector), WIDTH):
         store(work.raised.vector, k, bounded_exp(load(work.outputs.vector, k)))
+    doubt_dim_classes(curve.context, description.brightest_mag, work.outputs.class_odds)
     _classify(work, record)
     _class_quantiles(curve, description, work)
     for k in range(_N_TRANSIENTS):

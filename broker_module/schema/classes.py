@@ -6,6 +6,7 @@ of the network. Its probability is null until a forecast has been trained for it
 
 from __future__ import annotations
 
+from math import inf
 from typing import NamedTuple
 
 
@@ -21,6 +22,7 @@ class SourceClass(NamedTuple):
     dark_colour: str  # the same in the page's dark mode
     is_transient: bool = True  # it rises and fades once, and so has a peak
     threshold: float = 0.5  # the probability from which its filter passes a source
+    most_luminous: float = -inf  # the absolute magnitude that next to none of its members pass
 
 
 # Supernovae have the shares that they have in a flux-limited survey such as ZTF's. A threshold is
@@ -29,11 +31,13 @@ class SourceClass(NamedTuple):
 # fmt: off
 CLASS_TABLE = (
     SourceClass("ia", "SN Ia", "Ia", "a type Ia supernova",
-                share=0.62, colour="#4477aa", dark_colour="#5588bb"),
+                share=0.62, colour="#4477aa", dark_colour="#5588bb", most_luminous=-20.2),
     SourceClass("ii", "SN II", "II", "a type II supernova, IIb and IIn included",
-                share=0.17, colour="#66ccee", dark_colour="#66bbd8", threshold=0.4),
+                share=0.17, colour="#66ccee", dark_colour="#66bbd8", threshold=0.4,
+                most_luminous=-21.5),
     SourceClass("ibc", "SN Ib/c", "Ibc", "a type Ib or Ic supernova",
-                share=0.0425, colour="#228833", dark_colour="#339944", threshold=0.2),
+                share=0.0425, colour="#228833", dark_colour="#339944", threshold=0.2,
+                most_luminous=-20.2),
     SourceClass("slsn", "SLSN", "SLSN", "a superluminous supernova",
                 share=0.017, colour="#ccbb44", dark_colour="#ccbb44", threshold=0.2),
     SourceClass("tde", "TDE", "TDE", "a tidal disruption event",
@@ -45,7 +49,7 @@ CLASS_TABLE = (
                 threshold=0.4),
     SourceClass("star", "Star", "star", "a star, cataclysmic variables and novae included",
                 share=0.0775, colour="#aaaaaa", dark_colour="#777777", is_transient=False,
-                threshold=0.25),
+                threshold=0.25, most_luminous=-11.0),
 )
 # fmt: on
 

@@ -12,7 +12,7 @@ from broker_module.photometry import mag_of, unknown_context
 from broker_module.schema.classes import CLASSES
 from broker_module.schema.dtypes import dtype_of
 from broker_module.training.augmentation.made_up import made_up
-from broker_module.training.augmentation.outliers import spoiled
+from broker_module.training.augmentation.outliers import spoiled, with_smaller_errors
 from broker_module.training.augmentation.redshifts import draw_redshift
 from broker_module.training.augmentation.reporting import reported
 from broker_module.training.augmentation.surroundings import draw_surroundings
@@ -95,7 +95,8 @@ class CutCurves:
         source = source._replace(view=view)
         points = reported(view, class_name, rng)
         later_stops = _stops(points, source, rng, kind.most_fitted)
-        stops = np.append(_early_stops(points, source, rng), later_stops)
+        early_stops = _early_stops(points, source, rng)
+        stops = np.append(early_stops, later_stops)
         contexts = np.array([context]).repeat(len(stops))
         if len(stops):
             counts = np.cumsum(points["detected"])[stops - 1]
@@ -105,6 +106,8 @@ class CutCurves:
         reach = WINDOW_DAYS if rng.random() < 0.12 else np.inf
         starts = points["mjd"].searchsorted(points["mjd"][stops - 1] - reach)
         cuts = [points[start:stop] for start, stop in zip(starts, stops)]
+        for k in range(len(early_stops)):
+            cuts[k] = with_smaller_errors(cuts[k], rng)
         self._add(source, cuts, contexts, whole, kind.class_favour)
 
     def _add(

@@ -33,7 +33,7 @@ from broker_module.training.template_dates import with_template_dates
 from broker_module.training.training_set import VIEW_KINDS, TrainingSet
 
 try:
-    from broker_module.training.learning.descent import BATCH
+    from broker_module.training.learning.descent import BATCH, steps_taken
     from broker_module.training.learning.learner import (
         EARLY_WIDTHS,
         FITTED_WIDTHS,
@@ -103,7 +103,7 @@ def train_forecast(
 
     def learn(stages: Stages, regime: Regime, epochs: int) -> None:
         steps = [epochs * (len(rows.class_index) + FEWEST_ROWS) // BATCH for rows in stages]
-        with progress("Learning", sum(steps)) as advance:
+        with progress("Learning", sum(map(steps_taken, steps))) as advance:
             for learner, examples, n_steps in zip(learners, stages, steps):
                 learner.learn(examples, regime, n_steps, advance, class_worth(shares))
 

@@ -56,6 +56,12 @@ def test_a_source_that_has_just_appeared_will_brighten_and_is_known_less_well_fu
     assert result.p_rising > 0.8
 
 
+@pytest.mark.parametrize("mag", [17.5, 18.0, 19.0])
+def test_a_precise_first_detection_well_above_its_limit_is_not_taken_for_a_wild_point(mag):
+    result = first_detection(mag, **IN_A_GALAXY)
+    assert result.predict(NOW + 7, "ztf_g")[0] < mag - 0.2
+
+
 def test_the_surroundings_tell_a_stars_outburst_on_its_first_night():
     assert first_detection(17.5, **IN_A_GALAXY).p_star < 0.2
     assert first_detection(17.5, **ON_A_STAR).p_star > 0.8

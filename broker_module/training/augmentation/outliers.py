@@ -14,6 +14,10 @@ _BAD_SUBTRACTIONS = 0.3
 _ADDED_WILD_POINTS = 0.55
 _WILD_DETECTIONS = 0.75
 _WILD_SHARE = 0.06
+# Among fewer detections only its small error would give a wild one away, and a network would learn
+# to doubt every first detection that is precise.
+_FEWEST_WITH_WILD = 3
+_PRECISE_SHARE = 0.3
 
 
 def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -21,7 +25,7 @@ def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     found = np.flatnonzero(points["detected"])
     if not len(found):
         return points
-    fault = rng.random()
+    fault = rng.uniform(0, 1 if len(found) >= _FEWEST_WITH_WILD else _BAD_SUBTRACTIONS)
     places = rng.choice(found, 3 if fault < _FALSE_LIMITS else 1 + len(found) // 20)
     bad = points[places]
     kept = points
@@ -47,6 +51,18 @@ def spoiled(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             return _with_wild_fluxes(points, rng)
     both = join([kept, bad[bad["mjd"] <= points["mjd"][-1]]]).points
     return both[np.argsort(both["mjd"], kind="stable")]
+
+
+def with_smaller_errors(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At times, the curve as a survey that claims more precision would report its detections.
+
+    At a first detection the error is among the few inputs, and a network leans on it too hard.
+    """
+    if rng.random() > _PRECISE_SHARE:
+        return points
+    points = points.copy()
+    points["flux_err"][points["detected"]] *= rng.uniform(0.25, 1.0)
+    return points
 
 
 def _wild_factors(count: int, rng: np.random.Generator) -> np.ndarray:

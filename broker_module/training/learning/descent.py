@@ -25,6 +25,11 @@ class Pace(NamedTuple):
     memory: float = 0.99  # of the slopes' sizes, from one step to the next
 
 
+def steps_taken(steps: int) -> int:
+    """Rounded up to whole calls of the compiled loop."""
+    return -(-steps // STEPS_A_CALL) * STEPS_A_CALL
+
+
 def minimised(
     loss: Callable[..., Any],
     start: Weights,
@@ -39,8 +44,7 @@ def minimised(
     `loss` takes the weights and a batch of each table. `draw_rows` gives, for each table, the rows
     of the next STEPS_A_CALL batches.
     """
-    n_calls = -(-steps // STEPS_A_CALL)
-    steps = n_calls * STEPS_A_CALL
+    steps = steps_taken(steps)
     rates = optax.warmup_cosine_decay_schedule(0, pace.rate, steps // 30, steps)
     adam = optax.adamw(rates, b2=pace.memory, weight_decay=pace.decay)
     optimiser = optax.chain(optax.clip_by_global_norm(LONGEST_SLOPE), adam)
@@ -58,7 +62,7 @@ def minimised(
     layers = jax.tree.map(jnp.asarray, start)
     state = (layers, optimiser.init(layers))
     tables = jax.device_put(tables)
-    for _ in range(n_calls):
+    for _ in range(steps // STEPS_A_CALL):
         state = jax.block_until_ready(take_steps(state, tables, draw_rows()))
         advance(STEPS_A_CALL)
     return jax.tree.map(np.array, state[0])

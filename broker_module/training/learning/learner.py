@@ -60,7 +60,7 @@ class Scaling(NamedTuple):
     @staticmethod
     def of(features: np.ndarray, scales: np.ndarray) -> Scaling:
         some = features.reshape(-1, len(scales))[:: 1 + len(features) // 100_000]
-        values = squash(np.nan_to_num(some * scales, posinf=0, neginf=0), np)
+        values = _squashed(some, scales)
         low, high = np.quantile(values, (0.001, 0.999), axis=0)
         values = values.clip(low, high)
         parts = (scales, low, high, values.mean(axis=0), values.std(axis=0) + 0.02)
@@ -69,10 +69,16 @@ class Scaling(NamedTuple):
     def __call__(self, features: np.ndarray) -> np.ndarray:
         scaled = np.empty_like(features)
         for start in range(0, len(features), 2000):  # in pieces that stay in the cache
-            values = np.nan_to_num(features[start : start + 2000] * self.scales, posinf=0, neginf=0)
-            values = squash(values, np).clip(self.low, self.high)
+            values = _squashed(features[start : start + 2000], self.scales)
+            values = values.clip(self.low, self.high)
             scaled[start : start + 2000] = (values - self.mean) / self.spread
         return scaled
+
+
+def _squashed(features: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """As the shipped network does, this takes what is missing or out of all range as zero."""
+    with np.errstate(over="ignore"):
+        return squash(np.nan_to_num(features * scales, posinf=0, neginf=0), np)
 
 
 class Learner:
