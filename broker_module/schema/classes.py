@@ -27,7 +27,7 @@ class SourceClass(NamedTuple):
 
 # Supernovae have the shares that they have in a flux-limited survey such as ZTF's. A threshold is
 # about where the filter's F1 is greatest on the tuning objects; `fast` has the one that under 1% of
-# their supernovae ever reach.
+# their supernovae ever reach, given only their positions.
 # fmt: off
 CLASS_TABLE = (
     SourceClass("ia", "SN Ia", "Ia", "a type Ia supernova",

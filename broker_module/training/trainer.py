@@ -18,6 +18,7 @@ from broker_module.schema.classes import CLASS_NAMED, CLASSES, TRANSIENTS
 from broker_module.training.augmentation.redshifts import share_without_redshift
 from broker_module.training.augmentation.surroundings import ENVIRONMENTS
 from broker_module.training.cut_curves import SPOILED_SHARE, observed_cuts, varied_cuts
+from broker_module.training.datasets import SIMULATED
 from broker_module.training.datasets.sample import Sample, join
 from broker_module.training.datasets.templates import NO_TEMPLATES, Templates
 from broker_module.training.groups import class_of
@@ -141,8 +142,11 @@ def _tune(
         for group, share in tuning.shares.items()
         if (name := class_of(group))
     }
+    n_peaks = Counter(
+        s.class_name for s in tuning.objects if s.has_peak and s.sample not in SIMULATED
+    )
     for learner, of_classes, of_surveys in zip(learners, by_class, by_survey):
-        tune_peaks(learner, joined([of_classes, of_surveys]))
+        tune_peaks(learner, joined([of_classes, of_surveys]), n_peaks)
         tune_outlook(learner, of_surveys)
         tune_classes(learner, of_classes, shown)
 

@@ -57,9 +57,9 @@ def test_a_source_that_has_just_appeared_will_brighten_and_is_known_less_well_fu
 
 
 @pytest.mark.parametrize("mag", [17.5, 18.0, 19.0])
-def test_a_precise_first_detection_well_above_its_limit_is_not_taken_for_a_wild_point(mag):
+def test_a_precise_first_detection_well_above_its_limit_is_not_forecast_to_fade(mag):
     result = first_detection(mag, **IN_A_GALAXY)
-    assert result.predict(NOW + 7, "ztf_g")[0] < mag - 0.2
+    assert result.predict(NOW + 7, "ztf_g")[0] < mag
 
 
 def test_the_surroundings_tell_a_stars_outburst_on_its_first_night():

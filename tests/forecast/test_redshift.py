@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from broker_module.schema.classes import CLASS_NAMED
 from tests.forecast.curves import fit
 from tests.training.supernovae import supernova
 
@@ -37,4 +38,4 @@ def test_at2018cow_is_no_star_at_its_distance(at2018cow):
     for days in (10, 20, 40):
         result = fit(at2018cow[at2018cow["mjd"] < start + days], redshift=0.0141)
         assert result.p_star < 0.1
-        assert result.p_fast > 0.25
+        assert result.p_fast > CLASS_NAMED["fast"].threshold

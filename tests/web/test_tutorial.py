@@ -23,6 +23,7 @@ def test_the_tutorial(data, tmp_path, monkeypatch):
         done = CliRunner().invoke(main, command)
         assert done.exit_code == 0, done.output
     assert "1 target passed" in done.output
+    assert "night of 2021-07-01" in " ".join(done.output.split())
     assert Path("starlist.txt").read_text().startswith("ZTF21abiuvdk    00 03 15.4")
 
     with running(*serve) as client:
@@ -32,5 +33,6 @@ def test_the_tutorial(data, tmp_path, monkeypatch):
     assert (source["evening"], row["likeliest_class"], round(row["age"])) == ("2021-07-05", "ia", 5)
     assert row["night_mag"] < row["mag"] == pytest.approx(13.8, abs=0.05)
     assert 3 < row["days_to_peak"] < 12
+    assert row["peak_mag"] == pytest.approx(12.4, abs=0.4)  # as it came to be
     assert row["hours"] == pytest.approx(2, abs=0.3)
     assert run_examples("targets.md")["table"]["object_id"].to_pylist() == ["ZTF21abiuvdk"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from broker_module.cleaning.nights import NIGHT_DAYS
@@ -24,6 +26,8 @@ COVERAGE = LEVELS[HIGH] - LEVELS[LOW]
 WIDEST_CHANGE = 3.0  # no interval is scaled by more than this factor
 GREATEST_SHIFT = 1.0  # of a class's log odds
 FEWEST_ALERTS = 50
+FEWEST_PEAKS = 20  # a class with fewer to tune on has its dates' intervals widened at least so:
+RARE_WIDENING = np.log(1.25)
 STIFFNESS = 0.003  # of a widening that varies from alert to alert, against its fit to many alerts
 PEAK_STIFFNESS = 0.5  # the same for a peak, of which each object has only one
 TELLING_ALERTS = 1000  # with fewer it is stiffer
@@ -49,11 +53,14 @@ def tune_classes(learner: Learner, examples: Examples, shares: dict[str, float])
     odds[_BIAS] += shifts
 
 
-def tune_peaks(learner: Learner, examples: Examples) -> None:
-    """Scale the intervals of the peak's date and magnitude until they cover as they claim."""
+def tune_peaks(learner: Learner, examples: Examples, n_peaks: Counter[str]) -> None:
+    """Scale the intervals of the peak's date and magnitude until they cover as they claim.
+
+    `n_peaks` says, for each class, how many real objects with a known peak the examples are of.
+    """
     found = learner.forecasts(examples)
     curve = OUTPUTS.split(learner.layers.curve[-1])  # views of the last layer, by output
-    curve["peak_gap"] += _date_widenings(found, examples, bool(learner.classes))[..., None]
+    curve["peak_gap"] += _date_widenings(found, examples, bool(learner.classes), n_peaks)[..., None]
 
     needed = _log_needed(found.brightening, examples.brightening)
     weights = _is_transient(examples)
@@ -81,7 +88,9 @@ def _is_transient(examples: Examples) -> np.ndarray:
     return examples.class_index < len(TRANSIENTS)
 
 
-def _date_widenings(found: Forecasts, examples: Examples, has_classes: bool) -> np.ndarray:
+def _date_widenings(
+    found: Forecasts, examples: Examples, has_classes: bool, n_peaks: Counter[str]
+) -> np.ndarray:
     """A column for each transient class. They vary alike, as few objects are of a rare one."""
     n_classes = len(TRANSIENTS)
     truth = examples.days_to_peak
@@ -100,7 +109,10 @@ def _date_widenings(found: Forecasts, examples: Examples, has_classes: bool) -> 
     )
     left = needed - (found.curve_hidden @ shared[:_BIAS] + shared[_BIAS])[:, None]
     columns = np.tile(shared[:, None], n_classes)
-    columns[_BIAS] += [_log_widening(left[:, k], weights[:, k]) for k in range(n_classes)]
+    widenings = np.array([_log_widening(left[:, k], weights[:, k]) for k in range(n_classes)])
+    # A network knows the few objects of a rare class too well, and fewer still are left to show it.
+    is_rare = np.array([has_classes and n_peaks[name] < FEWEST_PEAKS for name in TRANSIENTS])
+    columns[_BIAS] += np.where(is_rare, np.maximum(widenings, RARE_WIDENING), widenings)
     return columns
 
 
