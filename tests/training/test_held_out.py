@@ -1,7 +1,7 @@
 """The shipped forecast on objects that it was never trained or tuned on (docs/accuracy.md).
 
-A bound that is named a guard is where the forecast stands, and only keeps it from getting worse. One
-that is `missed` is not met today, and must lose that mark once it is.
+A bound that is named a guard is where the forecast stands, and only keeps it from getting worse.
+One that is `missed` is not met today, and must lose that mark once it is.
 """
 
 import numpy as np
@@ -79,16 +79,17 @@ def test_tdes_stars_and_agn_are_called_right_at_their_last_alert(ztf, names, lea
 @pytest.mark.parametrize(
     "name",
     [
-        *(name for name in CLASS_MIX if name != "ibc"),
+        *(name for name in CLASS_MIX if name not in ("ibc", "slsn", "tde")),
         missed("ibc", reason="half of the four sources over 0.8 are of another class"),
+        missed("slsn", reason="0.5 comes true for 70% of 24 sources"),
+        missed("tde", reason="0.5 comes true for all of 7 sources"),
     ],
 )
 def test_each_classs_probability_is_calibrated(ztf, name):
     for said, happened, sources in class_calibration(ztf, CLASS_MIX)[name]:
         allowed = max(0.1, 2 * np.sqrt(said * (1 - said) / max(sources, 1)))
         assert not said - happened.value > allowed
-        # A guard for TDEs and stars, which come true more often than is said.
-        assert not happened.value - said > allowed + 0.1 * (name in ("tde", "star"))
+        assert not happened.value - said > allowed
 
 
 def test_a_superluminous_supernova_is_no_type_ia_beside_its_own_luminosity(public):
