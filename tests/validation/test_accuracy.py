@@ -9,7 +9,7 @@ from broker_module.training.datasets import load
 from validation import forecast, forecast_cases, forecast_tables
 from validation.markdown import publish
 
-EACH_CLASS = 2
+EACH_CLASS = 5
 
 
 def test_a_table_replaces_only_what_lies_between_its_marks(tmp_path):

@@ -58,7 +58,8 @@ class Sky:
             if self.rng.random() < 0.6:
                 yield self._damaged(alert)
 
-    def traces_in(self, output):
+    def traces_in(self, output, innocent=()):
+        """A number that rounds an `innocent` one is no trace, whatever it meets by chance."""
         raw = output if isinstance(output, bytes) else output.encode()
         found = [word for word in self.words if word.encode() in raw]
         found += [encoding for encoding in self.encodings if encoding in raw]
@@ -66,7 +67,8 @@ class Sky:
             # Two decimals name a date, but too many other things to name a position.
             if len(decimals) >= 4 or float(digits) > MJD:
                 slack = max(10.0 ** -len(decimals) / 2, 1e-7)
-                found += [each for each in self.numbers if abs(each - float(digits)) <= slack]
+                if not any(abs(each - float(digits)) <= slack for each in innocent):
+                    found += [each for each in self.numbers if abs(each - float(digits)) <= slack]
         return found
 
     def _source(self, programmes, beside=None):
@@ -229,13 +231,15 @@ def test_no_default_output_has_a_trace(
     outputs["packets"] = str([packet.to_dict() for packet in sent])
     outputs |= command_outputs(sky, deployment, history)
     outputs["the commands' log"] = caplog.text
-    traces = {name: sky.traces_in(each) for name, each in outputs.items()}
-    assert {name: found for name, found in traces.items() if found} == {}
-
-    # Nor does any number in a public packet depend on them.
     with Pipeline(open_store(deployment.folder / "public.sqlite")) as pipeline:
         alone = Decoder().decode([container([alert]) for alert in sky.public_alerts()])
         expected = pipeline.process(alone.alerts).to_pylist()
+    dates = ("peak_mjd", "peak_mjd_lo", "peak_mjd_hi")
+    forecast = [packet[name] for packet in expected for name in dates if packet[name]]
+    traces = {name: sky.traces_in(each, forecast) for name, each in outputs.items()}
+    assert {name: found for name, found in traces.items() if found} == {}
+
+    # Nor does any number in a public packet depend on them.
     ignored = {"processed_at": None, "alert": None}
     assert [each.to_dict() | ignored for each in sent] == [each | ignored for each in expected]
 
