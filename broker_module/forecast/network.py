@@ -118,7 +118,7 @@ def run_network(
     for i in range(len(inputs)):
         sums[i] = inputs[i]
 
-    is_first = True  # inputs may be negative; after that, what is not positive is left out
+    is_first = True  # zeros are left out and, after the inputs, so is what is negative
     for layer in network.layers:
         n_rows = 0
         start = layer.start
@@ -126,7 +126,7 @@ def run_network(
             value = sums[i]
             values[np.uint64(n_rows)] = value
             rows[np.uint64(n_rows)] = i
-            n_rows += is_first | (value > np.float32(0))
+            n_rows += (value > np.float32(0)) | (is_first & (value < np.float32(0)))
         for column in range(0, layer.n_out, STRIP):
             strip = network.weights[start:]
             out = sums[column:]

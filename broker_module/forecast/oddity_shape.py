@@ -29,6 +29,7 @@ class Shape:
 
     inputs: Annotated[Quantities, ODDITY_INPUTS.dtype]
     earlier_best: Annotated[np.ndarray, "f8", MOST_DETECTIONS]  # mag, in each detection's band
+    well_before: Annotated[np.ndarray, "i8", MOST_DETECTIONS]  # of each, as `_kinks` found it
     band_best: Annotated[np.ndarray, "f8", MAX_BANDS]
     # For each of STAGES
     centre: Annotated[np.ndarray, "f8", WIDTH]  # MJD
@@ -78,7 +79,7 @@ def measure_shape(seen: Detections, shape: Shape) -> None:
     out.top_color = shape.redness[_TOP]
     out.middle_color = shape.redness[_HALF_FALL] - shape.redness[_TOP] + if_fell
     out.reddening = shape.redness[_LAST] - shape.redness[_TOP] + if_fell
-    out.steepest_fall = _steepest_fall(seen)
+    out.steepest_fall = _steepest_fall(seen, shape)
     out.pace = 10 * shape.slope[_LAST]
     out.pace_error = 10 * shape.slope_error[_LAST]
 
@@ -113,7 +114,7 @@ def _kinks(seen: Detections, shape: Shape, top: float) -> None:
     mag = seen.mag
     hump = notch = -np.inf
     for i in range(seen.n):
-        before = _well_before(seen, i)
+        before = shape.well_before[i] = _well_before(seen, i)
         after = seen.after[i]
         while after >= 0 and mjd[after] - mjd[i] < KINK_DAYS[0]:
             after = seen.after[after]
@@ -132,11 +133,11 @@ def _kinks(seen: Detections, shape: Shape, top: float) -> None:
 
 
 @step
-def _steepest_fall(seen: Detections) -> float:
+def _steepest_fall(seen: Detections, shape: Shape) -> float:
     """The fastest that it surely fades in one band, in mag per 10 days."""
     fall = -np.inf
     for i in range(seen.n - 1):  # nothing has borne the latest out yet
-        before = _well_before(seen, i)
+        before = shape.well_before[i]
         if before >= 0 and seen.band[before] == seen.band[i]:
             faded = seen.mag[i] - seen.mag[before] - (seen.error[i] + seen.error[before]) / 2
             fall = max(fall, 10 * faded / (seen.mjd[i] - seen.mjd[before]))

@@ -271,18 +271,27 @@ def _least_width(peak: float, description: Description, curve: Curve) -> float:
     not seen sources that are flat, or fit badly, either.
     """
     anchors = description.anchors
-    nearest = np.inf
     span = min(anchors[LAST] - anchors[FIRST], 150.0)
-    for night in curve.nights:
-        nearest = min(nearest, abs(night.mjd - peak)) if is_bright(night) else nearest
     if peak > anchors[LAST]:
-        unseen = 0.05 * nearest
+        unseen = 0.05 * (peak - anchors[LAST])
     elif peak < anchors[FIRST]:  # found fading
-        unseen = min(nearest, 1.5) + 0.25 * nearest
+        unseen = min(anchors[FIRST] - peak, 1.5) + 0.25 * (anchors[FIRST] - peak)
     else:  # in a gap
-        unseen = 0.3 * max(nearest - 2, 0.0)
+        unseen = 0.3 * max(_days_to_detection(curve.nights, peak) - 2, 0.0)
     if curve.record.n_classes or curve.record.status != OK:
         return FLOOR_DAYS + unseen
     misfit = 0.08 * span * min(np.sqrt(curve.record.reduced_chi2) - 1.7, 3.0)
     flatness = 0.6 * max(span - 15, 0.0) * min((description.contrast - 0.6) / 0.4, 1.0)
     return FLOOR_DAYS + max(unseen, misfit, flatness)
+
+
+@step
+def _days_to_detection(nights: np.ndarray, mjd: float) -> float:
+    """To the nearest one, earlier or later."""
+    nearest = np.inf
+    for night in nights:
+        if is_bright(night):
+            nearest = min(nearest, abs(night.mjd - mjd))
+            if night.mjd > mjd:
+                break
+    return nearest
