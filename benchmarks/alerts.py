@@ -13,6 +13,7 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any, Callable
 
 import fastavro
@@ -56,7 +57,8 @@ def scattered_messages(
 
 
 def ztf_name(number: int) -> str:
-    return f"ZTFbts{number:08}"
+    """In the survey's own form, which AMPEL insists on."""
+    return "ZTF21" + "".join(ascii_lowercase[number // 26**k % 26] for k in range(6, -1, -1))
 
 
 def joined_messages(data: Path, count: int, seed: int = 0) -> list[bytes]:

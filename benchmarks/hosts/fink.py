@@ -49,7 +49,7 @@ def measure(spark, path, survey, copies):
         return pd.DataFrame({"values": list(values), "seconds": seconds})
 
     host = job(many, sql.pandas_udf(nothing, result)(selected))
-    ours_all = job(many, science.rainbow_column(many, survey, None))
+    ours_all = job(many, science.rainbow_column(many, survey, None, None))
     ours_own = np.mean(many.select(sql.pandas_udf(ours_timed, "double")(selected)).collect())
     fits = sql.pandas_udf(peer, "values array<double>, seconds double")(selected)
     peer_own = np.median([fit.seconds for (fit,) in alerts.select(fits).collect()])
