@@ -13,7 +13,6 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from string import ascii_lowercase
 from typing import Any, Callable
 
 import fastavro
@@ -23,6 +22,7 @@ from broker_module.alerts.decoder import Decoder
 from broker_module.avro.containers import container_block, container_header, encode_long
 from broker_module.photometry import AB_ZERO_POINT, BANDS, FLUX_PER_MAG
 from broker_module.schema.epochs import JD_OF_MJD_ZERO
+from broker_module.simulation.reporting import ztf_letters
 from broker_module.training.datasets import load
 
 ZTF_TEMPLATE = "ztf_alerts/as_issued/v4.02/ZTF19aaococq_2752190655615010016.avro"
@@ -58,7 +58,7 @@ def scattered_messages(
 
 def ztf_name(number: int) -> str:
     """In the survey's own form, which AMPEL insists on."""
-    return "ZTF21" + "".join(ascii_lowercase[number // 26**k % 26] for k in range(6, -1, -1))
+    return "ZTF21" + ztf_letters(number)
 
 
 def joined_messages(data: Path, count: int, seed: int = 0) -> list[bytes]:

@@ -38,7 +38,12 @@ def object_id(survey: str, number: int) -> str:
     """What the survey calls an object. No real ZTF name begins as these do."""
     if survey == "lsst":
         return str(number)
-    return "ZTFsim" + "".join(chr(ord("a") + number // 26**i % 26) for i in reversed(range(7)))
+    return "ZTFsim" + ztf_letters(number)
+
+
+def ztf_letters(number: int) -> str:
+    """The seven letters that end a ZTF name, counting from aaaaaaa."""
+    return "".join(chr(ord("a") + number // 26**i % 26) for i in reversed(range(7)))
 
 
 def _rows(
